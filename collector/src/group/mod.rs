@@ -1,0 +1,1 @@
+//! Grouping: from a command as it ran to its normalised text and fingerprint.
