@@ -1,1 +1,122 @@
 //! Grouping: from a command as it ran to its normalised text and fingerprint.
+//!
+//! One linear pass per dialect writes the text, which is then hashed. `docs/grouping.md` has
+//! the rules. A change that alters any command's text must raise [`VERSION`].
+
+mod generated;
+mod http;
+mod redis;
+mod sql;
+mod tags;
+mod text;
+
+use cmdstat_protocol::{Dialect, Syntax};
+
+use self::sql::Rules;
+pub use self::tags::{Tags, tags};
+use self::text::Text;
+
+/// The normaliser's version, named in stored data.
+pub const VERSION: u16 = 1;
+
+/// The most bytes of a normalised text that are stored.
+pub const MAX_TEXT: usize = 64 * 1024;
+
+/// What an operator can choose about grouping.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// Groups names that differ only in a numeric or random suffix, such as partitions.
+    pub fold_suffixes: bool,
+}
+
+/// Normalises commands. It reuses its buffers, so an ordinary command allocates nothing.
+///
+/// ```
+/// use cmdstat::group::{Normalizer, Options};
+/// use cmdstat_protocol::Dialect;
+///
+/// let mut normalizer = Normalizer::new(Options::default());
+/// let raw = b"select * from T where id in (1,2,3);";
+/// let group = normalizer.normalize(raw, Dialect::Postgres.into());
+/// assert_eq!(group.text(), "SELECT * FROM t WHERE id IN (...)");
+/// ```
+#[derive(Debug)]
+pub struct Normalizer {
+    options: Options,
+    text: Text,
+    nesting: sql::Nesting,
+}
+
+/// A command's normalised text and its fingerprint.
+#[derive(Clone, Copy, Debug)]
+pub struct Normalized<'a> {
+    /// XXH3-64, with seed 0, of all the normalised text, even if that is cut.
+    pub fingerprint: u64,
+    /// Whether [`text`](Self::text) is only the start of the normalised text.
+    pub cut: bool,
+    /// Whether the command has a comment in which [`tags`] may find something.
+    pub tagged: bool,
+    bytes: &'a [u8],
+}
+
+impl<'a> Normalized<'a> {
+    /// The normalised text: at most [`MAX_TEXT`] bytes, and no NUL.
+    pub fn text(&self) -> &'a str {
+        // All of the bytes are valid, so the first chunk is the only one.
+        let mut chunks = self.bytes.utf8_chunks();
+        chunks.next().map_or("", |chunk| chunk.valid())
+    }
+}
+
+impl Normalizer {
+    /// A normaliser with empty buffers.
+    pub fn new(options: Options) -> Self {
+        Self {
+            options,
+            text: Text::default(),
+            nesting: sql::Nesting::default(),
+        }
+    }
+
+    /// Normalises a whole command.
+    pub fn normalize(&mut self, raw: &[u8], syntax: Syntax) -> Normalized<'_> {
+        self.run(raw, syntax, true)
+    }
+
+    /// Normalises the start of a command, cut anywhere. The text ends with " …", as that of
+    /// no whole command does, and the fingerprint covers it.
+    pub fn normalize_start(&mut self, raw: &[u8], syntax: Syntax) -> Normalized<'_> {
+        self.run(without_split_character(raw), syntax, false)
+    }
+
+    fn run(&mut self, raw: &[u8], syntax: Syntax, whole: bool) -> Normalized<'_> {
+        let text = &mut self.text;
+        text.clear();
+        let mut tagged = false;
+        if let Some(rules) = Rules::of(syntax) {
+            tagged = sql::normalize(raw, whole, rules, self.options, text, &mut self.nesting);
+        } else {
+            match syntax.dialect() {
+                Some(Dialect::Redis) => redis::normalize(raw, whole, text),
+                Some(Dialect::Http) => http::normalize(raw, whole, text),
+                Some(Dialect::Raw) => text.push_unchecked(raw),
+                _ => text.push(b"(unknown dialect)"),
+            }
+        }
+        let (fingerprint, cut) = text.finish(whole);
+        Normalized {
+            fingerprint,
+            cut,
+            tagged,
+            bytes: text.as_bytes(),
+        }
+    }
+}
+
+/// `raw` without the first bytes of a character whose others were cut off.
+fn without_split_character(raw: &[u8]) -> &[u8] {
+    let split = (raw.len().saturating_sub(3)..raw.len()).find(|&at| {
+        str::from_utf8(&raw[at..]).is_err_and(|e| e.valid_up_to() == 0 && e.error_len().is_none())
+    });
+    &raw[..split.unwrap_or(raw.len())]
+}

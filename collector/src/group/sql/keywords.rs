@@ -1,0 +1,212 @@
+//! The keywords of queries, in a perfect hash table that is built at compile time.
+//!
+//! Words that are more often columns (`name`, `type`, `date`, `user`) and the names of
+//! functions are left out: as names they group just as well, and read better.
+
+use super::Engine;
+use super::kind::Kind;
+use super::word::Folded;
+use crate::group::text::BLOCK;
+
+const POSTGRES: u8 = 1 << Engine::Postgres as u8;
+const MYSQL: u8 = 1 << Engine::Mysql as u8;
+const SQLITE: u8 = 1 << Engine::Sqlite as u8;
+const ALL: u8 = POSTGRES | MYSQL | SQLITE;
+
+const KEYWORDS: &[(Kind, u8, &str)] = &[
+    (Kind::Select, ALL, "select"),
+    (Kind::Verb, ALL, "insert delete"),
+    (Kind::Verb, POSTGRES, "merge"),
+    (Kind::Update, ALL, "update"),
+    (Kind::Values, ALL, "values"),
+    (Kind::ValueWord, MYSQL, "value"),
+    (Kind::As, ALL, "as"),
+    (Kind::On, ALL, "on"),
+    (Kind::Not, ALL, "not"),
+    (Kind::By, ALL, "by"),
+    (Kind::Of, ALL, "of"),
+    (Kind::Is, ALL, "is"),
+    (Kind::In, ALL, "in"),
+    (Kind::Set, ALL, "set"),
+    (Kind::Order, ALL, "order group"),
+    (Kind::From, ALL, "from join"),
+    (Kind::From, MYSQL, "straight_join"),
+    (Kind::Into, ALL, "into table references"),
+    (Kind::Array, POSTGRES, "array"),
+    (Kind::Grouping, POSTGRES | MYSQL, "rollup cube"),
+    (Kind::Clause, ALL, "limit offset having returning for"),
+    (Kind::Tail, ALL, "fetch union intersect except window"),
+    (Kind::Tail, MYSQL, "lock"),
+    (Kind::Null, ALL, "null"),
+    (Kind::Boolean, ALL, "true false"),
+    (Kind::Zone, POSTGRES | MYSQL, "zone"),
+    (Kind::Direction, ALL, "asc desc nulls"),
+    (
+        Kind::Lead,
+        ALL,
+        "all and between case collate default distinct else escape exists like or then to \
+         using when where with",
+    ),
+    (
+        Kind::Lead,
+        POSTGRES | MYSQL,
+        "both interval leading trailing",
+    ),
+    (
+        Kind::Lead,
+        POSTGRES,
+        "asymmetric ilike overlaps placing similar symmetric variadic",
+    ),
+    (
+        Kind::Lead,
+        MYSQL,
+        "binary distinctrow div elseif high_priority low_priority mod return rlike \
+         separator sql_no_cache xor",
+    ),
+    (Kind::Lead, MYSQL | SQLITE, "regexp"),
+    (Kind::Lead, SQLITE, "glob match"),
+    (
+        Kind::Keyword,
+        ALL,
+        "conflict constraint cross current current_date current_time current_user do end \
+         filter following foreign full grouping inner isnull lateral materialized natural \
+         nothing notnull only outer over partition preceding primary recursive rows unbounded \
+         unique unknown within",
+    ),
+    (
+        Kind::Keyword,
+        POSTGRES | MYSQL,
+        "localtime localtimestamp nowait session_user share skip tablesample",
+    ),
+    (
+        Kind::Keyword,
+        POSTGRES,
+        "matched ordinality overriding ties",
+    ),
+    (Kind::Keyword, MYSQL | SQLITE, "ignore index"),
+    (Kind::Keyword, SQLITE, "indexed"),
+    (
+        Kind::Keyword,
+        MYSQL,
+        "against delayed dual dumpfile duplicate force outfile procedure use",
+    ),
+    (
+        Kind::Function,
+        ALL,
+        "any cast extract if left replace right row some",
+    ),
+    (Kind::Function, MYSQL, "convert match"),
+    (Kind::Second, ALL, "first key last locked mode next sets"),
+];
+
+/// The kind of a word that is too long for the table.
+pub fn kind_of_long(word: &[u8]) -> Kind {
+    if word.eq_ignore_ascii_case(b"current_timestamp") {
+        Kind::Keyword
+    } else if word.eq_ignore_ascii_case(b"sql_calc_found_rows") {
+        Kind::Lead
+    } else {
+        Kind::Name
+    }
+}
+
+const SLOT_BITS: u32 = 12;
+
+#[derive(Clone, Copy)]
+struct Entry {
+    word: u128,
+    /// By [`Engine`].
+    kinds: [Kind; 3],
+}
+
+struct Table {
+    multiplier: u64,
+    /// Indexes into `entries`, of which the first is no keyword.
+    slots: [u8; 1 << SLOT_BITS],
+    entries: [Entry; 256],
+}
+
+static TABLE: Table = Table::build();
+const MULTIPLIER: u64 = TABLE.multiplier;
+
+/// The kind of a keyword, and [`Kind::Name`] for any other word.
+#[inline(always)]
+pub fn kind_of(word: Folded, engine: Engine) -> Kind {
+    let word = u128::from_le_bytes(word);
+    let entry = &TABLE.entries[usize::from(TABLE.slots[slot(word, MULTIPLIER)])];
+    std::hint::select_unpredictable(entry.word == word, entry.kinds[engine as usize], Kind::Name)
+}
+
+#[inline(always)]
+const fn slot(word: u128, multiplier: u64) -> usize {
+    let mixed = (word as u64).wrapping_add((word >> 64) as u64);
+    (mixed.wrapping_mul(multiplier) >> (64 - SLOT_BITS)) as usize
+}
+
+impl Table {
+    const fn build() -> Self {
+        let (entries, count) = entries();
+        let mut multiplier: u64 = 0x9E37_79B9_7F4A_7C15;
+        // About one multiplier in ten gives every keyword a slot of its own.
+        loop {
+            let mut slots = [0; 1 << SLOT_BITS];
+            let mut index = 1;
+            while index < count && slots[slot(entries[index].word, multiplier)] == 0 {
+                slots[slot(entries[index].word, multiplier)] = index as u8;
+                index += 1;
+            }
+            if index == count {
+                return Self {
+                    multiplier,
+                    slots,
+                    entries,
+                };
+            }
+            multiplier = multiplier.wrapping_mul(0xD134_2543_DE82_EF95);
+        }
+    }
+}
+
+/// One entry for each distinct word of [`KEYWORDS`], and how many are in use.
+const fn entries() -> ([Entry; 256], usize) {
+    let mut entries = [Entry {
+        word: 0,
+        kinds: [Kind::Name; 3],
+    }; 256];
+    let (mut count, mut line) = (1, 0);
+    while line < KEYWORDS.len() {
+        let (kind, engines, words) = KEYWORDS[line];
+        let mut rest = words.as_bytes();
+        while !rest.is_empty() {
+            let word;
+            (word, rest) = split_word(rest);
+            let mut index = 1;
+            while index < count && entries[index].word != word {
+                index += 1;
+            }
+            count += (index == count) as usize;
+            entries[index].word = word;
+            let mut engine = 0;
+            while engine < 3 {
+                if engines >> engine & 1 == 1 {
+                    entries[index].kinds[engine] = kind;
+                }
+                engine += 1;
+            }
+        }
+        line += 1;
+    }
+    (entries, count)
+}
+
+const fn split_word(words: &[u8]) -> (u128, &[u8]) {
+    let mut word = [0; BLOCK];
+    let mut len = 0;
+    while len < words.len() && words[len] != b' ' {
+        word[len] = words[len];
+        len += 1;
+    }
+    assert!(len < BLOCK, "a keyword must be shorter than a block");
+    let rest = words.split_at(len).1;
+    (u128::from_le_bytes(word), rest.trim_ascii_start())
+}

@@ -1,0 +1,95 @@
+//! What a token means for the one after it.
+
+/// The kind of a keyword, or of the token that was last written. The order matters: the
+/// methods below test ranges.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    // A value may follow, with no space before it.
+    /// Nothing yet, or `; `.
+    Start,
+    Open,
+    Dot,
+    /// `::`.
+    Cast,
+    /// A unary `+` or `-`.
+    Sign,
+    /// `:` in a slice, `@` in an account.
+    Joiner,
+
+    // A value may follow.
+    Operator,
+    Comma,
+    /// Any other keyword that a value may follow.
+    Lead,
+    Is,
+    Set,
+    /// `ORDER` or `GROUP`.
+    Order,
+    In,
+    /// A table's name follows, or a function's: `FROM`, `JOIN`.
+    From,
+    /// A table's name follows, and perhaps its columns: `INTO`, `TABLE`.
+    Into,
+    Array,
+    /// A keyword that a list of positions follows: `ROLLUP`, `CUBE`.
+    Grouping,
+
+    // Keywords that the writer acts on. A value may follow.
+    Select,
+    /// Starts a query, if it comes first: `INSERT`, `DELETE`.
+    Verb,
+    Update,
+    Values,
+    /// MySQL's `VALUE`, which is more often a column.
+    ValueWord,
+    As,
+    On,
+    Not,
+    By,
+    Of,
+    /// Ends an `ORDER BY`: `LIMIT`, `HAVING`.
+    Clause,
+    /// Ends an `ORDER BY`, and only keywords follow it: `FETCH`, `UNION`.
+    Tail,
+    Null,
+    Boolean,
+    /// A keyword after another, as in `PRIMARY KEY`, and otherwise a name.
+    Second,
+    /// The end of `AT TIME ZONE`, and otherwise a name.
+    Zone,
+
+    // These may end a value, so a sign after them is binary.
+    /// A keyword that ends a value, or that may be a column's name.
+    Keyword,
+    /// May follow a position in `ORDER BY`.
+    Direction,
+    /// A keyword that is called like a function.
+    Function,
+    Name,
+    /// A name after [`From`](Self::From).
+    Source,
+    /// A name after [`Into`](Self::Into).
+    Target,
+    Close,
+    /// A literal or a placeholder.
+    Value,
+    /// A literal that another may continue.
+    String,
+}
+
+impl Kind {
+    #[inline]
+    pub fn wants_gap(self) -> bool {
+        self >= Self::Operator
+    }
+
+    #[inline]
+    pub fn needs_action(self) -> bool {
+        (Self::Select..=Self::Zone).contains(&self)
+    }
+
+    #[inline]
+    pub fn ends_value(self) -> bool {
+        self >= Self::Keyword
+    }
+}

@@ -1,0 +1,274 @@
+//! Brackets and commas, and the lists that are written the same whatever their length.
+//!
+//! An item is written like any other text. Once it ends, it is taken back if it repeats the
+//! item before it. A list that turns out to hold only constants is then replaced by `...`.
+
+use std::ops::Range;
+
+use super::Engine;
+use super::constant::is_constant;
+use super::kind::Kind;
+use super::writer::Writer;
+use crate::group::text::{KEPT_BYTES, Text};
+
+// What is known of the text within one pair of brackets.
+/// A query starts at this level, so its `ORDER BY` is not a window's or an aggregate's.
+const QUERY: u8 = 1;
+/// A number that stands alone is a column's position.
+const POSITIONS: u8 = 2;
+/// So is one within further brackets, as in `GROUP BY (1, 2)`.
+const GROUPING: u8 = 4;
+const SUBSCRIPT: u8 = 8;
+/// The level has a [`List`].
+const LIST: u8 = 16;
+
+/// Lists within more lists than this are left as they are, which bounds their memory.
+const MAX_LISTS: usize = 1024;
+
+/// The brackets that are open. It is kept between commands for its buffers.
+#[derive(Debug)]
+pub struct Nesting {
+    level: u8,
+    /// The levels around the innermost.
+    outer: Vec<u8>,
+    lists: Vec<List>,
+    /// The last row of `VALUES` that was written, without its brackets.
+    last_row: Range<usize>,
+    /// Where the last list ends that was not all constants. An item that holds this place is
+    /// no constant and need not be read again, which keeps nested lists linear.
+    mixed_end: usize,
+}
+
+/// `IN (…)`, `ARRAY[…]` or a row of `VALUES`. Places are in the normalised text.
+#[derive(Debug)]
+struct List {
+    start: usize,
+    item_start: usize,
+    /// The item before this one or, in a row, the row before it.
+    previous: Range<usize>,
+    is_row: bool,
+    all_constant: bool,
+}
+
+impl Default for Nesting {
+    fn default() -> Self {
+        Self {
+            level: QUERY,
+            outer: Vec::new(),
+            lists: Vec::new(),
+            last_row: 0..0,
+            mixed_end: 0,
+        }
+    }
+}
+
+impl Nesting {
+    #[inline]
+    pub fn takes_positions(&self) -> bool {
+        self.level & POSITIONS != 0
+    }
+
+    pub fn in_subscript(&self) -> bool {
+        self.level & SUBSCRIPT != 0
+    }
+
+    pub fn is_outermost(&self) -> bool {
+        self.outer.is_empty()
+    }
+
+    /// A query starts, so these brackets hold no list after all.
+    #[inline]
+    pub fn start_query(&mut self) {
+        if self.level & LIST != 0 {
+            self.mixed_end = self.lists.pop().map_or(0, |list| list.start);
+        }
+        self.level = QUERY;
+    }
+
+    #[inline]
+    pub fn start_positions(&mut self, grouping: bool) {
+        if self.level & QUERY != 0 {
+            self.level = QUERY | POSITIONS | if grouping { GROUPING } else { 0 };
+        }
+    }
+
+    #[inline]
+    pub fn end_clause(&mut self) {
+        self.level &= !(POSITIONS | GROUPING);
+    }
+
+    #[inline]
+    fn enter(&mut self, level: u8) {
+        self.outer.push(self.level);
+        self.level = level;
+    }
+
+    fn enter_list(&mut self, start: usize, is_row: bool, previous: Range<usize>) {
+        if self.lists.len() == MAX_LISTS {
+            return self.enter(0);
+        }
+        self.enter(LIST);
+        self.lists.push(List {
+            start,
+            item_start: start,
+            previous,
+            is_row,
+            all_constant: true,
+        });
+    }
+
+    /// Whether a bracket after `text` would open another row of the same `VALUES`.
+    #[inline]
+    fn follows_row(&self, text: &[u8]) -> bool {
+        self.last_row.end > 0 && matches!(text.get(self.last_row.end..), Some(b")," | b"), ROW"))
+    }
+
+    #[inline(always)]
+    fn end_item(&mut self, text: &mut Text) {
+        let Some(list) = self.lists.last_mut() else {
+            return;
+        };
+        let start = list.item_start.min(text.len());
+        let item = &text.as_bytes()[start..];
+        let constant = self.mixed_end <= start && is_constant(item);
+        if constant && item.len() > 1 {
+            text.truncate(start);
+            text.push(b"?");
+        }
+        if !list.is_row {
+            list.all_constant &= constant;
+            let (before, item) = text.as_bytes().split_at(start);
+            let repeats = match (before.get(list.previous.clone()), item) {
+                // The commonest case, without a call to compare.
+                (Some(b"?"), b"?") => true,
+                (previous, _) => start > list.start && previous == Some(item),
+            };
+            if repeats {
+                text.truncate(list.previous.end);
+                self.mixed_end = self.mixed_end.min(text.len());
+            } else {
+                list.previous = start..text.len();
+            }
+        }
+        self.last_row = 0..0;
+        list.item_start = text.len() + ", ".len();
+    }
+
+    /// Ends the innermost list, all but its closing bracket.
+    #[inline(never)]
+    fn end_list(&mut self, text: &mut Text) {
+        if self.lists.last().is_some_and(|l| l.start < text.len()) {
+            self.end_item(text);
+        }
+        let Some(list) = self.lists.pop() else { return };
+        if list.is_row {
+            let (before, row) = text.as_bytes().split_at(list.start);
+            let repeats = list.previous.end > 0 && before.get(list.previous.clone()) == Some(row);
+            self.last_row = match repeats {
+                true => list.previous,
+                false => list.start..text.len(),
+            };
+            text.truncate(self.last_row.end);
+            self.mixed_end = text.len();
+        } else if list.all_constant {
+            text.truncate(list.start);
+            text.push(b"...");
+        } else {
+            self.mixed_end = text.len();
+        }
+    }
+
+    /// Drops the unfinished item or row of the outermost list that a cut left open.
+    #[cold]
+    fn end_cut_list(&mut self, text: &mut Text) {
+        match self.lists.first() {
+            Some(row) if row.is_row && row.previous.end > 0 => text.truncate(row.previous.end + 1),
+            Some(list) if !list.is_row && list.all_constant && list.item_start > list.start => {
+                text.truncate(list.start);
+                text.push(b"...");
+            }
+            None if self.follows_row(text.as_bytes()) => text.truncate(self.last_row.end + 1),
+            _ => {}
+        }
+        self.outer.clear();
+        self.lists.clear();
+    }
+}
+
+impl Writer<'_> {
+    #[inline(always)]
+    pub fn open(&mut self) {
+        let (prev, nesting) = (self.prev, &mut *self.nesting);
+        let is_call = matches!(
+            prev,
+            Kind::Name | Kind::Source | Kind::Function | Kind::Array
+        );
+        let written = self.text.as_bytes();
+        let next_row = nesting.follows_row(written);
+        let first_row =
+            prev == Kind::Values || (prev == Kind::Function && written.ends_with(b"VALUES ROW"));
+        self.text.push_after(prev.wants_gap() && !is_call, b"(");
+        self.prev = Kind::Open;
+
+        if next_row {
+            nesting.enter_list(self.text.len(), true, nesting.last_row.clone());
+        } else if first_row || prev == Kind::In {
+            nesting.enter_list(self.text.len(), first_row, 0..0);
+        } else {
+            let starts_item = matches!(prev, Kind::By | Kind::Comma | Kind::Open);
+            let positions = match nesting.level & GROUPING {
+                0 => prev == Kind::Grouping && self.text.as_bytes().ends_with(b"ON ("),
+                _ => prev == Kind::Grouping || starts_item,
+            };
+            nesting.enter(if positions { POSITIONS | GROUPING } else { 0 });
+        }
+    }
+
+    #[inline(never)]
+    pub fn open_square(&mut self) {
+        let prev = self.prev;
+        let is_list = prev == Kind::Array || !prev.ends_value();
+        self.text
+            .push_after(prev.wants_gap() && is_list && prev != Kind::Array, b"[");
+        self.prev = Kind::Open;
+        match is_list {
+            true => self.nesting.enter_list(self.text.len(), false, 0..0),
+            false => self.nesting.enter(SUBSCRIPT),
+        }
+    }
+
+    #[inline(always)]
+    pub fn close(&mut self, bracket: u8) {
+        if self.nesting.level & LIST != 0 {
+            self.nesting.end_list(self.text);
+        }
+        self.nesting.level = self.nesting.outer.pop().unwrap_or(QUERY);
+        self.text.push(&[bracket]);
+        self.prev = Kind::Close;
+    }
+
+    #[inline(always)]
+    pub fn comma(&mut self) {
+        if self.nesting.level & LIST != 0 {
+            self.nesting.end_item(self.text);
+        }
+        self.text.push(b",");
+        // MySQL keeps the case of each table in `FROM a, b`.
+        let more_tables = self.prev == Kind::Source && self.engine() == Engine::Mysql;
+        self.prev = if more_tables { Kind::From } else { Kind::Comma };
+    }
+
+    /// Ends a list that the command's end left open, so that where it was cut splits no group,
+    /// and leaves [`Nesting`] ready for the next command.
+    #[inline]
+    pub fn close_lists(&mut self) {
+        let nesting = &mut *self.nesting;
+        if !nesting.outer.is_empty() || !self.whole {
+            nesting.end_cut_list(self.text);
+        }
+        (nesting.level, nesting.last_row, nesting.mixed_end) = (QUERY, 0..0, 0);
+        if nesting.outer.capacity() > KEPT_BYTES {
+            nesting.outer = Vec::new();
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! SQL. The lexer finds tokens by each dialect's rules, and the writer takes them one at a
+//! time. It remembers only the kind of the last token and the brackets that are open. Where
+//! later tokens make earlier ones needless, as in a list, it takes back what it wrote.
+
+mod constant;
+mod keywords;
+mod kind;
+mod lexer;
+mod lists;
+mod names;
+mod numbers;
+mod operators;
+mod quotes;
+mod statement;
+mod word;
+mod writer;
+
+use cmdstat_protocol::{Dialect, Syntax};
+
+use self::lexer::{Lexer, Token};
+pub use self::lists::Nesting;
+pub use self::writer::normalize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Engine {
+    Postgres,
+    Mysql,
+    Sqlite,
+}
+
+/// A [`Syntax`] that is known to be SQL.
+#[derive(Clone, Copy, Debug)]
+pub struct Rules {
+    engine: Engine,
+    backslash_escapes: bool,
+    double_quoted_strings: bool,
+}
+
+impl Rules {
+    #[inline]
+    pub fn of(syntax: Syntax) -> Option<Self> {
+        let engine = match syntax.dialect()? {
+            Dialect::Postgres => Engine::Postgres,
+            Dialect::Mysql => Engine::Mysql,
+            Dialect::Sqlite => Engine::Sqlite,
+            _ => return None,
+        };
+        Some(Self {
+            engine,
+            backslash_escapes: syntax.backslash_escapes(),
+            double_quoted_strings: syntax.double_quoted_strings(),
+        })
+    }
+}
+
+/// The comments of a command, with their markers. One that is never closed is left out.
+pub fn comments(raw: &[u8], rules: Rules) -> impl Iterator<Item = &[u8]> {
+    let mut lexer = Lexer::new(raw, rules);
+    std::iter::from_fn(move || {
+        loop {
+            match lexer.next_outlined() {
+                Token::End => return None,
+                Token::Comment => return Some(lexer.token()),
+                _ => {}
+            }
+        }
+    })
+}

@@ -1,0 +1,151 @@
+//! Operators and signs, and the placeholders that look like them: `?`, `:name`, `%s`.
+
+use super::Engine;
+use super::kind::Kind;
+use super::word::is_name_byte;
+use super::writer::Writer;
+
+/// The bytes that PostgreSQL's operators are made of.
+fn is_operator_byte(byte: u8) -> bool {
+    matches!(byte, b'+' | b'-' | b'*' | b'/' | b'<' | b'>' | b'=') || is_special(byte)
+}
+
+/// The bytes that let a PostgreSQL operator end in `+` or `-`.
+fn is_special(byte: u8) -> bool {
+    matches!(
+        byte,
+        b'~' | b'!' | b'@' | b'#' | b'%' | b'^' | b'&' | b'|' | b'`' | b'?'
+    )
+}
+
+/// The length of the `%s` or `%(name)s` that `bytes` starts with.
+fn percent_placeholder(bytes: &[u8]) -> Option<usize> {
+    let mut rest = bytes.strip_prefix(b"%")?;
+    if let Some(name) = rest.strip_prefix(b"(") {
+        let len = name.iter().take_while(|&&byte| is_name_byte(byte)).count();
+        rest = name[len..].strip_prefix(b")")?;
+    }
+    let rest = rest.strip_prefix(b"s")?;
+    let ends = !rest.first().is_some_and(|&byte| is_name_byte(byte));
+    ends.then_some(bytes.len() - rest.len())
+}
+
+/// The length of the MySQL or SQLite operator that `bytes` starts with.
+fn fixed_operator(bytes: &[u8]) -> usize {
+    match bytes {
+        [b'<', b'=', b'>', ..] | [b'-', b'>', b'>', ..] => 3,
+        [b'<' | b'>' | b'!' | b'=' | b':', b'=', ..]
+        | [b'<' | b'-' | b'>', b'>', ..]
+        | [b'<', b'<', ..]
+        | [b'|', b'|', ..]
+        | [b'&', b'&', ..] => 2,
+        _ => 1,
+    }
+}
+
+impl Writer<'_> {
+    /// Reads the rest of the token that a symbol starts, and writes it.
+    #[inline(never)]
+    pub fn symbol(&mut self) {
+        let bytes = &self.lexer.input[self.lexer.start..];
+        if let Some(len) = self.placeholder(bytes) {
+            self.lexer.at = self.lexer.start + len;
+            return self.value(Kind::Value);
+        }
+        let len = match (bytes, self.engine()) {
+            ([b':', b':' | b'=', ..], Engine::Postgres) => 2,
+            (_, Engine::Postgres) => self.postgres_operator(bytes),
+            _ => fixed_operator(bytes),
+        };
+        self.lexer.at = self.lexer.start + len;
+        let gap = self.prev.wants_gap();
+        let (gap, kind) = match &bytes[..len] {
+            [sign @ (b'+' | b'-')] if !self.prev.ends_value() => return self.sign(*sign),
+            b"::" => (false, Kind::Cast),
+            b":" if self.nesting.in_subscript() => (false, Kind::Joiner),
+            b":" => (false, Kind::Operator),
+            b"@" if self.engine() == Engine::Mysql => {
+                (gap && !self.prev.ends_value(), Kind::Joiner)
+            }
+            b"{" => (gap, Kind::Joiner),
+            b"}" => (false, Kind::Close),
+            _ => (gap || self.prev == Kind::Sign, Kind::Operator),
+        };
+        match bytes[..len] {
+            [only] => self.text.push_after(gap, &[only]),
+            [first, second] => self.text.push_after(gap, &[first, second]),
+            ref long => {
+                self.text.push_after(gap, b"");
+                self.text.push(long);
+            }
+        }
+        self.prev = kind;
+    }
+
+    /// Writes a unary sign, which [`value`](Self::value) takes back if a literal follows.
+    fn sign(&mut self, sign: u8) {
+        let repeated = self.prev == Kind::Sign;
+        // `- -x` must not become a comment.
+        self.text
+            .push_after(repeated || self.prev.wants_gap(), &[sign]);
+        if !repeated {
+            self.signs_start = self.text.len() - 1;
+        }
+        self.prev = Kind::Sign;
+    }
+
+    /// The length of the placeholder that `bytes` starts with.
+    fn placeholder(&self, bytes: &[u8]) -> Option<usize> {
+        let after_value = self.prev.ends_value() && self.prev != Kind::Keyword;
+        match bytes {
+            // jsonb's and geometry's operators. A lone `?` is written the same either way.
+            [b'?', b'|' | b'&' | b'#' | b'-' | b'?', ..] if after_value => {
+                bytes.starts_with(b"?--").then_some(1)
+            }
+            [b'?', ..] => Some(self.lexer.run_end(self.lexer.at, |b| b.is_ascii_digit()))
+                .map(|end| end - self.lexer.start),
+            [b':', first, ..] if is_name_byte(*first) && *first != b'$' && self.colon_binds() => {
+                Some(self.lexer.run_end(self.lexer.at, is_name_byte) - self.lexer.start)
+                    .filter(|&len| bytes.get(len) != Some(&b'\''))
+            }
+            [b'%', ..] if !after_value => percent_placeholder(bytes),
+            _ => None,
+        }
+    }
+
+    /// Whether `:name` is a placeholder here, and not part of a slice, a JSON pair or a label.
+    fn colon_binds(&self) -> bool {
+        if self.nesting.in_subscript() {
+            return !self.prev.ends_value() && self.prev != Kind::Open;
+        }
+        match self.engine() {
+            Engine::Postgres => self.prev != Kind::String,
+            _ => self.prev != Kind::Name || self.lexer.byte(self.lexer.start - 1) == b' ',
+        }
+    }
+
+    /// The length of the operator that `bytes` starts with. As in the server, it is the longest
+    /// run that opens no comment, less any signs at its end.
+    fn postgres_operator(&mut self, bytes: &[u8]) -> usize {
+        if self.lexer.start < self.signs_end || !is_operator_byte(bytes[0]) {
+            return 1;
+        }
+        let continues = |at: &usize| match &bytes[*at..] {
+            [b'-', b'-', ..] | [b'/', b'*', ..] => false,
+            [b'?', ..] => matches!(&bytes[..*at], b"@" | b"?"),
+            rest @ [b'%', ..] => percent_placeholder(rest).is_none(),
+            rest => is_operator_byte(rest[0]),
+        };
+        let len = 1 + (1..bytes.len()).take_while(continues).count();
+        let signs = bytes[1..len].iter().rev();
+        let stem = &bytes[..len - signs.take_while(|byte| b"+-".contains(byte)).count()];
+        // No operator is named `!=-`: whoever writes that means a sign.
+        let standard = matches!(stem, b"!=" | b"%" | b"^" | b"&" | b"|" | b"||");
+        if !standard && stem.iter().any(|&byte| is_special(byte)) {
+            return len;
+        }
+        // Without this, each sign of a long run would read all the others again.
+        self.signs_end = self.lexer.start + len;
+        stem.len()
+    }
+}

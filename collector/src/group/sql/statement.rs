@@ -1,0 +1,168 @@
+//! Statements other than queries: their own keywords, and the names of savepoints, cursors and
+//! prepared statements, which programs make up as they go.
+
+use super::Engine;
+use super::kind::Kind;
+use super::lexer::Token;
+use super::writer::Writer;
+
+/// How far a statement has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Start,
+    Query,
+    Utility,
+    /// `GRANT` or `REVOKE`, where `SELECT` starts no query.
+    Grant,
+    /// Another statement is to come.
+    Explain,
+    /// A savepoint is named after `TO`.
+    Rollback,
+    /// A name to hide comes next, or after words such as `SAVEPOINT` and `FORWARD`.
+    Naming,
+    /// The name after `WHERE CURRENT OF` comes next.
+    Cursor,
+}
+
+/// Words that are keywords outside the brackets of a statement that is no query.
+const UTILITY_WORDS: &str = "abort absolute access action add after algorithm alter always \
+    analyse analyze attach authorization auto_increment autoincrement backward before begin \
+    buffers cache cascade chain change character charset check cluster collation column columns \
+    comment commit committed concurrently conflict connection constraints costs create createdb \
+    createrole csv current cursor cycle database databases declare deferrable deferred definer \
+    delimiter detach disable domain drop each enable encoding encrypted engine enum exclusive \
+    execute extension format forward function generated global grant header hold identified \
+    identity immediate immutable increment index inherit inherits insensitive isolation language \
+    level local lock login maxvalue minvalue modify names no nologin off option owned owner \
+    password plan policy prepare prepared prior privileges procedure publication query read \
+    relative rename repeatable restart restrict return returns role savepoint schema scroll \
+    security sequence sequences serializable server session snapshot stable start statement \
+    stdin stdout strict subscription superuser system tables tablespace temp temporary time \
+    transaction trigger truncate type uncommitted unlogged until usage user valid validate \
+    verbose view virtual volatile without work write zone";
+
+/// Of those, the ones that a signed number may follow.
+const LEADS: &str = "absolute backward forward increment maxvalue minvalue relative restart \
+    return start";
+
+/// What may come between a verb and the name that it takes.
+const BEFORE_NAME: &str = "absolute all backward first forward from in last next prepare prior \
+    relative savepoint";
+
+static UTILITY_INDEX: std::sync::LazyLock<Vec<&[u8]>> = std::sync::LazyLock::new(|| {
+    let mut words: Vec<_> = UTILITY_WORDS.split(' ').map(str::as_bytes).collect();
+    words.sort_unstable();
+    words
+});
+
+fn is_one_of(word: &[u8], words: &str) -> bool {
+    words.split(' ').any(|known| known.as_bytes() == word)
+}
+
+impl Writer<'_> {
+    /// Handles a [`Token::Word`] outside a query. Returns whether it was written.
+    #[inline(never)]
+    pub fn utility_word(&mut self, kind: Kind) -> bool {
+        let folded = self.lexer.word;
+        let word = &folded[..self.word_len()];
+        match self.mode {
+            Mode::Start => return self.verb(word, kind),
+            Mode::Naming | Mode::Cursor => return self.word_before_name(word),
+            Mode::Rollback if word == b"to" => self.mode = Mode::Naming,
+            Mode::Explain if matches!(word, b"execute" | b"declare" | b"create" | b"with") => {
+                return self.verb(word, kind);
+            }
+            Mode::Utility if word == b"execute" && self.prev == Kind::As => {
+                return self.verb(word, kind);
+            }
+            Mode::Utility if word == b"prepare" && self.text.as_bytes().ends_with(b"DROP") => {
+                return self.verb(word, kind);
+            }
+            Mode::Grant => {}
+            mode if kind == Kind::Select
+                || ((mode == Mode::Explain || self.prev == Kind::As)
+                    && (Kind::Verb..=Kind::Values).contains(&kind)) =>
+            {
+                self.mode = Mode::Query;
+                if kind == Kind::Update {
+                    self.keyword(Kind::From);
+                    return true;
+                }
+            }
+            _ => {}
+        }
+        self.utility_keyword(word, kind)
+    }
+
+    /// The first word of a statement.
+    fn verb(&mut self, word: &[u8], kind: Kind) -> bool {
+        self.mode = match word {
+            b"with" | b"replace" | b"table" | b"call" => Mode::Query,
+            b"grant" | b"revoke" => Mode::Grant,
+            b"explain" => Mode::Explain,
+            b"rollback" => Mode::Rollback,
+            b"savepoint" | b"release" | b"declare" | b"open" | b"fetch" | b"move" | b"close"
+            | b"prepare" | b"execute" | b"deallocate" => Mode::Naming,
+            _ => Mode::Utility,
+        };
+        self.keyword(match (word, kind) {
+            (b"copy" | b"truncate" | b"describe", _) => Kind::Into,
+            (_, Kind::Into | Kind::Set) => kind,
+            _ => Kind::Lead,
+        });
+        true
+    }
+
+    fn word_before_name(&mut self, word: &[u8]) -> bool {
+        let next = self.lexer.peek().1;
+        let is_last = matches!(next, Token::End | Token::Semicolon);
+        let written = self.text.as_bytes();
+        let is_keyword = match word {
+            _ if self.mode == Mode::Cursor => false,
+            b"all" => true,
+            b"transaction" => next == Token::String || next == Token::Hidden,
+            b"immediate" => self.engine() == Engine::Mysql && !is_last,
+            // In `DECLARE next CURSOR`, the word is the name.
+            _ if written.ends_with(b"DECLARE") || written.ends_with(b"EXECUTE") => false,
+            _ if written.ends_with(b"PREPARE") => false,
+            _ => !is_last && is_one_of(word, BEFORE_NAME),
+        };
+        if !is_keyword {
+            return self.hide_name();
+        }
+        if matches!(word, b"transaction" | b"immediate") {
+            self.mode = Mode::Utility;
+        }
+        self.keyword(Kind::Lead);
+        true
+    }
+
+    /// Writes `?` if the name just read is one to group away, and says whether it was.
+    #[inline]
+    pub fn hide_name(&mut self) -> bool {
+        self.mode = match self.mode {
+            Mode::Naming => Mode::Utility,
+            Mode::Cursor => Mode::Query,
+            _ => return false,
+        };
+        self.value(Kind::Value);
+        true
+    }
+
+    fn utility_keyword(&mut self, word: &[u8], kind: Kind) -> bool {
+        // In `TABLE IF NOT EXISTS t`, the table's name is still to come.
+        if self.prev == Kind::Into && matches!(word, b"if" | b"not" | b"exists" | b"only") {
+            self.keyword(Kind::Into);
+            return true;
+        }
+        let is_keyword = matches!(kind, Kind::Name | Kind::Second | Kind::Zone)
+            && !matches!(self.prev, Kind::Dot | Kind::Into | Kind::Operator)
+            && (self.nesting.is_outermost() || self.mode == Mode::Explain)
+            && UTILITY_INDEX.binary_search(&word).is_ok();
+        if is_keyword {
+            let leads = is_one_of(word, LEADS);
+            self.keyword(if leads { Kind::Lead } else { Kind::Keyword });
+        }
+        is_keyword
+    }
+}
