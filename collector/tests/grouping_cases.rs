@@ -57,3 +57,8 @@ fn check(lines: &str) {
 fn sample_commands_group_as_labelled() {
     check(include_str!("data/grouping-cases.jsonl"));
 }
+
+#[test]
+fn each_rule_of_each_dialect_gives_its_text() {
+    check(include_str!("data/grouping-rules.jsonl"));
+}

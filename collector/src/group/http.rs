@@ -1,6 +1,5 @@
 //! HTTP: the method and the path, without identifiers, query string, host or credentials.
 
-use super::generated::{is_generated, is_version};
 use super::text::Text;
 
 const LONGEST_METHOD: usize = 20;
@@ -22,15 +21,13 @@ pub fn normalize(raw: &[u8], whole: bool, text: &mut Text) {
     text.push_after(text.len() > 0, b"");
 
     let end = memchr::memchr2(b'?', b'#', target);
-    let Some(mut path) = path_of(&target[..end.unwrap_or(target.len())]) else {
-        return text.push(if target == b"*" { b"*" } else { b"?" });
-    };
+    let mut path = path_of(&target[..end.unwrap_or(target.len())]);
     if !whole && end.is_none() && rest.is_empty() {
         // The start of an identifier may look like a word.
         path = &path[..memchr::memrchr(b'/', path).map_or(0, |slash| slash + 1)];
     }
-    for segment in path.split(|&byte| byte == b'/').skip(1) {
-        text.push(b"/");
+    for (index, segment) in path.split(|&byte| byte == b'/').enumerate() {
+        text.push_first(false, b"/", index.min(1));
         push_segment(segment, text);
     }
 }
@@ -47,13 +44,13 @@ fn is_method(word: &[u8]) -> bool {
     word.len() <= LONGEST_METHOD && word.iter().all(allowed)
 }
 
-/// The path of `/path` or of `scheme://user:password@host/path`.
-fn path_of(target: &[u8]) -> Option<&[u8]> {
-    if target.starts_with(b"/") {
-        return Some(target);
+/// `target` without any `scheme://user:password@host`.
+fn path_of(target: &[u8]) -> &[u8] {
+    let scheme = target.iter().take_while(|byte| byte.is_ascii_alphabetic());
+    match target[scheme.count()..].strip_prefix(b"://") {
+        Some(rest) => memchr::memchr(b'/', rest).map_or(b"/", |slash| &rest[slash..]),
+        None => target,
     }
-    let rest = target[memchr::memchr(b':', target)?..].strip_prefix(b"://")?;
-    Some(memchr::memchr(b'/', rest).map_or(b"/", |slash| &rest[slash..]))
 }
 
 fn push_segment(segment: &[u8], text: &mut Text) {
@@ -115,4 +112,41 @@ fn is_identifier(stem: &[u8]) -> bool {
             && has(u8::is_ascii_digit)
     };
     parts().any(is_generated) || is_token()
+}
+
+/// Whether a run of letters and digits looks like a number, a hash or a random token.
+/// Words that merely hold digits (`s3`, `oauth2`, `sha256`, `i18n`, `v1beta1`) do not.
+fn is_generated(part: &[u8]) -> bool {
+    let count = |test: fn(&u8) -> bool| part.iter().filter(|byte| test(byte)).count();
+    let changes = |test: fn(&u8) -> bool| {
+        let pairs = part.windows(2);
+        pairs.filter(|two| test(&two[0]) != test(&two[1])).count()
+    };
+    let len = part.len();
+    let digits = count(u8::is_ascii_digit);
+    let hex = count(u8::is_ascii_hexdigit) == len;
+    let upper = count(u8::is_ascii_uppercase);
+    // camelCase has a capital to a word; base64 has one in every two or three characters.
+    let jumbled = upper * 3 >= len && changes(u8::is_ascii_uppercase) * 3 >= len;
+    if digits == 0 {
+        return (hex && len >= 8) || (jumbled && len >= 14);
+    }
+    let switches = changes(u8::is_ascii_digit);
+    digits == len
+        || digits >= 4
+        || (digits == 3 && len >= 7)
+        || (hex && len >= 6)
+        || (len >= 6 && switches >= 3 && !is_version(part))
+        || (len >= 8 && jumbled)
+        || (len >= 16 && digits >= 2 && switches >= 2)
+        || len >= 24
+}
+
+/// `v2`, `v1beta1`.
+fn is_version(part: &[u8]) -> bool {
+    let [b'v' | b'V', b'0'..=b'9', rest @ ..] = part else {
+        return false;
+    };
+    let mut words = rest.split(u8::is_ascii_digit);
+    words.all(|word| matches!(word, b"" | b"alpha" | b"beta" | b"p" | b"rc"))
 }

@@ -3,7 +3,6 @@
 //! One linear pass per dialect writes the text, which is then hashed. `docs/grouping.md` has
 //! the rules. A change that alters any command's text must raise [`VERSION`].
 
-mod generated;
 mod http;
 mod redis;
 mod sql;

@@ -2,11 +2,6 @@
 
 use super::text::Text;
 
-/// The commands whose first argument is a subcommand rather than a key or a value.
-const CONTAINERS: &str = "ACL CLIENT CLUSTER COMMAND COMMANDLOG CONFIG DEBUG FUNCTION HOTKEYS \
-    LATENCY MEMORY MODULE OBJECT PUBSUB SCRIPT SENTINEL SLOWLOG XGROUP XINFO \
-    FT.CONFIG FT.CURSOR GRAPH.CONFIG JSON.DEBUG";
-
 const LONGEST_NAME: usize = 32;
 
 pub fn normalize(raw: &[u8], whole: bool, text: &mut Text) {
@@ -25,13 +20,42 @@ pub fn normalize(raw: &[u8], whole: bool, text: &mut Text) {
 
     let Some(command) = words.next() else { return };
     push_name(command, text);
-    let mut containers = CONTAINERS.as_bytes().split(|&byte| byte == b' ');
-    if containers.any(|name| name == text.as_bytes())
+    if has_subcommands(text.as_bytes())
         && let Some(subcommand) = words.next()
     {
         text.push(b" ");
         push_name(subcommand, text);
     }
+}
+
+/// Whether the first argument is a subcommand rather than a key or a value.
+fn has_subcommands(command: &[u8]) -> bool {
+    matches!(
+        command,
+        b"ACL"
+            | b"CLIENT"
+            | b"CLUSTER"
+            | b"COMMAND"
+            | b"COMMANDLOG"
+            | b"CONFIG"
+            | b"DEBUG"
+            | b"FUNCTION"
+            | b"HOTKEYS"
+            | b"LATENCY"
+            | b"MEMORY"
+            | b"MODULE"
+            | b"OBJECT"
+            | b"PUBSUB"
+            | b"SCRIPT"
+            | b"SENTINEL"
+            | b"SLOWLOG"
+            | b"XGROUP"
+            | b"XINFO"
+            | b"FT.CONFIG"
+            | b"FT.CURSOR"
+            | b"GRAPH.CONFIG"
+            | b"JSON.DEBUG"
+    )
 }
 
 /// Writes `word` in upper case if it has the shape of a name, and `?` if it may be data.

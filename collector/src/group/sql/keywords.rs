@@ -34,7 +34,9 @@ const KEYWORDS: &[(Kind, u8, &str)] = &[
     (Kind::Into, ALL, "into table references"),
     (Kind::Array, POSTGRES, "array"),
     (Kind::Grouping, POSTGRES | MYSQL, "rollup cube"),
-    (Kind::Clause, ALL, "limit offset having returning for"),
+    (Kind::Clause, ALL, "limit having returning for"),
+    (Kind::Clause, POSTGRES, "offset"),
+    (Kind::Offset, MYSQL | SQLITE, "offset"),
     (Kind::Tail, ALL, "fetch union intersect except window"),
     (Kind::Tail, MYSQL, "lock"),
     (Kind::Null, ALL, "null"),
@@ -47,11 +49,7 @@ const KEYWORDS: &[(Kind, u8, &str)] = &[
         "all and between case collate default distinct else escape exists like or then to \
          using when where with",
     ),
-    (
-        Kind::Lead,
-        POSTGRES | MYSQL,
-        "both interval leading trailing",
-    ),
+    (Kind::Lead, POSTGRES | MYSQL, "both leading trailing"),
     (
         Kind::Lead,
         POSTGRES,
@@ -60,8 +58,8 @@ const KEYWORDS: &[(Kind, u8, &str)] = &[
     (
         Kind::Lead,
         MYSQL,
-        "binary distinctrow div elseif high_priority low_priority mod return rlike \
-         separator sql_no_cache xor",
+        "binary distinctrow div elseif high_priority interval low_priority mod return \
+         rlike separator sql_no_cache xor",
     ),
     (Kind::Lead, MYSQL | SQLITE, "regexp"),
     (Kind::Lead, SQLITE, "glob match"),
@@ -81,7 +79,7 @@ const KEYWORDS: &[(Kind, u8, &str)] = &[
     (
         Kind::Keyword,
         POSTGRES,
-        "matched ordinality overriding ties",
+        "interval matched ordinality overriding ties",
     ),
     (Kind::Keyword, MYSQL | SQLITE, "ignore index"),
     (Kind::Keyword, SQLITE, "indexed"),

@@ -13,7 +13,7 @@ pub enum Kind {
     Cast,
     /// A unary `+` or `-`.
     Sign,
-    /// `:` in a slice, `@` in an account.
+    /// `:` in a slice, `@` in an account, a unary `~`.
     Joiner,
 
     // A value may follow.
@@ -55,6 +55,8 @@ pub enum Kind {
     Boolean,
     /// A keyword after another, as in `PRIMARY KEY`, and otherwise a name.
     Second,
+    /// `OFFSET`, where it may also be a column.
+    Offset,
     /// The end of `AT TIME ZONE`, and otherwise a name.
     Zone,
 
@@ -81,6 +83,12 @@ impl Kind {
     #[inline]
     pub fn wants_gap(self) -> bool {
         self >= Self::Operator
+    }
+
+    /// Whether even a keyword is a name after this.
+    #[inline]
+    pub fn wants_name(self) -> bool {
+        matches!(self, Self::Dot | Self::Cast)
     }
 
     #[inline]

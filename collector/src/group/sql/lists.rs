@@ -72,6 +72,10 @@ impl Nesting {
         self.level & SUBSCRIPT != 0
     }
 
+    pub fn in_query(&self) -> bool {
+        self.level & QUERY != 0
+    }
+
     pub fn is_outermost(&self) -> bool {
         self.outer.is_empty()
     }
@@ -87,7 +91,7 @@ impl Nesting {
 
     #[inline]
     pub fn start_positions(&mut self, grouping: bool) {
-        if self.level & QUERY != 0 {
+        if self.in_query() {
             self.level = QUERY | POSITIONS | if grouping { GROUPING } else { 0 };
         }
     }
@@ -181,9 +185,13 @@ impl Nesting {
     /// Drops the unfinished item or row of the outermost list that a cut left open.
     #[cold]
     fn end_cut_list(&mut self, text: &mut Text) {
+        let has_begun = |list: &List| {
+            list.item_start > list.start
+                || matches!(text.as_bytes().get(list.start..), Some(b"" | b"?"))
+        };
         match self.lists.first() {
             Some(row) if row.is_row && row.previous.end > 0 => text.truncate(row.previous.end + 1),
-            Some(list) if !list.is_row && list.all_constant && list.item_start > list.start => {
+            Some(list) if !list.is_row && list.all_constant && has_begun(list) => {
                 text.truncate(list.start);
                 text.push(b"...");
             }

@@ -12,6 +12,7 @@ mod numbers;
 mod operators;
 mod quotes;
 mod statement;
+mod suffixes;
 mod word;
 mod writer;
 

@@ -1,11 +1,10 @@
-//! Names: their case, and the suffixes that can be folded.
+//! Names: their case, and their quotes.
 
 use super::kind::Kind;
 use super::statement::Mode;
+use super::suffixes::push_folded;
 use super::writer::Writer;
 use super::{Engine, keywords};
-use crate::group::generated::is_generated;
-use crate::group::text::Text;
 
 /// MySQL's character sets, each of which may introduce a literal, as in `_utf8mb4'…'`.
 const CHARACTER_SETS: &str = "armscii8 ascii big5 binary cp1250 cp1251 cp1256 cp1257 cp850 \
@@ -72,10 +71,7 @@ impl Writer<'_> {
     /// Writes MySQL's `@name`, which after a user's name is the host of an account.
     #[inline(never)]
     pub fn variable(&mut self) {
-        let is_host = self.prev >= Kind::Name
-            && self.mode != Mode::Query
-            && self.lexer.byte(self.lexer.start - 1) > b' ';
-        if is_host {
+        if self.prev >= Kind::Name && self.mode != Mode::Query {
             self.prev = Kind::Joiner;
         }
         self.name(Kind::Name, 0, true);
@@ -92,7 +88,7 @@ impl Writer<'_> {
             let (open, rest) = token.split_at(quotes);
             let (name, close) = rest.split_at(rest.len() - quotes);
             self.text.push_unchecked(open);
-            push_folded(name, !folds_case, self.text);
+            push_folded(name, self.text);
             self.text.push(close);
             start
         } else {
@@ -134,7 +130,8 @@ impl Writer<'_> {
         self.engine() == Engine::Mysql
             && match (kind, self.lexer.next_byte()) {
                 (Kind::Target, _) | (_, b'.') => true,
-                (Kind::Source, next) => next != b'(',
+                // Not the column in `EXTRACT(YEAR FROM born)`, nor a function.
+                (Kind::Source, next) => next != b'(' && self.nesting.in_query(),
                 _ => false,
             }
     }
@@ -145,61 +142,4 @@ fn is_introducer(word: &[u8]) -> bool {
         let mut sets = CHARACTER_SETS.split(' ');
         sets.any(|set| name.eq_ignore_ascii_case(set.as_bytes()))
     })
-}
-
-/// Writes `name` with one `?` for each run of numbered or random parts, and for the digits
-/// at the end of any other part.
-fn push_folded(name: &[u8], case_counts: bool, text: &mut Text) {
-    let is_separator = |byte: &u8| matches!(byte, b'_' | b'-' | b'$');
-    let (mut has_stem, mut in_run) = (false, false);
-    let mut separator: &[u8] = b"";
-    for piece in name.split_inclusive(is_separator) {
-        let (part, next_separator) = match piece.split_last() {
-            Some((last, part)) if is_separator(last) => (part, &piece[part.len()..]),
-            _ => (piece, &b""[..]),
-        };
-        if has_stem && is_variable(part, in_run, case_counts) {
-            if !in_run {
-                text.push(separator);
-                text.push(b"?");
-            }
-            in_run = true;
-        } else {
-            let stem = stem_of(part);
-            text.push(separator);
-            text.push(stem);
-            in_run = stem.len() < part.len();
-            text.push_first(false, b"?", usize::from(in_run));
-            has_stem |= !part.is_empty();
-        }
-        separator = next_separator;
-    }
-    text.push(separator);
-}
-
-/// Whether a part that is not a name's first is a number, a date or random.
-fn is_variable(part: &[u8], in_run: bool, case_counts: bool) -> bool {
-    let hex = part.iter().all(u8::is_ascii_hexdigit);
-    let has_digit = part.iter().any(u8::is_ascii_digit);
-    let numbered = part.len() > 1 && part[1..].iter().all(u8::is_ascii_digit);
-    let mixed = has_digit && part.len() >= 6 && stem_of(part).iter().any(u8::is_ascii_digit);
-    // A UUID's short groups may be all letters.
-    if numbered || mixed || (hex && part.len() >= 4 && (has_digit || in_run)) {
-        return true;
-    }
-    let mut lower = [0; 64];
-    match lower.get_mut(..part.len()) {
-        Some(lower) if !case_counts => {
-            lower.copy_from_slice(part);
-            lower.make_ascii_lowercase();
-            is_generated(lower) && (hex || stem_of(part).len() == part.len() || !has_digit)
-        }
-        _ => is_generated(part) && (hex || stem_of(part).len() == part.len()),
-    }
-}
-
-/// `part` without the digits at its end, unless that is all of it.
-fn stem_of(part: &[u8]) -> &[u8] {
-    let last = part.iter().rposition(|byte| !byte.is_ascii_digit());
-    last.map_or(part, |last| &part[..=last])
 }

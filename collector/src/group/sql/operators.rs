@@ -67,6 +67,7 @@ impl Writer<'_> {
             b"@" if self.engine() == Engine::Mysql => {
                 (gap && !self.prev.ends_value(), Kind::Joiner)
             }
+            b"~" | b"!" if !self.prev.ends_value() => (gap, Kind::Joiner),
             b"{" => (gap, Kind::Joiner),
             b"}" => (false, Kind::Close),
             _ => (gap || self.prev == Kind::Sign, Kind::Operator),

@@ -43,7 +43,7 @@ const UTILITY_WORDS: &str = "abort absolute access action add after algorithm al
 
 /// Of those, the ones that a signed number may follow.
 const LEADS: &str = "absolute backward forward increment maxvalue minvalue relative restart \
-    return start";
+    return start zone";
 
 /// What may come between a verb and the name that it takes.
 const BEFORE_NAME: &str = "absolute all backward first forward from in last next prepare prior \

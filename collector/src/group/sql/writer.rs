@@ -154,7 +154,7 @@ impl Writer<'_> {
             (_, Token::End) => self.whole,
             (_, Token::Comma | Token::Close | Token::Semicolon) => true,
             (ahead, Token::Word) => match keywords::kind_of(ahead.word, self.engine()) {
-                Kind::Direction | Kind::Clause | Kind::Tail => true,
+                Kind::Direction | Kind::Clause | Kind::Offset | Kind::Tail => true,
                 Kind::Order | Kind::Into | Kind::On => true,
                 _ => [b"using".as_slice(), b"with", b"collate"]
                     .iter()
@@ -182,7 +182,7 @@ impl Writer<'_> {
                 return;
             }
         }
-        if kind == Kind::Name || self.prev == Kind::Dot {
+        if kind == Kind::Name || self.prev.wants_name() {
             self.short_name();
         } else if kind.needs_action() {
             self.acting_keyword(kind);
@@ -212,14 +212,11 @@ impl Writer<'_> {
                 self.nesting.start_query();
                 kind
             }
-            Kind::Clause | Kind::Tail => {
-                self.nesting.end_clause();
-                if kind == Kind::Tail {
-                    Kind::Keyword
-                } else {
-                    kind
-                }
+            Kind::Tail => {
+                self.nesting.start_query();
+                Kind::Keyword
             }
+            Kind::Offset if !prev.ends_value() => return self.short_name(),
             Kind::By => {
                 if prev == Kind::Order {
                     let grouping = self.text.as_bytes().last() == Some(&b'P');
@@ -237,7 +234,7 @@ impl Writer<'_> {
             Kind::Not if prev == Kind::Is => Kind::Is,
             Kind::As if prev == Kind::Source && self.mode == Mode::Query => Kind::From,
             Kind::On if self.text.as_bytes().ends_with(b"DISTINCT") => Kind::Grouping,
-            Kind::On => {
+            Kind::On | Kind::Clause | Kind::Offset => {
                 self.nesting.end_clause();
                 kind
             }
