@@ -94,11 +94,7 @@ fn split_ending(segment: &[u8]) -> (&[u8], &[u8]) {
 fn is_identifier(stem: &[u8]) -> bool {
     let is_short_number = |part: &[u8]| part.len() <= 2 && part.iter().all(u8::is_ascii_digit);
     let mut dotted = stem.split(|&byte| byte == b'.');
-    if dotted
-        .next()
-        .is_some_and(|v| v.len() <= 10 && is_version(v))
-        && dotted.all(is_short_number)
-    {
+    if dotted.next().is_some_and(is_version) && dotted.all(is_short_number) {
         return false;
     }
     let parts = || stem.split(|byte| byte.is_ascii_punctuation());
@@ -148,5 +144,6 @@ fn is_version(part: &[u8]) -> bool {
         return false;
     };
     let mut words = rest.split(u8::is_ascii_digit);
-    words.all(|word| matches!(word, b"" | b"alpha" | b"beta" | b"p" | b"rc"))
+    rest.iter().filter(|byte| byte.is_ascii_digit()).count() <= 2
+        && words.all(|word| matches!(word, b"" | b"alpha" | b"beta" | b"p" | b"rc"))
 }

@@ -52,8 +52,13 @@ impl Text {
     /// Appends valid UTF-8 that has no NUL.
     #[inline(always)]
     pub fn push(&mut self, bytes: &[u8]) {
-        self.room(bytes.len()).copy_from_slice(bytes);
-        self.len += bytes.len();
+        loop {
+            if let Some(room) = self.buffer.get_mut(self.len..self.len + bytes.len()) {
+                room.copy_from_slice(bytes);
+                return self.advance(bytes.len());
+            }
+            self.grow(bytes.len());
+        }
     }
 
     /// Appends any bytes.
@@ -68,30 +73,42 @@ impl Text {
         self.push_first(gap, bytes, N);
     }
 
-    /// Appends a space if `gap`, then the first `len` of `bytes`. Neither costs a branch.
+    /// Appends a space if `gap`, then the first `len` of at most a block of `bytes`.
+    /// Neither costs a branch.
     #[inline(always)]
     pub fn push_first<const N: usize>(&mut self, gap: bool, bytes: &[u8; N], len: usize) {
         let gap = usize::from(gap);
-        let room = self.room(N + 1);
+        let room = self.room::<{ BLOCK + 1 }>();
         room[0] = b' ';
-        room[gap..gap + N].copy_from_slice(bytes);
-        self.len += gap + len;
+        room[gap..][..N].copy_from_slice(bytes);
+        self.advance(gap + len);
+    }
+
+    /// The bytes after the text. [`advance`](Self::advance) makes them a part of it.
+    #[inline(always)]
+    pub fn room<const N: usize>(&mut self) -> &mut [u8; N] {
+        if self.buffer.len() < self.len + N {
+            self.grow(N);
+        }
+        match self
+            .buffer
+            .get_mut(self.len..)
+            .and_then(<[u8]>::first_chunk_mut)
+        {
+            Some(room) => room,
+            None => unreachable!("the buffer has just grown"),
+        }
     }
 
     #[inline(always)]
-    fn room(&mut self, len: usize) -> &mut [u8] {
-        let (start, end) = (self.len, self.len + len);
-        if end > self.buffer.len() || start > end {
-            return self.grow(len);
-        }
-        &mut self.buffer[start..end]
+    pub fn advance(&mut self, len: usize) {
+        self.len += len;
     }
 
     #[cold]
     #[inline(never)]
-    fn grow(&mut self, len: usize) -> &mut [u8] {
+    fn grow(&mut self, len: usize) {
         self.buffer.resize(self.len + len + 4096, 0);
-        &mut self.buffer[self.len..][..len]
     }
 
     /// Leaves the text that is stored. Returns the fingerprint, and whether the text was cut.
@@ -154,6 +171,7 @@ impl Text {
     }
 }
 
+/// Whether `bytes` are valid UTF-8 without NUL.
 fn is_clean(bytes: &[u8]) -> bool {
     memchr::memchr(0, bytes).is_none() && str::from_utf8(bytes).is_ok()
 }
@@ -161,4 +179,17 @@ fn is_clean(bytes: &[u8]) -> bool {
 fn escaped(byte: u8) -> [u8; 4] {
     let digit = |value: u8| b"0123456789ABCDEF"[usize::from(value)];
     [b'\\', b'x', digit(byte >> 4), digit(byte & 15)]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{KEPT_BYTES, Text};
+
+    #[test]
+    fn memory_is_given_back_as_soon_as_a_huge_text_is_hashed() {
+        let mut text = Text::default();
+        text.push(&vec![b'a'; 10 * KEPT_BYTES]);
+        text.finish(true);
+        assert!(text.buffer.capacity() <= KEPT_BYTES);
+    }
 }

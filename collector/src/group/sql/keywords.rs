@@ -5,7 +5,7 @@
 
 use super::Engine;
 use super::kind::Kind;
-use super::word::Folded;
+use super::word::Block;
 use crate::group::text::BLOCK;
 
 const POSTGRES: u8 = 1 << Engine::Postgres as u8;
@@ -68,8 +68,8 @@ const KEYWORDS: &[(Kind, u8, &str)] = &[
         ALL,
         "conflict constraint cross current current_date current_time current_user do end \
          filter following foreign full grouping inner isnull lateral materialized natural \
-         nothing notnull only outer over partition preceding primary recursive rows unbounded \
-         unique unknown within",
+         nothing notnull only outer over partition preceding primary range recursive rows \
+         unbounded unique unknown within",
     ),
     (
         Kind::Keyword,
@@ -127,12 +127,15 @@ struct Table {
 static TABLE: Table = Table::build();
 const MULTIPLIER: u64 = TABLE.multiplier;
 
-/// The kind of a keyword, and [`Kind::Name`] for any other word.
+/// The kind of a keyword in lower case, and [`Kind::Name`] for any other word.
 #[inline(always)]
-pub fn kind_of(word: Folded, engine: Engine) -> Kind {
-    let word = u128::from_le_bytes(word);
+pub fn kind_of(word: Block, engine: Engine) -> Kind {
+    let word = word.number();
     let entry = &TABLE.entries[usize::from(TABLE.slots[slot(word, MULTIPLIER)])];
-    std::hint::select_unpredictable(entry.word == word, entry.kinds[engine as usize], Kind::Name)
+    match entry.word == word {
+        true => entry.kinds[engine as usize],
+        false => Kind::Name,
+    }
 }
 
 #[inline(always)]

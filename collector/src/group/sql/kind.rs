@@ -1,5 +1,7 @@
 //! What a token means for the one after it.
 
+use super::Engine;
+
 /// The kind of a keyword, or of the token that was last written. The order matters: the
 /// methods below test ranges.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -9,6 +11,10 @@ pub enum Kind {
     Start,
     Open,
     Dot,
+    /// A dot after a [`Source`](Self::Source).
+    SourceDot,
+    /// A dot after a [`Target`](Self::Target).
+    TargetDot,
     /// `::`.
     Cast,
     /// A unary `+` or `-`.
@@ -57,7 +63,7 @@ pub enum Kind {
     Second,
     /// `OFFSET`, where it may also be a column.
     Offset,
-    /// The end of `AT TIME ZONE`, and otherwise a name.
+    /// The end of `AT TIME ZONE` or `WITH TIME ZONE`, and otherwise a name.
     Zone,
 
     // These may end a value, so a sign after them is binary.
@@ -88,7 +94,41 @@ impl Kind {
     /// Whether even a keyword is a name after this.
     #[inline]
     pub fn wants_name(self) -> bool {
-        matches!(self, Self::Dot | Self::Cast)
+        (Self::Dot..=Self::Cast).contains(&self)
+    }
+
+    /// What a name is after this: a table, a table's alias, or something else.
+    #[inline(always)]
+    pub fn of_next_name(self) -> Self {
+        static KINDS: [Kind; Kind::String as usize + 1] = {
+            let mut kinds = [Kind::Name; Kind::String as usize + 1];
+            kinds[Kind::From as usize] = Kind::Source;
+            kinds[Kind::Source as usize] = Kind::Source;
+            kinds[Kind::SourceDot as usize] = Kind::Source;
+            kinds[Kind::Into as usize] = Kind::Target;
+            kinds[Kind::TargetDot as usize] = Kind::Target;
+            kinds
+        };
+        KINDS[self as usize]
+    }
+
+    /// What a dot is after this.
+    #[inline]
+    pub fn of_dot(self) -> Self {
+        match self {
+            Self::Source => Self::SourceDot,
+            Self::Target => Self::TargetDot,
+            _ => Self::Dot,
+        }
+    }
+
+    /// What a comma is after this. MySQL keeps the case of each table in `FROM a, b`.
+    #[inline]
+    pub fn of_comma(self, engine: Engine) -> Self {
+        match (self, engine) {
+            (Self::Source, Engine::Mysql) => Self::From,
+            _ => Self::Comma,
+        }
     }
 
     #[inline]

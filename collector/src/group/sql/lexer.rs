@@ -1,7 +1,7 @@
 //! Splits a command into tokens. Where a string or a comment ends depends on the dialect
 //! alone, never on the grammar, so no confusion of the writer's can expose a literal.
 
-use super::word::{self, Folded, is_name_byte};
+use super::word::{self, Block, is_name_byte};
 use super::{Engine, Rules};
 use crate::group::text::BLOCK;
 
@@ -29,46 +29,9 @@ pub enum Token {
     Comma,
     Dot,
     Semicolon,
-    /// `=` with no other operator next to it.
-    Equals,
     /// One byte of an operator, or of a placeholder such as `:name`. The writer knows which.
     Symbol,
 }
-
-#[derive(Clone, Copy)]
-enum Class {
-    Space,
-    Letter,
-    Digit,
-    Quote,
-    Dollar,
-    Open,
-    Close,
-    Comma,
-    Equals,
-    Other,
-}
-
-static CLASSES: [Class; 256] = {
-    let mut classes = [Class::Other; 256];
-    let mut byte = 0;
-    while byte < 256 {
-        classes[byte] = match byte as u8 {
-            0..=b' ' | 0x7F => Class::Space,
-            b'a'..=b'z' | b'A'..=b'Z' | b'_' | 0x80.. => Class::Letter,
-            b'0'..=b'9' => Class::Digit,
-            b'\'' => Class::Quote,
-            b'$' => Class::Dollar,
-            b'(' => Class::Open,
-            b')' => Class::Close,
-            b',' => Class::Comma,
-            b'=' => Class::Equals,
-            _ => Class::Other,
-        };
-        byte += 1;
-    }
-    classes
-};
 
 #[derive(Clone)]
 pub struct Lexer<'a> {
@@ -78,8 +41,8 @@ pub struct Lexer<'a> {
     pub start: usize,
     /// Where the last token ends. Never past the input's end.
     pub at: usize,
-    /// The last [`Token::Word`].
-    pub word: Folded,
+    /// The last [`Token::Word`], in lower case.
+    pub word: Block,
     /// Within MySQL's `/*! … */`.
     pub in_conditional: bool,
 }
@@ -92,7 +55,7 @@ impl<'a> Lexer<'a> {
             rules,
             start: 0,
             at: 0,
-            word: [0; BLOCK],
+            word: Block::default(),
             in_conditional: false,
         }
     }
@@ -122,43 +85,28 @@ impl<'a> Lexer<'a> {
         at + rest.iter().take_while(|&&byte| test(byte)).count()
     }
 
-    #[inline(always)]
-    pub fn next(&mut self) -> Token {
-        loop {
-            // One space or none comes before nearly every token, and which is hard to predict.
-            let start = self.at + usize::from(self.byte(self.at) == b' ');
-            let Some(&byte) = self.input.get(start) else {
-                (self.start, self.at) = (self.input.len(), self.input.len());
-                return Token::End;
-            };
-            (self.start, self.at) = (start, start + 1);
-            return match CLASSES[usize::from(byte)] {
-                Class::Space => continue,
-                Class::Letter => self.word(start),
-                Class::Digit => self.number(start),
-                Class::Quote => self.string(b'\'', self.rules.backslash_escapes),
-                Class::Dollar => self.dollar(),
-                Class::Open => Token::Open,
-                Class::Close => Token::Close,
-                Class::Comma => Token::Comma,
-                Class::Equals if self.byte(start + 1) == b' ' => Token::Equals,
-                Class::Equals => Token::Symbol,
-                Class::Other => self.other(byte),
-            };
-        }
-    }
-
-    /// [`next`](Self::next), for callers that are not worth a copy of it.
     #[inline(never)]
-    pub fn next_outlined(&mut self) -> Token {
-        self.next()
+    pub fn next(&mut self) -> Token {
+        self.start = self.run_end(self.at, |byte| byte <= b' ' || byte == 0x7F);
+        self.at = self.input.len().min(self.start + 1);
+        match self.input.get(self.start) {
+            None => Token::End,
+            Some(b'a'..=b'z' | b'A'..=b'Z' | b'_' | 0x80..) => self.word(),
+            Some(b'0'..=b'9') => self.number(),
+            Some(b'\'') => self.string(b'\'', self.rules.backslash_escapes),
+            Some(b'$') => self.dollar(),
+            Some(b'(') => Token::Open,
+            Some(b')') => Token::Close,
+            Some(b',') => Token::Comma,
+            Some(&byte) => self.other(byte),
+        }
     }
 
     /// A lexer that has read the next token that is no comment, and that token.
     pub fn peek(&self) -> (Self, Token) {
         let mut ahead = self.clone();
         loop {
-            match ahead.next_outlined() {
+            match ahead.next() {
                 Token::Comment | Token::Nothing => {}
                 token => return (ahead, token),
             }
@@ -174,20 +122,9 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    #[inline(always)]
-    fn word(&mut self, start: usize) -> Token {
-        let (len, folded) = word::scan(self.input, start);
-        (self.at, self.word) = (start + len, folded);
-        let after = self.byte(start + len);
-        // `'` and `&` differ in one bit, and either may make a string's prefix of the word.
-        if len == BLOCK || after >= 0x80 || after | 1 == b'\'' {
-            return self.unusual_word();
-        }
-        Token::Word
-    }
-
-    #[inline(never)]
-    fn unusual_word(&mut self) -> Token {
+    fn word(&mut self) -> Token {
+        let (len, folded) = word::scan(self.input, self.start);
+        (self.at, self.word) = (self.start + len, folded);
         if let Some(token) = self.prefixed() {
             return token;
         }
@@ -205,7 +142,6 @@ impl<'a> Lexer<'a> {
         token
     }
 
-    #[inline(always)]
     fn dollar(&mut self) -> Token {
         match self.rules.engine {
             Engine::Postgres if self.byte(self.at).is_ascii_digit() => {
@@ -213,12 +149,22 @@ impl<'a> Lexer<'a> {
                 Token::Hidden
             }
             Engine::Postgres => self.dollar_string(),
-            Engine::Mysql => self.name(Token::LongWord),
+            Engine::Mysql => {
+                self.name(Token::LongWord);
+                // The server would take `$1` for a name, but whoever writes it means a placeholder.
+                match self.token() {
+                    [_, digits @ ..]
+                        if !digits.is_empty() && digits.iter().all(u8::is_ascii_digit) =>
+                    {
+                        Token::Hidden
+                    }
+                    _ => Token::LongWord,
+                }
+            }
             Engine::Sqlite => self.sqlite_parameter(),
         }
     }
 
-    #[inline(always)]
     fn other(&mut self, byte: u8) -> Token {
         use Engine::{Mysql, Postgres, Sqlite};
         let next = self.byte(self.at);
@@ -226,10 +172,8 @@ impl<'a> Lexer<'a> {
             (b'.', _) if next.is_ascii_digit() => self.fraction(),
             (b'.', _) => Token::Dot,
             (b';', _) => Token::Semicolon,
-            (b'"', _) if self.rules.double_quoted_strings => {
-                self.string(b'"', self.rules.backslash_escapes)
-            }
-            (b'"', _) | (b'`', Mysql | Sqlite) => self.quoted_name(byte),
+            (b'"' | b'`', _) if self.rules.quotes_name(byte) => self.quoted_name(byte),
+            (b'"', _) => self.string(b'"', self.rules.backslash_escapes),
             (b'[', Sqlite) => self.quoted_name(b']'),
             (b'[', _) => Token::OpenSquare,
             (b']', _) => Token::CloseSquare,

@@ -5,22 +5,11 @@
 
 use std::ops::Range;
 
-use super::Engine;
 use super::constant::is_constant;
 use super::kind::Kind;
+use super::level::Level;
 use super::writer::Writer;
 use crate::group::text::{KEPT_BYTES, Text};
-
-// What is known of the text within one pair of brackets.
-/// A query starts at this level, so its `ORDER BY` is not a window's or an aggregate's.
-const QUERY: u8 = 1;
-/// A number that stands alone is a column's position.
-const POSITIONS: u8 = 2;
-/// So is one within further brackets, as in `GROUP BY (1, 2)`.
-const GROUPING: u8 = 4;
-const SUBSCRIPT: u8 = 8;
-/// The level has a [`List`].
-const LIST: u8 = 16;
 
 /// Lists within more lists than this are left as they are, which bounds their memory.
 const MAX_LISTS: usize = 1024;
@@ -28,9 +17,9 @@ const MAX_LISTS: usize = 1024;
 /// The brackets that are open. It is kept between commands for its buffers.
 #[derive(Debug)]
 pub struct Nesting {
-    level: u8,
+    pub level: Level,
     /// The levels around the innermost.
-    outer: Vec<u8>,
+    outer: Vec<Level>,
     lists: Vec<List>,
     /// The last row of `VALUES` that was written, without its brackets.
     last_row: Range<usize>,
@@ -53,7 +42,7 @@ struct List {
 impl Default for Nesting {
     fn default() -> Self {
         Self {
-            level: QUERY,
+            level: Level::Query,
             outer: Vec::new(),
             lists: Vec::new(),
             last_row: 0..0,
@@ -63,19 +52,6 @@ impl Default for Nesting {
 }
 
 impl Nesting {
-    #[inline]
-    pub fn takes_positions(&self) -> bool {
-        self.level & POSITIONS != 0
-    }
-
-    pub fn in_subscript(&self) -> bool {
-        self.level & SUBSCRIPT != 0
-    }
-
-    pub fn in_query(&self) -> bool {
-        self.level & QUERY != 0
-    }
-
     pub fn is_outermost(&self) -> bool {
         self.outer.is_empty()
     }
@@ -83,35 +59,23 @@ impl Nesting {
     /// A query starts, so these brackets hold no list after all.
     #[inline]
     pub fn start_query(&mut self) {
-        if self.level & LIST != 0 {
+        if self.level == Level::List {
             self.mixed_end = self.lists.pop().map_or(0, |list| list.start);
         }
-        self.level = QUERY;
+        self.level = Level::Query;
     }
 
     #[inline]
-    pub fn start_positions(&mut self, grouping: bool) {
-        if self.in_query() {
-            self.level = QUERY | POSITIONS | if grouping { GROUPING } else { 0 };
-        }
-    }
-
-    #[inline]
-    pub fn end_clause(&mut self) {
-        self.level &= !(POSITIONS | GROUPING);
-    }
-
-    #[inline]
-    fn enter(&mut self, level: u8) {
+    fn enter(&mut self, level: Level) {
         self.outer.push(self.level);
         self.level = level;
     }
 
     fn enter_list(&mut self, start: usize, is_row: bool, previous: Range<usize>) {
         if self.lists.len() == MAX_LISTS {
-            return self.enter(0);
+            return self.enter(Level::Plain);
         }
-        self.enter(LIST);
+        self.enter(Level::List);
         self.lists.push(List {
             start,
             item_start: start,
@@ -145,7 +109,11 @@ impl Nesting {
             let repeats = match (before.get(list.previous.clone()), item) {
                 // The commonest case, without a call to compare.
                 (Some(b"?"), b"?") => true,
-                (previous, _) => start > list.start && previous == Some(item),
+                // Only items with literals come in numbers that vary: `ARRAY[a, a]` stays.
+                (previous, _) => {
+                    previous == Some(item)
+                        && (item.contains(&b'?') || item.windows(3).any(|dots| dots == b"..."))
+                }
             };
             if repeats {
                 text.truncate(list.previous.end);
@@ -182,7 +150,7 @@ impl Nesting {
         }
     }
 
-    /// Drops the unfinished item or row of the outermost list that a cut left open.
+    /// Ends the outermost list that a cut left open, as far as its finished items tell its shape.
     #[cold]
     fn end_cut_list(&mut self, text: &mut Text) {
         let has_begun = |list: &List| {
@@ -223,12 +191,12 @@ impl Writer<'_> {
         } else if first_row || prev == Kind::In {
             nesting.enter_list(self.text.len(), first_row, 0..0);
         } else {
-            let starts_item = matches!(prev, Kind::By | Kind::Comma | Kind::Open);
-            let positions = match nesting.level & GROUPING {
-                0 => prev == Kind::Grouping && self.text.as_bytes().ends_with(b"ON ("),
-                _ => prev == Kind::Grouping || starts_item,
-            };
-            nesting.enter(if positions { POSITIONS | GROUPING } else { 0 });
+            let distinct_on = prev == Kind::Grouping && self.text.as_bytes().ends_with(b"ON (");
+            nesting.enter(if distinct_on {
+                Level::Positions
+            } else {
+                nesting.level.within(prev)
+            });
         }
     }
 
@@ -241,29 +209,27 @@ impl Writer<'_> {
         self.prev = Kind::Open;
         match is_list {
             true => self.nesting.enter_list(self.text.len(), false, 0..0),
-            false => self.nesting.enter(SUBSCRIPT),
+            false => self.nesting.enter(Level::Subscript),
         }
     }
 
     #[inline(always)]
     pub fn close(&mut self, bracket: u8) {
-        if self.nesting.level & LIST != 0 {
+        if self.nesting.level == Level::List {
             self.nesting.end_list(self.text);
         }
-        self.nesting.level = self.nesting.outer.pop().unwrap_or(QUERY);
+        self.nesting.level = self.nesting.outer.pop().unwrap_or(Level::Query);
         self.text.push(&[bracket]);
         self.prev = Kind::Close;
     }
 
     #[inline(always)]
     pub fn comma(&mut self) {
-        if self.nesting.level & LIST != 0 {
+        if self.nesting.level == Level::List {
             self.nesting.end_item(self.text);
         }
         self.text.push(b",");
-        // MySQL keeps the case of each table in `FROM a, b`.
-        let more_tables = self.prev == Kind::Source && self.engine() == Engine::Mysql;
-        self.prev = if more_tables { Kind::From } else { Kind::Comma };
+        self.prev = self.prev.of_comma(self.engine());
     }
 
     /// Ends a list that the command's end left open, so that where it was cut splits no group,
@@ -271,10 +237,10 @@ impl Writer<'_> {
     #[inline]
     pub fn close_lists(&mut self) {
         let nesting = &mut *self.nesting;
-        if !nesting.outer.is_empty() || !self.whole {
+        if !nesting.outer.is_empty() || self.prev == Kind::Comma || !self.whole {
             nesting.end_cut_list(self.text);
         }
-        (nesting.level, nesting.last_row, nesting.mixed_end) = (QUERY, 0..0, 0);
+        (nesting.level, nesting.last_row, nesting.mixed_end) = (Level::Query, 0..0, 0);
         if nesting.outer.capacity() > KEPT_BYTES {
             nesting.outer = Vec::new();
         }

@@ -1,15 +1,22 @@
 //! SQL. The lexer finds tokens by each dialect's rules, and the writer takes them one at a
 //! time. It remembers only the kind of the last token and the brackets that are open. Where
 //! later tokens make earlier ones needless, as in a list, it takes back what it wrote.
+//!
+//! `quick`, `marks` and `pen` only make this faster. The rules are in the other modules.
 
 mod constant;
+mod context;
 mod keywords;
 mod kind;
+mod level;
 mod lexer;
 mod lists;
+mod marks;
 mod names;
 mod numbers;
 mod operators;
+mod pen;
+mod quick;
 mod quotes;
 mod statement;
 mod suffixes;
@@ -23,7 +30,7 @@ pub use self::lists::Nesting;
 pub use self::writer::normalize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Engine {
+pub enum Engine {
     Postgres,
     Mysql,
     Sqlite,
@@ -52,6 +59,15 @@ impl Rules {
             double_quoted_strings: syntax.double_quoted_strings(),
         })
     }
+
+    /// Whether `quote`, which is `"` or a backtick, opens a name.
+    #[inline]
+    fn quotes_name(self, quote: u8) -> bool {
+        match quote {
+            b'"' => !self.double_quoted_strings,
+            _ => self.engine != Engine::Postgres,
+        }
+    }
 }
 
 /// The comments of a command, with their markers. One that is never closed is left out.
@@ -59,7 +75,7 @@ pub fn comments(raw: &[u8], rules: Rules) -> impl Iterator<Item = &[u8]> {
     let mut lexer = Lexer::new(raw, rules);
     std::iter::from_fn(move || {
         loop {
-            match lexer.next_outlined() {
+            match lexer.next() {
                 Token::End => return None,
                 Token::Comment => return Some(lexer.token()),
                 _ => {}

@@ -1,8 +1,10 @@
 //! Names: their case, and their quotes.
 
 use super::kind::Kind;
+use super::lexer::{Lexer, Token};
 use super::statement::Mode;
 use super::suffixes::push_folded;
+
 use super::writer::Writer;
 use super::{Engine, keywords};
 
@@ -13,26 +15,15 @@ const CHARACTER_SETS: &str = "armscii8 ascii big5 binary cp1250 cp1251 cp1256 cp
     utf16le utf32 utf8 utf8mb3 utf8mb4";
 
 impl Writer<'_> {
-    /// Writes the last [`Token::Word`](super::lexer::Token::Word) as a name.
+    /// Writes the last [`Token::Word`] as a name.
     #[inline(always)]
     pub fn short_name(&mut self) {
-        let kind = self.name_kind();
-        if !self.plain_names && !self.is_plain(kind) {
+        if self.fold_suffixes || self.engine() == Engine::Mysql {
             return self.unquoted_name();
         }
-        let len = self.word_len();
-        self.text
-            .push_first(self.prev.wants_gap(), &self.lexer.word, len);
-        self.prev = kind;
-    }
-
-    /// Whether this name is simply written in lower case, though not every name is.
-    #[inline]
-    fn is_plain(&self, kind: Kind) -> bool {
-        let as_written = || self.lexer.token().iter().all(|b| !b.is_ascii_uppercase());
-        !self.fold_suffixes
-            && self.lexer.word[0] != b'_'
-            && (as_written() || !self.keeps_case(kind))
+        let (word, len) = (self.lexer.word.bytes(), self.word_len());
+        self.text.push_first(self.prev.wants_gap(), &word, len);
+        self.prev = self.prev.of_next_name();
     }
 
     #[inline(never)]
@@ -41,7 +32,7 @@ impl Writer<'_> {
             return;
         }
         match keywords::kind_of_long(self.lexer.token()) {
-            kind if kind == Kind::Name || self.prev == Kind::Dot => self.unquoted_name(),
+            kind if kind == Kind::Name || self.prev.wants_name() => self.unquoted_name(),
             kind => {
                 let start = self.push_token();
                 self.text.since(start).make_ascii_uppercase();
@@ -52,17 +43,17 @@ impl Writer<'_> {
 
     #[inline(never)]
     fn unquoted_name(&mut self) {
-        if self.engine() == Engine::Mysql && is_introducer(self.lexer.token()) {
+        if self.engine() == Engine::Mysql && is_introducer(&self.lexer) {
             return;
         }
-        let kind = self.name_kind();
+        let kind = self.prev.of_next_name();
         self.name(kind, 0, !self.keeps_case(kind));
     }
 
     #[inline(never)]
     pub fn quoted_name(&mut self) {
         if !self.hide_name() {
-            let kind = self.name_kind();
+            let kind = self.prev.of_next_name();
             let folds = self.engine() != Engine::Postgres && !self.keeps_case(kind);
             self.name(kind, 1, folds);
         }
@@ -108,22 +99,6 @@ impl Writer<'_> {
         start
     }
 
-    /// What a name is in this place: a table, a table's alias, or something else.
-    #[inline(always)]
-    fn name_kind(&self) -> Kind {
-        let (before, alias) = match self.prev {
-            Kind::Dot => (self.qualifier, true),
-            prev => (prev, false),
-        };
-        match before {
-            Kind::From => Kind::Source,
-            Kind::Source if alias || self.mode == Mode::Query => Kind::Source,
-            Kind::Into => Kind::Target,
-            Kind::Target if alias => Kind::Target,
-            _ => Kind::Name,
-        }
-    }
-
     /// MySQL tells databases, tables and their aliases apart by case, but no other names.
     #[inline]
     fn keeps_case(&self, kind: Kind) -> bool {
@@ -131,15 +106,22 @@ impl Writer<'_> {
             && match (kind, self.lexer.next_byte()) {
                 (Kind::Target, _) | (_, b'.') => true,
                 // Not the column in `EXTRACT(YEAR FROM born)`, nor a function.
-                (Kind::Source, next) => next != b'(' && self.nesting.in_query(),
+                (Kind::Source, next) => {
+                    next != b'(' && self.nesting.level.is_query() && self.mode == Mode::Query
+                }
                 _ => false,
             }
     }
 }
 
-fn is_introducer(word: &[u8]) -> bool {
-    word.strip_prefix(b"_").is_some_and(|name| {
-        let mut sets = CHARACTER_SETS.split(' ');
-        sets.any(|set| name.eq_ignore_ascii_case(set.as_bytes()))
-    })
+/// Whether the last token names the character set of a literal that follows.
+fn is_introducer(lexer: &Lexer) -> bool {
+    let [b'_', name @ ..] = lexer.token() else {
+        return false;
+    };
+    let mut sets = CHARACTER_SETS.split(' ');
+    matches!(
+        lexer.peek().1,
+        Token::String | Token::Number | Token::Hidden
+    ) && sets.any(|set| name.eq_ignore_ascii_case(set.as_bytes()))
 }

@@ -7,16 +7,6 @@ use super::lexer::{Lexer, Token};
 use super::word::{self, is_name_byte};
 
 impl Lexer<'_> {
-    /// A token that starts with a digit.
-    #[inline(always)]
-    pub fn number(&mut self, start: usize) -> Token {
-        self.at = start + word::digits(self.input, start);
-        match self.byte(self.at) {
-            0 | b' ' | b',' | b')' | b';' => Token::Number,
-            _ => self.unusual_number(),
-        }
-    }
-
     /// A token that starts with a dot and a digit.
     pub fn fraction(&mut self) -> Token {
         // In MySQL's `db.2fa_codes` the dot joins two names.
@@ -30,8 +20,8 @@ impl Lexer<'_> {
         self.swallow_junk()
     }
 
-    #[inline(never)]
-    fn unusual_number(&mut self) -> Token {
+    /// A token that starts with a digit.
+    pub fn number(&mut self) -> Token {
         if self.rules.engine == Engine::Mysql && self.starts_mysql_name(self.start) {
             return self.name(Token::LongWord);
         }

@@ -2,6 +2,7 @@
 
 use super::Engine;
 use super::kind::Kind;
+use super::level::Level;
 use super::word::is_name_byte;
 use super::writer::Writer;
 
@@ -62,7 +63,7 @@ impl Writer<'_> {
         let (gap, kind) = match &bytes[..len] {
             [sign @ (b'+' | b'-')] if !self.prev.ends_value() => return self.sign(*sign),
             b"::" => (false, Kind::Cast),
-            b":" if self.nesting.in_subscript() => (false, Kind::Joiner),
+            b":" if self.nesting.level == Level::Subscript => (false, Kind::Joiner),
             b":" => (false, Kind::Operator),
             b"@" if self.engine() == Engine::Mysql => {
                 (gap && !self.prev.ends_value(), Kind::Joiner)
@@ -116,7 +117,7 @@ impl Writer<'_> {
 
     /// Whether `:name` is a placeholder here, and not part of a slice, a JSON pair or a label.
     fn colon_binds(&self) -> bool {
-        if self.nesting.in_subscript() {
+        if self.nesting.level == Level::Subscript {
             return !self.prev.ends_value() && self.prev != Kind::Open;
         }
         match self.engine() {

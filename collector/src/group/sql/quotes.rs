@@ -130,7 +130,7 @@ impl Lexer<'_> {
             // The server runs what is in `/*!50100 … */`, and MariaDB what is in `/*M! … */`.
             let mark = body + usize::from(self.byte(body) == b'M');
             if self.byte(mark) == b'!' {
-                let digits = word::digits(self.input, mark + 1);
+                let digits = word::load(self.input, mark + 1).leading_digits();
                 let version = if matches!(digits, 5 | 6) { digits } else { 0 };
                 (self.at, self.in_conditional) = (mark + 1 + version, true);
                 return Token::Nothing;

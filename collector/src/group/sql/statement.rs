@@ -1,6 +1,8 @@
 //! Statements other than queries: their own keywords, and the names of savepoints, cursors and
 //! prepared statements, which programs make up as they go.
 
+use std::sync::LazyLock;
+
 use super::Engine;
 use super::kind::Kind;
 use super::lexer::Token;
@@ -49,7 +51,7 @@ const LEADS: &str = "absolute backward forward increment maxvalue minvalue relat
 const BEFORE_NAME: &str = "absolute all backward first forward from in last next prepare prior \
     relative savepoint";
 
-static UTILITY_INDEX: std::sync::LazyLock<Vec<&[u8]>> = std::sync::LazyLock::new(|| {
+static UTILITY_INDEX: LazyLock<Vec<&[u8]>> = LazyLock::new(|| {
     let mut words: Vec<_> = UTILITY_WORDS.split(' ').map(str::as_bytes).collect();
     words.sort_unstable();
     words
@@ -63,7 +65,7 @@ impl Writer<'_> {
     /// Handles a [`Token::Word`] outside a query. Returns whether it was written.
     #[inline(never)]
     pub fn utility_word(&mut self, kind: Kind) -> bool {
-        let folded = self.lexer.word;
+        let folded = self.lexer.word.bytes();
         let word = &folded[..self.word_len()];
         match self.mode {
             Mode::Start => return self.verb(word, kind),
@@ -156,7 +158,8 @@ impl Writer<'_> {
             return true;
         }
         let is_keyword = matches!(kind, Kind::Name | Kind::Second | Kind::Zone)
-            && !matches!(self.prev, Kind::Dot | Kind::Into | Kind::Operator)
+            && !matches!(self.prev, Kind::Into | Kind::Operator)
+            && !self.prev.wants_name()
             && (self.nesting.is_outermost() || self.mode == Mode::Explain)
             && UTILITY_INDEX.binary_search(&word).is_ok();
         if is_keyword {

@@ -1,11 +1,8 @@
-//! Finds the end of a word and folds its case, sixteen bytes at a time and without branches.
+//! Classifies bytes and folds their case, sixteen at a time and without branches.
 
-use wide::i8x16;
+use wide::{bytemuck, i8x16};
 
 use crate::group::text::BLOCK;
-
-/// A short word in lower case, padded with zeros.
-pub type Folded = [u8; BLOCK];
 
 /// Whether `byte` can be in an unquoted name.
 #[inline]
@@ -13,42 +10,86 @@ pub fn is_name_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'$' || byte >= 0x80
 }
 
-/// The length of the ASCII word at `at`, up to a block, and the word itself if it is shorter.
+/// Whether the ASCII word before `byte` may be only the start of a name, or a string's prefix.
 #[inline(always)]
-pub fn scan(input: &[u8], at: usize) -> (usize, Folded) {
-    let bytes = vector(load(input, at));
-    let case_bit = splat(0x20);
-    let letters = between(bytes | case_bit, b'a', b'z');
-    let others = between(bytes, b'0', b'9') | bytes.simd_eq(splat(b'_'));
-    let in_word = letters | others | bytes.simd_eq(splat(b'$'));
-    let len = (in_word.to_bitmask() as u16).trailing_ones() as usize;
-    let folded = (bytes | (letters & case_bit)) & vector(PREFIXES[len]);
-    (len, folded.to_array().map(i8::cast_unsigned))
+pub fn may_continue(byte: u8) -> bool {
+    byte.cast_signed() < 0 || byte | 1 == b'\''
 }
 
-#[inline(always)]
-pub fn upper(word: Folded) -> Folded {
-    let bytes = vector(word);
-    let upper = bytes ^ (between(bytes, b'a', b'z') & splat(0x20));
-    upper.to_array().map(i8::cast_unsigned)
-}
+/// Bytes in a vector register.
+#[derive(Clone, Copy, Default)]
+pub struct Block(i8x16);
 
-/// The number of digits at `at`, up to a block.
-#[inline(always)]
-pub fn digits(input: &[u8], at: usize) -> usize {
-    let digits = between(vector(load(input, at)), b'0', b'9');
-    (digits.to_bitmask() as u16).trailing_ones() as usize
-}
-
-/// The place of the first `one` or `other` from `at` on. Most strings end within a block,
-/// and for those this is quicker than a call.
-#[inline(always)]
-pub fn find(input: &[u8], at: usize, one: u8, other: u8) -> Option<usize> {
-    let bytes = vector(load(input, at));
-    match (bytes.simd_eq(splat(one)) | bytes.simd_eq(splat(other))).to_bitmask() {
-        0 => Some(at + BLOCK + memchr::memchr2(one, other, input.get(at + BLOCK..)?)?),
-        found => Some(at + found.trailing_zeros() as usize),
+impl Block {
+    #[inline(always)]
+    pub fn new(bytes: &[u8; BLOCK]) -> Self {
+        Self(bytemuck::cast(*bytes))
     }
+
+    #[inline(always)]
+    pub fn bytes(self) -> [u8; BLOCK] {
+        bytemuck::cast(self.0)
+    }
+
+    /// The bytes as one number, the first lowest.
+    #[inline(always)]
+    pub fn number(self) -> u128 {
+        let [low, high]: [u64; 2] = bytemuck::cast(self.0);
+        u128::from(u64::from_le(low)) | u128::from(u64::from_le(high)) << 64
+    }
+
+    /// The first `len` bytes, and zeros after them.
+    #[inline(always)]
+    pub fn first(self, len: usize) -> Self {
+        Self(self.0 & Self::new(&PREFIXES[len]).0)
+    }
+
+    #[inline(always)]
+    pub fn lower(self) -> Self {
+        Self(self.0 | (self.between(b'A', b'Z') & splat(0x20)))
+    }
+
+    #[inline(always)]
+    pub fn upper(self) -> Self {
+        Self(self.0 ^ (self.between(b'a', b'z') & splat(0x20)))
+    }
+
+    /// Whether the first `len` bytes have no capital.
+    #[inline(always)]
+    pub fn is_lower(self, len: usize) -> bool {
+        self.between(b'A', b'Z').to_bitmask().trailing_zeros() as usize >= len
+    }
+
+    #[inline(always)]
+    pub fn leading_digits(self) -> usize {
+        (self.between(b'0', b'9').to_bitmask() as u16).trailing_ones() as usize
+    }
+
+    /// The place of the first `one` or `other`.
+    #[inline(always)]
+    pub fn find(self, one: u8, other: u8) -> Option<usize> {
+        let found = (self.0.simd_eq(splat(one)) | self.0.simd_eq(splat(other))).to_bitmask();
+        (found != 0).then(|| found.trailing_zeros() as usize)
+    }
+
+    /// A bit for each byte that can be in an ASCII word.
+    #[inline(always)]
+    fn in_word(self) -> u32 {
+        let letters = Self(self.0 | splat(0x20)).between(b'a', b'z');
+        let others = self.0.simd_eq(splat(b'_')) | self.0.simd_eq(splat(b'$'));
+        (letters | self.between(b'0', b'9') | others).to_bitmask()
+    }
+
+    /// Moves the range to the bottom of the signed bytes, so one comparison tests both ends.
+    #[inline(always)]
+    fn between(self, low: u8, high: u8) -> i8x16 {
+        (self.0 + splat(0x80 - low)).simd_lt(splat(0x80 + (high - low) + 1))
+    }
+}
+
+#[inline(always)]
+fn splat(byte: u8) -> i8x16 {
+    i8x16::splat(byte.cast_signed())
 }
 
 /// For each length, a mask of so many bytes.
@@ -62,43 +103,54 @@ static PREFIXES: [[u8; BLOCK]; BLOCK + 1] = {
     masks
 };
 
+/// A bit for each of the first 64 bytes: whether it can be in an ASCII word, and whether it is
+/// neither a space nor a control character.
+#[inline(always)]
+pub fn masks<const N: usize>(bytes: &[u8; N]) -> (u64, u64) {
+    let (mut words, mut blanks) = (0, 0);
+    for (index, block) in bytes[..64].as_chunks().0.iter().enumerate() {
+        let block = Block::new(block);
+        words |= u64::from(block.in_word()) << (index * BLOCK);
+        blanks |= u64::from(block.between(0, b' ').to_bitmask()) << (index * BLOCK);
+    }
+    (words, !blanks)
+}
+
+/// The length of the ASCII word at `at`, up to a block, and so much of it in lower case.
+#[inline]
+pub fn scan(input: &[u8], at: usize) -> (usize, Block) {
+    let block = load(input, at);
+    let len = (block.in_word() as u16).trailing_ones() as usize;
+    (len, block.lower().first(len))
+}
+
+/// The place of the first `one` or `other` from `at` on. Most strings end within a block,
+/// and for those this is quicker than a call.
+#[inline(always)]
+pub fn find(input: &[u8], at: usize, one: u8, other: u8) -> Option<usize> {
+    match load(input, at).find(one, other) {
+        Some(found) => Some(at + found),
+        None => Some(at + BLOCK + memchr::memchr2(one, other, input.get(at + BLOCK..)?)?),
+    }
+}
+
 /// The block at `at`, with zeros past the input's end.
 #[inline(always)]
-fn load(input: &[u8], at: usize) -> [u8; BLOCK] {
+pub fn load(input: &[u8], at: usize) -> Block {
     let rest = input.get(at..).unwrap_or_default();
     match rest.first_chunk() {
-        Some(block) => *block,
+        Some(block) => Block::new(block),
         None => load_end(input, rest),
     }
 }
 
-#[inline(always)]
-fn load_end(input: &[u8], rest: &[u8]) -> [u8; BLOCK] {
+#[inline(never)]
+fn load_end(input: &[u8], rest: &[u8]) -> Block {
     let block = match input.last_chunk() {
         Some(last) if !rest.is_empty() => u128::from_le_bytes(*last) >> (8 * (BLOCK - rest.len())),
-        _ => load_short(rest),
+        _ => rest
+            .iter()
+            .rfold(0, |block, &byte| block << 8 | u128::from(byte)),
     };
-    block.to_le_bytes()
-}
-
-#[inline(never)]
-fn load_short(bytes: &[u8]) -> u128 {
-    let bytes = bytes.iter().rev();
-    bytes.fold(0, |block, &byte| block << 8 | u128::from(byte))
-}
-
-#[inline(always)]
-fn vector(bytes: [u8; BLOCK]) -> i8x16 {
-    i8x16::from_array(bytes.map(u8::cast_signed))
-}
-
-#[inline(always)]
-fn splat(byte: u8) -> i8x16 {
-    i8x16::splat(byte.cast_signed())
-}
-
-/// Moves the range to the bottom of the signed bytes, so that one comparison tests both ends.
-#[inline(always)]
-fn between(bytes: i8x16, low: u8, high: u8) -> i8x16 {
-    (bytes + splat(0x80 - low)).simd_lt(splat(0x80 + (high - low) + 1))
+    Block::new(&block.to_le_bytes())
 }

@@ -1,0 +1,136 @@
+//! Words: which are keywords, names or literals where they stand, and which start a clause.
+
+use super::keywords;
+use super::kind::Kind;
+use super::level::Level;
+use super::statement::Mode;
+use super::word::Block;
+use super::writer::Writer;
+
+impl Writer<'_> {
+    /// Writes the last token, a short word.
+    #[inline(always)]
+    pub fn word(&mut self, word: Block) {
+        let kind = keywords::kind_of(word, self.engine());
+        self.lexer.word = word;
+        if self.mode != Mode::Query {
+            if self.mode == Mode::Start && (Kind::Select..=Kind::Values).contains(&kind) {
+                self.mode = Mode::Query;
+            } else if self.utility_word(kind) {
+                return;
+            }
+        }
+        if kind == Kind::Name || self.prev.wants_name() {
+            self.short_name();
+        } else {
+            self.acting_keyword(kind);
+        }
+    }
+
+    /// Writes the last short word in upper case.
+    #[inline(always)]
+    pub fn keyword(&mut self, kind: Kind) {
+        let (word, len) = (self.lexer.word.upper().bytes(), self.word_len());
+        self.text.push_first(self.prev.wants_gap(), &word, len);
+        self.prev = kind;
+    }
+
+    #[inline(always)]
+    pub fn word_len(&self) -> usize {
+        self.lexer.at - self.lexer.start
+    }
+
+    #[inline(always)]
+    fn acting_keyword(&mut self, kind: Kind) {
+        let prev = self.prev;
+        let kind = match kind {
+            Kind::Select => {
+                self.nesting.start_query();
+                kind
+            }
+            Kind::Tail => {
+                self.nesting.start_query();
+                Kind::Keyword
+            }
+            Kind::Offset if !prev.ends_value() => return self.short_name(),
+            Kind::By => {
+                if prev == Kind::Order {
+                    self.nesting.level.start_clause(
+                        match self.text.as_bytes().ends_with(b"GROUP") {
+                            true => Level::GroupBy,
+                            false => Level::OrderBy,
+                        },
+                    );
+                }
+                kind
+            }
+            Kind::Update if prev == Kind::Start => Kind::From,
+            // MySQL's function, as in `ON DUPLICATE KEY UPDATE a = VALUES(a)`.
+            Kind::Values if prev == Kind::Operator => Kind::Function,
+            Kind::Values => {
+                self.nesting.start_query();
+                kind
+            }
+            Kind::Not if prev == Kind::Is => Kind::Is,
+            Kind::As if prev == Kind::Source && self.mode == Mode::Query => Kind::From,
+            Kind::On if self.text.as_bytes().ends_with(b"DISTINCT") => Kind::Grouping,
+            Kind::On | Kind::Clause | Kind::Offset => {
+                self.nesting.level.end_clause();
+                kind
+            }
+            Kind::Null | Kind::Boolean => {
+                // `IS TRUE`, `NOT NULL`, `SET NULL` and a column's `int NULL` are structure.
+                let constraint = matches!(prev, Kind::Not | Kind::Set) || prev.ends_value();
+                if prev != Kind::Is && !(kind == Kind::Null && constraint) {
+                    return self.value(Kind::Value);
+                }
+                Kind::Keyword
+            }
+            Kind::Of | Kind::Second | Kind::Zone | Kind::ValueWord => return self.phrase(kind),
+            _ => kind,
+        };
+        self.keyword(kind);
+    }
+
+    /// Writes a word whose meaning depends on the words around it.
+    #[inline(never)]
+    fn phrase(&mut self, kind: Kind) {
+        let written = self.text.as_bytes();
+        match kind {
+            Kind::Of => {
+                if written.ends_with(b" CURRENT") {
+                    self.mode = Mode::Cursor;
+                }
+                self.keyword(Kind::Lead);
+            }
+            Kind::Second if written.ends_with(b"GROUPING") => self.keyword(Kind::Grouping),
+            Kind::Second if matches!(self.prev, Kind::Keyword | Kind::Direction) => {
+                self.keyword(Kind::Keyword);
+            }
+            Kind::Zone if let Some((start, kind)) = zone_phrase(written) => {
+                self.text.since(start).make_ascii_uppercase();
+                self.keyword(kind);
+            }
+            Kind::ValueWord
+                if matches!(self.prev, Kind::Close | Kind::Target)
+                    && self.lexer.next_byte() == b'(' =>
+            {
+                self.text.push(b" VALUES");
+                self.prev = Kind::Values;
+            }
+            _ => self.short_name(),
+        }
+    }
+}
+
+/// Where the phrase starts that `ZONE` ends, and its kind.
+fn zone_phrase(written: &[u8]) -> Option<(usize, Kind)> {
+    let before = written.strip_suffix(b" time")?;
+    [
+        (" at", Kind::Lead),
+        (" WITH", Kind::Keyword),
+        (" without", Kind::Keyword),
+    ]
+    .into_iter()
+    .find_map(|(word, kind)| Some((before.strip_suffix(word.as_bytes())?.len(), kind)))
+}

@@ -1,0 +1,113 @@
+//! Finds where tokens start, in many bytes at once.
+
+use super::word::{self, Block};
+use crate::group::text::BLOCK;
+
+/// The bytes in which one round takes the tokens that start. Its masks reach a block further.
+pub const STRIDE: usize = 64 - BLOCK;
+/// The bytes that one round can read without a bounds check.
+pub const WINDOW: usize = 64 + 2 * BLOCK;
+
+/// The bytes that cannot change the meaning of the token before them.
+static SEPARATES: [bool; 256] = {
+    let mut separates = [false; 256];
+    let mut byte = 0;
+    while byte < 256 {
+        separates[byte] = matches!(byte as u8, 0..=b' ' | b',' | b'(' | b')' | b';');
+        byte += 1;
+    }
+    separates
+};
+
+/// The tokens of a window that are still to be written.
+pub struct Marks<'a> {
+    window: &'a [u8; WINDOW],
+    /// A bit for each byte that starts a token.
+    starts: u64,
+    /// A bit for each byte that cannot be in an ASCII word.
+    breaks: u64,
+    /// A bit for each byte within the stride that is not blank.
+    visible: u64,
+}
+
+/// One token's place in a window.
+#[derive(Clone, Copy)]
+pub struct Mark<'a> {
+    pub bytes: &'a [u8; 2 * BLOCK],
+    breaks: u64,
+}
+
+impl<'a> Marks<'a> {
+    #[inline(always)]
+    pub fn new(window: &'a [u8; WINDOW]) -> Self {
+        let (words, visible) = word::masks(window);
+        let visible = visible & ((1 << STRIDE) - 1);
+        Self {
+            window,
+            starts: visible & !(words & words << 1),
+            breaks: !words,
+            visible,
+        }
+    }
+
+    /// Goes on at `offset`, within the stride, even if that is the middle of a word.
+    #[inline(always)]
+    pub fn skip_to(&mut self, offset: usize) {
+        self.starts = (self.starts & (u64::MAX << offset)) | (self.visible & (1 << offset));
+    }
+
+    /// Where the stride ends, or a word that reaches past it.
+    #[inline(always)]
+    pub fn end(&self) -> usize {
+        let overhang = (self.breaks >> (STRIDE - 1) | 1 << (BLOCK + 1)).trailing_zeros();
+        STRIDE.max(STRIDE - 1 + overhang as usize)
+    }
+
+    #[inline(always)]
+    pub fn offset(&self) -> usize {
+        self.starts.trailing_zeros() as usize
+    }
+
+    #[inline(always)]
+    pub fn first(&self) -> Option<Mark<'a>> {
+        let offset = std::num::NonZero::new(self.starts)?.trailing_zeros();
+        Some(Mark {
+            bytes: self.window[offset as usize..].first_chunk()?,
+            breaks: self.breaks >> offset,
+        })
+    }
+
+    #[inline(always)]
+    pub fn drop_first(&mut self) {
+        self.starts &= self.starts - 1;
+    }
+
+    /// Drops the marks within the first token, which is `len` bytes long.
+    #[inline(always)]
+    pub fn drop_bytes(&mut self, len: usize) {
+        self.starts &= u64::MAX << (self.offset() + len);
+    }
+}
+
+impl Mark<'_> {
+    #[inline(always)]
+    pub fn word_follows(self) -> bool {
+        self.breaks & 2 == 0
+    }
+
+    #[inline(always)]
+    pub fn block(self, ahead: usize) -> Block {
+        Block::new(self.bytes[ahead..].first_chunk().unwrap_or(&[0; BLOCK]))
+    }
+
+    /// How many bytes of a word there are from `ahead` on, up to a block.
+    #[inline(always)]
+    pub fn word_len(self, ahead: usize) -> usize {
+        (self.breaks >> ahead | 1 << BLOCK).trailing_zeros() as usize
+    }
+
+    #[inline(always)]
+    pub fn separates(self, ahead: usize) -> bool {
+        SEPARATES[usize::from(self.bytes[ahead])]
+    }
+}

@@ -1,0 +1,132 @@
+//! The writer's main loop.
+//!
+//! A lexer cannot start on a token until it has measured the one before. This loop instead
+//! marks where tokens start in a window of bytes, lets the pen write the plain ones, and hands
+//! the others to the lexer.
+
+use super::marks::{Marks, STRIDE, WINDOW};
+use super::pen::Stop;
+use super::writer::Writer;
+
+impl Writer<'_> {
+    /// Writes all the tokens.
+    #[inline(always)]
+    pub fn run(&mut self) {
+        let input = self.lexer.input;
+        let tail_start = input.len().saturating_sub(WINDOW);
+        let mut tail = [0; 2 * WINDOW];
+        tail[..input.len() - tail_start].copy_from_slice(&input[tail_start..]);
+
+        let mut base = 0;
+        while base < input.len() {
+            let rest = match base.checked_sub(tail_start) {
+                Some(offset) => &tail[offset..],
+                None => &input[base..],
+            };
+            let Some(window) = rest.first_chunk() else {
+                unreachable!("the tail is padded by a window");
+            };
+            self.round(window, base);
+            base = self.lexer.at;
+        }
+    }
+
+    /// Writes the tokens that start in the first [`STRIDE`] bytes of `window`.
+    #[inline(always)]
+    fn round(&mut self, window: &[u8; WINDOW], base: usize) {
+        let mut marks = Marks::new(window);
+        loop {
+            // Taking up the pen costs as much as a token, so it is not done in vain.
+            let stop = match marks.first().map(|mark| mark.bytes[0]) {
+                None => break,
+                Some(b'(' | b')') => Stop::Other,
+                Some(_) => self.plain_tokens(&mut marks, base),
+            };
+            let Some(mark) = marks.first() else { break };
+            let start = base + marks.offset();
+            match (stop, mark.bytes[0]) {
+                (Stop::Word(len), _) => {
+                    (self.lexer.start, self.lexer.at) = (start, start + len);
+                    self.word(mark.block(0).lower().first(len));
+                }
+                (_, b',') => self.comma(),
+                (_, b'(') => self.open(),
+                (_, b')') => self.close(b')'),
+                _ => {
+                    self.lexer.at = start;
+                    self.any_token();
+                    // The token may have covered other marks, or ended within a word.
+                    let end = self.lexer.at - base;
+                    if end >= STRIDE {
+                        return;
+                    }
+                    marks.skip_to(end);
+                    continue;
+                }
+            }
+            marks.drop_first();
+        }
+        self.lexer.at = self.lexer.at.max(base + marks.end());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use cmdstat_protocol::{Dialect, Syntax};
+    use proptest::prelude::{ProptestConfig, any};
+    use proptest::sample::select;
+    use proptest::test_runner::RngSeed;
+    use proptest::{collection, prop_assert_eq, proptest};
+
+    use super::Writer;
+    use crate::group::Options;
+    use crate::group::sql::{Nesting, Rules};
+    use crate::group::text::Text;
+
+    const PIECES: &str = "select insert update values in order group by as is not null from \
+        into savepoint limit interval a B_1 e x _binary fifteen_letters sixteen_letters_ é 1 \
+        23 1.5 1e5 123456789012345 $1 $ ? :a ( ) ( ) , , . ; ' '' 'a' 'a\\' 'fourteen_bytes' \
+        \" \"a\" \"B\" `a` `B` \"fourteen_bytes\" [ ] = < > <= <> * / + - & | :: -- /* */ /*! \n";
+
+    fn written(raw: &[u8], rules: Rules, options: Options, write: fn(&mut Writer)) -> String {
+        let (mut text, mut nesting) = (Text::default(), Nesting::default());
+        write(&mut Writer::new(
+            raw,
+            true,
+            rules,
+            options,
+            &mut text,
+            &mut nesting,
+        ));
+        String::from_utf8_lossy(text.as_bytes()).into_owned()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 20_000,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn the_pen_writes_what_the_lexer_alone_would(
+            start in select(&["", "select ", "select 1 from "][..]),
+            pieces in collection::vec((select(PIECES.split(' ').collect::<Vec<_>>()), any::<bool>()), 0..60),
+            dialect in select(&[Dialect::Postgres, Dialect::Mysql, Dialect::Sqlite][..]),
+            departures in 0..4_u8,
+            fold_suffixes in proptest::bool::weighted(0.1),
+        ) {
+            let pieces = pieces.iter().flat_map(|&(piece, gap)| [piece, if gap { " " } else { "" }]);
+            let raw: String = [start].into_iter().chain(pieces).collect();
+            let rules = Rules::of(Syntax::from_bytes([dialect as u8, departures])).unwrap();
+            let text = |write| written(raw.as_bytes(), rules, Options { fold_suffixes }, write);
+            let by_lexer = text(|writer| {
+                while !writer.lexer.rest().is_empty() {
+                    writer.any_token();
+                }
+            });
+            prop_assert_eq!(text(|writer| writer.run()), by_lexer, "{:?}", raw);
+        }
+    }
+}

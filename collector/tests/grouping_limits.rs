@@ -1,0 +1,219 @@
+//! Grouping of commands that are long, cut or not text, and the tags in their comments.
+
+use cmdstat::group::{MAX_TEXT, Normalizer, Options, Tags, tags};
+use cmdstat_protocol::{Dialect, Syntax};
+use twox_hash::XxHash3_64;
+
+/// The text, the fingerprint, and whether the text is cut.
+fn group(raw: impl AsRef<[u8]>, syntax: impl Into<Syntax>) -> (String, u64, bool) {
+    let mut normalizer = Normalizer::new(Options::default());
+    let group = normalizer.normalize(raw.as_ref(), syntax.into());
+    (group.text().to_owned(), group.fingerprint, group.cut)
+}
+
+fn start(raw: impl AsRef<[u8]>, dialect: Dialect) -> String {
+    let mut normalizer = Normalizer::new(Options::default());
+    normalizer
+        .normalize_start(raw.as_ref(), dialect.into())
+        .text()
+        .to_owned()
+}
+
+#[test]
+fn fingerprints_are_those_of_stored_data() {
+    let (text, fingerprint, _) = group("select * from t where id = 7", Dialect::Postgres);
+    assert_eq!(text, "SELECT * FROM t WHERE id = ?");
+    assert_eq!(
+        (cmdstat::group::VERSION, fingerprint),
+        (1, 0x597F_DDDC_6D53_3C76)
+    );
+}
+
+#[test]
+fn the_last_word_of_ten_megabytes_tells_two_statements_apart() {
+    let raw = |last| format!("SELECT {}b FROM {last}", "a_column, ".repeat(1_000_000));
+    let [one, other] = ["t", "u"].map(|last| group(raw(last), Dialect::Postgres));
+    assert!(one.2 && one.0.len() == MAX_TEXT && one.0 == other.0);
+    assert_eq!(one.1, XxHash3_64::oneshot(raw("t").as_bytes()));
+    assert_ne!(one.1, other.1);
+}
+
+#[test]
+fn long_literals_and_lists_group_with_short_ones() {
+    for (head, unit, tail) in [
+        ("SELECT '", "a''", "' FROM t"),
+        ("SELECT $a$", "$b$", "$a$ FROM t"),
+        ("SELECT 1", "0", " FROM t"),
+        ("SELECT ", "+-", "1 FROM t"),
+        ("SELECT /*", "/**/", "*/ 1 FROM t"),
+        ("SELECT a IN (", "$a$x$a$::text,", "1) FROM t"),
+        ("SELECT ARRAY[", "[1,2],", "[3,4]] FROM t"),
+        ("VALUES ", "(1,now()),", "(2,now()) LIMIT 1"),
+    ] {
+        let of = |count| {
+            group(
+                format!("{head}{}{tail}", unit.repeat(count)),
+                Dialect::Postgres,
+            )
+        };
+        assert_eq!(of(500_000), of(1), "{head}{unit}");
+    }
+}
+
+/// A quadratic pass would not end, and a recursive one would overflow the stack.
+#[test]
+fn megabytes_of_nesting_are_read_to_their_end() {
+    for (open, close) in [
+        ("(", ")"),
+        ("ARRAY[", "]"),
+        ("a IN (1,", ")"),
+        ("VALUES (1),((", "))"),
+        ("<", ">"),
+    ] {
+        let (open, close) = (open.repeat(300_000), close.repeat(300_000));
+        for dialect in [Dialect::Postgres, Dialect::Mysql] {
+            let of = |list, last| {
+                group(
+                    format!("SELECT {open} b {close} IN ({list}) {last}"),
+                    dialect,
+                )
+                .1
+            };
+            assert_eq!(of("1", "c"), of("2, 3", "c"));
+            assert_ne!(of("1", "c"), of("1", "d"));
+        }
+    }
+}
+
+#[test]
+fn a_token_is_read_the_same_at_any_offset() {
+    let tail =
+        "$1234567890123456, fifteen_letters, sixteen_letters_, -1234567.1234567, 'a b', \"A\" c";
+    for padding in 1..200 {
+        let raw = format!("SELECT{}{tail}", " ".repeat(padding));
+        assert_eq!(
+            group(raw, Dialect::Postgres).0,
+            "SELECT ?, fifteen_letters, sixteen_letters_, ?, ?, \"A\" c"
+        );
+    }
+}
+
+#[test]
+fn no_cut_splits_a_character() {
+    for padding in 0..4 {
+        let raw = "a".repeat(padding) + &"🦀".repeat(MAX_TEXT);
+        let (text, _, cut) = group(&raw, Dialect::Raw);
+        assert!(cut && raw.starts_with(&text) && (MAX_TEXT - 3..=MAX_TEXT).contains(&text.len()));
+        let text = start(&raw, Dialect::Raw);
+        assert!(text.ends_with("🦀 …") && text.len() <= MAX_TEXT);
+        assert_eq!(start(&"a🦀".as_bytes()[..=padding], Dialect::Raw), "a …");
+    }
+    assert!(!group("a".repeat(MAX_TEXT), Dialect::Raw).2);
+}
+
+#[test]
+fn bytes_that_are_not_text_are_escaped_and_still_tell_names_apart() {
+    let raw = b"SELECT caf\xE9,\0\"a\0\" FROM t WHERE b = '\xFF\0' AND c";
+    let text = r#"SELECT caf\xE9, "a\x00" FROM t WHERE b = ? AND c"#;
+    assert_eq!(group(raw, Dialect::Postgres).0, text);
+
+    let (text, fingerprint, cut) = group(vec![0xFF; MAX_TEXT], Dialect::Raw);
+    let escaped = r"\xFF".repeat(MAX_TEXT);
+    assert!(cut && text == escaped[..MAX_TEXT]);
+    assert_eq!(fingerprint, XxHash3_64::oneshot(escaped.as_bytes()));
+}
+
+#[test]
+fn a_start_shows_no_part_of_a_cut_token() {
+    for (dialect, raw, text) in [
+        (Dialect::Postgres, "SELECT a FROM tab", "SELECT a FROM …"),
+        (Dialect::Postgres, "SELECT a = 'b c", "SELECT a = ? …"),
+        (
+            Dialect::Postgres,
+            "SELECT a ORDER BY 7 ",
+            "SELECT a ORDER BY ? …",
+        ),
+        (Dialect::Mysql, "SELECT 4929e+", "SELECT …"),
+        (Dialect::Redis, "CONFIG SET requi", "CONFIG SET …"),
+        (Dialect::Redis, "CONFIG SE", "CONFIG …"),
+        (Dialect::Http, "GET /reset/af", "GET /reset/ …"),
+        (Dialect::Http, "GET /reset?token=a", "GET /reset …"),
+    ] {
+        assert_eq!(start(raw, dialect), text);
+    }
+}
+
+#[test]
+fn where_a_list_is_cut_splits_no_group() {
+    for (head, unit, text) in [
+        ("SELECT a IN (", "-12, 'a', ", "SELECT a IN (... …"),
+        ("VALUES ", "(1, f('a')), ", "VALUES (?, f(?)) …"),
+    ] {
+        let raw = head.to_owned() + &unit.repeat(4);
+        for len in head.len() + unit.len()..raw.len() {
+            assert_eq!(
+                start(&raw[..len], Dialect::Postgres),
+                text,
+                "{}",
+                &raw[..len]
+            );
+        }
+    }
+}
+
+#[test]
+fn a_whole_command_cannot_pass_for_a_start() {
+    for dialect in [Dialect::Postgres, Dialect::Raw] {
+        assert_eq!(start("SELECT a,", dialect), "SELECT a, …");
+        assert_eq!(group("SELECT a, …", dialect).0, r"SELECT a, \xE2\x80\xA6");
+    }
+}
+
+#[test]
+fn an_unknown_dialect_shows_nothing() {
+    let syntax = Syntax::from_bytes([200, 0]);
+    assert_eq!(group("AUTH secret", syntax).0, "(unknown dialect)");
+}
+
+#[test]
+fn tags_are_read_from_comments_and_decoded() {
+    let raw = br"/*controller='it\'s',db_route='no'*/ SELECT 1 /*route='%2Fcaf%C3%A9%0A%zz', traceparent='00-ab-cd-01'*/;";
+    let expected = Tags {
+        route: "/café\u{FFFD}%zz".into(),
+        controller: "it's".into(),
+        traceparent: "00-ab-cd-01".into(),
+    };
+    let mut normalizer = Normalizer::new(Options::default());
+    for dialect in [Dialect::Postgres, Dialect::Mysql, Dialect::Sqlite] {
+        assert_eq!(tags(raw, dialect.into()), expected);
+        assert!(normalizer.normalize(raw, dialect.into()).tagged);
+    }
+    assert_eq!(
+        tags(b"SELECT 1 --route='/a'", Syntax::default()).route,
+        "/a"
+    );
+
+    let long = format!("/*route='a{}'*/", "%C3%A9".repeat(200));
+    assert_eq!(
+        tags(long.as_bytes(), Syntax::default()).route,
+        "a".to_owned() + &"é".repeat(127)
+    );
+}
+
+#[test]
+fn tags_are_never_read_from_strings() {
+    for (dialect, raw) in [
+        (Dialect::Postgres, "SELECT $$ /*route='a'*/ $$"),
+        (Dialect::Postgres, "SELECT $$ /*route='a'*/"),
+        (Dialect::Postgres, "SELECT 1 /*route='a'"),
+        (Dialect::Mysql, "SELECT \"\\\" /*route='a'*/\""),
+        (Dialect::Mysql, "SELECT 1 /*! WHERE route='a'*/"),
+        (Dialect::Redis, "SET k /*route='a'*/"),
+    ] {
+        assert_eq!(
+            tags(raw.as_bytes(), dialect.into()),
+            Tags::default(),
+            "{raw}"
+        );
+    }
+}
