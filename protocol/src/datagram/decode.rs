@@ -1,0 +1,236 @@
+//! Checks all of a datagram's records before any is used, so a malformed one changes nothing.
+
+use super::cursor::Cursor;
+use super::record::{flag, kind};
+use super::{Activity, Chunk, Counter, Error, Event, Labels, Text, Transfer};
+use super::{MAX_CODE, MAX_COUNTERS, MAX_LABEL, MAX_LEN, MAX_TEXT, cut};
+use crate::{State, Syntax};
+
+/// Where a record's body lies.
+#[derive(Clone, Copy, Debug)]
+struct Span {
+    start: u16,
+    end: u16,
+    flags: u8,
+}
+
+/// Holds the memory that decoding reuses.
+#[derive(Debug, Default)]
+pub struct Decoder {
+    labels: Vec<Span>,
+    texts: Vec<Span>,
+    events: Vec<Span>,
+    activity: Vec<Span>,
+    chunks: Vec<Span>,
+}
+
+/// The records of a well-formed datagram. Every position in them is valid.
+#[derive(Clone, Copy, Debug)]
+pub struct Records<'a> {
+    bytes: &'a [u8],
+    spans: &'a Decoder,
+}
+
+impl Decoder {
+    /// Checks and indexes the records that [`open`](super::open) returned.
+    pub fn decode<'a>(&'a mut self, bytes: &'a [u8]) -> Result<Records<'a>, Error> {
+        self.labels.clear();
+        self.texts.clear();
+        self.events.clear();
+        self.activity.clear();
+        self.chunks.clear();
+        if bytes.len() > MAX_LEN {
+            return Err(Error::Length);
+        }
+
+        let mut rest = Cursor(bytes);
+        while !rest.0.is_empty() {
+            let [kind, flags, low, high] = rest.array()?;
+            let start = (bytes.len() - rest.0.len()) as u16;
+            let body = rest.bytes(u16::from_le_bytes([low, high]).into())?;
+            let end = start + body.len() as u16;
+            let span = Span { start, end, flags };
+            match kind {
+                kind::TEXT => self.texts.push(span),
+                kind::EVENT => {
+                    let event = event(flags, body)?;
+                    self.refer(event.text, event.labels)?;
+                    for counter in event.counters {
+                        self.refer(Counter::unpack(counter).0, event.labels)?;
+                    }
+                    self.events.push(span);
+                }
+                kind::LABELS => {
+                    labels(body)?;
+                    self.labels.push(span);
+                }
+                kind::ACTIVITY => {
+                    let activity = activity(flags, body)?;
+                    self.refer(activity.text, activity.labels)?;
+                    self.activity.push(span);
+                }
+                kind::CHUNK => {
+                    chunk(body)?;
+                    self.chunks.push(span);
+                }
+                // A kind that a later version added.
+                _ => {}
+            }
+        }
+        Ok(Records { bytes, spans: self })
+    }
+
+    #[inline]
+    fn refer(&self, text: u16, labels: u16) -> Result<(), Error> {
+        let known = usize::from(text) < self.texts.len() && usize::from(labels) < self.labels.len();
+        known.then_some(()).ok_or(Error::Reference)
+    }
+}
+
+impl<'a> Records<'a> {
+    #[inline]
+    fn body(&self, span: Span) -> &'a [u8] {
+        &self.bytes[span.start.into()..span.end.into()]
+    }
+
+    /// The labels at a position that one of these records named.
+    pub fn labels(&self, position: u16) -> Labels<'a> {
+        labels(self.body(self.spans.labels[usize::from(position)])).unwrap_or_default()
+    }
+
+    /// The text at a position that one of these records named.
+    #[inline]
+    pub fn text(&self, position: u16) -> Text<'a> {
+        let span = self.spans.texts[usize::from(position)];
+        Text {
+            bytes: self.body(span),
+            cut: span.flags & flag::CUT != 0,
+        }
+    }
+
+    pub fn labels_len(&self) -> usize {
+        self.spans.labels.len()
+    }
+
+    pub fn texts_len(&self) -> usize {
+        self.spans.texts.len()
+    }
+
+    pub fn events_len(&self) -> usize {
+        self.spans.events.len()
+    }
+
+    /// The event at a position below [`events_len`](Self::events_len).
+    #[inline(always)]
+    pub fn event(&self, position: usize) -> Event<'a> {
+        let span = self.spans.events[position];
+        event(span.flags, self.body(span)).unwrap_or_default()
+    }
+
+    pub fn events(self) -> impl Iterator<Item = Event<'a>> {
+        (0..self.events_len()).map(move |position| self.event(position))
+    }
+
+    pub fn activity(self) -> impl Iterator<Item = Activity<'a>> {
+        let spans = self.spans.activity.iter();
+        spans.filter_map(move |&span| activity(span.flags, self.body(span)).ok())
+    }
+
+    pub fn chunks(self) -> impl Iterator<Item = Chunk<'a>> {
+        let spans = self.spans.chunks.iter();
+        spans.filter_map(move |&span| chunk(self.body(span)).ok())
+    }
+}
+
+fn labels(body: &[u8]) -> Result<Labels<'_>, Error> {
+    let mut fields = Cursor(body);
+    Ok(Labels {
+        syntax: Syntax::from_bytes(fields.array()?),
+        pid: fields.u32()?,
+        service: cut(fields.string()?, MAX_LABEL),
+        database: cut(fields.string()?, MAX_LABEL),
+        user: cut(fields.string()?, MAX_LABEL),
+        application: cut(fields.string()?, MAX_LABEL),
+    })
+}
+
+#[inline(always)]
+fn event(flags: u8, body: &[u8]) -> Result<Event<'_>, Error> {
+    let mut fields = Cursor(body);
+    let fixed: [u8; 16] = fields.array()?;
+    let mut fixed = Cursor(&fixed);
+    let mut event = Event {
+        text: fixed.u16()?,
+        labels: fixed.u16()?,
+        end_us: (fixed.u32()? as i32).into(),
+        duration_ns: fixed.u32()?.into(),
+        rows: fixed.u32()?.into(),
+        ..Event::default()
+    };
+    if flags == 0 {
+        return Ok(event);
+    }
+    event.nested = flags & flag::NESTED != 0;
+    if flags & flag::WIDE != 0 {
+        event.end_us = i64::from(event.end_us as u32) | i64::from(fields.u32()?) << 32;
+        event.duration_ns |= u64::from(fields.u32()?) << 32;
+        event.rows |= u64::from(fields.u32()?) << 32;
+    }
+    if flags & flag::ERROR != 0 {
+        event.error = Some(cut(fields.string()?, MAX_CODE));
+    }
+    if flags & flag::COUNTERS != 0 {
+        let count = usize::from(fields.u8()?);
+        if count > MAX_COUNTERS {
+            return Err(Error::Range);
+        }
+        event.counters = fields.bytes(count * Counter::LEN)?.as_chunks().0;
+    }
+    if flags & flag::QUERY_ID != 0 {
+        event.query_id = Some(fields.u64()?);
+    }
+    if flags & flag::PARAMETERS != 0 {
+        event.parameters_at = Some(fields.u32()?);
+    }
+    if flags & flag::TRANSFER != 0 {
+        event.transfer = Some(transfer(&mut fields)?);
+    }
+    Ok(event)
+}
+
+fn transfer(fields: &mut Cursor<'_>) -> Result<Transfer, Error> {
+    let (id, len) = (fields.u32()?, fields.u32()?);
+    if len == 0 || len as usize > MAX_TEXT {
+        return Err(Error::Range);
+    }
+    Ok(Transfer { id, len })
+}
+
+fn activity(flags: u8, body: &[u8]) -> Result<Activity<'_>, Error> {
+    let mut fields = Cursor(body);
+    Ok(Activity {
+        text: fields.u16()?,
+        labels: fields.u16()?,
+        backend: fields.u64()?,
+        version: fields.u64()?,
+        running_ns: fields.u64()?,
+        transaction_ns: Some(fields.u64()?).filter(|_| flags & flag::TRANSACTION != 0),
+        state: State::from_number(fields.u8()?),
+        wait: cut(fields.string()?, MAX_CODE),
+        closed: flags & flag::CLOSED != 0,
+    })
+}
+
+fn chunk(body: &[u8]) -> Result<Chunk<'_>, Error> {
+    let mut fields = Cursor(body);
+    let chunk = Chunk {
+        transfer: transfer(&mut fields)?,
+        offset: fields.u32()?,
+        bytes: fields.0,
+    };
+    let end = u64::from(chunk.offset) + chunk.bytes.len() as u64;
+    if chunk.bytes.is_empty() || end > chunk.transfer.len.into() {
+        return Err(Error::Range);
+    }
+    Ok(chunk)
+}

@@ -1,0 +1,195 @@
+//! Builds datagrams in one reused buffer.
+
+use super::record::{FRAME_LEN, flag, kind};
+use super::{Activity, Chunk, Event, HEADER_LEN, Header, Labels, Text};
+use super::{MAX_CODE, MAX_COUNTERS, MAX_LABEL, MAX_LEN, cut};
+use crate::Key;
+use crate::key::TAG_LEN;
+
+/// A datagram in the making. The caller checks [`room`](Self::room) before it adds a record.
+#[derive(Debug)]
+pub struct Encoder {
+    buffer: Vec<u8>,
+    /// Where the records must end, so that a seal still fits.
+    end: usize,
+    texts: u16,
+    labels: u16,
+}
+
+impl Encoder {
+    /// For datagrams of at most `limit` bytes.
+    pub fn new(limit: usize) -> Self {
+        let mut encoder = Self {
+            buffer: Vec::new(),
+            end: 0,
+            texts: 0,
+            labels: 0,
+        };
+        encoder.restart(limit);
+        encoder
+    }
+
+    /// Forgets the records, and begins a datagram of at most `limit` bytes.
+    pub fn restart(&mut self, limit: usize) {
+        let limit = limit.clamp(HEADER_LEN + TAG_LEN, MAX_LEN);
+        self.buffer.clear();
+        self.buffer.reserve_exact(limit);
+        self.buffer.resize(HEADER_LEN, 0);
+        self.end = limit - TAG_LEN;
+        (self.texts, self.labels) = (0, 0);
+    }
+
+    /// The bytes of records that still fit.
+    #[inline]
+    pub fn room(&self) -> usize {
+        self.end.saturating_sub(self.buffer.len())
+    }
+
+    /// The bytes of records that an empty datagram takes.
+    #[inline]
+    pub fn capacity(&self) -> usize {
+        self.end - HEADER_LEN
+    }
+
+    /// Whether there is no record yet.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.buffer.len() == HEADER_LEN
+    }
+
+    /// The datagram so far. A text lies at its end right after it was added.
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        &self.buffer
+    }
+
+    /// Adds labels, and returns their position.
+    pub fn labels(&mut self, labels: &Labels<'_>) -> u16 {
+        let start = self.begin();
+        self.put(&labels.syntax.to_bytes());
+        self.put(&labels.pid.to_le_bytes());
+        for text in labels.strings() {
+            self.string(text, MAX_LABEL);
+        }
+        self.frame(start, kind::LABELS, 0);
+        self.labels += 1;
+        self.labels - 1
+    }
+
+    /// Adds a text, and returns its position.
+    #[inline]
+    pub fn text(&mut self, text: Text<'_>) -> u16 {
+        let [low, high] = (text.bytes.len() as u16).to_le_bytes();
+        self.put(&[kind::TEXT, u8::from(text.cut) * flag::CUT, low, high]);
+        self.put(text.bytes);
+        self.texts += 1;
+        self.texts - 1
+    }
+
+    /// Adds an event.
+    #[inline(always)]
+    pub fn event(&mut self, event: &Event<'_>) {
+        let mut record = [0; FRAME_LEN + 16];
+        record[..4].copy_from_slice(&[kind::EVENT, 0, 16, 0]);
+        record[4..6].copy_from_slice(&event.text.to_le_bytes());
+        record[6..8].copy_from_slice(&event.labels.to_le_bytes());
+        record[8..12].copy_from_slice(&(event.end_us as u32).to_le_bytes());
+        record[12..16].copy_from_slice(&(event.duration_ns as u32).to_le_bytes());
+        record[16..].copy_from_slice(&(event.rows as u32).to_le_bytes());
+        let start = self.buffer.len();
+        self.put(&record);
+
+        let wide = (event.duration_ns | event.rows) >> 32 != 0
+            || i64::from(event.end_us as i32) != event.end_us;
+        let flags = (u8::from(wide) * flag::WIDE)
+            | (u8::from(event.error.is_some()) * flag::ERROR)
+            | (u8::from(!event.counters.is_empty()) * flag::COUNTERS)
+            | (u8::from(event.query_id.is_some()) * flag::QUERY_ID)
+            | (u8::from(event.parameters_at.is_some()) * flag::PARAMETERS)
+            | (u8::from(event.transfer.is_some()) * flag::TRANSFER)
+            | (u8::from(event.nested) * flag::NESTED);
+        if flags != 0 {
+            self.optional_fields(*event, start, flags);
+        }
+    }
+
+    fn optional_fields(&mut self, event: Event<'_>, start: usize, flags: u8) {
+        if flags & flag::WIDE != 0 {
+            for number in [event.end_us as u64, event.duration_ns, event.rows] {
+                self.put(&number.to_le_bytes()[4..]);
+            }
+        }
+        if let Some(code) = event.error {
+            self.string(code, MAX_CODE);
+        }
+        if !event.counters.is_empty() {
+            let counters = &event.counters[..event.counters.len().min(MAX_COUNTERS)];
+            self.put(&[counters.len() as u8]);
+            self.put(counters.as_flattened());
+        }
+        if let Some(id) = event.query_id {
+            self.put(&id.to_le_bytes());
+        }
+        if let Some(at) = event.parameters_at {
+            self.put(&at.to_le_bytes());
+        }
+        if let Some(transfer) = event.transfer {
+            self.put(&transfer.id.to_le_bytes());
+            self.put(&transfer.len.to_le_bytes());
+        }
+        self.frame(start, kind::EVENT, flags);
+    }
+
+    /// Adds a report of one backend.
+    pub fn activity(&mut self, activity: &Activity<'_>) {
+        let start = self.begin();
+        self.put(&activity.text.to_le_bytes());
+        self.put(&activity.labels.to_le_bytes());
+        self.put(&activity.backend.to_le_bytes());
+        self.put(&activity.version.to_le_bytes());
+        self.put(&activity.running_ns.to_le_bytes());
+        self.put(&activity.transaction_ns.unwrap_or(0).to_le_bytes());
+        self.put(&[activity.state as u8]);
+        self.string(activity.wait, MAX_CODE);
+        let flags = (u8::from(activity.closed) * flag::CLOSED)
+            | (u8::from(activity.transaction_ns.is_some()) * flag::TRANSACTION);
+        self.frame(start, kind::ACTIVITY, flags);
+    }
+
+    /// Adds a piece of a long text.
+    pub fn chunk(&mut self, chunk: &Chunk<'_>) {
+        let start = self.begin();
+        for number in [chunk.transfer.id, chunk.transfer.len, chunk.offset] {
+            self.put(&number.to_le_bytes());
+        }
+        self.put(chunk.bytes);
+        self.frame(start, kind::CHUNK, 0);
+    }
+
+    /// Completes the datagram. Call [`restart`](Self::restart) before the next record.
+    pub fn finish(&mut self, header: &Header, key: Option<&Key>) -> &[u8] {
+        header.close(&mut self.buffer, key);
+        &self.buffer
+    }
+
+    #[inline]
+    fn put(&mut self, bytes: &[u8]) {
+        self.buffer.extend_from_slice(bytes);
+    }
+
+    fn string(&mut self, text: &[u8], limit: usize) {
+        let text = cut(text, limit);
+        self.put(&[text.len() as u8]);
+        self.put(text);
+    }
+
+    fn begin(&mut self) -> usize {
+        self.put(&[0; FRAME_LEN]);
+        self.buffer.len() - FRAME_LEN
+    }
+
+    fn frame(&mut self, start: usize, kind: u8, flags: u8) {
+        let [low, high] = ((self.buffer.len() - start - FRAME_LEN) as u16).to_le_bytes();
+        self.buffer[start..start + FRAME_LEN].copy_from_slice(&[kind, flags, low, high]);
+    }
+}

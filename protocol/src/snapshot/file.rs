@@ -1,0 +1,101 @@
+//! The snapshot's envelope: magic, version, length and checksum.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use twox_hash::XxHash3_64;
+
+use super::Snapshot;
+use super::codec::Field;
+
+/// The newest format version that this crate reads, and the one that it writes.
+pub const VERSION: u32 = 1;
+const MAGIC: &[u8; 8] = b"CMDSTAT\0";
+const HEADER_LEN: usize = 24;
+
+/// Why a snapshot could not be read.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The file could not be read.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    /// The file is something else.
+    #[error("it is not a cmdstat snapshot")]
+    NotASnapshot,
+    /// A later cmdstat wrote it, in this format version.
+    #[error("it has format version {0}, and this cmdstat reads up to {VERSION}: upgrade cmdstat")]
+    NewerVersion(u32),
+    /// It was cut or changed after it was written.
+    #[error("it is damaged: {0}")]
+    Damaged(&'static str),
+}
+
+struct Envelope {
+    body_len: u32,
+    checksum: u64,
+}
+
+impl Envelope {
+    fn parse(bytes: &[u8]) -> Result<Self, Error> {
+        if !bytes.starts_with(MAGIC) && !MAGIC.starts_with(bytes) {
+            return Err(Error::NotASnapshot);
+        }
+        let header: &[u8; HEADER_LEN] = bytes.first_chunk().ok_or(Error::Damaged("cut short"))?;
+        let word = |at: usize| u32::from_le_bytes(header.as_chunks().0[at / 4]);
+        match word(8) {
+            0 => Err(Error::Damaged("no format version")),
+            VERSION => Ok(Self {
+                body_len: word(12),
+                checksum: u64::from_le_bytes(header.as_chunks().0[2]),
+            }),
+            newer => Err(Error::NewerVersion(newer)),
+        }
+    }
+}
+
+impl Snapshot {
+    /// Reads a snapshot file: `DIR/snapshot`, a checkpoint, or a copy of one.
+    ///
+    /// The collector replaces the file in one step, so this gives a whole snapshot at any time,
+    /// and never slows the collector.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let mut file = File::open(path)?;
+        let mut bytes = Vec::new();
+        (&mut file)
+            .take(HEADER_LEN as u64)
+            .read_to_end(&mut bytes)?;
+        // One byte more shows a file that is too long, and no more than that is read of it.
+        let rest = u64::from(Envelope::parse(&bytes)?.body_len) + 1;
+        bytes.reserve(rest.min(file.metadata()?.len()) as usize);
+        file.take(rest).read_to_end(&mut bytes)?;
+        Self::from_bytes(&bytes)
+    }
+
+    /// Reads the contents of a snapshot file.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
+        let envelope = Envelope::parse(bytes)?;
+        let mut body = &bytes[HEADER_LEN..];
+        if body.len() != envelope.body_len as usize {
+            return Err(Error::Damaged("not as long as it says"));
+        }
+        if XxHash3_64::oneshot(body) != envelope.checksum {
+            return Err(Error::Damaged("wrong checksum"));
+        }
+        Field::take(&mut body).ok_or(Error::Damaged("its contents break the format"))
+    }
+
+    /// Replaces the contents of `out` with those of a snapshot file.
+    #[doc(hidden)]
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        out.clear();
+        out.resize(HEADER_LEN, 0);
+        self.put(out);
+        let (header, body) = out.split_at_mut(HEADER_LEN);
+        header[..8].copy_from_slice(MAGIC);
+        header[8..12].copy_from_slice(&VERSION.to_le_bytes());
+        header[12..16].copy_from_slice(&(body.len() as u32).to_le_bytes());
+        header[16..].copy_from_slice(&XxHash3_64::oneshot(body).to_le_bytes());
+    }
+}

@@ -1,0 +1,88 @@
+//! The order of the fields in a snapshot, as docs/snapshot.md specifies it.
+
+use super::codec::{self, Field};
+use super::{Backend, Group, Histogram, Run, Snapshot, Stats};
+use super::{Collector, Health, LogDestination, Outage};
+use super::{Counts, Ledger, Sender, SenderState, Stream};
+use crate::State;
+
+macro_rules! structures {
+    ($($type:ident { $($field:ident),* $(,)? })*) => {$(
+        impl Field for $type {
+            fn put(&self, out: &mut Vec<u8>) {
+                codec::put_framed(out, |out| { $(self.$field.put(out);)* });
+            }
+
+            fn take(input: &mut &[u8]) -> Option<Self> {
+                let mut fields = codec::take_framed(input)?;
+                Some(Self { $($field: Field::take(&mut fields)?),* })
+            }
+        }
+    )*};
+}
+
+structures! {
+    Snapshot { collector, health, ledger, other, other_nested, groups, backends }
+    Collector {
+        version, pid, listen, drain, keyed, keep_literals, recv_buffer_asked, recv_buffer,
+        max_commands, max_bytes, started_ns, since_ns, resets, serial, taken_ns,
+        taken_monotonic_ns, stopped, down_ns, outages, logs,
+    }
+    Outage { from_ns, until_ns, crashed }
+    LogDestination { name, due, written, dropped, error }
+    Health {
+        datagrams, bytes, kernel_drops, malformed, unsupported, unauthenticated, duplicates, stale,
+        incomplete, chunks_refused, evicted, overflowed, senders_evicted, backends_refused,
+        write_failures,
+    }
+    Ledger { total, vanished, forgotten_started_ns, forgotten_sent_ns, senders }
+    Counts { sent, counted, dropped_by_client }
+    Sender { id, pid, address, service, started_ns, heard_ns, state, counts, stream }
+    Stream {
+        sequence, window, sent_ns, events, dropped, events_before, dropped_before, first_sequence,
+    }
+    Group {
+        fingerprint, normalizer, command, cut, nested, incomplete, service, database, user,
+        query_id, stats,
+    }
+    Stats {
+        calls, errors, rows, total_ns, squares, min_ns, max_ns, first_seen_ns, last_seen_ns,
+        histogram, errors_by_code, counters, counters_omitted, slowest,
+    }
+    Run { ended_ns, pid, route, controller, traceparent, text }
+    Backend {
+        sender, id, pid, service, database, user, application, state, command, fingerprint,
+        running_ns, lasting, transaction_ns, wait,
+    }
+}
+
+impl Field for Histogram {
+    fn put(&self, out: &mut Vec<u8>) {
+        codec::put(self.to_counts(), out);
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        Self::from_counts(Field::take(input)?, Field::take(input)?)
+    }
+}
+
+impl Field for State {
+    fn put(&self, out: &mut Vec<u8>) {
+        (*self as u8).put(out);
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        u8::take(input).map(Self::from_number)
+    }
+}
+
+impl Field for SenderState {
+    fn put(&self, out: &mut Vec<u8>) {
+        (*self as u8).put(out);
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        let all = [Self::Live, Self::Closed, Self::Vanished];
+        all.get(usize::from(u8::take(input)?)).copied()
+    }
+}
