@@ -1,0 +1,122 @@
+//! A connection or worker, through which commands are reported.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::client::{Shared, Sink};
+use crate::labels::KeyedLabels;
+use crate::process::Process;
+use crate::sys::{clock, fork::PerProcess};
+use crate::watch::Slot;
+use crate::{Activity, Command, Event, Labels, Lock, Recorder, Timer};
+
+/// A connection or worker that runs one command at a time, from
+/// [`Client::backend`](crate::Client::backend). It is in the activity view until it is dropped.
+///
+/// It can be shared between threads. If commands overlap, all are counted, and the activity
+/// view shows the one that began first.
+pub struct Backend(Route);
+
+enum Route {
+    Nowhere,
+    Memory(Recorder, Labels),
+    Udp(Connected),
+}
+
+struct Connected {
+    labels: Arc<KeyedLabels>,
+    attached: PerProcess<Attached>,
+    shared: Arc<Shared>,
+}
+
+/// What a backend has in one process.
+struct Attached {
+    process: Arc<Process>,
+    slot: Option<Arc<Lock<Slot>>>,
+}
+
+impl Attached {
+    fn new(shared: &Shared, labels: &Arc<KeyedLabels>) -> Self {
+        let process = Arc::clone(shared.process());
+        let slot = (!labels.labels.unlisted).then(|| process.watch(labels));
+        Self { process, slot }
+    }
+}
+
+impl Connected {
+    #[inline]
+    fn attached(&self) -> &Attached {
+        (self.attached).get(|_| Attached::new(&self.shared, &self.labels))
+    }
+}
+
+impl Backend {
+    pub(crate) fn new(sink: &Sink, labels: Labels) -> Self {
+        Self(match sink {
+            Sink::Nowhere => Route::Nowhere,
+            Sink::Memory(recorder) => Route::Memory(recorder.clone(), labels),
+            Sink::Udp(handle) => {
+                let labels = Arc::new(KeyedLabels::new(labels, &handle.0.hasher));
+                Route::Udp(Connected {
+                    attached: PerProcess::new(Attached::new(&handle.0, &labels)),
+                    shared: Arc::clone(&handle.0),
+                    labels,
+                })
+            }
+        })
+    }
+
+    /// Starts to time a command, which shows in the activity view while it runs.
+    #[inline]
+    pub fn start<'a>(&'a self, command: impl Into<Command<'a>>) -> Timer<'a> {
+        Timer::start(self, command.into())
+    }
+
+    /// Reports a command that has been timed already.
+    #[inline(always)]
+    pub fn record(&self, event: Event<'_>) {
+        match &self.0 {
+            Route::Udp(udp) => udp.attached().process.senders.record(&udp.labels, &event),
+            Route::Memory(recorder, labels) => recorder.record(labels, event),
+            Route::Nowhere => {}
+        }
+    }
+
+    /// Says that a transaction has begun or ended. Between the commands of a transaction the
+    /// backend is `idle in transaction`.
+    pub fn set_in_transaction(&self, open: bool) {
+        if let Some(slot) = self.slot() {
+            slot.lock().set_in_transaction(open, clock::coarse());
+        }
+    }
+
+    /// Says what the backend waits for, in up to 64 bytes, or `""` for nothing.
+    /// The end of a timed command clears it.
+    pub fn set_wait(&self, reason: &str) {
+        if let Some(slot) = self.slot() {
+            slot.lock().set_wait(reason);
+        }
+    }
+
+    /// Replaces all that the activity view shows of this backend. It is for hosts that do not
+    /// use [`start`](Self::start). Call it when something changes: the ages grow by themselves.
+    pub fn set_activity(&self, activity: Activity<'_>) {
+        if let Some(slot) = self.slot() {
+            slot.lock().set(&activity, clock::monotonic());
+        }
+    }
+
+    #[inline]
+    pub(crate) fn slot(&self) -> Option<&Lock<Slot>> {
+        match &self.0 {
+            Route::Udp(udp) => udp.attached().slot.as_deref(),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Debug for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Backend").finish_non_exhaustive()
+    }
+}

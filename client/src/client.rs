@@ -1,0 +1,170 @@
+//! The handle that a program keeps.
+
+use std::fmt;
+use std::hash::RandomState;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::builder::Config;
+use crate::process::{self, Owner, Process};
+use crate::sys::fork::PerProcess;
+use crate::{Backend, Builder, Error, Labels, Recorder};
+
+/// The way to one collector. Make one per process, and clone it freely.
+///
+/// It closes, as by [`close`](Self::close), once all its clones and backends are dropped.
+#[derive(Clone)]
+pub struct Client(Sink);
+
+#[derive(Clone)]
+pub(crate) enum Sink {
+    Nowhere,
+    Memory(Recorder),
+    Udp(Arc<Handle>),
+}
+
+/// Held by clients alone, so that dropping the last one sends the batches even if backends remain.
+pub(crate) struct Handle(pub Arc<Shared>);
+
+/// Held by clients and backends.
+pub(crate) struct Shared {
+    pub hasher: RandomState,
+    owner: PerProcess<Owner>,
+}
+
+/// What has become of a client's events in this process. Those that are neither sent nor
+/// dropped are in a batch that has yet to leave.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Events reported.
+    pub events: u64,
+    /// Events that left, and are not known to have been refused. Only the collector's ledger
+    /// knows whether they arrived.
+    pub sent: u64,
+    /// Events that could not be sent, or that were refused because no collector listened.
+    pub dropped: u64,
+    /// Events of which only the start of the text was sent.
+    pub incomplete: u64,
+    /// Datagrams that left.
+    pub datagrams: u64,
+}
+
+impl Shared {
+    pub fn process(&self) -> &Arc<Process> {
+        &self.owner.get(Owner::in_child).0
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        if let Some(owner) = self.0.owner.own() {
+            owner.0.senders.send_batches();
+        }
+    }
+}
+
+impl Client {
+    /// The settings for a new client.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// A client that discards everything.
+    pub fn disabled() -> Self {
+        Self(Sink::Nowhere)
+    }
+
+    /// A client that keeps its events in memory, for your tests.
+    ///
+    /// ```
+    /// use cmdstat_client::{Client, Labels};
+    ///
+    /// let (client, recorder) = Client::in_memory();
+    /// client.backend(Labels::new()).start("SELECT 1").fail("57014");
+    /// assert_eq!(recorder.take()[0].error.as_deref(), Some("57014"));
+    /// ```
+    pub fn in_memory() -> (Self, Recorder) {
+        let recorder = Recorder::new();
+        (Self(Sink::Memory(recorder.clone())), recorder)
+    }
+
+    pub(crate) fn start(config: Config) -> Result<Self, Error> {
+        let shared = Shared {
+            hasher: RandomState::new(),
+            owner: PerProcess::new(Owner::start(config)?),
+        };
+        Ok(Self(Sink::Udp(Arc::new(Handle(Arc::new(shared))))))
+    }
+
+    fn process(&self) -> Option<&Arc<Process>> {
+        match &self.0 {
+            Sink::Udp(handle) => Some(handle.0.process()),
+            _ => None,
+        }
+    }
+
+    /// Opens a backend: one for each connection or worker.
+    pub fn backend(&self, labels: Labels) -> Backend {
+        Backend::new(&self.0, labels)
+    }
+
+    /// Sends what is due, and returns how soon to call again: within 250 ms. It does not block.
+    /// Only a [threadless](Builder::threadless) client needs it.
+    ///
+    /// A host that has recorded and changed nothing since a call that returned 100 ms or more
+    /// may sleep for up to a second instead.
+    pub fn tick(&self) -> Duration {
+        self.process().map_or(process::TICK, |it| it.tick())
+    }
+
+    /// Sends every event so far. It waits only while long commands are paced out, and for ten
+    /// seconds at most.
+    pub fn flush(&self) {
+        self.process().inspect(|process| process.senders.flush());
+    }
+
+    /// Flushes, tells the collector that this client has ended, and stops its thread. Call it
+    /// before the process exits if the client is never dropped. Later events are dropped.
+    pub fn close(&self) {
+        // A child that never used the client has nothing to end.
+        if let Sink::Udp(handle) = &self.0
+            && let Some(owner) = handle.0.owner.own()
+        {
+            owner.0.close();
+        }
+    }
+
+    /// Looks up the collector's host name, and waits for the answer. If it fails, the last good
+    /// address stays in use. A client with a thread does this by itself.
+    pub fn resolve(&self) -> Result<(), Error> {
+        self.process().map_or(Ok(()), |it| it.route.resolve())
+    }
+
+    /// Enters events in the ledger that the host had to drop before they reached the client.
+    pub fn count_dropped(&self, events: u64) {
+        (self.process()).inspect(|process| process.senders.any().count_dropped(events));
+    }
+
+    /// What has become of the events so far.
+    pub fn stats(&self) -> Stats {
+        match &self.0 {
+            Sink::Nowhere => Stats::default(),
+            Sink::Memory(recorder) => {
+                let total = recorder.total();
+                Stats {
+                    events: total,
+                    sent: total,
+                    ..Stats::default()
+                }
+            }
+            Sink::Udp(handle) => handle.0.process().senders.stats(),
+        }
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").finish_non_exhaustive()
+    }
+}

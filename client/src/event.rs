@@ -1,0 +1,162 @@
+//! Commands and events, as a backend gives them.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, SystemTime};
+
+use cmdstat_protocol::datagram::MAX_COUNTERS;
+
+use crate::sys::clock;
+
+/// A command that runs many times. Its text travels once in a datagram, however often it ran,
+/// and is recognised without being read.
+///
+/// ```
+/// # use cmdstat_client::{Client, Labels, Prepared};
+/// # let backend = Client::disabled().backend(Labels::new());
+/// let by_id = Prepared::new("SELECT * FROM orders WHERE id = $1");
+/// backend.start(&by_id).finish(1);
+/// ```
+#[derive(Clone, Debug)]
+pub struct Prepared {
+    text: Arc<[u8]>,
+    id: u64,
+}
+
+impl Prepared {
+    /// Copies the text. The result works with any client, backend and thread.
+    pub fn new(text: impl AsRef<[u8]>) -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        Self {
+            text: text.as_ref().into(),
+            id: NEXT.fetch_add(1, Ordering::Relaxed),
+        }
+    }
+}
+
+/// The text of a command: made from a string, from bytes or from a [`Prepared`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Command<'a> {
+    pub(crate) text: &'a [u8],
+    /// That of the `Prepared`, or 0.
+    pub(crate) id: u64,
+}
+
+impl<'a, T: AsRef<[u8]> + ?Sized> From<&'a T> for Command<'a> {
+    #[inline]
+    fn from(text: &'a T) -> Self {
+        let text = text.as_ref();
+        Self { text, id: 0 }
+    }
+}
+
+impl<'a> From<&'a Prepared> for Command<'a> {
+    #[inline]
+    fn from(prepared: &'a Prepared) -> Self {
+        Self {
+            text: &prepared.text,
+            id: prepared.id,
+        }
+    }
+}
+
+/// When an event ended.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum End {
+    Now,
+    Monotonic(i64),
+    Wall(i64),
+}
+
+/// A finished command, for [`Backend::record`](crate::Backend::record).
+///
+/// ```
+/// # use std::time::Duration;
+/// # use cmdstat_client::{Client, Event, Labels};
+/// # let backend = Client::disabled().backend(Labels::new());
+/// let event = Event::new("DELETE FROM carts", Duration::from_micros(420));
+/// backend.record(event.rows(12).counters(&[("wal_bytes", 2048)]));
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[must_use = "pass it to `Backend::record`"]
+pub struct Event<'a> {
+    pub(crate) command: Command<'a>,
+    pub(crate) duration_ns: u64,
+    pub(crate) rows: u64,
+    pub(crate) end: End,
+    pub(crate) nested: bool,
+    pub(crate) error: Option<&'a str>,
+    pub(crate) counters: &'a [(&'a str, u64)],
+    pub(crate) query_id: Option<u64>,
+    pub(crate) parameters: &'a [u8],
+}
+
+impl<'a> Event<'a> {
+    /// A command that took `duration`, succeeded with no rows, and ended just now.
+    #[inline]
+    pub fn new(command: impl Into<Command<'a>>, duration: Duration) -> Self {
+        Self {
+            command: command.into(),
+            duration_ns: duration.as_nanos().try_into().unwrap_or(u64::MAX),
+            rows: 0,
+            end: End::Now,
+            nested: false,
+            error: None,
+            counters: &[],
+            query_id: None,
+            parameters: &[],
+        }
+    }
+
+    /// The rows that it returned or changed.
+    #[inline]
+    pub fn rows(self, rows: u64) -> Self {
+        Self { rows, ..self }
+    }
+
+    /// It failed, with a code such as an SQLSTATE, of up to 64 bytes. A code is stored as it
+    /// is, so do not pass a message that could hold a secret.
+    #[inline]
+    pub fn error(self, code: &'a str) -> Self {
+        let error = Some(code);
+        Self { error, ..self }
+    }
+
+    /// Named amounts, which the collector sums per group: the first 16 count, and the first
+    /// 48 bytes of a name.
+    #[inline]
+    pub fn counters(self, counters: &'a [(&'a str, u64)]) -> Self {
+        let counters = &counters[..counters.len().min(MAX_COUNTERS)];
+        Self { counters, ..self }
+    }
+
+    /// When it ended. Without this, that is when it is recorded, by a clock that is cheap to
+    /// read and a few milliseconds coarse.
+    #[inline]
+    pub fn ended_at(self, time: SystemTime) -> Self {
+        let end = End::Wall(clock::wall_of(time));
+        Self { end, ..self }
+    }
+
+    /// Whether it ran inside another command. Nested commands have groups of their own, and
+    /// their time is not added to the total.
+    #[inline]
+    pub fn nested(self, nested: bool) -> Self {
+        Self { nested, ..self }
+    }
+
+    /// The host's own id for the command, such as PostgreSQL's query id.
+    #[inline]
+    pub fn query_id(self, id: u64) -> Self {
+        let query_id = Some(id);
+        Self { query_id, ..self }
+    }
+
+    /// Its bind parameters as a person would read them, such as `$1 = '7'`. They reach the
+    /// statement log only, and only if the collector runs with `--keep-literals`.
+    #[inline]
+    pub fn parameters(self, text: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
+        let parameters = text.as_ref();
+        Self { parameters, ..self }
+    }
+}

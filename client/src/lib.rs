@@ -1,0 +1,53 @@
+//! Reports a backend's commands to a cmdstat collector.
+//!
+//! ```no_run
+//! use cmdstat_client::{Client, Labels};
+//!
+//! let client = Client::builder().build()?; // to $CMDSTAT_ADDRESS, or 127.0.0.1:5477
+//! let backend = client.backend(Labels::new().service("shop").database("main"));
+//!
+//! let timer = backend.start("SELECT * FROM orders WHERE id = 7");
+//! // ... run it ...
+//! timer.finish(1); // or timer.fail("42P01")
+//! # Ok::<(), cmdstat_client::Error>(())
+//! ```
+//!
+//! Reporting an event copies it into a batch: no allocation, no system call, no waiting.
+//! A batch leaves as one UDP datagram when it is full, and at the latest after 250 ms.
+//!
+//! ```text
+//! thread ─▶ sender ─┐   A thread keeps to one sender, and moves to another when it finds
+//! thread ─▶ sender ─┼─▶ its own in use. The ticker sends waiting batches and heartbeats,
+//! ticker ─▶ ────────┘   reports what backends are doing, and paces long commands.
+//! ```
+//!
+//! A [`Client`] and its [`Backend`]s can be used on both sides of a `fork`.
+
+mod activity;
+mod alarm;
+mod backend;
+mod builder;
+mod client;
+mod event;
+mod labels;
+mod memory;
+mod process;
+mod send;
+mod sys;
+mod timer;
+mod watch;
+
+pub use activity::Activity;
+pub use backend::Backend;
+pub use builder::{Builder, DEFAULT_ADDRESS, Error};
+pub use client::{Client, Stats};
+pub use cmdstat_protocol::{Dialect, Key, KeyError, State, Syntax, UnknownDialect};
+pub use event::{Command, Event, Prepared};
+pub use labels::Labels;
+pub use memory::{Recorded, Recorder};
+pub use timer::Timer;
+
+/// Costs one atomic operation where a system mutex costs two. It is held only to copy a few
+/// bytes or to make one send that cannot block, and whoever must have it yields the core.
+type Lock<T> = spin::mutex::SpinMutex<T, spin::Yield>;
+type Guard<'a, T> = spin::mutex::SpinMutexGuard<'a, T, spin::Yield>;

@@ -1,0 +1,74 @@
+//! A client's events kept in memory, for the tests of programs that use it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::{Event, Labels, Lock};
+
+/// Holds the events of a [`Client::in_memory`](crate::Client::in_memory).
+#[derive(Clone, Debug)]
+pub struct Recorder(Arc<Lock<Kept>>);
+
+#[derive(Debug, Default)]
+struct Kept {
+    events: Vec<Recorded>,
+    total: u64,
+}
+
+/// An event as it was reported, not normalised. Bytes that are not UTF-8 are replaced.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Recorded {
+    /// The command's text.
+    pub command: String,
+    /// How long it took.
+    pub duration: Duration,
+    /// The rows that it returned or changed.
+    pub rows: u64,
+    /// Its error code, if it failed.
+    pub error: Option<String>,
+    /// Its counters.
+    pub counters: Vec<(String, u64)>,
+    /// Whether it ran inside another command.
+    pub nested: bool,
+    /// The host's own id for the command.
+    pub query_id: Option<u64>,
+    /// Its bind parameters.
+    pub parameters: String,
+    /// The labels of its backend.
+    pub labels: Labels,
+}
+
+impl Recorder {
+    pub(crate) fn new() -> Self {
+        Self(Arc::default())
+    }
+
+    /// Removes and returns the events so far, oldest first.
+    pub fn take(&self) -> Vec<Recorded> {
+        std::mem::take(&mut self.0.lock().events)
+    }
+
+    pub(crate) fn total(&self) -> u64 {
+        self.0.lock().total
+    }
+
+    #[cold]
+    pub(crate) fn record(&self, labels: &Labels, event: Event<'_>) {
+        let counters = event.counters.iter();
+        let recorded = Recorded {
+            command: String::from_utf8_lossy(event.command.text).into(),
+            duration: Duration::from_nanos(event.duration_ns),
+            rows: event.rows,
+            error: event.error.map(String::from),
+            counters: counters.map(|&(name, sum)| (name.into(), sum)).collect(),
+            nested: event.nested,
+            query_id: event.query_id,
+            parameters: String::from_utf8_lossy(event.parameters).into(),
+            labels: labels.clone(),
+        };
+        let mut kept = self.0.lock();
+        kept.events.push(recorded);
+        kept.total += 1;
+    }
+}

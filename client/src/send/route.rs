@@ -1,0 +1,145 @@
+//! Where the collector is. A host name is never looked up on a backend's thread.
+
+use std::io;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
+use std::time::Duration;
+
+use crate::alarm::Alarm;
+use crate::builder::Config;
+use crate::sys::clock::{self, SECOND};
+use crate::sys::thread;
+use crate::{Error, Lock};
+
+/// How long start-up waits for the first look-up.
+const FIRST_LOOKUP: Duration = Duration::from_secs(2);
+const LOOKUP_EVERY: i64 = 30 * SECOND;
+/// The same while datagrams are not getting through.
+const RETRY_EVERY: i64 = 2 * SECOND;
+/// Other systems allow less by default: macOS, 9,216 bytes.
+const LOOPBACK_DATAGRAM: usize = if cfg!(target_os = "linux") {
+    65_000
+} else {
+    8192
+};
+/// Leaves room for IPv6 and a tunnel within an MTU of 1,500.
+const NETWORK_DATAGRAM: usize = 1400;
+
+#[derive(Debug)]
+pub(crate) enum Target {
+    Address(SocketAddr),
+    Name(String, u16),
+}
+
+impl Target {
+    pub fn parse(text: &str) -> Option<Self> {
+        let text = text.trim();
+        if let Ok(address) = text.parse::<SocketAddr>() {
+            return (address.port() != 0).then_some(Self::Address(address));
+        }
+        let (host, port) = text.rsplit_once(':')?;
+        let port = port.parse().ok().filter(|&port| port != 0)?;
+        let in_name = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
+        (!host.is_empty() && host.chars().all(in_name)).then(|| Self::Name(host.into(), port))
+    }
+}
+
+pub(crate) struct Route {
+    pub config: Arc<Config>,
+    pub pid: u32,
+    /// The last good address.
+    address: Lock<Option<SocketAddr>>,
+    /// When the last look-up ended; `i64::MAX` while one runs.
+    looked_up: AtomicI64,
+    failing: AtomicBool,
+}
+
+impl Route {
+    fn new(config: Arc<Config>, known: Option<SocketAddr>) -> Arc<Self> {
+        let address = match config.target {
+            Target::Address(address) => Some(address),
+            Target::Name(..) => known,
+        };
+        Arc::new(Self {
+            config,
+            pid: std::process::id(),
+            address: Lock::new(address),
+            looked_up: AtomicI64::new(address.map_or(i64::MIN, |_| clock::monotonic())),
+            failing: AtomicBool::new(false),
+        })
+    }
+
+    pub fn start(config: Config) -> Arc<Self> {
+        let route = Self::new(Arc::new(config), None);
+        if route.config.threadless {
+            // Its failure shows in the client's stats, and again when the host calls `resolve`.
+            let _ = route.resolve();
+        } else if let Some(done) = route.refresh() {
+            done.sleep(FIRST_LOOKUP);
+        }
+        route
+    }
+
+    pub fn in_child(&self) -> Arc<Self> {
+        let known = self.address.try_lock().and_then(|address| *address);
+        Self::new(Arc::clone(&self.config), known)
+    }
+
+    pub fn address(&self) -> Option<SocketAddr> {
+        *self.address.lock()
+    }
+
+    pub fn max_datagram(&self) -> usize {
+        let local =
+            |to: SocketAddr| to.ip().to_canonical().is_loopback() || to.ip().is_unspecified();
+        let suited = match self.address().is_some_and(local) {
+            true => LOOPBACK_DATAGRAM,
+            false => NETWORK_DATAGRAM,
+        };
+        self.config.max_datagram.unwrap_or(suited)
+    }
+
+    /// Brings the next look-up forward.
+    pub fn note_failure(&self) {
+        self.failing.store(true, Ordering::Relaxed);
+    }
+
+    pub fn resolve(&self) -> Result<(), Error> {
+        let Target::Name(host, port) = &self.config.target else {
+            return Ok(());
+        };
+        let failed = |error| Error::Resolve(host.clone(), error);
+        let found = (host.as_str(), *port).to_socket_addrs().map_err(failed)?;
+        // Stay with the address in use while it is listed, so that one collector gets all of a
+        // client's events. Otherwise prefer IPv4: `localhost` must find a default collector.
+        let current = self.address();
+        let best = found.min_by_key(|&address| (Some(address) != current, address.is_ipv6()));
+        *self.address.lock() = Some(best.ok_or_else(|| failed(io::ErrorKind::NotFound.into()))?);
+        Ok(())
+    }
+
+    /// Starts a look-up if one is due, on a thread of its own, since it may hang for longer than
+    /// a batch can wait. Returns an alarm that rings when it ends.
+    pub fn refresh(self: &Arc<Self>) -> Option<Arc<Alarm>> {
+        let failing = self.failing.load(Ordering::Relaxed) || self.address().is_none();
+        let every = if failing { RETRY_EVERY } else { LOOKUP_EVERY };
+        let due = self.looked_up.load(Ordering::Relaxed).saturating_add(every);
+        if matches!(self.config.target, Target::Address(_)) || clock::monotonic() < due {
+            return None;
+        }
+        self.looked_up.store(i64::MAX, Ordering::Relaxed);
+        self.failing.store(false, Ordering::Relaxed);
+        let done = Arc::new(Alarm::default());
+        let (route, alarm) = (Arc::clone(self), Arc::clone(&done));
+        let started = thread::spawn(c"cmdstat-lookup", move || {
+            let _ = route.resolve();
+            route.looked_up.store(clock::monotonic(), Ordering::Relaxed);
+            alarm.ring();
+        });
+        if started.is_err() {
+            self.looked_up.store(clock::monotonic(), Ordering::Relaxed);
+        }
+        started.ok().map(|()| done)
+    }
+}

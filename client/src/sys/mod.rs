@@ -1,0 +1,7 @@
+//! System calls, and all of this crate's `unsafe`.
+#![allow(unsafe_code)]
+
+pub mod clock;
+pub mod fork;
+pub mod socket;
+pub mod thread;

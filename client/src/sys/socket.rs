@@ -1,0 +1,68 @@
+//! A socket that knows when its descriptor was taken from it.
+
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
+use std::os::fd::{AsRawFd, IntoRawFd};
+
+/// A connected UDP socket that never blocks.
+///
+/// A daemon closes all its descriptors, and then opens files that get the same numbers. Writing
+/// to such a number, or closing it, would harm the host, so each use first checks the inode.
+pub struct Socket {
+    socket: Option<UdpSocket>,
+    identity: Identity,
+    peer: SocketAddr,
+}
+
+type Identity = (libc::dev_t, libc::ino_t);
+
+fn identity(socket: &UdpSocket) -> io::Result<Identity> {
+    // SAFETY: zeroes are a valid stat, and the call writes to nothing else. It is harmless on
+    // a descriptor that is closed or another's.
+    let (status, stat) = unsafe {
+        let mut stat: libc::stat = std::mem::zeroed();
+        (libc::fstat(socket.as_raw_fd(), &mut stat), stat)
+    };
+    match status {
+        0 if stat.st_mode & libc::S_IFMT == libc::S_IFSOCK => Ok((stat.st_dev, stat.st_ino)),
+        _ => Err(io::ErrorKind::NotConnected.into()),
+    }
+}
+
+impl Socket {
+    pub fn connect(peer: SocketAddr) -> io::Result<Self> {
+        let socket = match peer {
+            SocketAddr::V4(_) => UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)),
+            SocketAddr::V6(_) => UdpSocket::bind((Ipv6Addr::UNSPECIFIED, 0)),
+        }?;
+        // While the collector is down, the kernel may hand out the collector's own port.
+        if socket.local_addr()?.port() == peer.port() {
+            return Self::connect(peer);
+        }
+        socket.set_nonblocking(true)?;
+        socket.connect(peer)?;
+        Ok(Self {
+            identity: identity(&socket)?,
+            socket: Some(socket),
+            peer,
+        })
+    }
+
+    pub fn peer(&self) -> SocketAddr {
+        self.peer
+    }
+
+    /// The socket, if the descriptor is still ours.
+    pub fn get(&self) -> Option<&UdpSocket> {
+        let ours = |socket: &&UdpSocket| identity(socket).is_ok_and(|now| now == self.identity);
+        self.socket.as_ref().filter(ours)
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        if self.get().is_none() {
+            let _not_ours_to_close = self.socket.take().map(UdpSocket::into_raw_fd);
+        }
+    }
+}
