@@ -1,0 +1,37 @@
+//! The commands, and the exit status.
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::message::say;
+
+/// Which commands cost your backends the most, what runs now, and which runs were slow.
+#[derive(Parser)]
+#[command(name = "cmdstat", version, after_help = "Example:\n  cmdstat demo")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {}
+
+/// Runs the command that the arguments name.
+pub fn main() -> ExitCode {
+    let result: anyhow::Result<ExitCode> = match Cli::parse().command {};
+    result.unwrap_or_else(|error| {
+        let mut causes = error
+            .chain()
+            .filter_map(|it| it.downcast_ref::<io::Error>());
+        if causes.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        match error.downcast::<clap::Error>() {
+            Ok(usage) => usage.exit(),
+            Err(error) => say!("{error:#}"),
+        }
+        ExitCode::FAILURE
+    })
+}

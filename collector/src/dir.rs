@@ -1,0 +1,126 @@
+//! The collector's directory: where it is, what is in it, and whether a collector is live on it.
+
+use std::env;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crate::sys;
+
+/// The directory of a collector that runs as root or as a service.
+const SYSTEM: &str = "/var/lib/cmdstat";
+/// The bytes of the lock file that a collector locks: when it starts, and once it listens.
+pub const OWNED: u8 = 0;
+pub const LISTENING: u8 = 1;
+/// The lock file holds the latest write error, padded with spaces to this length. It is
+/// rewritten in place, which works on a full disk.
+pub const NOTE_LEN: usize = 512;
+/// A collector touches the lock file every second.
+const STALLED_AFTER: Duration = Duration::from_secs(4);
+
+/// The `--dir` flag.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct DirFlag {
+    /// The collector's directory [default: /var/lib/cmdstat for root, else ~/.local/state/cmdstat]
+    #[arg(long, env = "CMDSTAT_DIR", value_name = "DIR")]
+    pub dir: Option<PathBuf>,
+}
+
+impl DirFlag {
+    /// Where a collector writes.
+    pub fn for_collector(&self) -> Dir {
+        let from = |name: &str| {
+            env::var_os(name)
+                .map(PathBuf::from)
+                .filter(|it| it.is_absolute())
+        };
+        let personal = || {
+            let state = from("XDG_STATE_HOME").or_else(|| Some(from("HOME")?.join(".local/state")));
+            Some(state.filter(|_| !sys::is_root())?.join("cmdstat"))
+        };
+        Dir(self.dir.clone().or_else(personal).unwrap_or(SYSTEM.into()))
+    }
+
+    /// Where a reader looks: the same, unless only the system's collector is there to be read.
+    pub fn for_reader(&self) -> Dir {
+        let (own, system) = (self.for_collector(), Dir(SYSTEM.into()));
+        let is_up = |dir: &Dir| dir.pulse().is_ok_and(|it| it.liveness != Liveness::Down);
+        let use_system = self.dir.is_none()
+            && !is_up(&own)
+            && (is_up(&system) || (!own.0.exists() && system.0.exists()));
+        if use_system { system } else { own }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Dir(pub PathBuf);
+
+/// Whether a collector is at work on a directory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Liveness {
+    /// It listens, and the snapshot is current however old it is.
+    Live,
+    /// Its process is there, but has not kept the snapshot current for this long.
+    Stalled(Duration),
+    Down,
+}
+
+/// What the lock file says.
+#[derive(Clone, Debug)]
+pub struct Pulse {
+    pub liveness: Liveness,
+    /// Why the collector cannot write now. The snapshot is then out of date.
+    pub write_error: Option<String>,
+}
+
+impl Dir {
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// The latest snapshot, or a link to it.
+    pub fn snapshot(&self) -> PathBuf {
+        self.0.join("snapshot")
+    }
+
+    /// A snapshot that was synced to disk. It serves if the other is missing or damaged.
+    pub fn checkpoint(&self) -> PathBuf {
+        self.0.join("checkpoint")
+    }
+
+    pub fn lock(&self) -> PathBuf {
+        self.0.join("lock")
+    }
+
+    /// The socket that `cmdstat reset` talks to.
+    pub fn control(&self) -> PathBuf {
+        self.0.join("control")
+    }
+
+    /// The collector itself must not call this: closing the file would release its locks.
+    pub fn pulse(&self) -> io::Result<Pulse> {
+        let down = Pulse {
+            liveness: Liveness::Down,
+            write_error: None,
+        };
+        let file = match File::open(self.lock()) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(down),
+            other => other?,
+        };
+        if sys::lock::holder(&file, LISTENING)?.is_none() {
+            return Ok(down);
+        }
+        let silent = file.metadata()?.modified()?.elapsed().unwrap_or_default();
+        let mut note = Vec::new();
+        file.take(NOTE_LEN as u64).read_to_end(&mut note)?;
+        let note = String::from_utf8_lossy(note.trim_ascii());
+        Ok(Pulse {
+            liveness: match silent < STALLED_AFTER {
+                true => Liveness::Live,
+                false => Liveness::Stalled(silent),
+            },
+            write_error: (!note.is_empty()).then(|| note.into()),
+        })
+    }
+}

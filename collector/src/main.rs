@@ -1,0 +1,5 @@
+//! The `cmdstat` binary.
+
+fn main() -> std::process::ExitCode {
+    cmdstat::main()
+}
