@@ -85,6 +85,7 @@ pub struct Event<'a> {
     pub(crate) rows: u64,
     pub(crate) end: End,
     pub(crate) nested: bool,
+    pub(crate) cut: bool,
     pub(crate) error: Option<&'a str>,
     pub(crate) counters: &'a [(&'a str, u64)],
     pub(crate) query_id: Option<u64>,
@@ -101,6 +102,7 @@ impl<'a> Event<'a> {
             rows: 0,
             end: End::Now,
             nested: false,
+            cut: false,
             error: None,
             counters: &[],
             query_id: None,
@@ -143,6 +145,13 @@ impl<'a> Event<'a> {
     #[inline]
     pub fn nested(self, nested: bool) -> Self {
         Self { nested, ..self }
+    }
+
+    /// Whether the host has only the start of the command. Such an event is marked incomplete,
+    /// and counted apart from whole commands.
+    #[inline]
+    pub fn cut(self, cut: bool) -> Self {
+        Self { cut, ..self }
     }
 
     /// The host's own id for the command, such as PostgreSQL's query id.

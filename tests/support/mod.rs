@@ -2,6 +2,7 @@
 #![allow(dead_code)]
 
 mod collector;
+pub mod libraries;
 
 use std::io::Write;
 use std::process::{Command, Output, Stdio};

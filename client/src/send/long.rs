@@ -66,6 +66,18 @@ impl Sender {
         cut(text, self.text_room(labels, event).clamp(LEAST_HEAD, HEAD))
     }
 
+    /// Adds the event with no more than the start of its command.
+    fn add_start(&mut self, labels: &KeyedLabels, event: &Event<'_>) {
+        let head = self.head(labels, event, event.command.text);
+        let body = Body {
+            command: head.into(),
+            cut: event.cut || head.len() < event.command.text.len(),
+            ..Body::default()
+        };
+        self.stream.count_incomplete(body.cut.into());
+        self.add(labels, event, body);
+    }
+
     /// Adds the event with the start of `text`. Returns the transfer and where its rest begins.
     fn announce(
         &mut self,
@@ -101,6 +113,9 @@ impl Senders {
         event: Event<'_>,
     ) {
         let sender = self.open(&mut lane);
+        if event.cut {
+            return sender.add_start(labels, &event);
+        }
         let command = event.command.text;
         let parameters = cut(event.parameters, MAX_TEXT.saturating_sub(command.len()));
         let event = &Event {
@@ -137,15 +152,7 @@ impl Senders {
     fn queue(&self, labels: &KeyedLabels, event: &Event<'_>) {
         let command = event.command.text;
         let Some(text) = self.long.copy([command, event.parameters]) else {
-            let mut sender = self.any();
-            let head = sender.head(labels, event, command);
-            let body = Body {
-                command: head.into(),
-                cut: head.len() < command.len(),
-                ..Body::default()
-            };
-            sender.stream.count_incomplete(body.cut.into());
-            return sender.add(labels, event, body);
+            return self.any().add_start(labels, event);
         };
         let mut sender = self.first();
         let (transfer, offset) = sender.announce(labels, event, &text);

@@ -84,6 +84,7 @@ impl Senders {
         };
         if let Some(sender) = &mut *lane
             && event.parameters.is_empty()
+            && !event.cut
             && sender.append(labels, event, body, false)
         {
             return;

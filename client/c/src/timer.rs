@@ -1,0 +1,131 @@
+//! Commands that the library times.
+
+use std::ptr;
+
+use cmdstat_client::{Command, Prepared, Timer};
+
+use crate::backend::cmdstat_backend;
+use crate::boundary::{Growing, cmdstat_text, with};
+use crate::event::{cmdstat_event, cmdstat_prepared};
+
+/// One byte more than travels whole, so that a longer text is still known to be cut.
+const MAX_COPY: usize = (16 << 20) + 1;
+/// A backend keeps up to this much room for its next command.
+const KEPT: usize = 64 << 10;
+
+/// A backend's running command.
+#[derive(Default)]
+pub(crate) struct Running {
+    /// Borrows the backend, and `text` or `prepared`, which stay as they are until it has ended.
+    timer: Option<Timer<'static>>,
+    text: Vec<u8>,
+    prepared: Option<Prepared>,
+}
+
+impl Running {
+    pub(crate) fn abandon(&mut self) {
+        self.timer = None;
+    }
+}
+
+/// Ends the running command, if any, and starts the one that `keep` stores.
+#[inline]
+unsafe fn start(
+    backend: *mut cmdstat_backend,
+    keep: impl FnOnce(&mut Running) -> Option<Command<'_>>,
+) {
+    // SAFETY: by the contract, and one thread at a time starts and finishes commands. The
+    // borrows that are made `'static` last as `Running::timer` says.
+    unsafe {
+        with(backend, |handle| {
+            let running = handle.running.get();
+            (*running).abandon();
+            match keep(&mut *running) {
+                Some(command) => {
+                    let backend = &*ptr::from_ref(&handle.backend);
+                    (*running).timer = Some(backend.start(command));
+                }
+                None => handle.client.count_dropped(1),
+            }
+        })
+    }
+}
+
+#[inline]
+unsafe fn end(backend: *mut cmdstat_backend, report: impl FnOnce(&cmdstat_backend, Timer<'_>)) {
+    // SAFETY: by the contract, and one thread at a time starts and finishes commands.
+    unsafe {
+        with(backend, |handle| {
+            let running = handle.running.get();
+            if let Some(timer) = (*running).timer.take() {
+                report(handle, timer);
+            }
+            if (*running).text.capacity() > KEPT {
+                (*running).text = Vec::new();
+            }
+        })
+    }
+}
+
+/// Starts to time a command, which shows in the activity view while it runs. The text is copied.
+/// If the backend's last command was not finished, that counts as failed, with the code
+/// `abandoned`. One thread at a time may start and finish a backend's commands.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cmdstat_start(backend: *mut cmdstat_backend, command: cmdstat_text) {
+    // SAFETY: by the contract.
+    unsafe {
+        start(backend, |running| {
+            let text = command.bytes();
+            let text = &text[..text.len().min(MAX_COPY)];
+            running.text.clear();
+            running.text.try_reserve(text.len()).ok()?;
+            running.text.extend_from_slice(text);
+            Some(Command::from(&running.text))
+        })
+    }
+}
+
+/// The same for a prepared command.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cmdstat_start_prepared(
+    backend: *mut cmdstat_backend,
+    prepared: *const cmdstat_prepared,
+) {
+    // SAFETY: by the contract.
+    unsafe {
+        start(backend, |running| {
+            running.prepared = prepared.as_ref().map(|prepared| prepared.0.clone());
+            Some((running.prepared.as_ref()).map_or_else(Command::default, Command::from))
+        })
+    }
+}
+
+/// The started command succeeded, and returned or changed this many rows. Like the next two,
+/// it does nothing if no command is running.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cmdstat_finish(backend: *mut cmdstat_backend, rows: u64) {
+    // SAFETY: by the contract.
+    unsafe { end(backend, |_, timer| timer.finish(rows)) }
+}
+
+/// The started command failed, with a code as for `cmdstat_event.error`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cmdstat_fail(backend: *mut cmdstat_backend, code: cmdstat_text) {
+    // SAFETY: by the contract.
+    unsafe { end(backend, |_, timer| timer.fail(&code.string())) }
+}
+
+/// The started command ended as `event` says. Its `command`, `prepared` and `duration_ns` are
+/// ignored.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cmdstat_finish_with(
+    backend: *mut cmdstat_backend,
+    event: *const cmdstat_event,
+) {
+    // SAFETY: by the contract.
+    unsafe {
+        end(backend, |handle, timer| {
+            cmdstat_event::read(event).record(handle, timer.stop());
+        })
+    }
+}
