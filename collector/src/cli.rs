@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::message::say;
+use crate::{read, tools};
 
 /// Which commands cost your backends the most, what runs now, and which runs were slow.
 #[derive(Parser)]
@@ -16,11 +17,23 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    Report(read::report::Args),
+    Activity(read::activity::Args),
+    Status(read::status::Args),
+    Send(tools::send::Args),
+    Normalize(tools::normalize::Args),
+}
 
 /// Runs the command that the arguments name.
 pub fn main() -> ExitCode {
-    let result: anyhow::Result<ExitCode> = match Cli::parse().command {};
+    let result = match Cli::parse().command {
+        Command::Report(args) => read::report::run(args),
+        Command::Activity(args) => read::activity::run(args),
+        Command::Status(args) => read::status::run(args),
+        Command::Send(args) => tools::send::run(args),
+        Command::Normalize(args) => tools::normalize::run(args),
+    };
     result.unwrap_or_else(|error| {
         let mut causes = error
             .chain()

@@ -5,7 +5,9 @@ mod dir;
 #[doc(hidden)]
 pub mod group;
 mod message;
+mod read;
 mod sys;
+mod tools;
 mod units;
 
 #[doc(hidden)]

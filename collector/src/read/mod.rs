@@ -1,0 +1,12 @@
+//! The readers: commands that only read the collector's files.
+//!
+//! Each one takes a [`Reading`](reading::Reading) of the directory, says what is missing from it
+//! ([`warnings`]), and prints it as a table, JSON or CSV ([`print`]).
+
+pub mod activity;
+pub mod print;
+pub mod reading;
+pub mod report;
+pub mod rows;
+pub mod status;
+pub mod warnings;

@@ -1,0 +1,179 @@
+//! What a reader finds in the directory: a snapshot, and how far it can be trusted to be current.
+
+use std::io::ErrorKind;
+use std::path::Path;
+
+use anyhow::{anyhow, bail};
+use cmdstat_protocol::snapshot::{Error, Snapshot};
+use serde::Serialize;
+
+use super::print::value::{Millis, Time};
+use crate::dir::{Dir, Liveness};
+use crate::sys::clock::Now;
+
+/// What has become of the collector that wrote the snapshot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Condition {
+    Live,
+    /// Its process is there, and does not keep the snapshot current.
+    Stalled,
+    /// It exited in order.
+    Stopped,
+    /// It is gone, and wrote no last snapshot.
+    Dead,
+    /// The lock file cannot be read.
+    Unknown,
+}
+
+impl Condition {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Live => "live",
+            Self::Stalled => "stalled",
+            Self::Stopped => "stopped",
+            Self::Dead => "dead",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+pub struct Reading {
+    pub dir: Dir,
+    pub snapshot: Snapshot,
+    pub condition: Condition,
+    /// Why the collector cannot write now.
+    pub write_error: Option<String>,
+    /// What is wrong with the snapshot, if the checkpoint stands in for it.
+    pub fallback: Option<String>,
+    pub now: Now,
+    /// For how long a stalled collector has shown no sign of life.
+    silent_ns: u64,
+}
+
+/// The `collector` object in every reader's JSON.
+#[derive(Serialize)]
+pub struct Origin {
+    state: &'static str,
+    source: &'static str,
+    taken_at: Time,
+    age_ms: Millis,
+    since: Time,
+    resets: u64,
+}
+
+impl Reading {
+    pub fn take(dir: Dir) -> anyhow::Result<Self> {
+        // In this order, a collector that exits in between is not taken for one that crashed.
+        let pulse = dir.pulse();
+        let (snapshot, fallback) = open(&dir)?;
+        let liveness = pulse.as_ref().ok().map(|pulse| pulse.liveness);
+        let (condition, silent_ns) = match liveness {
+            Some(Liveness::Live) => (Condition::Live, 0),
+            Some(Liveness::Stalled(silent)) => (Condition::Stalled, silent.as_nanos() as u64),
+            _ if snapshot.collector.stopped => (Condition::Stopped, 0),
+            Some(Liveness::Down) => (Condition::Dead, 0),
+            None => (Condition::Unknown, 0),
+        };
+        Ok(Self {
+            dir,
+            snapshot,
+            condition,
+            write_error: pulse.ok().and_then(|pulse| pulse.write_error),
+            fallback,
+            now: Now::read(),
+            silent_ns,
+        })
+    }
+
+    fn is_latest(&self) -> bool {
+        self.write_error.is_none() && self.fallback.is_none()
+    }
+
+    /// Whether the snapshot shows the present. A quiet collector's does, however old the file.
+    pub fn is_current(&self) -> bool {
+        self.condition == Condition::Live && self.is_latest()
+    }
+
+    /// How far the data may be behind.
+    pub fn age_ns(&self) -> u64 {
+        match self.condition {
+            Condition::Live | Condition::Stalled if self.is_latest() => self.silent_ns,
+            _ => self.ago(self.snapshot.collector.taken_ns),
+        }
+    }
+
+    /// The time since an instant on the wall clock.
+    pub fn ago(&self, wall_ns: u64) -> u64 {
+        self.now.wall.saturating_sub(wall_ns)
+    }
+
+    /// By how much whatever was running in the snapshot has aged, as far as that is known.
+    pub fn elapsed_ns(&self) -> u64 {
+        let collector = &self.snapshot.collector;
+        match self.is_current() && !collector.stopped {
+            true => (self.now.monotonic).saturating_sub(collector.taken_monotonic_ns),
+            false => 0,
+        }
+    }
+
+    pub fn origin(&self) -> Origin {
+        let collector = &self.snapshot.collector;
+        Origin {
+            state: self.condition.name(),
+            source: match self.fallback {
+                None => "snapshot",
+                Some(_) => "checkpoint",
+            },
+            taken_at: Time(collector.taken_ns),
+            age_ms: self.age_ns().into(),
+            since: Time(collector.since_ns),
+            resets: collector.resets,
+        }
+    }
+}
+
+fn io_kind(error: &Error) -> Option<ErrorKind> {
+    match error {
+        Error::Io(error) => Some(error.kind()),
+        _ => None,
+    }
+}
+
+fn is_missing(error: &Error) -> bool {
+    io_kind(error) == Some(ErrorKind::NotFound)
+}
+
+/// The snapshot, or else the checkpoint and what is wrong with the snapshot.
+fn open(dir: &Dir) -> anyhow::Result<(Snapshot, Option<String>)> {
+    let (path, checkpoint) = (dir.snapshot(), dir.checkpoint());
+    let error = match Snapshot::open(&path) {
+        Ok(snapshot) => return Ok((snapshot, None)),
+        // An older checkpoint would hide that this reader is too old for the collector.
+        Err(error @ Error::NewerVersion(_)) => bail!(unreadable(&path, &error)),
+        Err(error) => error,
+    };
+    match Snapshot::open(&checkpoint) {
+        Ok(snapshot) => Ok((snapshot, Some(unreadable(&path, &error)))),
+        Err(_) if !is_missing(&error) => Err(anyhow!(unreadable(&path, &error))),
+        Err(second) if !is_missing(&second) => Err(anyhow!(unreadable(&checkpoint, &second))),
+        Err(_) => bail!(
+            "no statistics in {}: start a collector with `cmdstat collect`, \
+             or name its directory with --dir",
+            dir.path().display()
+        ),
+    }
+}
+
+fn unreadable(path: &Path, error: &Error) -> String {
+    let path = path.display();
+    match io_kind(error) {
+        Some(ErrorKind::NotFound) => format!("{path} is missing"),
+        Some(ErrorKind::PermissionDenied) => {
+            format!("no permission to read {path}: run as the collector's user, or join its group")
+        }
+        Some(ErrorKind::NotADirectory) => {
+            format!("cannot read {path}: --dir takes the collector's directory, not a file")
+        }
+        _ => format!("cannot read {path}: {error}"),
+    }
+}

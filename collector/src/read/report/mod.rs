@@ -1,0 +1,90 @@
+//! `cmdstat report`: which commands cost the most.
+
+mod json;
+mod table;
+
+use std::process::ExitCode;
+
+use super::print::{self, Format, Output};
+use super::reading::Reading;
+use super::rows::{Filter, Label, Selection, Sort, Sum};
+use super::warnings::Warnings;
+use crate::dir::DirFlag;
+
+const TABLE_ROWS: usize = 20;
+
+/// Show which commands cost the most
+#[derive(Debug, Default, clap::Args)]
+#[command(after_help = "Examples:
+  cmdstat report
+  cmdstat report --sort p99 --by service --match orders
+  cmdstat report --failed --format json")]
+pub struct Args {
+    #[command(flatten)]
+    dir: DirFlag,
+    /// The figure to sort by, largest first
+    #[arg(
+        long,
+        value_enum,
+        default_value_t,
+        value_name = "FIGURE",
+        ignore_case = true
+    )]
+    sort: Sort,
+    /// The most rows to print; 0 is all [default: 20 in a table, else all]
+    #[arg(long, short = 'n', value_name = "N")]
+    limit: Option<usize>,
+    /// Keep these labels apart, as in service,user [default: merged per fingerprint]
+    #[arg(
+        long,
+        value_enum,
+        value_delimiter = ',',
+        value_name = "LABELS",
+        ignore_case = true
+    )]
+    by: Vec<Label>,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    filter: Filter,
+}
+
+/// All that a report says, in any format.
+struct Report<'a> {
+    reading: &'a Reading,
+    selection: Selection<'a>,
+    totals: Sum,
+    other: Sum,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    show(&Reading::take(args.dir.for_reader())?, &args)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Prints the report of a reading, and its warnings.
+pub fn show(reading: &Reading, args: &Args) -> anyhow::Result<()> {
+    let snapshot = &reading.snapshot;
+    let mut other = Sum::default();
+    other.add(&snapshot.other, false);
+    other.add(&snapshot.other_nested, true);
+    let mut totals = other;
+    for group in &snapshot.groups {
+        totals.add(&group.stats, group.nested);
+    }
+    let limit = args.output.limit(args.limit, TABLE_ROWS);
+    let report = Report {
+        reading,
+        selection: Selection::new(&snapshot.groups, &args.filter, &args.by, args.sort, limit),
+        totals,
+        other,
+    };
+    let warnings = Warnings::of(reading);
+    print::emit(&match args.output.format {
+        Format::Table => table::render(&report, args.sort, args.output.width()),
+        Format::Json => json::document(&report, &warnings)?,
+        Format::Csv => json::csv(&report, &args.by)?,
+    })?;
+    warnings.say();
+    Ok(())
+}
