@@ -3,10 +3,10 @@
 use std::io;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::message::say;
-use crate::{read, tools};
+use crate::{collect, control, read, tools};
 
 /// Which commands cost your backends the most, what runs now, and which runs were slow.
 #[derive(Parser)]
@@ -18,21 +18,31 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Collect(Box<collect::Args>),
     Report(read::report::Args),
     Activity(read::activity::Args),
     Status(read::status::Args),
     Send(tools::send::Args),
     Normalize(tools::normalize::Args),
+    Reset(control::Args),
+    Keygen(tools::keygen::Args),
+    Man(tools::manual::ManArgs),
+    Completions(tools::manual::CompletionsArgs),
 }
 
 /// Runs the command that the arguments name.
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
+        Command::Collect(args) => collect::run(*args),
         Command::Report(args) => read::report::run(args),
         Command::Activity(args) => read::activity::run(args),
         Command::Status(args) => read::status::run(args),
         Command::Send(args) => tools::send::run(args),
         Command::Normalize(args) => tools::normalize::run(args),
+        Command::Reset(args) => control::reset(args),
+        Command::Keygen(args) => tools::keygen::run(args),
+        Command::Man(args) => tools::manual::man(args, Cli::command()),
+        Command::Completions(args) => tools::manual::completions(args, Cli::command()),
     };
     result.unwrap_or_else(|error| {
         let mut causes = error

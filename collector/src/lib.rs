@@ -1,14 +1,19 @@
 //! The insides of the `cmdstat` binary. Nothing here is a public API.
 
+mod aggregate;
 mod cli;
+mod collect;
+mod control;
 mod dir;
 #[doc(hidden)]
 pub mod group;
 mod message;
 mod read;
+mod receive;
 mod sys;
 mod tools;
 mod units;
+mod write;
 
 #[doc(hidden)]
 pub use cli::main;

@@ -3,6 +3,7 @@
 
 pub mod clock;
 pub mod lock;
+pub mod socket;
 
 /// Whether this process runs as root.
 pub fn is_root() -> bool {

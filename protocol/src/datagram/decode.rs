@@ -22,6 +22,7 @@ pub struct Decoder {
     events: Vec<Span>,
     activity: Vec<Span>,
     chunks: Vec<Span>,
+    transfers: usize,
 }
 
 /// The records of a well-formed datagram. Every position in them is valid.
@@ -39,6 +40,7 @@ impl Decoder {
         self.events.clear();
         self.activity.clear();
         self.chunks.clear();
+        self.transfers = 0;
         if bytes.len() > MAX_LEN {
             return Err(Error::Length);
         }
@@ -58,6 +60,7 @@ impl Decoder {
                     for counter in event.counters {
                         self.refer(Counter::unpack(counter).0, event.labels)?;
                     }
+                    self.transfers += usize::from(event.transfer.is_some());
                     self.events.push(span);
                 }
                 kind::LABELS => {
@@ -118,6 +121,11 @@ impl<'a> Records<'a> {
 
     pub fn events_len(&self) -> usize {
         self.spans.events.len()
+    }
+
+    /// How many of the events have their text in chunks.
+    pub fn transfers_len(&self) -> usize {
+        self.spans.transfers
     }
 
     /// The event at a position below [`events_len`](Self::events_len).

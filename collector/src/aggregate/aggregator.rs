@@ -1,0 +1,369 @@
+//! Finds each event's group in the delta, and adds the event to it: the collector's hot path.
+
+use std::sync::Arc;
+
+use cmdstat_protocol::Syntax;
+use cmdstat_protocol::datagram::{self, Counter, Event, Header, MAX_COUNTER_NAME, Records, cut};
+use cmdstat_protocol::snapshot::{Group, Run, Stats};
+
+use super::cache::{Cache, Known};
+use super::delta::{Claim, Limits};
+use super::texts::Text;
+use super::{Delta, GroupKey, Lexed, Lexer, Settings, Texts, lossy, scope};
+use crate::group::{self, Normalized};
+use crate::sys::clock::MILLISECOND;
+
+/// An event this slow gets a slot in a delta that is too full for other new groups.
+const SLOW: u64 = 100 * MILLISECOND;
+/// The most raw text that is kept of a slowest run.
+const MAX_RUN_TEXT: usize = 4096;
+/// The slot of an event that goes to `other`.
+const OTHER: u32 = u32::MAX;
+
+/// An event's text, as it ran.
+#[derive(Clone, Copy)]
+pub struct Raw<'a> {
+    /// The command.
+    pub command: &'a [u8],
+    /// Its bind parameters.
+    pub parameters: &'a [u8],
+    /// `command` is all of it.
+    pub whole: bool,
+}
+
+impl<'a> Raw<'a> {
+    /// Splits a text where its event says.
+    #[inline]
+    pub fn new(text: datagram::Text<'a>, event: &Event<'_>) -> Self {
+        let split = event
+            .parameters_at
+            .and_then(|at| text.bytes.split_at_checked(at as usize));
+        let (command, parameters) = split.unwrap_or((text.bytes, &[]));
+        Self {
+            command,
+            parameters,
+            whole: !text.cut || split.is_some(),
+        }
+    }
+}
+
+/// What is wanted of a labels record for each event.
+#[derive(Clone, Copy)]
+struct Backend {
+    scope: u64,
+    syntax: Syntax,
+    pid: u32,
+}
+
+/// What the last event with one of the datagram's texts found.
+#[derive(Clone, Copy, Default)]
+struct Memo {
+    /// The rules that the text was read by, and its command's length; 0 if it was not read.
+    reading: u64,
+    known: Known,
+}
+
+/// The receiver's side of aggregation.
+pub struct Aggregator {
+    delta: Delta,
+    limits: Limits,
+    cache: Cache,
+    lexer: Lexer,
+    texts: Arc<Texts>,
+    keep_literals: bool,
+    /// Of the datagram at hand.
+    base_ns: u64,
+    backends: Vec<Backend>,
+    memos: Vec<Memo>,
+}
+
+impl Aggregator {
+    pub(crate) fn new(settings: Settings, texts: Arc<Texts>) -> Self {
+        Self {
+            delta: Delta::default(),
+            limits: Limits::new(&settings),
+            cache: Cache::new(settings.max_commands),
+            lexer: Lexer::new(settings.grouping),
+            texts,
+            keep_literals: settings.keep_literals,
+            base_ns: 0,
+            backends: Vec::new(),
+            memos: Vec::new(),
+        }
+    }
+
+    /// Gets ready for the events of one datagram.
+    pub(crate) fn begin(&mut self, header: &Header, records: Records<'_>) {
+        self.base_ns = header.base_ns;
+        self.lexer.renew();
+        self.memos.clear();
+        self.memos.resize(records.texts_len(), Memo::default());
+        self.backends.clear();
+        self.backends
+            .extend((0..records.labels_len()).map(|position| {
+                let labels = records.labels(position as u16);
+                let [service, database, user] =
+                    [labels.service, labels.database, labels.user].map(String::from_utf8_lossy);
+                Backend {
+                    scope: scope(&service, &database, &user),
+                    syntax: labels.syntax,
+                    pid: if labels.pid == 0 {
+                        header.pid
+                    } else {
+                        labels.pid
+                    },
+                }
+            }));
+    }
+
+    /// Counts one of those events, in its group or else in `other`.
+    #[inline(always)]
+    pub(crate) fn count(
+        &mut self,
+        records: Records<'_>,
+        event: &Event<'_>,
+        raw: Raw<'_>,
+        lexed: Option<&Lexed>,
+    ) {
+        let backend = self.backends[usize::from(event.labels)];
+        let known = match lexed {
+            None => self.find(records, event, raw, backend),
+            Some(lexed) => self.find_lexed(records, event, backend, lexed),
+        };
+        let ended_ns = (self.base_ns).saturating_add_signed(event.end_us.saturating_mul(1000));
+        let delta = &mut self.delta;
+        delta.incomplete += u64::from(!raw.whole);
+        let stats = match delta.slots.get_mut(known.slot as usize) {
+            Some(slot) if delta.bytes < self.limits.bytes => {
+                if event.query_id.is_some() {
+                    slot.group.query_id = event.query_id;
+                }
+                &mut slot.group.stats
+            }
+            _ => {
+                delta.overflowed += 1;
+                &mut delta.other[usize::from(event.nested)]
+            }
+        };
+        if stats.record(event.duration_ns, event.rows, ended_ns) {
+            delta.bytes -= stats.slowest.heap_size();
+            let run = &mut stats.slowest;
+            *run = Run::default();
+            (run.ended_ns, run.pid) = (ended_ns, backend.pid);
+            let tags = match lexed {
+                Some(lexed) => lexed.tags.clone(),
+                None if known.tagged => self.lexer.tags(raw.command, backend.syntax),
+                None => None,
+            };
+            describe(run, tags, Some(raw.command).filter(|_| self.keep_literals));
+            delta.bytes += run.heap_size();
+        }
+        delta.bytes += stats.histogram.record(event.duration_ns);
+        if event.error.is_some() || !event.counters.is_empty() {
+            delta.bytes += add_named(stats, records, event.error, event.counters);
+        }
+    }
+
+    /// Tries the datagram's earlier events, then the cache, and only then the normaliser.
+    #[inline(always)]
+    fn find(
+        &mut self,
+        records: Records<'_>,
+        event: &Event<'_>,
+        raw: Raw<'_>,
+        backend: Backend,
+    ) -> Known {
+        let [dialect, departures] = backend.syntax.to_bytes();
+        let rules = u32::from_le_bytes([dialect, departures, raw.whole.into(), 1]);
+        let reading = u64::from(rules) << 32 | raw.command.len() as u64;
+        let scope = backend.scope | u64::from(event.nested);
+
+        let memo = self.memos[usize::from(event.text)];
+        let (hash, known) = match memo.reading == reading {
+            true => (None, Some(memo.known)),
+            false => {
+                let hash = self.cache.hash(raw.command, rules);
+                (Some(hash), self.cache.get(hash))
+            }
+        };
+        let is_placed = |known: &Known| {
+            let (slot, fingerprint) =
+                (self.delta.slots.get(known.slot as usize), known.fingerprint);
+            slot.is_some_and(|slot| slot.key == GroupKey { fingerprint, scope })
+        };
+        let known = match known.filter(is_placed) {
+            Some(known) => known,
+            None => {
+                let Some(known) = self.place(records, *event, raw, backend, known) else {
+                    return Known {
+                        slot: OTHER,
+                        ..Known::default()
+                    };
+                };
+                hash.inspect(|&hash| self.cache.put(hash, known));
+                known
+            }
+        };
+        self.memos[usize::from(event.text)] = Memo { reading, known };
+        known
+    }
+
+    /// Finds or opens the event's slot. `None` if the datagram's budget for normalising is spent.
+    #[inline(never)]
+    fn place(
+        &mut self,
+        records: Records<'_>,
+        event: Event<'_>,
+        raw: Raw<'_>,
+        backend: Backend,
+        known: Option<Known>,
+    ) -> Option<Known> {
+        let mut opening = Opening {
+            delta: &mut self.delta,
+            limits: &self.limits,
+            texts: &self.texts,
+            records,
+            event: &event,
+            backend,
+            whole: raw.whole,
+        };
+        if let Some(known) = known
+            && let Some(slot) = opening.slot(known.fingerprint, None::<fn() -> Text>)
+        {
+            return Some(Known { slot, ..known });
+        }
+        let normalized = self
+            .lexer
+            .normalize(raw.command, backend.syntax, raw.whole)?;
+        let Normalized {
+            fingerprint,
+            tagged,
+            cut,
+            ..
+        } = normalized;
+        let slot = opening.slot(fingerprint, Some(|| (normalized.text().into(), cut)))?;
+        Some(Known {
+            fingerprint,
+            slot,
+            tagged,
+        })
+    }
+
+    #[cold]
+    fn find_lexed(
+        &mut self,
+        records: Records<'_>,
+        event: &Event<'_>,
+        backend: Backend,
+        lexed: &Lexed,
+    ) -> Known {
+        let mut opening = Opening {
+            delta: &mut self.delta,
+            limits: &self.limits,
+            texts: &self.texts,
+            records,
+            event,
+            backend,
+            whole: true,
+        };
+        let slot = opening.slot(lexed.fingerprint, Some(|| lexed.text.clone()));
+        Known {
+            fingerprint: lexed.fingerprint,
+            slot: slot.unwrap_or(OTHER),
+            tagged: false,
+        }
+    }
+
+    /// The normaliser, with what is left of the datagram's budget.
+    pub(crate) fn lexer(&mut self) -> &mut Lexer {
+        &mut self.lexer
+    }
+
+    #[inline]
+    pub(crate) fn is_full(&self) -> bool {
+        self.delta.is_full(&self.limits)
+    }
+
+    pub(crate) fn swap(&mut self, spare: Delta) -> Delta {
+        std::mem::replace(&mut self.delta, spare)
+    }
+
+    pub(crate) fn discard(&mut self) {
+        self.delta.clear();
+    }
+}
+
+/// An event in search of a slot.
+struct Opening<'a> {
+    delta: &'a mut Delta,
+    limits: &'a Limits,
+    texts: &'a Texts,
+    records: Records<'a>,
+    event: &'a Event<'a>,
+    backend: Backend,
+    whole: bool,
+}
+
+impl Opening<'_> {
+    /// Its group's slot, which may be [`OTHER`]; `None` if that takes a text and none is given.
+    #[inline]
+    fn slot(&mut self, fingerprint: u64, text: Option<impl FnOnce() -> Text>) -> Option<u32> {
+        let scope = self.backend.scope | u64::from(self.event.nested);
+        let key = GroupKey { fingerprint, scope };
+        if let Some(&slot) = self.delta.index.get(&key) {
+            return Some(slot);
+        }
+        let in_table = self.texts.get(fingerprint);
+        let claim = match (self.event.duration_ns >= SLOW, &in_table) {
+            (true, _) => Claim::Slow,
+            (false, Some(_)) => Claim::Known,
+            (false, None) => Claim::New,
+        };
+        if !self.delta.has_room(self.limits, claim) {
+            return Some(OTHER);
+        }
+        let held = in_table.or_else(|| self.delta.new_texts.get(&fingerprint).cloned());
+        let is_new = held.is_none();
+        let mut group = Group::default();
+        (group.command, group.cut) = held.or_else(|| text.map(|make| make()))?;
+        (group.fingerprint, group.normalizer) = (fingerprint, group::VERSION);
+        (group.nested, group.incomplete) = (self.event.nested, !self.whole);
+        let shared = self
+            .delta
+            .labels
+            .entry(self.backend.scope)
+            .or_insert_with(|| {
+                let labels = self.records.labels(self.event.labels);
+                [labels.service, labels.database, labels.user].map(lossy)
+            });
+        [group.service, group.database, group.user] = shared.clone();
+        Some(self.delta.open(key, group, is_new))
+    }
+}
+
+fn describe(run: &mut Run, tags: Option<group::Tags>, raw: Option<&[u8]>) {
+    if let Some(tags) = tags {
+        run.route = tags.route.into();
+        run.controller = tags.controller.into();
+        run.traceparent = tags.traceparent.into();
+    }
+    if let Some(raw) = raw {
+        run.text = String::from_utf8_lossy(cut(raw, MAX_RUN_TEXT)).into();
+    }
+}
+
+/// Returns by how many bytes the figures grew.
+#[inline(never)]
+fn add_named(
+    stats: &mut Stats,
+    records: Records<'_>,
+    error: Option<&[u8]>,
+    counters: &[[u8; Counter::LEN]],
+) -> usize {
+    let mut grown = error.map_or(0, |code| stats.add_errors(code, 1));
+    for (hint, counter) in counters.iter().enumerate() {
+        let (name, value) = Counter::unpack(counter);
+        grown += stats.add_counter(hint, cut(records.text(name).bytes, MAX_COUNTER_NAME), value);
+    }
+    grown
+}

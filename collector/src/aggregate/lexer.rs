@@ -1,0 +1,67 @@
+//! The normaliser as the receiver uses it: with a limit on the work that one datagram can cause.
+
+use cmdstat_protocol::Syntax;
+
+use super::texts::Text;
+use crate::group::{self, Normalized, Normalizer, Tags};
+
+/// Sixteen times the largest datagram. Only one that is built to have its texts read again and
+/// again comes near it.
+const BUDGET: usize = 1 << 20;
+
+/// A normaliser with a budget.
+pub struct Lexer {
+    normalizer: Normalizer,
+    budget: usize,
+}
+
+impl Lexer {
+    pub(super) fn new(options: group::Options) -> Self {
+        Self {
+            normalizer: Normalizer::new(options),
+            budget: BUDGET,
+        }
+    }
+
+    pub(super) fn renew(&mut self) {
+        self.budget = BUDGET;
+    }
+
+    fn spend(&mut self, raw: &[u8]) -> Option<()> {
+        self.budget = self.budget.checked_sub(raw.len())?;
+        Some(())
+    }
+
+    /// `None` if the budget is spent.
+    #[inline]
+    pub fn normalize(&mut self, raw: &[u8], syntax: Syntax, whole: bool) -> Option<Normalized<'_>> {
+        self.spend(raw)?;
+        Some(match whole {
+            true => self.normalizer.normalize(raw, syntax),
+            false => self.normalizer.normalize_start(raw, syntax),
+        })
+    }
+
+    pub(super) fn tags(&mut self, raw: &[u8], syntax: Syntax) -> Option<Tags> {
+        self.spend(raw).map(|()| group::tags(raw, syntax))
+    }
+}
+
+/// All that is wanted of a whole command, worked out ahead on another thread.
+pub struct Lexed {
+    pub(super) fingerprint: u64,
+    pub(super) text: Text,
+    pub(super) tags: Option<Tags>,
+}
+
+impl Lexed {
+    /// Reads the command.
+    pub fn new(normalizer: &mut Normalizer, raw: &[u8], syntax: Syntax) -> Self {
+        let normalized = normalizer.normalize(raw, syntax);
+        Self {
+            fingerprint: normalized.fingerprint,
+            text: (normalized.text().into(), normalized.cut),
+            tags: normalized.tagged.then(|| group::tags(raw, syntax)),
+        }
+    }
+}

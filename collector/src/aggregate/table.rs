@@ -1,0 +1,172 @@
+//! All groups since the statistics began, within limits of number and bytes.
+
+use std::sync::Arc;
+
+use ahash::AHashMap;
+use cmdstat_protocol::snapshot::{Group, Snapshot, Stats};
+
+use super::evict::{self, Ghosts, Load, Standing};
+use super::{Delta, GroupKey, Settings, Texts, size_without_text};
+
+struct Entry {
+    key: GroupKey,
+    standing: Standing,
+    /// A newcomer enters the index and the registry only if it survives its first eviction.
+    admitted: bool,
+}
+
+/// The writer's side of aggregation.
+pub struct Table {
+    /// The groups lie in the snapshot itself, so that it is encoded without a copy.
+    /// Only the table may change `groups`, `other` and `other_nested`.
+    pub snapshot: Snapshot,
+    /// One for each group, in the same order.
+    entries: Vec<Entry>,
+    index: AHashMap<GroupKey, usize>,
+    bytes: usize,
+    recent: Load,
+    merged_at: u64,
+    ghosts: Ghosts,
+    texts: Arc<Texts>,
+    settings: Settings,
+}
+
+fn load(stats: &Stats) -> Load {
+    Load(stats.calls as f64, stats.total_ns as f64)
+}
+
+impl Table {
+    /// Carries on from `stored`, under limits that may have changed.
+    pub fn resume(mut stored: Snapshot, settings: Settings, texts: Arc<Texts>) -> Self {
+        let groups = std::mem::take(&mut stored.groups);
+        let mut table = Self {
+            snapshot: stored,
+            entries: Vec::new(),
+            index: AHashMap::new(),
+            bytes: 0,
+            recent: Load::default(),
+            merged_at: 0,
+            ghosts: Ghosts::new(settings.max_commands),
+            texts,
+            settings,
+        };
+        for group in groups {
+            table.add(GroupKey::of(&group), group);
+            table.admit(table.entries.len() - 1);
+        }
+        table.fade(u64::MAX);
+        table.evict();
+        table
+    }
+
+    /// Moves a delta's events into the table, and leaves it empty. `now` is monotonic.
+    pub fn merge(&mut self, delta: &mut Delta, now: u64) {
+        if delta.is_empty() {
+            return;
+        }
+        let passed = now.saturating_sub(std::mem::replace(&mut self.merged_at, now));
+        self.fade(passed);
+        for slot in delta.slots.drain(..) {
+            // A slot is empty if the delta filled up between its opening and its first event.
+            if slot.group.stats.calls > 0 {
+                self.add(slot.key, slot.group);
+            }
+        }
+        self.snapshot.other.merge(&delta.other[0]);
+        self.snapshot.other_nested.merge(&delta.other[1]);
+        delta.other.iter().for_each(|it| self.recent.add(load(it)));
+        delta.clear();
+        self.evict();
+        (0..self.entries.len()).for_each(|position| self.admit(position));
+    }
+
+    /// Forgets every event.
+    pub fn clear(&mut self) {
+        for entry in self.entries.drain(..) {
+            self.texts.release(entry.key.fingerprint);
+        }
+        self.index.clear();
+        self.snapshot.groups.clear();
+        (self.snapshot.other, self.snapshot.other_nested) = Default::default();
+        (self.bytes, self.recent) = (0, Load::default());
+        self.ghosts = Ghosts::new(self.settings.max_commands);
+    }
+
+    fn fade(&mut self, passed_ns: u64) {
+        let recent = self.entries.iter_mut().map(|it| &mut it.standing.recent);
+        recent
+            .chain([&mut self.recent])
+            .for_each(Load::fade(passed_ns));
+    }
+
+    fn add(&mut self, key: GroupKey, group: Group) {
+        let (added, groups) = (load(&group.stats), &mut self.snapshot.groups);
+        let position = if let Some(&position) = self.index.get(&key) {
+            let known = &mut groups[position];
+            known.stats.merge(&group.stats);
+            known.query_id = group.query_id.or(known.query_id);
+            position
+        } else {
+            let standing = Standing {
+                earned: self.ghosts.recall(key),
+                ..Standing::default()
+            };
+            self.entries.push(Entry {
+                key,
+                standing,
+                admitted: false,
+            });
+            groups.push(group);
+            groups.len() - 1
+        };
+        let (group, standing) = (&groups[position], &mut self.entries[position].standing);
+        standing.earned.add(added);
+        standing.recent.add(added);
+        self.recent.add(added);
+        self.bytes -= standing.bytes;
+        standing.bytes = size_without_text(group) + group.command.len();
+        self.bytes += standing.bytes;
+    }
+
+    fn admit(&mut self, position: usize) {
+        let entry = &mut self.entries[position];
+        if !std::mem::replace(&mut entry.admitted, true) {
+            let group = &self.snapshot.groups[position];
+            self.index.insert(entry.key, position);
+            self.texts
+                .hold(group.fingerprint, &group.command, group.cut);
+        }
+    }
+
+    /// Folds no more groups into `other` than it takes to be within the limits.
+    fn evict(&mut self) {
+        let excess = (
+            self.entries
+                .len()
+                .saturating_sub(self.settings.max_commands),
+            self.bytes.saturating_sub(self.settings.max_bytes),
+        );
+        if excess == (0, 0) {
+            return;
+        }
+        let standings = self.entries.iter().map(|it| it.standing);
+        for position in evict::victims(standings, self.recent, excess) {
+            let (entry, snapshot) = (self.entries.swap_remove(position), &mut self.snapshot);
+            let group = snapshot.groups.swap_remove(position);
+            if let Some(moved) = self.entries.get(position).filter(|it| it.admitted) {
+                self.index.insert(moved.key, position);
+            }
+            if entry.admitted {
+                self.index.remove(&entry.key);
+                self.texts.release(group.fingerprint);
+            }
+            self.bytes -= entry.standing.bytes;
+            self.ghosts.remember(entry.key, entry.standing.earned);
+            snapshot.health.evicted += 1;
+            match group.nested {
+                true => snapshot.other_nested.merge(&group.stats),
+                false => snapshot.other.merge(&group.stats),
+            }
+        }
+    }
+}

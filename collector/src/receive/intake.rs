@@ -1,0 +1,274 @@
+//! What becomes of a datagram. It takes bytes and a time, and touches no socket and no clock.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use cmdstat_protocol::Key;
+use cmdstat_protocol::datagram::{self, Decoder, Encoder, Header, Records};
+use cmdstat_protocol::snapshot::{self, Health};
+
+use super::Time;
+use super::activity::Activity;
+use super::ledger::{Ledger, Refusal};
+use super::long::{self, Held, Job, Worker};
+use super::reassembly::{Done, Reassembly};
+use crate::aggregate::{Aggregator, Delta, Interval, Lexed, Raw, Settings, Texts};
+
+/// Why a datagram changed nothing but a counter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refused {
+    #[error(transparent)]
+    Format(#[from] datagram::Error),
+    #[error("it was heard before")]
+    Duplicate,
+    #[error("it is too old to be told from a replay")]
+    Stale,
+    #[error("its send time is more than five minutes from this host's clock")]
+    Skewed,
+}
+
+/// All that the receiver thread knows.
+pub struct Intake {
+    pub keys: Vec<Key>,
+    pub health: Health,
+    decoder: Decoder,
+    books: Books,
+}
+
+/// The part that a decoded datagram changes.
+struct Books {
+    ledger: Ledger,
+    aggregator: Aggregator,
+    activity: Activity,
+    reassembly: Reassembly<Held>,
+    worker: Worker,
+    encoder: Encoder,
+}
+
+impl Intake {
+    /// Carries on from `stored`. `wake` is called when [`collect_long`](Self::collect_long) has work.
+    pub fn new(
+        stored: &snapshot::Snapshot,
+        settings: Settings,
+        texts: Arc<Texts>,
+        keys: Vec<Key>,
+        wake: Arc<dyn Fn() + Send + Sync>,
+    ) -> io::Result<Self> {
+        let since_ns = stored.collector.since_ns;
+        Ok(Self {
+            books: Books {
+                ledger: Ledger::resume(stored.ledger.clone(), since_ns, !keys.is_empty()),
+                aggregator: Aggregator::new(settings, texts),
+                activity: Activity::new((settings.max_bytes / 2).max(8 << 20)),
+                reassembly: Reassembly::new(),
+                worker: Worker::start(settings.grouping, wake)?,
+                encoder: Encoder::new(0),
+            },
+            keys,
+            health: stored.health.clone(),
+            decoder: Decoder::default(),
+        })
+    }
+
+    /// Takes in one datagram.
+    pub fn datagram(
+        &mut self,
+        bytes: &mut [u8],
+        source: impl FnOnce() -> Option<SocketAddr>,
+        time: Time,
+    ) -> Result<(), Refused> {
+        self.health.datagrams += 1;
+        self.health.bytes += bytes.len() as u64;
+        let outcome = self.admit(bytes, source, time);
+        let health = &mut self.health;
+        match outcome {
+            Ok(()) => self.finish_transfers(),
+            Err(Refused::Duplicate) => health.duplicates += 1,
+            Err(Refused::Stale | Refused::Skewed) => health.stale += 1,
+            Err(Refused::Format(error)) => match error {
+                datagram::Error::Version(_) => health.unsupported += 1,
+                datagram::Error::Unsealed
+                | datagram::Error::UnknownKey
+                | datagram::Error::Forged => {
+                    health.unauthenticated += 1;
+                }
+                _ => health.malformed += 1,
+            },
+        }
+        outcome
+    }
+
+    fn admit(
+        &mut self,
+        bytes: &mut [u8],
+        source: impl FnOnce() -> Option<SocketAddr>,
+        time: Time,
+    ) -> Result<(), Refused> {
+        let (header, records) = datagram::open(bytes, &self.keys)?;
+        let records = self.decoder.decode(records)?;
+        let events = records.events_len() as u64;
+        if events > header.events - header.dropped {
+            return Err(datagram::Error::Range.into());
+        }
+        let books = &mut self.books;
+        let account = (books.ledger)
+            .admit(&header, (events, records.transfers_len() as u64), time)
+            .map_err(|refusal| match refusal {
+                Refusal::Duplicate => Refused::Duplicate,
+                Refusal::Stale => Refused::Stale,
+                Refusal::Skewed => Refused::Skewed,
+            })?;
+        let address = || source().map_or("unknown".into(), |it| it.ip().to_canonical().to_string());
+        let service = (records.labels_len() > 0).then(|| records.labels(0).service);
+        account.name(address, service);
+
+        books.events(&header, records, time);
+        for chunk in records.chunks() {
+            books.reassembly.chunk(header.sender, &chunk, time.awake);
+        }
+        let lexer = books.aggregator.lexer();
+        self.health.backends_refused += books.activity.update(&header, records, lexer, time);
+        Ok(())
+    }
+
+    fn finish_transfers(&mut self) {
+        while let Some(Done {
+            event: held,
+            pieces,
+            bytes,
+        }) = self.books.reassembly.next_done()
+        {
+            let job = match pieces {
+                Some(pieces) if bytes > long::INLINE => self.books.worker.submit(Job {
+                    held,
+                    pieces,
+                    bytes,
+                }),
+                Some(pieces) => Some(Job {
+                    held,
+                    pieces,
+                    bytes,
+                }),
+                None => {
+                    self.count_held(&held, None, None);
+                    None
+                }
+            };
+            if let Some(Job {
+                held,
+                pieces,
+                bytes,
+            }) = job
+            {
+                self.count_held(&held, Some(long::join(pieces)), None);
+                self.books.reassembly.release(bytes);
+            }
+        }
+    }
+
+    /// Counts the events whose long texts have been normalised; with `wait`, all of them.
+    pub fn collect_long(&mut self, wait: bool) {
+        while let Some(finished) = self.books.worker.next(wait) {
+            self.count_held(&finished.held, Some(finished.text), Some(&finished.lexed));
+            self.books.reassembly.release(finished.bytes);
+        }
+    }
+
+    /// Counts an event with its whole text, or else with the start that came with it.
+    fn count_held(&mut self, held: &Held, whole: Option<Vec<u8>>, lexed: Option<&Lexed>) {
+        let records = (self.decoder.decode(&held.records)).expect("the encoder wrote them");
+        let (event, aggregator) = (records.event(0), &mut self.books.aggregator);
+        let text = whole
+            .as_deref()
+            .map(|bytes| datagram::Text { bytes, cut: false });
+        let raw = Raw::new(text.unwrap_or(records.text(event.text)), &event);
+        aggregator.begin(&held.header, records);
+        aggregator.count(records, &event, raw, lexed);
+        self.books.ledger.settle(&held.header.sender);
+    }
+
+    /// Lets go of what has been silent for too long.
+    pub fn sweep(&mut self, time: Time) {
+        let books = &mut self.books;
+        books.ledger.sweep(time);
+        books
+            .activity
+            .sweep(time, |sender| books.ledger.is_live(sender));
+        books.reassembly.sweep(time.awake);
+        self.finish_transfers();
+    }
+
+    /// Counts every event that still waits for its text.
+    pub fn finish(&mut self) {
+        self.books.reassembly.abandon_all();
+        self.finish_transfers();
+        self.collect_long(true);
+    }
+
+    /// Begins the statistics anew.
+    pub fn reset(&mut self, time: Time) {
+        self.books.ledger.reset(time.now.wall);
+        self.books.aggregator.discard();
+        self.health = Health::default();
+    }
+
+    /// The ledger as it stands.
+    pub fn ledger(&self) -> snapshot::Ledger {
+        self.books.ledger.view()
+    }
+
+    /// Whether the delta should go to the writer before its time.
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.books.aggregator.is_full()
+    }
+
+    /// Ends the delta, and goes on in `spare`.
+    pub fn swap(&mut self, spare: Delta) -> Delta {
+        let delta = self.books.aggregator.swap(spare);
+        self.health.overflowed += delta.overflowed;
+        self.health.incomplete += delta.incomplete;
+        delta
+    }
+
+    /// The same, with all else that a snapshot of this instant needs.
+    pub fn interval(&mut self, spare: Delta, time: Time) -> (Delta, Interval) {
+        let delta = self.swap(spare);
+        let books = &mut self.books;
+        self.health.senders_evicted += std::mem::take(&mut books.ledger.evicted);
+        self.health.chunks_refused += std::mem::take(&mut books.reassembly.refused);
+        let interval = Interval {
+            now: time.now,
+            health: self.health.clone(),
+            ledger: books.ledger.take_change(),
+            backends: books.activity.take_change(time),
+            logs: Vec::new(),
+        };
+        (delta, interval)
+    }
+}
+
+impl Books {
+    fn events(&mut self, header: &Header, records: Records<'_>, time: Time) {
+        self.aggregator.begin(header, records);
+        for event in records.events() {
+            let text = records.text(event.text);
+            if let Some(transfer) = event.transfer {
+                let held = Held::new(header, records, &event, &mut self.encoder);
+                let size = held.records.len();
+                (self.reassembly).announce(
+                    header.sender,
+                    transfer,
+                    text.bytes,
+                    held,
+                    size,
+                    time.awake,
+                );
+            } else {
+                self.aggregator
+                    .count(records, &event, Raw::new(text, &event), None);
+            }
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! Puts long texts together from chunks that come in any order, within limits of bytes and age.
+
+use std::collections::BTreeMap;
+
+use cmdstat_protocol::datagram::{Chunk, MAX_TEXT, SenderId, Transfer};
+
+use crate::sys::clock::SECOND;
+
+/// For texts in the making, and those that wait for the normaliser: four of the longest, with
+/// their overhead over an MTU of 1,500.
+pub const MAX_BYTES: usize = 9 * MAX_TEXT / 2;
+/// What a piece and a transfer take beyond their bytes.
+const PIECE_OVERHEAD: usize = 96;
+const TRANSFER_OVERHEAD: usize = 1024;
+/// A transfer is given up when it has not moved for this long, or at the greater age.
+const STALLED_AFTER: u64 = 2 * SECOND;
+const MAX_AGE: u64 = 90 * SECOND;
+
+type Key = (SenderId, u32);
+
+struct Partial<E> {
+    len: u32,
+    /// By offset. Memory follows the bytes that came, not the length that was claimed.
+    pieces: BTreeMap<u32, Vec<u8>>,
+    received: u32,
+    event: Option<E>,
+    bytes: usize,
+    began: u64,
+    moved: u64,
+}
+
+/// An event that waits no longer.
+pub struct Done<E> {
+    pub event: E,
+    /// The whole text in order, or `None` if it was given up.
+    pub pieces: Option<Vec<Vec<u8>>>,
+    /// To be given to [`Reassembly::release`] when the pieces are freed.
+    pub bytes: usize,
+}
+
+/// `E` is the event that a text belongs to. Times are on the awake clock.
+pub struct Reassembly<E> {
+    partials: BTreeMap<Key, Partial<E>>,
+    bytes: usize,
+    done: Vec<Done<E>>,
+    /// Chunks refused, since this was last taken.
+    pub refused: u64,
+}
+
+impl<E> Reassembly<E> {
+    pub fn new() -> Self {
+        Self {
+            partials: BTreeMap::new(),
+            bytes: 0,
+            done: Vec::new(),
+            refused: 0,
+        }
+    }
+
+    /// Enters an event of `size` bytes, with the start of its text.
+    pub fn announce(
+        &mut self,
+        sender: SenderId,
+        transfer: Transfer,
+        head: &[u8],
+        event: E,
+        size: usize,
+        now: u64,
+    ) {
+        let key = (sender, transfer.id);
+        let room = self.bytes + size + head.len() + TRANSFER_OVERHEAD + PIECE_OVERHEAD <= MAX_BYTES;
+        let fits = |it: &Partial<E>| it.event.is_none() && it.len == transfer.len;
+        if !room || head.len() > transfer.len as usize || !self.partials.get(&key).is_none_or(fits)
+        {
+            return self.give_up(event);
+        }
+        let partial = self.open(key, transfer.len, now);
+        partial.event = Some(event);
+        partial.bytes += size;
+        self.bytes += size;
+        self.add(key, 0, head, now);
+    }
+
+    pub fn chunk(&mut self, sender: SenderId, chunk: &Chunk<'_>, now: u64) {
+        let key = (sender, chunk.transfer.id);
+        if self.bytes + chunk.bytes.len() + TRANSFER_OVERHEAD + PIECE_OVERHEAD > MAX_BYTES {
+            // This text can no longer be whole, and its bytes may let another finish.
+            self.refused += 1;
+            self.abandon(key);
+        } else if self.open(key, chunk.transfer.len, now).len == chunk.transfer.len {
+            self.add(key, chunk.offset, chunk.bytes, now);
+        } else {
+            self.refused += 1;
+        }
+    }
+
+    fn open(&mut self, key: Key, len: u32, now: u64) -> &mut Partial<E> {
+        self.partials.entry(key).or_insert_with(|| {
+            self.bytes += TRANSFER_OVERHEAD;
+            Partial {
+                len,
+                pieces: BTreeMap::new(),
+                received: 0,
+                event: None,
+                bytes: TRANSFER_OVERHEAD,
+                began: now,
+                moved: now,
+            }
+        })
+    }
+
+    fn add(&mut self, key: Key, offset: u32, bytes: &[u8], now: u64) {
+        let Some(partial) = self.partials.get_mut(&key) else {
+            return;
+        };
+        let end = offset + bytes.len() as u32;
+        let before = partial.pieces.range(..end).next_back();
+        if before.is_some_and(|(start, piece)| start + piece.len() as u32 > offset) {
+            self.refused += 1;
+            return;
+        }
+        if !bytes.is_empty() {
+            partial.pieces.insert(offset, bytes.to_vec());
+            partial.received += bytes.len() as u32;
+            partial.bytes += bytes.len() + PIECE_OVERHEAD;
+            self.bytes += bytes.len() + PIECE_OVERHEAD;
+        }
+        partial.moved = now;
+        if partial.received == partial.len
+            && let Some(event) = partial.event.take()
+            && let Some(whole) = self.partials.remove(&key)
+        {
+            self.done.push(Done {
+                event,
+                pieces: Some(whole.pieces.into_values().collect()),
+                bytes: whole.bytes,
+            });
+            // It is the next one's turn now.
+            if let Some((_, next)) = self.partials.range_mut(key..=(key.0, u32::MAX)).next() {
+                next.moved = now;
+            }
+        }
+    }
+
+    fn give_up(&mut self, event: E) {
+        self.done.push(Done {
+            event,
+            pieces: None,
+            bytes: 0,
+        });
+    }
+
+    fn abandon(&mut self, key: Key) {
+        if let Some(partial) = self.partials.remove(&key) {
+            self.bytes -= partial.bytes;
+            partial
+                .event
+                .into_iter()
+                .for_each(|event| self.give_up(event));
+        }
+    }
+
+    /// Gives up the transfers that have stalled.
+    pub fn sweep(&mut self, now: u64) {
+        // A sender sends its texts in order, so one that waits behind a moving one has not stalled.
+        let mut ahead = (SenderId::default(), 0);
+        let mut stalled = Vec::new();
+        for (&key, partial) in &mut self.partials {
+            if ahead.0 == key.0 {
+                partial.moved = partial.moved.max(ahead.1);
+            }
+            ahead = (key.0, partial.moved);
+            if now - partial.moved > STALLED_AFTER || now - partial.began > MAX_AGE {
+                stalled.push(key);
+            }
+        }
+        stalled.into_iter().for_each(|key| self.abandon(key));
+    }
+
+    pub fn abandon_all(&mut self) {
+        while let Some((&key, _)) = self.partials.first_key_value() {
+            self.abandon(key);
+        }
+    }
+
+    pub fn next_done(&mut self) -> Option<Done<E>> {
+        self.done.pop()
+    }
+
+    pub fn release(&mut self, bytes: usize) {
+        self.bytes -= bytes;
+    }
+}
+
+#[cfg(test)]
+mod tests;

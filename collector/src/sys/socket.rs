@@ -1,0 +1,178 @@
+//! Reading datagrams in batches: `recvmmsg` on Linux, one at a time elsewhere.
+
+use std::io;
+use std::net::{SocketAddr, UdpSocket};
+use std::os::fd::AsRawFd;
+
+use socket2::{SockAddr, SockAddrStorage};
+
+/// The most datagrams in one read.
+pub const BATCH: usize = 32;
+/// Room for any UDP payload. Not a power of two, which would put all in the same cache sets.
+const ROOM: usize = 65_536 + 320;
+
+/// The buffers of one read. The kernel maps their pages only as datagrams fill them.
+pub struct Batch {
+    bytes: Vec<u8>,
+    lens: [usize; BATCH],
+    sources: Vec<libc::sockaddr_storage>,
+}
+
+/// Where a datagram came from, left undecoded since it is seldom wanted.
+#[derive(Clone, Copy)]
+pub struct Source<'a>(&'a libc::sockaddr_storage);
+
+impl Source<'_> {
+    pub fn address(self) -> Option<SocketAddr> {
+        let mut storage = SockAddrStorage::zeroed();
+        let len = storage.size_of();
+        // SAFETY: `SockAddrStorage` wraps a `sockaddr_storage`, and the kernel filled this one
+        // in to match its family, or left it zeroed.
+        let address = unsafe {
+            *storage.view_as::<libc::sockaddr_storage>() = *self.0;
+            SockAddr::new(storage, len)
+        };
+        address.as_socket()
+    }
+}
+
+impl Batch {
+    pub fn new() -> Self {
+        Self {
+            bytes: vec![0; BATCH * ROOM],
+            lens: [0; BATCH],
+            // SAFETY: zeroes are a valid sockaddr_storage.
+            sources: vec![unsafe { std::mem::zeroed() }; BATCH],
+        }
+    }
+
+    /// Reads what is there, and returns how many datagrams that was. With `wait`, it first waits
+    /// for one, until the socket's timeout or a signal.
+    pub fn read(&mut self, socket: &UdpSocket, wait: bool) -> io::Result<usize> {
+        #[cfg(target_os = "linux")]
+        let result = self.read_together(socket, wait);
+        #[cfg(not(target_os = "linux"))]
+        let result = self.read_singly(socket, wait);
+        result.or_else(|error| match error.kind() {
+            io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted => Ok(0),
+            _ => Err(error),
+        })
+    }
+
+    /// A datagram of the last read.
+    pub fn get(&mut self, position: usize) -> (&mut [u8], Source<'_>) {
+        let bytes = &mut self.bytes[position * ROOM..][..self.lens[position]];
+        (bytes, Source(&self.sources[position]))
+    }
+
+    #[cfg(target_os = "linux")]
+    fn read_together(&mut self, socket: &UdpSocket, wait: bool) -> io::Result<usize> {
+        // SAFETY: zeroes are valid for both C types.
+        let (mut vectors, mut headers): ([libc::iovec; BATCH], [libc::mmsghdr; BATCH]) =
+            unsafe { std::mem::zeroed() };
+        let buffers = self.bytes.chunks_exact_mut(ROOM).zip(&mut self.sources);
+        for ((buffer, source), (vector, header)) in
+            buffers.zip(vectors.iter_mut().zip(&mut headers))
+        {
+            (vector.iov_base, vector.iov_len) = (buffer.as_mut_ptr().cast(), ROOM);
+            header.msg_hdr.msg_namelen = size_of_val(source) as libc::socklen_t;
+            header.msg_hdr.msg_name = std::ptr::from_mut(source).cast();
+            (header.msg_hdr.msg_iov, header.msg_hdr.msg_iovlen) = (vector, 1);
+        }
+        let flags = if wait {
+            libc::MSG_WAITFORONE
+        } else {
+            libc::MSG_DONTWAIT
+        };
+        let (fd, no_timeout) = (socket.as_raw_fd(), std::ptr::null_mut());
+        // SAFETY: each header points at a buffer and an address of its own, with their true
+        // lengths, and all of them live through the call.
+        let count =
+            unsafe { libc::recvmmsg(fd, headers.as_mut_ptr(), BATCH as _, flags as _, no_timeout) };
+        let count = usize::try_from(count).map_err(|_| io::Error::last_os_error())?;
+        for (len, header) in self.lens.iter_mut().zip(&headers[..count]) {
+            *len = header.msg_len as usize;
+        }
+        Ok(count)
+    }
+
+    #[cfg(any(test, not(target_os = "linux")))]
+    fn read_singly(&mut self, socket: &UdpSocket, wait: bool) -> io::Result<usize> {
+        let buffers = self.bytes.chunks_exact_mut(ROOM).zip(&mut self.sources);
+        for (count, (buffer, source)) in buffers.enumerate() {
+            let flags = if wait && count == 0 {
+                0
+            } else {
+                libc::MSG_DONTWAIT
+            };
+            let mut source_len = size_of_val(source) as libc::socklen_t;
+            let (buffer, source) = (
+                buffer.as_mut_ptr().cast(),
+                std::ptr::from_mut(source).cast(),
+            );
+            // SAFETY: the buffer and the address are ours, and come with their true lengths.
+            let len = unsafe {
+                libc::recvfrom(
+                    socket.as_raw_fd(),
+                    buffer,
+                    ROOM,
+                    flags,
+                    source,
+                    &mut source_len,
+                )
+            };
+            match usize::try_from(len) {
+                Ok(len) => self.lens[count] = len,
+                Err(_) if count > 0 => return Ok(count),
+                Err(_) => return Err(io::Error::last_os_error()),
+            }
+        }
+        Ok(BATCH)
+    }
+}
+
+/// How many datagrams the kernel has dropped for this socket, modulo 2^32. Unlike `SO_RXQ_OVFL`,
+/// this does not need a later datagram to bring the news.
+#[cfg(target_os = "linux")]
+pub fn kernel_drops(socket: &UdpSocket) -> Option<u32> {
+    let mut info = [0_u32; libc::SK_MEMINFO_DROPS as usize + 1];
+    let mut len = size_of_val(&info) as libc::socklen_t;
+    let (fd, place) = (socket.as_raw_fd(), info.as_mut_ptr().cast());
+    // SAFETY: the kernel writes at most `len` bytes to `info`.
+    let status =
+        unsafe { libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_MEMINFO, place, &mut len) };
+    info.last().copied().filter(|_| status == 0)
+}
+
+/// Other systems keep no such count for one socket.
+#[cfg(not(target_os = "linux"))]
+pub fn kernel_drops(_: &UdpSocket) -> Option<u32> {
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{BATCH, Batch, UdpSocket};
+
+    #[test]
+    fn the_portable_read_gives_the_same_datagrams_as_the_tuned_one() {
+        for read in [Batch::read, Batch::read_singly] {
+            let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+            let sender = UdpSocket::bind("127.0.0.1:0").unwrap();
+            let sent: Vec<_> = (0..BATCH + 3).map(|n| vec![n as u8; n * 7]).collect();
+            for bytes in &sent {
+                sender.send_to(bytes, socket.local_addr().unwrap()).unwrap();
+            }
+            let (mut batch, mut heard) = (Batch::new(), Vec::new());
+            while heard.len() < sent.len() {
+                for position in 0..read(&mut batch, &socket, true).unwrap() {
+                    let (bytes, source) = batch.get(position);
+                    assert_eq!(source.address(), sender.local_addr().ok());
+                    heard.push(bytes.to_vec());
+                }
+            }
+            assert_eq!(heard, sent);
+            assert_eq!(batch.read(&socket, false).unwrap(), 0);
+        }
+    }
+}
