@@ -1,4 +1,6 @@
 //! Black-box tests: the real binary, over real sockets. Those that need a server are ignored by
 //! a plain `cargo test`; `tests/run` installs the servers and runs them too.
 
+mod readers;
 mod support;
+mod tools;

@@ -19,6 +19,9 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Collect(Box<collect::Args>),
+    Demo(tools::demo::Args),
+    #[command(hide = true)]
+    DemoBackend(tools::demo::workload::Args),
     Report(read::report::Args),
     Activity(read::activity::Args),
     Status(read::status::Args),
@@ -34,6 +37,8 @@ enum Command {
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Collect(args) => collect::run(*args),
+        Command::Demo(args) => tools::demo::run(args),
+        Command::DemoBackend(args) => tools::demo::workload::run(args),
         Command::Report(args) => read::report::run(args),
         Command::Activity(args) => read::activity::run(args),
         Command::Status(args) => read::status::run(args),

@@ -1,6 +1,7 @@
 //! System calls that no dependency wraps, and all of the binary's `unsafe`.
 #![allow(unsafe_code)]
 
+pub mod child;
 pub mod clock;
 pub mod lock;
 pub mod socket;

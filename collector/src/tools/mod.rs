@@ -1,6 +1,7 @@
 //! Commands that are neither the collector nor its readers.
 
 mod decimal;
+pub mod demo;
 pub mod keygen;
 mod lines;
 pub mod manual;

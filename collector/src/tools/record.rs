@@ -82,6 +82,9 @@ pub struct Record<'a> {
 
 impl<'a> Record<'a> {
     pub fn parse(line: &'a [u8]) -> Result<Self, String> {
+        if line.starts_with(b"[") {
+            return Err("an array, not a JSON object: `jq -c '.[]'` puts one on each line".into());
+        }
         if !line.starts_with(b"{") {
             return Err(r#"not a JSON object: write one a line, as in {"command": ...}"#.into());
         }
@@ -90,6 +93,8 @@ impl<'a> Record<'a> {
             let what = text.split(" at line ").next().unwrap_or_default();
             if error.is_eof() {
                 "the JSON ends early: a record must be whole, and on one line".into()
+            } else if what == "trailing characters" {
+                "more follows the object: end each with a line feed, and no comma".into()
             } else if error.is_syntax() {
                 format!("not valid JSON: {what} at column {}", error.column())
             } else if what.starts_with("duplicate field") {

@@ -57,6 +57,16 @@ struct Report<'a> {
     other: Sum,
 }
 
+impl Args {
+    /// The plain report, printed in this way.
+    pub fn printed(output: Output) -> Self {
+        Self {
+            output,
+            ..Self::default()
+        }
+    }
+}
+
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     show(&Reading::take(args.dir.for_reader())?, &args)?;
     Ok(ExitCode::SUCCESS)

@@ -1,0 +1,16 @@
+//! Child processes that do not outlive their parent.
+
+use std::process::Command;
+
+/// On Linux, the child gets SIGTERM when the thread that starts it ends, even by SIGKILL.
+pub fn end_with_parent(command: &mut Command) -> &mut Command {
+    #[cfg(target_os = "linux")]
+    // SAFETY: between fork and exec this makes one system call, and touches no memory.
+    unsafe {
+        std::os::unix::process::CommandExt::pre_exec(command, || {
+            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM as libc::c_ulong);
+            Ok(())
+        });
+    }
+    command
+}
