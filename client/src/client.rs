@@ -3,6 +3,7 @@
 use std::fmt;
 use std::hash::RandomState;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use crate::builder::Config;
@@ -30,6 +31,8 @@ pub(crate) struct Handle(pub Arc<Shared>);
 pub(crate) struct Shared {
     pub hasher: RandomState,
     owner: PerProcess<Owner>,
+    /// Kept here too, for a child that has yet to make its own part of the client.
+    closed: AtomicBool,
 }
 
 /// What has become of a client's events in this process. Those that are neither sent nor
@@ -52,7 +55,8 @@ pub struct Stats {
 
 impl Shared {
     pub fn process(&self) -> &Arc<Process> {
-        &self.owner.get(Owner::in_child).0
+        let in_child = |parent: &Owner| parent.in_child(self.closed.load(Ordering::Relaxed));
+        &self.owner.get(in_child).0
     }
 }
 
@@ -93,6 +97,7 @@ impl Client {
         let shared = Shared {
             hasher: RandomState::new(),
             owner: PerProcess::new(Owner::start(config)?),
+            closed: AtomicBool::new(false),
         };
         Ok(Self(Sink::Udp(Arc::new(Handle(Arc::new(shared))))))
     }
@@ -121,17 +126,20 @@ impl Client {
     /// Sends every event so far. It waits only while long commands are paced out, and for ten
     /// seconds at most.
     pub fn flush(&self) {
-        self.process().inspect(|process| process.senders.flush());
+        // A child that never used the client has nothing to send, and needs no thread.
+        if let Sink::Udp(handle) = &self.0
+            && let Some(owner) = handle.0.owner.own()
+        {
+            owner.0.senders.flush();
+        }
     }
 
     /// Flushes, tells the collector that this client has ended, and stops its thread. Call it
     /// before the process exits if the client is never dropped. Later events are dropped.
     pub fn close(&self) {
-        // A child that never used the client has nothing to end.
-        if let Sink::Udp(handle) = &self.0
-            && let Some(owner) = handle.0.owner.own()
-        {
-            owner.0.close();
+        if let Sink::Udp(handle) = &self.0 {
+            handle.0.closed.store(true, Ordering::Relaxed);
+            handle.0.owner.own().inspect(|owner| owner.0.close());
         }
     }
 

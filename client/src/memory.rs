@@ -29,6 +29,8 @@ pub struct Recorded {
     pub error: Option<String>,
     /// Its counters.
     pub counters: Vec<(String, u64)>,
+    /// Whether the host had only the start of the text.
+    pub cut: bool,
     /// Whether it ran inside another command.
     pub nested: bool,
     /// The host's own id for the command.
@@ -62,6 +64,7 @@ impl Recorder {
             rows: event.rows,
             error: event.error.map(String::from),
             counters: counters.map(|&(name, sum)| (name.into(), sum)).collect(),
+            cut: event.cut,
             nested: event.nested,
             query_id: event.query_id,
             parameters: String::from_utf8_lossy(event.parameters).into(),

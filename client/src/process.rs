@@ -33,10 +33,14 @@ impl Owner {
         Ok(owner)
     }
 
-    pub fn in_child(inherited: &Self) -> Self {
-        let owner = Self::new(inherited.0.route.in_child());
-        // There is no caller to tell. Batches still leave when full, on flush and on close.
-        let _ = owner.start_ticker();
+    pub fn in_child(&self, closed: bool) -> Self {
+        let owner = Self::new(self.0.route.in_child());
+        if closed {
+            owner.0.close();
+        } else {
+            // There is no caller to tell. Batches still leave when full, on flush and on close.
+            let _ = owner.start_ticker();
+        }
         owner
     }
 

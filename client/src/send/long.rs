@@ -151,7 +151,10 @@ impl Senders {
 
     fn queue(&self, labels: &KeyedLabels, event: &Event<'_>) {
         let command = event.command.text;
-        let Some(text) = self.long.copy([command, event.parameters]) else {
+        // Once closed, nothing would ever empty the queue.
+        let open = !self.closed.load(Ordering::Relaxed);
+        let copied = open.then(|| self.long.copy([command, event.parameters]));
+        let Some(text) = copied.flatten() else {
             return self.any().add_start(labels, event);
         };
         let mut sender = self.first();

@@ -50,6 +50,8 @@ pub(crate) struct Route {
     pub pid: u32,
     /// The last good address.
     address: Lock<Option<SocketAddr>>,
+    /// The same for a child, since a fork may catch `address` locked by a sender.
+    bequest: Lock<Option<SocketAddr>>,
     /// When the last look-up ended; `i64::MAX` while one runs.
     looked_up: AtomicI64,
     failing: AtomicBool,
@@ -65,6 +67,7 @@ impl Route {
             config,
             pid: std::process::id(),
             address: Lock::new(address),
+            bequest: Lock::new(address),
             looked_up: AtomicI64::new(address.map_or(i64::MIN, |_| clock::monotonic())),
             failing: AtomicBool::new(false),
         })
@@ -82,7 +85,8 @@ impl Route {
     }
 
     pub fn in_child(&self) -> Arc<Self> {
-        let known = self.address.try_lock().and_then(|address| *address);
+        let unlocked = self.bequest.try_lock().or_else(|| self.address.try_lock());
+        let known = unlocked.and_then(|address| *address);
         Self::new(Arc::clone(&self.config), known)
     }
 
@@ -115,7 +119,9 @@ impl Route {
         // client's events. Otherwise prefer IPv4: `localhost` must find a default collector.
         let current = self.address();
         let best = found.min_by_key(|&address| (Some(address) != current, address.is_ipv6()));
-        *self.address.lock() = Some(best.ok_or_else(|| failed(io::ErrorKind::NotFound.into()))?);
+        let best = best.ok_or_else(|| failed(io::ErrorKind::NotFound.into()))?;
+        *self.address.lock() = Some(best);
+        *self.bequest.lock() = Some(best);
         Ok(())
     }
 

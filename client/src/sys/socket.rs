@@ -35,6 +35,11 @@ impl Socket {
             SocketAddr::V4(_) => UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)),
             SocketAddr::V6(_) => UdpSocket::bind((Ipv6Addr::UNSPECIFIED, 0)),
         }?;
+        // A host that closed its standard streams may still write to them, or replace them.
+        let socket = match socket.as_raw_fd() {
+            0..=2 => socket.try_clone().inspect(|_| drop(socket))?,
+            _ => socket,
+        };
         // While the collector is down, the kernel may hand out the collector's own port.
         if socket.local_addr()?.port() == peer.port() {
             return Self::connect(peer);

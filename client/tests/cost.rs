@@ -1,0 +1,157 @@
+//! What reporting costs a backend in allocations, memory and system calls.
+#![allow(unsafe_code)]
+
+mod support;
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
+use cmdstat_client::{Backend, Client, Key, Labels, Prepared};
+use support::{Spy, event, refusing_port};
+
+thread_local! {
+    static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
+    static BYTES: Cell<isize> = const { Cell::new(0) };
+}
+
+/// Counts for each thread, so tests do not disturb each other.
+struct Counting;
+
+// SAFETY: it leaves the work to the system's allocator.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        BYTES.set(BYTES.get() + layout.size() as isize);
+        // SAFETY: the caller's promises hold.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        BYTES.set(BYTES.get() - layout.size() as isize);
+        // SAFETY: the caller's promises hold.
+        unsafe { System.dealloc(block, layout) }
+    }
+}
+
+#[global_allocator]
+static COUNTING: Counting = Counting;
+
+const SQL: &str = "SELECT id, total, created_at FROM orders WHERE customer_id = 42 LIMIT 10";
+
+/// One event of each ordinary kind.
+fn ordinary_events(backend: &Backend, prepared: &Prepared) {
+    backend.start(SQL).finish(1);
+    backend.set_in_transaction(true);
+    let timer = backend.start(prepared);
+    backend.set_wait("Lock:relation");
+    timer.fail("40P01");
+    backend.set_in_transaction(false);
+    backend.record(event(SQL).counters(&[("reads", 1), ("writes", 2)]));
+    backend.record(event(SQL).query_id(1).parameters("$1 = '7'"));
+    drop(backend.start(SQL));
+}
+
+#[test]
+fn ordinary_events_allocate_nothing_sends_included() {
+    let (spy, refusing) = (Spy::new(), refusing_port());
+    let builders = [
+        spy.builder(),
+        spy.builder().key(Key::from_bytes([1; 32])),
+        Client::builder().address(refusing.local_addr().unwrap()),
+    ];
+    for builder in builders {
+        let client = builder.threadless().build().unwrap();
+        let (backend, prepared) = (client.backend(Labels::new()), Prepared::new(SQL));
+        ordinary_events(&backend, &prepared);
+        let before = ALLOCATIONS.get();
+        (0..10_000).for_each(|_| ordinary_events(&backend, &prepared));
+        assert_eq!(ALLOCATIONS.get(), before);
+        assert!(client.stats().datagrams > 10);
+    }
+}
+
+#[test]
+fn an_open_backend_takes_under_two_kibibytes_and_a_closed_one_nothing() {
+    let mut spy = Spy::new();
+    let client = spy.threadless();
+    let labels = Labels::new().service("shop").database("main").user("app");
+    let open = |_| {
+        let backend = client.backend(labels.clone());
+        backend.start(SQL).finish(1);
+        backend
+    };
+    let before = BYTES.get();
+    (0..100_000).map(open).for_each(drop);
+    assert!(BYTES.get() - before < 200_000, "closed backends pile up");
+
+    let backends: Vec<_> = (0..10_000).map(open).collect();
+    std::thread::sleep(client.tick());
+    client.tick();
+    let each = (BYTES.get() - before) / backends.len() as isize;
+    assert!(each <= 2048, "{each} bytes");
+    assert!(!spy.read().events.is_empty());
+}
+
+#[test]
+fn a_long_text_is_copied_once_and_freed_when_it_has_left() {
+    let spy = Spy::new();
+    let client = spy.threadless();
+    let (backend, text) = (client.backend(Labels::new()), "x".repeat(1 << 20));
+    backend.record(event(SQL));
+    let before = BYTES.get();
+    backend.start(&text).finish(1);
+    assert_eq!((BYTES.get() - before) >> 16, 16);
+    client.flush();
+    assert_eq!((BYTES.get() - before) >> 16, 0);
+}
+
+/// From now on, any system call kills the process, but for its exit and the clock, which some
+/// virtual machines cannot read without the kernel.
+#[cfg(target_os = "linux")]
+fn forbid_system_calls() {
+    use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W};
+    let step = |code: u32, k: u32, jt: u8| libc::sock_filter {
+        code: code as u16,
+        jt,
+        jf: 0,
+        k,
+    };
+    let mut steps = [
+        step(BPF_LD | BPF_W | BPF_ABS, 0, 0),
+        step(BPF_JMP | BPF_JEQ | BPF_K, libc::SYS_exit_group as u32, 2),
+        step(BPF_JMP | BPF_JEQ | BPF_K, libc::SYS_clock_gettime as u32, 1),
+        step(BPF_RET | BPF_K, libc::SECCOMP_RET_KILL_PROCESS, 0),
+        step(BPF_RET | BPF_K, libc::SECCOMP_RET_ALLOW, 0),
+    ];
+    let program = libc::sock_fprog {
+        len: steps.len() as u16,
+        filter: steps.as_mut_ptr(),
+    };
+    // SAFETY: the program lives through the call, which copies it.
+    unsafe {
+        assert_eq!(libc::prctl(libc::PR_SET_DUMPABLE, 0, 0, 0, 0), 0);
+        assert_eq!(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+        assert_eq!(
+            libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program),
+            0
+        );
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn ordinary_events_make_no_system_call_until_the_batch_is_full() {
+    let spy = Spy::new();
+    let status_after = |rounds| {
+        support::in_child(|| {
+            let client = spy.threadless();
+            let (backend, prepared) = (client.backend(Labels::new()), Prepared::new(SQL));
+            ordinary_events(&backend, &prepared);
+            forbid_system_calls();
+            (0..rounds).for_each(|_| ordinary_events(&backend, &prepared));
+            std::mem::forget((client, backend));
+        })
+    };
+    assert_eq!(status_after(300), 0);
+    assert_eq!(libc::WTERMSIG(status_after(3000)), libc::SIGSYS);
+}
