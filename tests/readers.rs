@@ -381,3 +381,16 @@ fn every_reader_says_how_much_is_missing_and_what_to_change() {
     ];
     assert_says(&collector.read(&["status"]).stdout, &phrases);
 }
+
+#[test]
+fn readers_show_that_a_reset_happened() {
+    let collector = shop();
+    assert!(collector.read(&["reset"]).status.success());
+    collector.wait_until("the reset", |it| it.collector.resets == 1);
+    let output = collector.read(&["report"]);
+    assert_says(
+        &output.stdout,
+        &["0 calls, since the reset at", "No events yet"],
+    );
+    assert_says(&output.stderr, &["were reset at"]);
+}

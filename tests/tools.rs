@@ -219,6 +219,13 @@ fn send_fails_when_nothing_listens_or_the_address_is_wrong() {
         text(&output.stderr).contains("could not send 1 of 1 event"),
         "{output:?}"
     );
+    // With its empty label, this name fails before any server is asked.
+    let output = send("no..where:5477");
+    assert_eq!(output.status.code(), Some(1));
+    assert!(
+        text(&output.stderr).contains("cannot resolve"),
+        "{output:?}"
+    );
     let output = send("127.0.0.1");
     assert_eq!(output.status.code(), Some(2));
     assert!(text(&output.stderr).contains("HOST:PORT"), "{output:?}");
@@ -258,7 +265,20 @@ fn four_senders_at_the_default_pace_lose_nothing_to_a_small_buffer() {
             scope.spawn(|| assert!(collector.send(&[], &input).status.success()));
         }
     });
-    assert_eq!(collector.stop().calls(), 100_000);
+    let snapshot = collector.stop();
+    assert_eq!(
+        (snapshot.calls(), snapshot.ledger.senders.len()),
+        (100_000, 4)
+    );
+}
+
+#[test]
+fn send_does_not_wait_for_ever_for_a_suspended_collector() {
+    let collector = Collector::start(&["--recv-buffer", "208KiB"]);
+    signal(collector.pid(), "STOP");
+    assert!(collector.send(&[], &EVENT.repeat(30_000)).status.success());
+    signal(collector.pid(), "CONT");
+    assert!(collector.wait_for_calls(1).calls() < 30_000);
 }
 
 #[test]

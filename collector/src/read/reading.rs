@@ -65,7 +65,11 @@ impl Reading {
     pub fn take(dir: Dir) -> anyhow::Result<Self> {
         // In this order, a collector that exits in between is not taken for one that crashed.
         let pulse = dir.pulse();
-        let (snapshot, fallback) = open(&dir)?;
+        let write_error = pulse.as_ref().ok().and_then(|it| it.write_error.clone());
+        let (snapshot, fallback) = open(&dir).map_err(|error| match &write_error {
+            Some(cause) => anyhow!("the collector runs, but cannot write its snapshot: {cause}"),
+            None => error,
+        })?;
         let liveness = pulse.as_ref().ok().map(|pulse| pulse.liveness);
         let (condition, silent_ns) = match liveness {
             Some(Liveness::Live) => (Condition::Live, 0),
@@ -78,7 +82,7 @@ impl Reading {
             dir,
             snapshot,
             condition,
-            write_error: pulse.ok().and_then(|pulse| pulse.write_error),
+            write_error,
             fallback,
             now: Now::read(),
             silent_ns,

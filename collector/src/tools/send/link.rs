@@ -2,8 +2,9 @@
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::Path;
-use std::thread;
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
+use std::{io, thread};
 
 use anyhow::Context;
 use clap::error::ErrorKind;
@@ -25,6 +26,14 @@ const CHUNK_TICK: Duration = Duration::from_millis(2);
 const BLIND_CHUNK_RATE: u64 = 12 << 20;
 const LOOKUP_EVERY: Duration = Duration::from_secs(30);
 
+/// Two threads that met in the client would become two senders in the ledger, so they take turns.
+static TURN: Mutex<()> = Mutex::new(());
+
+fn in_turn<T>(work: impl FnOnce() -> T) -> T {
+    let _turn = TURN.lock();
+    work()
+}
+
 pub struct Link {
     client: Client,
     pace: Option<Pace>,
@@ -39,11 +48,7 @@ impl Link {
     pub fn open(to: &str, key_file: Option<&Path>, rate: Option<u64>) -> anyhow::Result<Self> {
         let to = Some(to.trim()).filter(|to| !to.is_empty());
         let to = to.unwrap_or(DEFAULT_ADDRESS);
-        // Of a name's addresses, the client too prefers IPv4.
-        let found = to.to_socket_addrs().into_iter().flatten();
-        let local = found.min_by_key(SocketAddr::is_ipv6).filter(|address| {
-            address.ip().to_canonical().is_loopback() || address.ip().is_unspecified()
-        });
+        let local = local_address(to)?;
         let paced = rate != Some(0);
         let backlog = local.filter(|_| paced).and_then(Backlog::of);
 
@@ -64,7 +69,6 @@ impl Link {
             }
             error => anyhow::Error::from(error),
         })?;
-        client.resolve()?;
         attend(&client, to).context("cannot start a thread")?;
         Ok(Self {
             client,
@@ -93,7 +97,7 @@ impl Link {
         if self.follows_backlog && self.unchecked >= LOCAL_DATAGRAM {
             self.wait_for_room();
         }
-        backend.record(event);
+        in_turn(|| backend.record(event));
         if bytes > LONG {
             self.send_chunks();
         }
@@ -108,7 +112,7 @@ impl Link {
     fn send_chunks(&mut self) {
         loop {
             self.wait_for_room();
-            match self.client.tick() {
+            match in_turn(|| self.client.tick()) {
                 soon if soon <= CHUNK_TICK => thread::sleep(soon),
                 _ => return self.client.flush(),
             }
@@ -129,12 +133,25 @@ impl Drop for Link {
     }
 }
 
+/// The collector's address, if it is on this host.
+fn local_address(to: &str) -> anyhow::Result<Option<SocketAddr>> {
+    let found = match to.to_socket_addrs() {
+        // The client says what an address looks like.
+        Err(error) if error.kind() == io::ErrorKind::InvalidInput => return Ok(None),
+        found => found.with_context(|| format!("cannot resolve {to}, so nothing was sent"))?,
+    };
+    // Of a name's addresses, the client too prefers IPv4.
+    Ok(found.min_by_key(SocketAddr::is_ipv6).filter(|address| {
+        address.ip().to_canonical().is_loopback() || address.ip().is_unspecified()
+    }))
+}
+
 /// Looks after the client while the main thread waits for input.
-fn attend(client: &Client, to: &str) -> std::io::Result<()> {
+fn attend(client: &Client, to: &str) -> io::Result<()> {
     let (mut signals, closer) = (Signals::new([SIGINT, SIGTERM])?, client.clone());
     thread::Builder::new().spawn(move || {
         for signal in signals.forever() {
-            closer.close();
+            in_turn(|| closer.close());
             let _ = signal_hook::low_level::emulate_default_handler(signal);
         }
     })?;
@@ -143,9 +160,8 @@ fn attend(client: &Client, to: &str) -> std::io::Result<()> {
     let (mut looked_up, mut warned) = (Instant::now(), false);
     thread::Builder::new().spawn(move || {
         loop {
-            // Chunks are the main thread's work, so this never hurries.
-            thread::sleep(client.tick().max(Duration::from_millis(100)));
-            if !warned && client.stats().dropped > 0 {
+            let (soon, stats) = in_turn(|| (client.tick(), client.stats()));
+            if !warned && stats.dropped > 0 {
                 say!("warning: events are being dropped: no collector answers at {to}");
                 warned = true;
             }
@@ -154,6 +170,8 @@ fn attend(client: &Client, to: &str) -> std::io::Result<()> {
                 let _ = client.resolve();
                 looked_up = Instant::now();
             }
+            // Chunks are the main thread's work, so this never hurries.
+            thread::sleep(soon.max(Duration::from_millis(100)));
         }
     })?;
     Ok(())
