@@ -1,7 +1,7 @@
 //! `report`, `activity` and `status`.
 
 use std::fs;
-use std::process::{Output, Stdio};
+use std::process::{Command, Output, Stdio};
 use std::time::Duration;
 
 use cmdstat_client::{Activity, Labels, State};
@@ -234,7 +234,7 @@ fn activity_puts_the_longest_running_first_and_keeps_idle_backends_from_swamping
             .running_for(Duration::from_secs(seconds))
     };
     backends[10].set_activity(running(100));
-    backends[20].set_activity(running(7200));
+    backends[20].set_activity(running(7200).waiting_for("Lock: transactionid"));
     backends[30].set_in_transaction(true);
     collector.wait_until("all backends", |it| {
         let busy = it.backends.iter().filter(|it| it.state != State::Idle);
@@ -268,6 +268,8 @@ fn activity_puts_the_longest_running_first_and_keeps_idle_backends_from_swamping
         &table,
         &["2,000 backends: 2 active", "2h 00m", "1,990 more backends"],
     );
+    let narrow = at_width(&collector, &["activity"], 80).stdout;
+    assert_says(&narrow, &["IN TX", "Lock: trans"]);
     let long = collector.json(&["activity", "--state", "active", "--min-duration", "1h"]);
     assert_eq!(column(&long["backends"], "pid"), json!([21]));
 
@@ -393,4 +395,22 @@ fn readers_show_that_a_reset_happened() {
         &["0 calls, since the reset at", "No events yet"],
     );
     assert_says(&output.stderr, &["were reset at"]);
+}
+
+#[test]
+fn readers_say_when_the_collector_cannot_write() {
+    let mut collector = Collector::stopped(&[]);
+    let (plain, mut limited) = (collector.command(), Command::new("sh"));
+    limited.args(["-c", r#"trap "" XFSZ; ulimit -f 16; exec "$0" "$@""#]);
+    limited.arg(plain.get_program()).args(plain.get_args());
+    collector.restart_as(limited);
+    let lines: String = numbered(1000).iter().map(|it| format!("{it}\n")).collect();
+    collector.send(&[], &lines);
+    let output = wait_for("the warning", || {
+        Some(collector.read(&["report"])).filter(|it| !it.stderr.is_empty())
+    });
+    assert_says(
+        &output.stderr,
+        &["the collector cannot write", "the data is"],
+    );
 }

@@ -239,8 +239,8 @@ fn table<'a>(rows: &'a [Row<'a>]) -> Table<'a, Row<'a>> {
     table.figure("RUNNING", ALWAYS, |row| {
         age((row.state() == Wanted::Active).then_some(row.running_ns))
     });
-    table.figure("IN TX", 1, |row| age(row.transaction_ns));
-    table.text("WAIT", 2, |row| row.backend.wait.to_string());
+    table.figure("IN TX", ALWAYS, |row| age(row.transaction_ns));
+    table.text("WAIT", ALWAYS, |row| row.backend.wait.to_string());
     table.text("SERVICE", 3, |row| row.backend.service.to_string());
     table.text("DATABASE", 4, |row| row.backend.database.to_string());
     table.text("USER", 5, |row| row.backend.user.to_string());
