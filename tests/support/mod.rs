@@ -2,6 +2,7 @@
 #![allow(dead_code)]
 
 mod collector;
+pub mod hosts;
 pub mod libraries;
 
 use std::io::Write;
