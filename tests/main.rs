@@ -1,6 +1,8 @@
 //! Black-box tests: the real binary, over real sockets. Those that need a server are ignored by
 //! a plain `cargo test`; `tests/run` installs the servers and runs them too.
 
+mod c_library;
 mod readers;
+mod sqlite;
 mod support;
 mod tools;

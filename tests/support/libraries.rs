@@ -17,6 +17,12 @@ pub fn c_library() -> &'static Path {
     BUILT.parent().unwrap()
 }
 
+/// The SQLite extension, freshly built, without its suffix, as `.load` takes it.
+pub fn sqlite_extension() -> &'static Path {
+    static BUILT: LazyLock<PathBuf> = LazyLock::new(|| build("cmdstat-sqlite").with_extension(""));
+    &BUILT
+}
+
 /// Builds a package in the dev profile, and returns one of its library's files.
 fn build(package: &str) -> PathBuf {
     let mut cargo = Command::new(env!("CARGO"));

@@ -1,0 +1,159 @@
+//! The entry points, and the callbacks that they install.
+
+use std::ffi::{c_char, c_int, c_uint};
+use std::panic::{self, AssertUnwindSafe};
+use std::ptr;
+use std::time::Duration;
+
+use cmdstat_client::Client;
+
+use super::api::{Api, BUSY, Destructor, ERROR, Handle, OK};
+use super::handles::{Database, bytes};
+use super::{client, outcome};
+use crate::connection::Connection;
+
+const TRACE_STATEMENT: c_uint = 1;
+const TRACE_PROFILE: c_uint = 2;
+const TRACE_ROW: c_uint = 4;
+const UTF8: c_int = 1;
+/// Keeps a function out of triggers and views, which a database file brings with it.
+const DIRECT_ONLY: c_int = 0x80000;
+
+struct Traced {
+    database: Database,
+    connection: Connection,
+}
+
+/// Stops a panic before it reaches SQLite.
+pub(super) fn guard<T>(work: impl FnOnce() -> T) -> Option<T> {
+    panic::catch_unwind(AssertUnwindSafe(work)).ok()
+}
+
+/// Reports this connection's statements. SQLite derives the name from the file's.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn sqlite3_cmdstatsqlite_init(
+    db: Handle,
+    error: *mut *mut c_char,
+    api: Api,
+) -> c_int {
+    if outcome::probing() {
+        return OK;
+    }
+    // SAFETY: SQLite passes an open connection.
+    let result = guard(|| unsafe { attach(db, api) });
+    let Err(reason) = result.unwrap_or_else(|| Err("a bug in the extension".into())) else {
+        return OK;
+    };
+    let message = format!("cmdstat: {reason}\0");
+    // SAFETY: the copy fills what was allocated, and SQLite frees it.
+    unsafe {
+        if let Some(error) = error.as_mut() {
+            *error = api.malloc(message.len() as c_int);
+            if !error.is_null() {
+                ptr::copy_nonoverlapping(message.as_ptr().cast(), *error, message.len());
+            }
+        }
+    }
+    ERROR
+}
+
+/// The same, and also those of every connection that the process opens from now on.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn sqlite3_cmdstat_all_init(
+    db: Handle,
+    error: *mut *mut c_char,
+    api: Api,
+) -> c_int {
+    // SAFETY: the arguments are SQLite's, and the library stays loaded.
+    unsafe {
+        match sqlite3_cmdstatsqlite_init(db, error, api) {
+            OK => api.auto_extension(sqlite3_cmdstatsqlite_init),
+            failure => failure,
+        }
+    }
+}
+
+unsafe fn attach(db: Handle, api: Api) -> Result<(), String> {
+    if !api.can_trace() {
+        return Err("it needs SQLite 3.14 or later, built with tracing".into());
+    }
+    let client = client::open().map_err(|error| error.to_string())?;
+    // SAFETY: from here on only this connection's callbacks use `traced`, one at a time.
+    unsafe {
+        let database = Database::new(api, db);
+        let connection = Connection::new(client, &database);
+        let traced = Box::into_raw(Box::new(Traced {
+            database,
+            connection,
+        }))
+        .cast();
+        let define = |name: &std::ffi::CStr, data, destroy: Option<Destructor>| {
+            let (flags, none) = (UTF8 | DIRECT_ONLY, ptr::null_mut());
+            api.create_function_v2(
+                db,
+                name.as_ptr(),
+                0,
+                flags,
+                data,
+                flush,
+                none,
+                none,
+                destroy,
+            )
+        };
+        // A function owns the state, since only a function's data is freed when a connection has
+        // really closed, after its last statement. A second load replaces it, and then the tracer.
+        match define(c"cmdstat (internal)", traced, Some(release)) {
+            OK => {}
+            // It is there already, and a running statement keeps it from being replaced.
+            BUSY => return Ok(()),
+            code => return Err(format!("SQLite refused a function, with code {code}")),
+        }
+        api.trace_v2(
+            db,
+            TRACE_STATEMENT | TRACE_PROFILE | TRACE_ROW,
+            trace,
+            traced,
+        );
+        define(c"cmdstat_flush", ptr::null_mut(), None);
+    }
+    Ok(())
+}
+
+unsafe extern "C" fn trace(
+    event: c_uint,
+    traced: Handle,
+    statement: Handle,
+    detail: Handle,
+) -> c_int {
+    // SAFETY: `traced` is from `attach`, and nothing here makes SQLite call back. The statement
+    // and the detail are as `sqlite3_trace_v2` documents them for each event.
+    guard(|| unsafe {
+        let Traced {
+            database,
+            connection,
+        } = &mut *traced.cast();
+        let statement = database.statement(statement);
+        match event {
+            TRACE_ROW => connection.row(statement),
+            TRACE_STATEMENT => connection.begin(database, statement, bytes(detail.cast())),
+            TRACE_PROFILE => {
+                let coarse = detail.cast::<i64>().read().max(0) as u64;
+                connection.end(database, statement, Duration::from_nanos(coarse));
+            }
+            _ => {}
+        }
+    });
+    OK
+}
+
+unsafe extern "C" fn flush(_: Handle, _: c_int, _: *mut Handle) {
+    guard(|| client::get().map(Client::flush));
+}
+
+unsafe extern "C" fn release(traced: Handle) {
+    // SAFETY: it is from `attach`, and SQLite calls this once.
+    guard(|| drop(unsafe { Box::from_raw(traced.cast::<Traced>()) }));
+    // The process may leave by `_exit`, as a forked worker does.
+    guard(|| client::get().map(Client::flush));
+}
