@@ -6,6 +6,8 @@ mod collect;
 mod control;
 mod dir;
 #[doc(hidden)]
+pub mod fuzz;
+#[doc(hidden)]
 pub mod group;
 mod message;
 mod read;

@@ -1,0 +1,69 @@
+//! The fuzz targets' checks, on seeded changes to good inputs.
+
+use cmdstat::fuzz;
+use proptest::collection::vec;
+use proptest::prelude::{Strategy, any};
+use proptest::sample::Index;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+
+fn golden(name: &str) -> Vec<u8> {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../protocol/tests/golden");
+    std::fs::read(format!("{folder}/{name}")).unwrap()
+}
+
+fn check(inputs: impl Strategy<Value = Vec<u8>>, target: fn(&[u8])) {
+    let config = Config {
+        cases: 1500,
+        rng_seed: RngSeed::Fixed(5477),
+        failure_persistence: None,
+        ..Config::default()
+    };
+    let outcome = TestRunner::new(config).run(&inputs, |input| {
+        target(&input);
+        Ok(())
+    });
+    outcome.unwrap();
+}
+
+fn damaged(good: Vec<u8>) -> impl Strategy<Value = Vec<u8>> {
+    vec((any::<Index>(), any::<u8>()), 0..4).prop_map(move |changes| {
+        let mut bytes = good.clone();
+        for (at, byte) in changes {
+            *at.get_mut(&mut bytes) = byte;
+        }
+        bytes
+    })
+}
+
+#[test]
+fn damaged_datagrams_leave_the_statistics_equal_to_the_ledger() {
+    let records = golden("datagram-v1")[80..].to_vec();
+    let one = (any::<u8>(), 0..3_u8, 0..6_u8, damaged(records)).prop_map(
+        |(action, sender, sequence, bytes)| {
+            let [low, high] = (bytes.len() as u16).to_le_bytes();
+            [&[action & !1, sender, sequence, low, high][..], &bytes].concat()
+        },
+    );
+    check(vec(one, 1..8).prop_map(|all| all.concat()), fuzz::datagrams);
+}
+
+#[test]
+fn a_damaged_header_is_survived() {
+    let sent_as_it_is = |bytes: Vec<u8>| [&[5, 0, 0, 255, 255][..], &bytes].concat();
+    check(
+        damaged(golden("datagram-v1")).prop_map(sent_as_it_is),
+        fuzz::datagrams,
+    );
+}
+
+#[test]
+fn a_forged_snapshot_is_refused_or_resumed_with_all_its_calls() {
+    check(damaged(golden("snapshot-v1")), fuzz::snapshot);
+}
+
+#[test]
+fn any_command_normalises_to_bounded_text() {
+    let command =
+        b"\0\0SELECT E'a\\'', $q$b$q$, \"c\" /* route='/x' */ FROM t WHERE d IN (1, -2.5e3)";
+    check(damaged(command.to_vec()), fuzz::normalizer);
+}

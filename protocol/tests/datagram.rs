@@ -1,0 +1,244 @@
+//! The datagram format. The golden files were written from docs/datagram.md by a program in
+//! another language, and sealed with libsodium.
+
+mod seeded;
+
+use cmdstat_protocol::datagram::{self, Activity, Chunk, Counter, Decoder, Encoder, Error, Event};
+use cmdstat_protocol::datagram::{HEADER_LEN, Header, Labels, MAX_LEN, Text, Transfer};
+use cmdstat_protocol::{Dialect, Key, State, Syntax};
+use proptest::collection::vec;
+use proptest::prelude::any;
+use proptest::{option, proptest};
+
+const PLAIN: &[u8] = include_bytes!("golden/datagram-v1");
+const SEALED: &[u8] = include_bytes!("golden/datagram-v1-sealed");
+
+const HEADER: Header = Header {
+    sender: *b"0123456789abcdef",
+    sequence: 7,
+    pid: 4242,
+    started_ns: 1_893_553_445_000_000_000,
+    sent_ns: 1_893_553_446_250_000_000,
+    base_ns: 1_893_553_446_000_000_000,
+    events: 103,
+    dropped: 2,
+    goodbye: true,
+};
+const TRANSFER: Transfer = Transfer { id: 1, len: 19 };
+const CHUNK: Chunk = Chunk {
+    transfer: TRANSFER,
+    offset: 9,
+    bytes: b"ROM orders",
+};
+const ACTIVITY: Activity = Activity {
+    backend: 3,
+    version: 9,
+    labels: 0,
+    text: 0,
+    state: State::Active,
+    closed: false,
+    running_ns: 2_000_000_000,
+    transaction_ns: Some(3_000_000_000),
+    wait: b"Lock:relation",
+};
+
+fn key() -> Key {
+    Key::from_bytes(std::array::from_fn(|n| n as u8))
+}
+
+fn labels() -> Labels<'static> {
+    Labels {
+        syntax: Syntax::from(Dialect::Mysql).with_double_quoted_strings(false),
+        pid: 77,
+        service: b"shop",
+        database: b"main",
+        user: b"app",
+        application: b"",
+    }
+}
+
+fn texts() -> [Text<'static>; 4] {
+    let all = [
+        ("SELECT 1", false),
+        ("wal_bytes", false),
+        ("SELECT ?$1 = '7'", false),
+        ("DELETE  F", true),
+    ];
+    all.map(|(text, cut)| Text {
+        bytes: text.as_bytes(),
+        cut,
+    })
+}
+
+fn events(counters: &[[u8; Counter::LEN]]) -> [Event<'_>; 3] {
+    let plain = Event {
+        end_us: 1500,
+        duration_ns: 250_000,
+        rows: 1,
+        ..Event::default()
+    };
+    let full = Event {
+        text: 2,
+        end_us: -5,
+        duration_ns: 30_000_000_000,
+        nested: true,
+        error: Some(b"57014"),
+        counters,
+        query_id: Some(0xfeed_face_cafe_beef),
+        parameters_at: Some(8),
+        ..plain
+    };
+    let long = Event {
+        text: 3,
+        transfer: Some(TRANSFER),
+        ..plain
+    };
+    [plain, full, long]
+}
+
+fn sample(key: Option<&Key>) -> Vec<u8> {
+    let mut encoder = Encoder::new(1400);
+    encoder.labels(&labels());
+    for text in texts() {
+        encoder.text(text);
+    }
+    for event in events(&[Counter::pack(1, 8192)]) {
+        encoder.event(&event);
+    }
+    encoder.activity(&ACTIVITY);
+    encoder.chunk(&CHUNK);
+    encoder.finish(&HEADER, key).to_vec()
+}
+
+fn refusal(datagram: &[u8], keys: &[Key]) -> Option<Error> {
+    let mut datagram = datagram.to_vec();
+    match datagram::open(&mut datagram, keys) {
+        Ok((_, records)) => Decoder::default().decode(records).err(),
+        Err(error) => Some(error),
+    }
+}
+
+#[test]
+fn the_encoder_writes_the_golden_bytes() {
+    assert_eq!(sample(None), PLAIN);
+    assert_eq!(sample(Some(&key())), SEALED);
+}
+
+#[test]
+fn the_golden_datagrams_are_read_whole() {
+    for (golden, keys) in [
+        (PLAIN, vec![]),
+        (SEALED, vec![Key::from_bytes([9; 32]), key()]),
+    ] {
+        let (mut bytes, mut decoder) = (golden.to_vec(), Decoder::default());
+        let (header, records) = datagram::open(&mut bytes, &keys).unwrap();
+        let records = decoder.decode(records).unwrap();
+        assert_eq!(header, HEADER);
+        assert_eq!(records.labels(0), labels());
+        assert_eq!([0, 1, 2, 3].map(|at| records.text(at)), texts());
+        assert!(records.events().eq(events(&[Counter::pack(1, 8192)])));
+        assert!(records.activity().eq([ACTIVITY]) && records.chunks().eq([CHUNK]));
+    }
+}
+
+#[test]
+fn records_and_fields_of_a_later_version_are_skipped() {
+    let unknown_kind = [200, 0xff, 3, 0, 1, 2, 3];
+    let longer_event = [&[3, 128, 18, 0][..], &[0; 12], &[5, 0, 0, 0], &[0xaa; 2]].concat();
+    let bytes = [&unknown_kind[..], &PLAIN[HEADER_LEN..], &longer_event].concat();
+    let mut decoder = Decoder::default();
+    let records = decoder.decode(&bytes).unwrap();
+    assert_eq!((records.events_len(), records.event(3).rows), (4, 5));
+}
+
+#[test]
+fn a_datagram_cut_anywhere_or_lengthened_is_refused() {
+    for len in 0..PLAIN.len() {
+        assert!(refusal(&PLAIN[..len], &[]).is_some(), "{len}");
+    }
+    assert_eq!(refusal(&[PLAIN, &[0]].concat(), &[]), Some(Error::Length));
+    assert_eq!(refusal(b"CMDS\x02", &[]), Some(Error::Version(2)));
+    assert_eq!(refusal(b"requests:1|c", &[]), Some(Error::Foreign));
+}
+
+#[test]
+fn a_reference_to_a_record_that_is_not_there_is_refused() {
+    let mut encoder = Encoder::new(1400);
+    encoder.labels(&labels());
+    encoder.event(&Event::default());
+    assert_eq!(
+        refusal(encoder.finish(&HEADER, None), &[]),
+        Some(Error::Reference)
+    );
+}
+
+#[test]
+fn no_bit_of_a_sealed_datagram_can_be_changed() {
+    for bit in 0..SEALED.len() * 8 {
+        let mut bytes = SEALED.to_vec();
+        bytes[bit / 8] ^= 1 << (bit % 8);
+        assert!(refusal(&bytes, &[key()]).is_some(), "{bit}");
+    }
+    assert_eq!(refusal(PLAIN, &[key()]), Some(Error::Unsealed));
+    assert_eq!(refusal(SEALED, &[]), Some(Error::UnknownKey));
+}
+
+#[test]
+fn a_key_is_64_hex_digits_and_is_never_printed() {
+    let hex: String = (0..32).map(|n| format!("{n:02X}")).collect();
+    assert_eq!(
+        format!(" {hex}\r\n").parse::<Key>().unwrap().id(),
+        key().id()
+    );
+    for bad in [&hex[1..], &hex.replace('A', "g"), &"é".repeat(32), ""] {
+        assert!(bad.parse::<Key>().is_err(), "{bad}");
+    }
+    assert_eq!(format!("{:?}", key()), format!("Key({:08x})", key().id()));
+}
+
+proptest! {
+    #![proptest_config(seeded::config())]
+
+    #[test]
+    fn any_event_comes_back_as_it_was_sent(
+        (end_us, duration_ns, rows, shifts) in any::<(i64, u64, u64, [u8; 3])>(),
+        (nested, query_id, parameters_at, sealed) in any::<(bool, Option<u64>, Option<u32>, bool)>(),
+        text in vec(any::<u8>(), 0..2000),
+        error in option::of(vec(any::<u8>(), 0..=64)),
+        values in vec(any::<u64>(), 0..=16),
+        transfer in option::of((any::<u32>(), 1..=16_u32 << 20)),
+    ) {
+        let counters: Vec<_> = values.iter().map(|&value| Counter::pack(0, value)).collect();
+        let text = Text { bytes: &text, cut: nested };
+        let mut encoder = Encoder::new(MAX_LEN);
+        let event = Event {
+            labels: encoder.labels(&labels()),
+            text: encoder.text(text),
+            // Shifted, so that both the short and the wide form come up.
+            end_us: end_us >> (shifts[0] % 64),
+            duration_ns: duration_ns >> (shifts[1] % 64),
+            rows: rows >> (shifts[2] % 64),
+            nested,
+            error: error.as_deref(),
+            counters: &counters,
+            query_id,
+            parameters_at,
+            transfer: transfer.map(|(id, len)| Transfer { id, len }),
+        };
+        let before = encoder.bytes().len();
+        encoder.event(&event);
+        let most = Event::MAX_FIXED + event.error.map_or(0, <[u8]>::len) + counters.len() * Counter::LEN;
+        assert!(encoder.bytes().len() - before <= most);
+
+        let keys: Vec<_> = sealed.then(key).into_iter().collect();
+        let (mut bytes, mut decoder) = (encoder.finish(&HEADER, keys.first()).to_vec(), Decoder::default());
+        let records = decoder.decode(datagram::open(&mut bytes, &keys).unwrap().1).unwrap();
+        assert!(records.events().eq([event]));
+        assert_eq!(records.text(0), text);
+    }
+
+    #[test]
+    fn a_cut_splits_no_character(text in "\\PC{0,12}", limit in 0..40_usize) {
+        assert_eq!(datagram::cut(text.as_bytes(), limit).len(), text.floor_char_boundary(limit));
+    }
+}
