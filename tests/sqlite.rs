@@ -136,6 +136,26 @@ fn triggers_and_foreign_key_actions_belong_to_their_statement() {
 
 #[test]
 #[ignore = "needs sqlite3"]
+fn a_virtual_tables_own_statements_are_nested_and_add_no_rows() {
+    let snapshot = after_shell(
+        "CREATE VIRTUAL TABLE notes USING fts5(body);
+         BEGIN;
+         INSERT INTO notes VALUES ('one'), ('two');
+         COMMIT;",
+    );
+    for (start, rows) in [
+        ("CREATE VIRTUAL", 0),
+        ("INSERT INTO notes", 2),
+        ("COMMIT", 0),
+    ] {
+        assert_eq!(counts(&snapshot, start), (1, rows, 0), "{start}");
+    }
+    let top = snapshot.groups.iter().filter(|it| !it.nested).count();
+    assert!(top == 4 && snapshot.groups.len() > top);
+}
+
+#[test]
+#[ignore = "needs sqlite3"]
 fn loading_twice_counts_once() {
     let path = sqlite_extension().display();
     let script = format!(".load '{path}'\nSELECT load_extension('{path}');\nSELECT 1 AS once;");

@@ -142,7 +142,16 @@ impl Connection {
 impl Run {
     fn rows(&self, database: &Database, statement: Statement<'_>) -> u64 {
         // Any statement but an INSERT, UPDATE or DELETE leaves `changes` as it found it.
-        match database.total_changes() != self.total_changes && statement.only_writes() {
+        let changed = database.total_changes() != self.total_changes && statement.only_writes();
+        // A new virtual table may fill tables of its own.
+        let keyword = || {
+            statement
+                .sql()
+                .trim_ascii_start()
+                .get(..6)
+                .unwrap_or_default()
+        };
+        match changed && !keyword().eq_ignore_ascii_case(b"create") {
             true => database.changes().into(),
             false => self.rows,
         }
