@@ -48,7 +48,7 @@ impl Collector {
     fn publish(&mut self) -> &Snapshot {
         self.intake.sweep(self.time);
         let (mut delta, interval) = self.intake.interval(Delta::default(), self.time);
-        self.table.merge(&mut delta, self.time.now.monotonic);
+        self.table.merge(&mut delta, self.time.now.monotonic, None);
         let snapshot = &mut self.table.snapshot;
         snapshot.ledger = self.intake.ledger();
         snapshot.backends = interval.backends.unwrap_or_default();

@@ -9,6 +9,8 @@ mod dir;
 pub mod fuzz;
 #[doc(hidden)]
 pub mod group;
+#[doc(hidden)]
+pub mod history;
 mod message;
 mod read;
 mod receive;

@@ -16,7 +16,7 @@ use cmdstat_protocol::snapshot::{Backend, Group, Health, Ledger, LogDestination}
 pub use aggregator::{Aggregator, Raw};
 pub use delta::Delta;
 pub use lexer::{Lexed, Lexer};
-pub use table::Table;
+pub use table::{Table, Witness};
 pub use texts::Texts;
 
 use crate::group;
@@ -69,14 +69,15 @@ pub enum Occasion {
 
 /// Tells groups apart in memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-struct GroupKey {
+pub struct GroupKey {
     fingerprint: u64,
     /// A [`scope`], with `nested` in its lowest bit.
     scope: u64,
 }
 
 impl GroupKey {
-    fn of(group: &Group) -> Self {
+    /// The key of a group.
+    pub fn of(group: &Group) -> Self {
         Self {
             fingerprint: group.fingerprint,
             scope: scope(&group.service, &group.database, &group.user) | u64::from(group.nested),
@@ -109,7 +110,7 @@ pub fn grow(backend: &mut Backend, passed_ns: u64) {
 }
 
 /// The bytes that a group takes beside its text, with its entries in an index.
-fn size_without_text(group: &Group) -> usize {
+pub fn size_without_text(group: &Group) -> usize {
     let labels = group.service.len() + group.database.len() + group.user.len();
     size_of::<Group>() + 128 + labels + group.stats.heap_size()
 }

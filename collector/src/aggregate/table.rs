@@ -15,6 +15,14 @@ struct Entry {
     admitted: bool,
 }
 
+/// Is shown each event that enters the table, once.
+pub trait Witness {
+    /// What a delta added to a group.
+    fn group(&mut self, key: GroupKey, group: Group);
+    /// What it added to `other`.
+    fn other(&mut self, stats: &Stats, nested: bool);
+}
+
 /// The writer's side of aggregation.
 pub struct Table {
     /// The groups lie in the snapshot itself, so that it is encoded without a copy.
@@ -55,12 +63,13 @@ impl Table {
             table.admit(table.entries.len() - 1);
         }
         table.fade(u64::MAX);
-        table.evict();
+        table.evict(|_| {});
         table
     }
 
     /// Moves a delta's events into the table, and leaves it empty. `now` is monotonic.
-    pub fn merge(&mut self, delta: &mut Delta, now: u64) {
+    /// The witness gets the delta's own groups, so only those that are new are copied for it.
+    pub fn merge(&mut self, delta: &mut Delta, now: u64, mut witness: Option<&mut dyn Witness>) {
         if delta.is_empty() {
             return;
         }
@@ -68,15 +77,30 @@ impl Table {
         self.fade(passed);
         for slot in delta.slots.drain(..) {
             // A slot is empty if the delta filled up between its opening and its first event.
-            if slot.group.stats.calls > 0 {
-                self.add(slot.key, slot.group);
+            if slot.group.stats.calls > 0
+                && let Some(spent) = self.add(slot.key, slot.group)
+                && let Some(witness) = &mut witness
+            {
+                witness.group(slot.key, spent);
             }
         }
         self.snapshot.other.merge(&delta.other[0]);
         self.snapshot.other_nested.merge(&delta.other[1]);
         delta.other.iter().for_each(|it| self.recent.add(load(it)));
+        self.evict(|newcomer| {
+            if let Some(witness) = &mut witness {
+                witness.other(&newcomer.stats, newcomer.nested);
+            }
+        });
+        if let Some(witness) = witness {
+            witness.other(&delta.other[0], false);
+            witness.other(&delta.other[1], true);
+            let all = self.entries.iter().zip(&self.snapshot.groups);
+            for (entry, group) in all.filter(|(entry, _)| !entry.admitted) {
+                witness.group(entry.key, group.clone());
+            }
+        }
         delta.clear();
-        self.evict();
         (0..self.entries.len()).for_each(|position| self.admit(position));
     }
 
@@ -99,13 +123,14 @@ impl Table {
             .for_each(Load::fade(passed_ns));
     }
 
-    fn add(&mut self, key: GroupKey, group: Group) {
+    /// Gives the group back if it was merged into one that was there.
+    fn add(&mut self, key: GroupKey, group: Group) -> Option<Group> {
         let (added, groups) = (load(&group.stats), &mut self.snapshot.groups);
-        let position = if let Some(&position) = self.index.get(&key) {
+        let (position, spent) = if let Some(&position) = self.index.get(&key) {
             let known = &mut groups[position];
             known.stats.merge(&group.stats);
             known.query_id = group.query_id.or(known.query_id);
-            position
+            (position, Some(group))
         } else {
             let standing = Standing {
                 earned: self.ghosts.recall(key),
@@ -117,7 +142,7 @@ impl Table {
                 admitted: false,
             });
             groups.push(group);
-            groups.len() - 1
+            (groups.len() - 1, None)
         };
         let (group, standing) = (&groups[position], &mut self.entries[position].standing);
         standing.earned.add(added);
@@ -126,6 +151,7 @@ impl Table {
         self.bytes -= standing.bytes;
         standing.bytes = size_without_text(group) + group.command.len();
         self.bytes += standing.bytes;
+        spent
     }
 
     fn admit(&mut self, position: usize) {
@@ -139,7 +165,7 @@ impl Table {
     }
 
     /// Folds no more groups into `other` than it takes to be within the limits.
-    fn evict(&mut self) {
+    fn evict(&mut self, mut turned_away: impl FnMut(&Group)) {
         let excess = (
             self.entries
                 .len()
@@ -159,6 +185,8 @@ impl Table {
             if entry.admitted {
                 self.index.remove(&entry.key);
                 self.texts.release(group.fingerprint);
+            } else {
+                turned_away(&group);
             }
             self.bytes -= entry.standing.bytes;
             self.ghosts.remember(entry.key, entry.standing.earned);

@@ -12,7 +12,7 @@ use crate::aggregate::Settings;
 use crate::dir::DirFlag;
 use crate::receive::Mode;
 use crate::write::{Store, create_dir};
-use crate::{group, sys, units};
+use crate::{group, history, sys, units};
 
 const EXAMPLES: &str = "Examples:
   cmdstat collect
@@ -79,6 +79,9 @@ pub struct Args {
     /// Allow an address beyond loopback without a key
     #[arg(long)]
     pub insecure: bool,
+
+    #[command(flatten)]
+    pub history: history::record::Flags,
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {
@@ -171,6 +174,7 @@ impl Args {
         let named = |file: PathBuf| own_name == file.file_name();
         if [dir.checkpoint(), dir.lock(), dir.control()]
             .into_iter()
+            .chain(history::files(&dir))
             .any(named)
         {
             bail!("--snapshot names a file that the collector needs for something else");

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! socket ─▶ receiver ──deltas──▶ writer ─▶ snapshot ─▶ checkpoint thread ─▶ checkpoint
-//!            ▲  ▲ ▼   ◀─spares──
+//!            ▲  ▲ ▼   ◀─spares──   └───▶ history thread ─▶ history.db
 //!      control  long-texts thread
 //! ```
 
@@ -24,6 +24,7 @@ pub use flags::Args;
 
 use crate::aggregate::{Delta, Table, Texts};
 use crate::control;
+use crate::history::record::{Feed, Recorder};
 use crate::message::{self, say};
 use crate::receive::{Channels, Intake, Receiver, Socket, Wakers};
 use crate::sys::clock::Now;
@@ -58,12 +59,17 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (writer_ended, last_write) = mpsc::channel();
     give_back.send(Delta::default())?;
     control::serve(&dir, ask_reset, wakers.wake())?;
+    let recorder = (args.history.settings(&settings))
+        .map(|history| Recorder::start(history, store.clone(), &stored))
+        .transpose()?;
+    let history = (recorder.map(Feed::start).transpose()).context("cannot start a thread")?;
     let table = Table::resume(stored, settings, texts);
     let writer = Writer::start(
         table,
         store,
         lock,
         args.checkpoint_interval.as_nanos() as u64,
+        history,
     )?;
     let write = move || drop(writer_ended.send(writer.run(inbox, give_back)));
     (thread::Builder::new().name("writer".into()).spawn(write)).context("cannot start a thread")?;

@@ -11,14 +11,14 @@ use std::path::Path;
 use std::sync::mpsc::{Receiver, Sender};
 
 use anyhow::{Context, anyhow};
-use cmdstat_protocol::snapshot::Health;
+use cmdstat_protocol::snapshot::{Health, Snapshot};
 
 use checkpoint::Checkpointer;
 pub use lock::Lock;
-pub use resume::resume;
+pub use resume::{resume, set_aside};
 pub use store::{Store, create_dir};
 
-use crate::aggregate::{Delta, Handover, Interval, Occasion, Table, grow};
+use crate::aggregate::{Delta, Handover, Interval, Occasion, Table, Witness, grow};
 use crate::message::say;
 use crate::sys::clock::{self, Now, SECOND};
 
@@ -31,11 +31,20 @@ enum Written {
     Checkpoint,
 }
 
+/// Follows the table from snapshot to snapshot, as history does. Only `finish` may wait.
+pub trait Follower: Witness + Send {
+    /// What it has witnessed so far is in this snapshot.
+    fn publish(&mut self, snapshot: &Snapshot);
+    /// The same for the last snapshot.
+    fn finish(self: Box<Self>, snapshot: &Snapshot);
+}
+
 pub struct Writer {
     table: Table,
     store: Store,
     lock: Lock,
     checkpointer: Checkpointer,
+    history: Option<Box<dyn Follower>>,
     checkpoint_every: u64,
     /// On the monotonic clock.
     next_checkpoint: u64,
@@ -54,10 +63,12 @@ impl Writer {
         store: Store,
         lock: Lock,
         checkpoint_every: u64,
+        history: Option<Box<dyn Follower>>,
     ) -> anyhow::Result<Self> {
         let mut writer = Self {
             table,
             checkpointer: Checkpointer::start(store.clone()).context("cannot start a thread")?,
+            history,
             store,
             lock,
             checkpoint_every,
@@ -92,7 +103,8 @@ impl Writer {
                 self.reset(*since_ns);
             }
             self.unwritten |= !delta.is_empty();
-            self.table.merge(&mut delta, clock::monotonic());
+            let witness = self.history.as_deref_mut().map(|it| it as &mut dyn Witness);
+            (self.table).merge(&mut delta, clock::monotonic(), witness);
             // Before the disk is touched, so that the receiver can hand over once more meanwhile.
             let _ = spares.send(delta);
             let Some((interval, occasion)) = publish else {
@@ -104,9 +116,11 @@ impl Writer {
                 Occasion::Reset(_, answer) => drop(answer.send(self.save())),
                 Occasion::Last => {
                     self.table.snapshot.collector.stopped = true;
-                    return self
-                        .save()
-                        .or(Err(anyhow!("the latest statistics are not safely on disk")));
+                    let saved = self.save();
+                    if let Some(history) = self.history.take() {
+                        history.finish(&self.table.snapshot);
+                    }
+                    return saved.or(Err(anyhow!("the latest statistics are not safely on disk")));
                 }
             }
         }
@@ -168,6 +182,9 @@ impl Writer {
         if self.unwritten || !self.store.dir.snapshot().exists() {
             let outcome = self.write_snapshot();
             self.report(Written::Snapshot, outcome);
+        }
+        if let Some(history) = &mut self.history {
+            history.publish(&self.table.snapshot);
         }
         self.end_checkpoint(sync);
         let now = clock::monotonic();

@@ -78,7 +78,7 @@ pub fn resume(store: &Store, last_pulse_ns: u64, now_ns: u64) -> anyhow::Result<
 }
 
 /// Renames a file, or the one that it links to, to a name that nothing has yet.
-fn set_aside(path: &Path, now_ns: u64) -> io::Result<PathBuf> {
+pub fn set_aside(path: &Path, now_ns: u64) -> io::Result<PathBuf> {
     let path = fs::canonicalize(path)?;
     if !path.is_file() {
         return Err(io::Error::other("it is not a regular file"));

@@ -50,17 +50,22 @@ impl Store {
     /// Removes the temporary files that a crash left behind.
     pub fn sweep(&self) {
         for path in [self.snapshot(), self.dir.snapshot(), self.dir.checkpoint()] {
-            let prefix = temporary_prefix(&path);
-            for entry in fs::read_dir(parent(&path)).into_iter().flatten().flatten() {
-                if (entry.file_name().as_encoded_bytes()).starts_with(prefix.as_encoded_bytes()) {
-                    let _ = fs::remove_file(entry.path());
-                }
+            self.sweep_for(&path);
+        }
+    }
+
+    /// The same for those of one file.
+    pub fn sweep_for(&self, path: &Path) {
+        let prefix = temporary_prefix(path);
+        for entry in fs::read_dir(parent(path)).into_iter().flatten().flatten() {
+            if (entry.file_name().as_encoded_bytes()).starts_with(prefix.as_encoded_bytes()) {
+                let _ = fs::remove_file(entry.path());
             }
         }
     }
 
     /// If `fill` fails, the file stays as it was and the temporary one is removed.
-    fn replace(
+    pub fn replace(
         &self,
         path: &Path,
         fill: impl FnOnce(&mut File) -> io::Result<()>,

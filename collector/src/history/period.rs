@@ -1,0 +1,80 @@
+//! What is known of a period beside its groups.
+
+use cmdstat_protocol::snapshot::Snapshot;
+use serde::{Deserialize, Serialize};
+
+use crate::sys::clock::SECOND;
+
+pub const HOUR: u64 = 3600 * SECOND;
+
+/// When a period was, in nanoseconds since 1970 on the collector's clock.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Span {
+    pub start_ns: u64,
+    /// Not part of it.
+    pub end_ns: u64,
+    /// The first and the last snapshot that added to it.
+    pub first_ns: u64,
+    pub last_ns: u64,
+}
+
+/// Events that a period's groups do not show.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tally {
+    /// Lost before they reached the collector.
+    pub lost: u64,
+    /// Counted by the collector, and missing from history: it crashed, or history was off.
+    pub unrecorded: u64,
+    /// Put in `other` because history had no room for their groups.
+    pub folded: u64,
+}
+
+impl Tally {
+    pub fn add(&mut self, other: Self) {
+        self.lost = self.lost.saturating_add(other.lost);
+        self.unrecorded = self.unrecorded.saturating_add(other.unrecorded);
+        self.folded = self.folded.saturating_add(other.folded);
+    }
+}
+
+/// The totals of a snapshot. History keeps those of the last one that it took in, which shows
+/// whether it is behind or ahead of another.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mark {
+    /// Names the collector's process.
+    pub started_ns: u64,
+    /// Names the statistics: it changes with a reset.
+    pub since_ns: u64,
+    pub taken_ns: u64,
+    pub calls: u64,
+    pub lost: u64,
+}
+
+impl Mark {
+    pub fn of(snapshot: &Snapshot) -> Self {
+        Self {
+            started_ns: snapshot.collector.started_ns,
+            since_ns: snapshot.collector.since_ns,
+            taken_ns: snapshot.collector.taken_ns,
+            calls: snapshot.calls(),
+            lost: snapshot.ledger.total.lost(),
+        }
+    }
+
+    /// Its calls and loss as far as they are part of `later`'s: a reset leaves none.
+    pub(super) fn within(&self, later: &Self) -> (u64, u64) {
+        match self.since_ns == later.since_ns {
+            true => (self.calls, self.lost),
+            false => (0, 0),
+        }
+    }
+
+    /// The calls that `later` has and this lacks.
+    pub(super) fn calls_behind(&self, later: &Self) -> u64 {
+        match later.since_ns < self.since_ns && later.taken_ns <= self.taken_ns {
+            // A checkpoint from before a reset.
+            true => 0,
+            false => later.calls.saturating_sub(self.within(later).0),
+        }
+    }
+}

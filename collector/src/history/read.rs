@@ -1,0 +1,185 @@
+//! Reads history: a [window](History::window) as a snapshot, a [series](History::series) over
+//! time, and [the next finished period](History::next) after a cursor.
+//!
+//! ```ignore
+//! let reading = Reading::take(dir)?;
+//! let history = History::open(&reading.dir, &reading.snapshot)?;
+//! let window = history.window(Range::since(reading.now.wall - 15 * 60 * SECOND))?;
+//! ```
+//!
+//! A [`History`] shows one instant, and holds a read transaction for it. That delays nobody, but
+//! the database's log grows meanwhile: open one for each request, and drop it before anything
+//! that can block, such as printing or sending. Nothing here writes to any file.
+//!
+//! Times are nanoseconds since 1970, on the collector's clock.
+
+mod cursor;
+mod series;
+mod window;
+
+use std::fs::File;
+use std::io::ErrorKind;
+use std::path::{self, PathBuf};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail};
+use cmdstat_protocol::snapshot::{Collector, Snapshot};
+use rusqlite::{Connection, OpenFlags};
+
+pub use super::schema::Load;
+pub use cursor::{Cursor, Finished, Gap, Next};
+pub use series::{Line, Series};
+pub use window::{Range, Window};
+
+use super::open::{self, Open};
+use super::schema::{self, Result};
+use super::{Mark, Room};
+use crate::dir::{Dir, Liveness};
+use crate::sys::clock::Now;
+
+/// What a reader holds of one window. The rest is in `other`, and counted as folded.
+const ROOM: Room = Room {
+    groups: 200_000,
+    bytes: 512 << 20,
+};
+/// How long a reader waits for history to take in the snapshot that it has seen.
+const CATCH_UP: Duration = Duration::from_secs(3);
+
+/// There is no history in the directory. Find it with `anyhow::Error::is`, to do without.
+#[derive(Debug, thiserror::Error)]
+#[error("no history in {0}: a collector records it unless it runs with --no-history")]
+pub struct Absent(PathBuf);
+
+/// A collector's history at one instant.
+pub struct History {
+    db: Connection,
+    path: PathBuf,
+    /// The period that is not in the database yet.
+    open: Option<Open>,
+    collector: Collector,
+    /// The present if the collector is live, else just after its last snapshot.
+    ends_ns: u64,
+    /// Calls that the snapshot has and history lacks.
+    behind: u64,
+}
+
+impl History {
+    /// History up to `latest` at least, which is the snapshot just read from `dir`. The collector
+    /// records a snapshot just after it has published it, so this may wait a moment.
+    pub fn open(dir: &Dir, latest: &Snapshot) -> anyhow::Result<Self> {
+        let live = dir.pulse().is_ok_and(|it| it.liveness == Liveness::Live);
+        let (wanted, deadline) = (Mark::of(latest), Instant::now() + CATCH_UP);
+        loop {
+            // In this order, a period that ends in between is seen twice rather than not at all.
+            let path = open::path(dir);
+            let open = match Open::read(&path, ROOM) {
+                // A power cut can leave it in pieces; what it held then counts as unrecorded.
+                Err(it)
+                    if matches!(it.kind(), ErrorKind::InvalidData | ErrorKind::UnexpectedEof) =>
+                {
+                    None
+                }
+                other => other.with_context(|| format!("cannot read {}", path.display()))?,
+            };
+            let mut it = Self::finished(dir)?;
+            let mark = it.take_up(open);
+            let mark = it.explain(mark)?.unwrap_or_default();
+            let same_process = mark.started_ns == wanted.started_ns;
+            let caught_up = (same_process && mark.taken_ns >= wanted.taken_ns)
+                || mark.within(&wanted) == (wanted.calls, wanted.lost);
+            if caught_up || !live || !same_process || Instant::now() >= deadline {
+                it.behind = if caught_up {
+                    0
+                } else {
+                    mark.calls_behind(&wanted)
+                };
+                it.collector = latest.collector.clone();
+                let present = if live { Now::read().wall } else { 0 };
+                it.ends_ns = present.max(wanted.taken_ns.max(mark.taken_ns) + 1);
+                return Ok(it);
+            }
+            drop(it);
+            thread::sleep(Duration::from_millis(25));
+        }
+    }
+
+    /// Only the periods that have ended, which is all that [`next`](Self::next) needs.
+    pub fn finished(dir: &Dir) -> anyhow::Result<Self> {
+        let [path, log, index] = schema::files(dir);
+        let unreadable = || format!("cannot read {}", path.display());
+        // SQLite would not say why it cannot open the file.
+        if let Err(error) = path.metadata() {
+            match error.kind() {
+                ErrorKind::NotFound => bail!(Absent(dir.path().into())),
+                _ => return Err(error).with_context(unreadable),
+            }
+        }
+        let connect = || -> Result<_> {
+            // Without these two, no collector has it open, and SQLite would want to make them.
+            let how = match log.exists() && index.exists() {
+                true => "readonly_shm=1",
+                false => "immutable=1",
+            };
+            let bytes = path::absolute(&path)?.into_os_string().into_encoded_bytes();
+            let escaped: String = bytes.iter().map(|byte| format!("%{byte:02x}")).collect();
+            let flags = OpenFlags::SQLITE_OPEN_READ_ONLY
+                | OpenFlags::SQLITE_OPEN_URI
+                | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+            let opened = Connection::open_with_flags(format!("file:{escaped}?{how}"), flags);
+            let db = opened.map_err(|error| match File::open(&path) {
+                Ok(_) => schema::Error::from(error),
+                Err(cause) => cause.into(),
+            })?;
+            db.execute_batch("BEGIN")?;
+            Ok(schema::check(&db)?.then_some(db))
+        };
+        let db = connect().with_context(unreadable)?;
+        Ok(Self {
+            db: db.ok_or_else(|| Absent(dir.path().into()))?,
+            path,
+            open: None,
+            collector: Collector::default(),
+            ends_ns: Now::read().wall,
+            behind: 0,
+        })
+    }
+
+    /// Keeps the open period unless the database has it, and returns how far history has got.
+    fn take_up(&mut self, open: Option<Open>) -> Result<Option<Mark>> {
+        match open {
+            Some(open) if !schema::holds(&self.db, open.head.token)? => {
+                Ok(Some(self.open.insert(open).head.mark))
+            }
+            _ => schema::mark(&self.db),
+        }
+    }
+
+    /// The times between which history can know anything.
+    pub fn extent(&self) -> anyhow::Result<Range> {
+        self.explain(self.bounds())
+    }
+
+    fn bounds(&self) -> Result<Range> {
+        let begins_ns = schema::number(&self.db, "begins_ns")?;
+        let open_ns = self.open.as_ref().map(|open| open.head.span.first_ns);
+        Ok(Range {
+            since_ns: begins_ns.min(open_ns.unwrap_or(u64::MAX)).min(self.ends_ns),
+            until_ns: self.ends_ns,
+        })
+    }
+
+    /// The length of the periods that the collector records.
+    pub fn period_ns(&self) -> anyhow::Result<u64> {
+        self.explain(schema::number(&self.db, "period_ns"))
+    }
+
+    /// Why the collector cannot store periods now. The open one then grows longer.
+    pub fn write_error(&self) -> Option<&str> {
+        self.open.as_ref()?.head.error.as_deref()
+    }
+
+    fn explain<T>(&self, result: Result<T>) -> anyhow::Result<T> {
+        result.with_context(|| format!("cannot read {}", self.path.display()))
+    }
+}

@@ -1,0 +1,233 @@
+//! The collector's connection: it opens the database, and adds periods to it.
+
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::ops::Deref;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::{self, PathBuf};
+use std::time::Duration;
+
+use cmdstat_protocol::snapshot::{Group, Outage};
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior, params};
+
+use super::Settings;
+use crate::dir::Dir;
+use crate::history::Sums;
+use crate::history::open::Open;
+use crate::history::sample::{self, OTHER, Wide};
+use crate::history::schema::{self, Error, Load, Result, Stored};
+use crate::write::{self, Store};
+
+/// The log is cut back to this size once it has been copied to the database.
+const LOG_KEPT: u64 = 4 << 20;
+
+pub struct Database {
+    db: Connection,
+    files: [PathBuf; 3],
+    inode: u64,
+    max_log: u64,
+}
+
+impl Deref for Database {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        &self.db
+    }
+}
+
+impl Database {
+    pub fn open(store: &Store, settings: &Settings, now_ns: u64) -> Result<Self> {
+        let files = schema::files(&store.dir);
+        if !files[0].exists() {
+            // Its log would be taken for this one's.
+            files[1..].iter().for_each(|it| drop(fs::remove_file(it)));
+            let mut options = File::options();
+            (options.write(true).create_new(true).mode(store.mode)).open(&files[0])?;
+        }
+        // SQLite gives the files that it makes the mode of the database.
+        for file in files.iter().filter(|it| it.exists()) {
+            fs::set_permissions(file, Permissions::from_mode(store.mode))?;
+        }
+        // A relative path could be taken for a URI.
+        let db = Connection::open(path::absolute(&files[0])?)?;
+        db.busy_timeout(Duration::from_millis(200))?;
+        // The log and its index stay, since a reader that may not write cannot make them.
+        db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        let ready = schema::check(&db)?;
+        if !ready {
+            db.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
+        }
+        // With a log, readers and the writer never wait for each other. FULL, because a period
+        // that has been shipped must not be undone by a power cut, and its number used again.
+        db.execute_batch(&format!(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+             PRAGMA journal_size_limit = {LOG_KEPT}; PRAGMA temp_store = MEMORY"
+        ))?;
+        let it = Self {
+            db,
+            inode: fs::metadata(&files[0])?.ino(),
+            files,
+            max_log: (settings.max_bytes / 8).max(4 * LOG_KEPT),
+        };
+        let change = it.begin()?;
+        if !ready {
+            let mut id = [0; 16];
+            getrandom::fill(&mut id).map_err(|error| io::Error::other(error.to_string()))?;
+            schema::create(&change, u128::from_le_bytes(id), now_ns)?;
+        }
+        schema::set(&change, "period_ns", Wide(settings.period_ns))?;
+        change.commit()?;
+        Ok(it)
+    }
+
+    /// Whether the file has been removed or replaced since it was opened.
+    pub fn is_gone(&self) -> bool {
+        !fs::metadata(&self.files[0]).is_ok_and(|it| it.ino() == self.inode)
+    }
+
+    /// Renames a database that no connection has open, with its log.
+    pub fn set_aside(dir: &Dir, now_ns: u64) -> io::Result<PathBuf> {
+        let [database, log, _] = schema::files(dir);
+        let aside = write::set_aside(&database, now_ns)?;
+        let mut log_aside = aside.clone().into_os_string();
+        log_aside.push("-wal");
+        let _ = fs::rename(log, log_aside);
+        Ok(aside)
+    }
+
+    /// Begins a change, unless the log is too long: it cannot be emptied under a reader.
+    pub(super) fn begin(&self) -> Result<Transaction<'_>> {
+        let too_long = || fs::metadata(&self.files[1]).is_ok_and(|it| it.len() > self.max_log);
+        if too_long() && self.empty_log().is_ok() && too_long() {
+            return Err(Error::Held);
+        }
+        let behavior = TransactionBehavior::Immediate;
+        Ok(Transaction::new_unchecked(&self.db, behavior)?)
+    }
+
+    fn empty_log(&self) -> rusqlite::Result<()> {
+        self.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")
+    }
+
+    pub fn add_outage(&self, outage: &Outage) -> Result<()> {
+        let row = (Wide(outage.from_ns), Wide(outage.until_ns), outage.crashed);
+        self.execute("REPLACE INTO outages VALUES (?, ?, ?)", row)?;
+        Ok(())
+    }
+
+    /// Adds a period that has ended, unless it is there already.
+    pub fn store(&self, open: &Open) -> Result<()> {
+        let stored = self.try_store(open);
+        if stored.is_err() {
+            // On a full disk, the log's own room may be enough for the next try.
+            let _ = self.empty_log();
+        }
+        stored
+    }
+
+    fn try_store(&self, open: &Open) -> Result<()> {
+        let change = self.begin()?;
+        if schema::holds(self, open.head.token)? {
+            return Ok(());
+        }
+        let number = schema::number(self, "last_number")? + 1;
+        let period = Stored {
+            first_number: number,
+            last_number: number,
+            span: open.head.span,
+            tally: open.tally(),
+            ..Stored::default()
+        };
+        let ids = self.hold_groups(&open.sums.groups)?;
+        self.insert(&period, Some(open.head.token), &ids, &open.sums)?;
+        let begins_ns = schema::number(self, "begins_ns")?.min(period.span.first_ns);
+        schema::set(self, "begins_ns", Wide(begins_ns))?;
+        schema::set(self, "last_number", Wide(number))?;
+        schema::set_mark(self, &open.head.mark)?;
+        Ok(change.commit()?)
+    }
+
+    /// The id of each group, which is entered if it is new, and has one sample more.
+    fn hold_groups(&self, groups: &[Group]) -> Result<Vec<i64>> {
+        let mut find =
+            self.prepare("SELECT id FROM commands WHERE fingerprint = ? AND normalizer = ?")?;
+        let mut enter = self.prepare("INSERT INTO commands VALUES (NULL, ?, ?, ?, ?)")?;
+        let mut hold = self.prepare(
+            "INSERT INTO groups VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, 1)
+             ON CONFLICT DO UPDATE
+             SET samples = samples + 1, query_id = coalesce(excluded.query_id, query_id)
+             RETURNING id",
+        )?;
+        let id_of = |group: &Group| {
+            let (fingerprint, version) = (format!("{:016x}", group.fingerprint), group.normalizer);
+            let known = find.query_row((&fingerprint, version), |row| row.get(0));
+            let command: i64 = match known.optional()? {
+                Some(id) => id,
+                None => enter.insert((&fingerprint, version, group.cut, &group.command))?,
+            };
+            let row = params![
+                command,
+                group.service,
+                group.database,
+                group.user,
+                group.nested,
+                group.incomplete,
+                group.query_id.map(u64::cast_signed),
+            ];
+            Ok(hold.query_row(row, |row| row.get(0))?)
+        };
+        groups.iter().map(id_of).collect()
+    }
+
+    /// Adds a period and its samples. `ids` are those of the groups in `sums`.
+    pub(super) fn insert<K>(
+        &self,
+        period: &Stored,
+        token: Option<i64>,
+        ids: &[i64],
+        sums: &Sums<K>,
+    ) -> Result<()> {
+        let (mut samples, mut load) = (Vec::new(), Load::of(&sums.other[0]));
+        for (&id, group) in ids.iter().zip(&sums.groups) {
+            samples.push((id, &group.stats));
+            if !group.nested {
+                load.add(Load::of(&group.stats));
+            }
+        }
+        samples.extend((OTHER.into_iter().zip(&sums.other)).filter(|(_, it)| it.calls > 0));
+        // In the order of the key, rows are appended and pages end up full.
+        samples.sort_unstable_by_key(|(id, _)| *id);
+        let Stored { span, tally, .. } = period;
+        self.execute(
+            "INSERT INTO periods VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+            params![
+                period.hourly,
+                Wide(period.first_number),
+                Wide(period.last_number),
+                Wide(span.start_ns),
+                Wide(span.end_ns),
+                Wide(span.first_ns),
+                Wide(span.last_ns),
+                Wide(tally.lost),
+                Wide(tally.unrecorded),
+                Wide(tally.folded),
+                Wide(load.calls),
+                Wide(load.errors),
+                Wide(load.total_ns),
+                samples.len() as i64,
+                token,
+            ],
+        )?;
+        let (period_id, mut insert) = (self.last_insert_rowid(), self.prepare(sample::INSERT)?);
+        (samples.into_iter()).try_for_each(|(id, it)| sample::put(&mut insert, period_id, id, it))
+    }
+}
+
+impl Drop for Database {
+    /// Leaves everything in the one file, which can then be copied alone.
+    fn drop(&mut self) {
+        let _ = self.empty_log();
+    }
+}

@@ -1,0 +1,319 @@
+//! Cuts batches into periods. It has no clock: the time is that of the latest batch.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::bail;
+use cmdstat_protocol::snapshot::{Outage, Snapshot};
+
+use super::Settings;
+use super::database::Database;
+use crate::history::open::{self, Head, Open};
+use crate::history::schema::{self, Error, Result};
+use crate::history::{Mark, Room, Span, Sums};
+use crate::message::say;
+use crate::sys::clock::SECOND;
+use crate::write::Store;
+
+const RETRY_AFTER: u64 = 2 * SECOND;
+/// The senders that outlived a restart have all been heard from by then.
+const SENDERS_HEARD: u64 = 30 * SECOND;
+/// A clock that goes back by less is taken to stand still.
+const CLOCK_SLACK: u64 = 5 * SECOND;
+
+pub struct Recorder {
+    settings: Settings,
+    store: Store,
+    database: Option<Database>,
+    open: Option<Open>,
+    /// The open period's file is out of date.
+    unshared: bool,
+    mark: Mark,
+    /// Where the last period ended.
+    ended_ns: u64,
+    /// Events that history has and the checkpoint that was resumed from lacks. The ledger is
+    /// about to find them missing, but here they are not lost.
+    recorded_ahead: u64,
+    outage: Option<Outage>,
+    /// Roll-up or retention may be due.
+    untidy: bool,
+    retry_ns: u64,
+    /// Why the database, and the open period's file, could not be written last time.
+    errors: [Option<String>; 2],
+}
+
+impl Recorder {
+    /// `resumed` is what the collector starts from. Only a newer schema is an error: whatever
+    /// else is wrong may heal.
+    pub fn start(settings: Settings, store: Store, resumed: &Snapshot) -> anyhow::Result<Self> {
+        let (now, left) = (resumed.collector.started_ns, open::path(&store.dir));
+        let mut it = Self {
+            settings,
+            store,
+            database: None,
+            open: None,
+            unshared: true,
+            mark: Mark::of(resumed),
+            ended_ns: 0,
+            recorded_ahead: 0,
+            outage: resumed.collector.outages.last().cloned(),
+            untidy: true,
+            retry_ns: 0,
+            errors: [None, None],
+        };
+        let stopped_ns = std::mem::replace(&mut it.mark.taken_ns, now);
+        it.open = Open::read(&left, settings.room).unwrap_or_else(|error| {
+            say!("cannot use {}: {error}", left.display());
+            None
+        });
+        let token = it.open.as_ref().map(|open| open.head.token);
+        let found = it.attempt(|db| {
+            let stored = token.map_or(Ok(false), |token| schema::holds(db, token))?;
+            Ok((stored, schema::mark(db)?, schema::newest(db, false)?))
+        });
+        let (stored, mark, newest) = match found {
+            Err(error @ Error::Newer(_)) => {
+                let path = it.database_path();
+                bail!(
+                    "cannot use {}: {error}, or give --no-history",
+                    path.display()
+                )
+            }
+            found => found.unwrap_or_default(),
+        };
+        it.ended_ns = newest.map_or(0, |it| it.span.end_ns);
+        it.open.take_if(|_| stored);
+        if let Some(before) = it.open.as_ref().map(|open| open.head.mark).or(mark) {
+            it.reconcile(&before, stopped_ns);
+        }
+        it.close(now);
+        let mark = it.mark;
+        if it.open.is_none() {
+            let _ = it.attempt(|db| schema::set_mark(db, &mark));
+        }
+        it.store.sweep_for(&it.open_path());
+        it.share();
+        if left != it.open_path() {
+            let _ = fs::remove_file(left);
+        }
+        Ok(it)
+    }
+
+    /// Accounts for the difference between history and the snapshot that was resumed from.
+    fn reconcile(&mut self, before: &Mark, stopped_ns: u64) {
+        let resumed = Mark {
+            taken_ns: stopped_ns,
+            ..self.mark
+        };
+        let (calls, lost) = before.within(&resumed);
+        self.recorded_ahead =
+            (calls.saturating_add(lost)).saturating_sub(resumed.calls.saturating_add(resumed.lost));
+        let unrecorded = before.calls_behind(&resumed);
+        if unrecorded > 0 {
+            self.touch(stopped_ns).head.tally.unrecorded += unrecorded;
+        }
+        if let Some(open) = &mut self.open {
+            open.head.mark = self.mark;
+        }
+    }
+
+    pub(super) fn room(&self) -> Room {
+        self.settings.room
+    }
+
+    /// Takes what `batch` holds: the events up to the snapshot that `mark` is of.
+    pub fn record(&mut self, batch: &mut Sums, mark: Mark) {
+        let (now, period) = (mark.taken_ns, self.settings.period_ns);
+        let before = std::mem::replace(&mut self.mark, mark);
+        self.untidy |= now / period != before.taken_ns / period;
+        let over = |open: &Open| {
+            now >= open.head.span.end_ns || now + CLOCK_SLACK < open.head.span.last_ns
+        };
+        if self.open.as_ref().is_some_and(over) && self.may_try() {
+            self.close(u64::MAX);
+        }
+
+        if now > mark.started_ns + SENDERS_HEARD || mark.since_ns != before.since_ns {
+            self.recorded_ahead = 0;
+        }
+        let lost_before = before.within(&mark).1;
+        if batch.is_empty() && mark.lost == lost_before {
+            return;
+        }
+        let found_missing = mark.lost.saturating_sub(lost_before);
+        let recorded = found_missing.min(self.recorded_ahead);
+        self.recorded_ahead -= recorded;
+        let open = self.touch(now);
+        open.sums.absorb(batch);
+        // A late datagram takes back loss, but not from a period that has ended.
+        let lost = open
+            .head
+            .tally
+            .lost
+            .saturating_add(found_missing - recorded);
+        open.head.tally.lost = lost.saturating_sub(lost_before.saturating_sub(mark.lost));
+    }
+
+    /// The open period, which now reaches to `now`: one that cannot be stored grows longer.
+    fn touch(&mut self, now: u64) -> &mut Open {
+        let Settings {
+            period_ns, room, ..
+        } = self.settings;
+        let ended_ns = Some(self.ended_ns).filter(|&end| end <= now + CLOCK_SLACK);
+        let now = now.max(ended_ns.unwrap_or(0));
+        let start_ns = now - now % period_ns;
+        let open = self.open.get_or_insert_with(|| Open {
+            head: Head {
+                token: getrandom::u64().unwrap_or(now) as i64,
+                span: Span {
+                    start_ns: start_ns.max(ended_ns.unwrap_or(0)),
+                    first_ns: now,
+                    ..Span::default()
+                },
+                ..Head::default()
+            },
+            sums: Sums::new(room),
+        });
+        let span = &mut open.head.span;
+        span.end_ns = span.end_ns.max(start_ns + period_ns);
+        span.last_ns = span.last_ns.max(now);
+        open.head.mark = self.mark;
+        self.unshared = true;
+        open
+    }
+
+    /// Stores the open period, which ends by `end_ns`. If that fails, it stays open.
+    fn close(&mut self, end_ns: u64) {
+        let Some(mut open) = self.open.take() else {
+            return;
+        };
+        let span = &mut open.head.span;
+        span.end_ns = span.end_ns.min(end_ns).max(span.last_ns + 1);
+        match self.attempt(|db| db.store(&open)) {
+            Ok(()) => {
+                self.ended_ns = open.head.span.end_ns;
+                (self.unshared, self.untidy) = (true, true);
+            }
+            Err(_) => self.open = Some(open),
+        }
+    }
+
+    /// Lets readers see the open period, if it has changed.
+    pub fn share(&mut self) {
+        if !self.unshared {
+            return;
+        }
+        let path = self.open_path();
+        let outcome = match &mut self.open {
+            Some(open) => {
+                open.head.error.clone_from(&self.errors[0]);
+                self.store.replace(&path, |file| open.write(file))
+            }
+            None => {
+                // One that stays does no harm: its token is in the database.
+                let _ = fs::remove_file(&path);
+                Ok(())
+            }
+        };
+        self.unshared = outcome.is_err();
+        self.report(1, path, outcome.err().map(|error| error.to_string()));
+    }
+
+    /// Does one step of roll-up or retention, and returns whether there may be more to do.
+    pub fn tidy(&mut self) -> bool {
+        if !self.untidy || !self.may_try() {
+            return false;
+        }
+        let (now, settings) = (self.mark.taken_ns, self.settings);
+        let open_ns = self.open.as_ref().map_or(now, |it| it.head.span.start_ns);
+        // Success here does not show that a period can be stored again.
+        let waiting = self.open.as_ref().and(self.errors[0].as_ref()).is_some();
+        let step = |db: &mut Database| db.tidy(&settings, now, open_ns);
+        let outcome = match waiting {
+            true => self.with_database(step),
+            false => self.attempt(step),
+        };
+        self.untidy = outcome.unwrap_or(false);
+        self.untidy
+    }
+
+    /// Ends the open period early.
+    pub fn finish(mut self) {
+        self.close(self.mark.taken_ns);
+        self.share();
+    }
+
+    fn may_try(&self) -> bool {
+        let wait = self.retry_ns.saturating_sub(self.mark.taken_ns);
+        wait == 0 || wait > RETRY_AFTER
+    }
+
+    fn with_database<T>(&mut self, work: impl Fn(&mut Database) -> Result<T>) -> Result<T> {
+        let run = |it: &mut Self| {
+            it.database.take_if(|database| database.is_gone());
+            let database = match &mut it.database {
+                Some(database) => database,
+                closed => {
+                    let open_ns = it.open.as_ref().map(|open| open.head.span.start_ns);
+                    let now = open_ns.unwrap_or(it.mark.taken_ns);
+                    let database = Database::open(&it.store, &it.settings, now)?;
+                    if let Some(outage) = it.outage.take() {
+                        database.add_outage(&outage)?;
+                    }
+                    closed.insert(database)
+                }
+            };
+            work(database)
+        };
+        match run(self) {
+            Err(error) if error.is_damage() => {
+                self.database = None;
+                let aside = Database::set_aside(&self.store.dir, self.mark.taken_ns)?;
+                say!(
+                    "cannot use {}: {error}; it is kept as {}, and history begins anew",
+                    self.database_path().display(),
+                    aside.display()
+                );
+                run(self)
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Works on the database, and tells of a failure.
+    fn attempt<T>(&mut self, work: impl Fn(&mut Database) -> Result<T>) -> Result<T> {
+        let outcome = self.with_database(work);
+        if outcome.is_err() {
+            self.retry_ns = self.mark.taken_ns + RETRY_AFTER;
+        }
+        let starting = self.mark.taken_ns == self.mark.started_ns;
+        if !(starting && matches!(outcome, Err(Error::Newer(_)))) {
+            let error = outcome.as_ref().err().map(Error::to_string);
+            self.report(0, self.database_path(), error);
+        }
+        outcome
+    }
+
+    /// Speaks only when something changes.
+    fn report(&mut self, which: usize, path: PathBuf, error: Option<String>) {
+        let error = error.map(|error| format!("cannot write {}: {error}", path.display()));
+        if self.errors[which] == error {
+            return;
+        }
+        match &error {
+            Some(error) => say!("{error}; history keeps its open period in memory meanwhile"),
+            None => say!("{} is being written again", path.display()),
+        }
+        self.errors[which] = error;
+        self.unshared |= which == 0;
+    }
+
+    fn open_path(&self) -> PathBuf {
+        open::beside(&self.store.snapshot())
+    }
+
+    fn database_path(&self) -> PathBuf {
+        let [path, ..] = schema::files(&self.store.dir);
+        path
+    }
+}

@@ -1,0 +1,203 @@
+//! The database's version, and its small tables.
+
+use std::path::PathBuf;
+
+use rusqlite::types::{FromSql, ToSql};
+use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, Row};
+
+use super::sample::Wide;
+use super::{Mark, Span, Tally};
+use crate::dir::Dir;
+
+const VERSION: i64 = 1;
+/// "cmds"
+const APPLICATION_ID: i64 = 0x636d_6473;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("it has schema version {0}, and this cmdstat knows up to {VERSION}: upgrade cmdstat")]
+    Newer(i64),
+    #[error("it is not a cmdstat history")]
+    Foreign,
+    #[error("a reader has held a transaction open for too long")]
+    Held,
+    #[error("{0}")]
+    Sqlite(rusqlite::Error),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+// Not as a source, whose own source would only repeat it.
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Sqlite(error)
+    }
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    /// Whether trying again is of no use.
+    pub fn is_damage(&self) -> bool {
+        use rusqlite::Error::{FromSqlConversionFailure, IntegralValueOutOfRange};
+        use rusqlite::Error::{InvalidColumnType, QueryReturnedNoRows};
+        match self {
+            Self::Foreign => true,
+            Self::Sqlite(FromSqlConversionFailure(..) | InvalidColumnType(..)) => true,
+            Self::Sqlite(IntegralValueOutOfRange(..) | QueryReturnedNoRows) => true,
+            Self::Sqlite(error) => matches!(
+                error.sqlite_error_code(),
+                Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)
+            ),
+            _ => false,
+        }
+    }
+}
+
+/// The database, its write-ahead log and that log's index.
+pub fn files(dir: &Dir) -> [PathBuf; 3] {
+    ["", "-wal", "-shm"].map(|suffix| dir.path().join(format!("history.db{suffix}")))
+}
+
+/// Whether the tables are there; an empty database has none yet.
+pub fn check(db: &Connection) -> Result<bool> {
+    let number = |sql: &str| db.query_row(sql, [], |row| row.get::<_, i64>(0));
+    let application = number("PRAGMA application_id")?;
+    match (application, number("PRAGMA user_version")?) {
+        (APPLICATION_ID, VERSION) => Ok(true),
+        (APPLICATION_ID, newer) if newer > VERSION => Err(Error::Newer(newer)),
+        (0, 0) if number("SELECT count(*) FROM sqlite_schema")? == 0 => Ok(false),
+        _ => Err(Error::Foreign),
+    }
+}
+
+pub fn create(db: &Connection, id: u128, now_ns: u64) -> Result<()> {
+    db.execute_batch(include_str!("schema.sql"))?;
+    db.pragma_update(None, "application_id", APPLICATION_ID)?;
+    db.pragma_update(None, "user_version", VERSION)?;
+    set(db, "id", format!("{id:032x}"))?;
+    set(db, "begins_ns", Wide(now_ns))?;
+    set(db, "last_number", 0)
+}
+
+pub fn set(db: &Connection, key: &str, value: impl ToSql) -> Result<()> {
+    db.execute("REPLACE INTO meta VALUES (?, ?)", (key, value))?;
+    Ok(())
+}
+
+pub fn get<T: FromSql>(db: &Connection, key: &str) -> Result<T> {
+    Ok(
+        db.query_row("SELECT value FROM meta WHERE key = ?", [key], |row| {
+            row.get(0)
+        })?,
+    )
+}
+
+pub fn number(db: &Connection, key: &str) -> Result<u64> {
+    Ok(get::<Wide<u64>>(db, key)?.0)
+}
+
+pub fn mark(db: &Connection) -> Result<Option<Mark>> {
+    let sql = "SELECT value FROM meta WHERE key = 'mark'";
+    let text: Option<String> = db.query_row(sql, [], |row| row.get(0)).optional()?;
+    Ok(text.and_then(|text| serde_json::from_str(&text).ok()))
+}
+
+pub fn set_mark(db: &Connection, mark: &Mark) -> Result<()> {
+    let text = serde_json::to_string(mark).map_err(std::io::Error::from)?;
+    set(db, "mark", text)
+}
+
+/// Whether the open period with this token has been stored.
+pub fn holds(db: &Connection, token: i64) -> Result<bool> {
+    let sql = "SELECT EXISTS (SELECT 1 FROM periods WHERE token = ?)";
+    Ok(db.query_row(sql, [token], |row| row.get(0))?)
+}
+
+/// Calls, errors and time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Load {
+    pub calls: u64,
+    pub errors: u64,
+    pub total_ns: u128,
+}
+
+impl Load {
+    pub fn add(&mut self, other: Self) {
+        self.calls = self.calls.saturating_add(other.calls);
+        self.errors = self.errors.saturating_add(other.errors);
+        self.total_ns = self.total_ns.saturating_add(other.total_ns);
+    }
+
+    pub(super) fn of(stats: &cmdstat_protocol::snapshot::Stats) -> Self {
+        Self {
+            calls: stats.calls,
+            errors: stats.errors,
+            total_ns: stats.total_ns,
+        }
+    }
+
+    /// From three columns, the first at `at`.
+    pub(super) fn take(row: &Row<'_>, at: usize) -> rusqlite::Result<Self> {
+        Ok(Self {
+            calls: Wide::at(row, at)?,
+            errors: Wide::at(row, at + 1)?,
+            total_ns: Wide::at(row, at + 2)?,
+        })
+    }
+}
+
+/// A row of `periods`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Stored {
+    pub id: i64,
+    pub hourly: bool,
+    pub first_number: u64,
+    pub last_number: u64,
+    pub span: Span,
+    pub tally: Tally,
+    /// Of top-level events.
+    pub load: Load,
+}
+
+/// `rest` follows `WHERE`.
+pub fn periods(db: &Connection, rest: &str, params: impl Params) -> Result<Vec<Stored>> {
+    let mut select = db.prepare(&format!(
+        "SELECT id, hourly, first_number, last_number, start_ns, end_ns, first_ns, last_ns,
+                lost, unrecorded, folded, calls, errors, total_ns
+         FROM periods WHERE {rest}"
+    ))?;
+    let rows = select.query_map(params, |row| {
+        let at = |column| Wide::<u64>::at(row, column);
+        Ok(Stored {
+            id: row.get(0)?,
+            hourly: row.get(1)?,
+            first_number: at(2)?,
+            last_number: at(3)?,
+            span: Span {
+                start_ns: at(4)?,
+                end_ns: at(5)?,
+                first_ns: at(6)?,
+                last_ns: at(7)?,
+            },
+            tally: Tally {
+                lost: at(8)?,
+                unrecorded: at(9)?,
+                folded: at(10)?,
+            },
+            load: Load::take(row, 11)?,
+        })
+    })?;
+    Ok(rows.collect::<rusqlite::Result<_>>()?)
+}
+
+/// The first hour, or minute, that starts after the minute with this number.
+pub fn next(db: &Connection, hourly: bool, after: u64) -> Result<Option<Stored>> {
+    let rest = "hourly = ? AND first_number > ? ORDER BY first_number LIMIT 1";
+    Ok(periods(db, rest, (hourly, Wide(after)))?.pop())
+}
+
+pub fn newest(db: &Connection, hourly: bool) -> Result<Option<Stored>> {
+    let rest = "hourly = ? ORDER BY first_number DESC LIMIT 1";
+    Ok(periods(db, rest, [hourly])?.pop())
+}

@@ -1,0 +1,141 @@
+//! History in virtual time.
+
+mod faults;
+mod keeping;
+mod windows;
+
+use std::fs;
+
+use cmdstat_protocol::snapshot::{Group, Snapshot};
+use tempfile::TempDir;
+
+use super::read::{History, Range, Window};
+use super::record::{Recorder, Settings};
+use super::{HOUR, Mark, Room, Sums};
+use crate::dir::Dir;
+use crate::sys::clock::SECOND;
+use crate::write::Store;
+
+const MINUTE: u64 = 60 * SECOND;
+/// 2020-01-01T00:00:00Z
+const T0: u64 = 1_577_836_800 * SECOND;
+const SETTINGS: Settings = Settings {
+    period_ns: MINUTE,
+    detail_ns: 48 * HOUR,
+    max_age_ns: 1000 * HOUR,
+    max_bytes: 1 << 30,
+    room: Room {
+        groups: 1000,
+        bytes: 8 << 20,
+    },
+};
+
+/// Events of command number `id`.
+fn group(id: u64, durations_ns: &[u64]) -> Group {
+    let mut group = Group::default();
+    (group.fingerprint, group.command) = (id, format!("command {id}").into());
+    for &duration_ns in durations_ns {
+        group.stats.record(duration_ns, 1, T0);
+        group.stats.histogram.record(duration_ns);
+    }
+    group
+}
+
+/// A recorder, and the collector around it. Times are counted from `T0`.
+struct Rig {
+    recorder: Option<Recorder>,
+    settings: Settings,
+    /// It has the collector's totals, all in `other`.
+    snapshot: Snapshot,
+    dir: Dir,
+    _temp: TempDir,
+}
+
+impl Rig {
+    fn new(settings: Settings) -> Self {
+        let temp = TempDir::new().unwrap();
+        // These mean something in a URI.
+        let dir = Dir(temp.path().join("a?b#c%41 d"));
+        fs::create_dir(dir.path()).unwrap();
+        let mut rig = Self {
+            recorder: None,
+            settings,
+            snapshot: Snapshot::default(),
+            dir,
+            _temp: temp,
+        };
+        rig.snapshot.collector.since_ns = T0;
+        rig.start(0);
+        rig
+    }
+
+    /// A recorder that is still running ends as in a crash.
+    fn start(&mut self, at: u64) {
+        self.recorder = None;
+        let store = Store {
+            dir: self.dir.clone(),
+            elsewhere: None,
+            named_by_operator: false,
+            mode: 0o640,
+        };
+        self.snapshot.collector.started_ns = T0 + at;
+        self.recorder = Some(Recorder::start(self.settings, store, &self.snapshot).unwrap());
+        self.snapshot.collector.taken_ns = T0 + at;
+    }
+
+    fn stop(&mut self) {
+        self.recorder.take().unwrap().finish();
+    }
+
+    /// Counts events that history does not get to see.
+    fn count(&mut self, at: u64, calls: u64) {
+        self.snapshot.collector.taken_ns = T0 + at;
+        self.snapshot.other.calls += calls;
+        self.snapshot.ledger.total.counted += calls;
+        self.snapshot.ledger.total.sent += calls;
+    }
+
+    fn record(&mut self, at: u64, groups: impl IntoIterator<Item = Group>) {
+        let mut batch = Sums::new(self.settings.room);
+        self.count(at, 0);
+        for group in groups {
+            self.count(at, group.stats.calls);
+            batch.add_group(group);
+        }
+        let recorder = self.recorder.as_mut().unwrap();
+        recorder.record(&mut batch, Mark::of(&self.snapshot));
+        recorder.share();
+        while recorder.tidy() {}
+    }
+
+    /// One call of command 1, ten seconds into each of these minutes.
+    fn steady(&mut self, minutes: impl IntoIterator<Item = u64>) {
+        for minute in minutes {
+            self.record(minute * MINUTE + 10 * SECOND, [group(1, &[1000])]);
+        }
+    }
+
+    fn history(&self) -> History {
+        History::open(&self.dir, &self.snapshot).unwrap()
+    }
+
+    fn window(&self, since: u64, until: u64) -> Window {
+        self.history().window(range(since, until)).unwrap()
+    }
+
+    fn all(&self) -> Window {
+        self.history().window(Range::since(0)).unwrap()
+    }
+
+    fn sql(&self, sql: &str) -> i64 {
+        let db = rusqlite::Connection::open(&super::files(&self.dir)[0]).unwrap();
+        db.query_row(sql, [], |row| row.get(0)).unwrap()
+    }
+}
+
+fn range(since: u64, until: u64) -> Range {
+    Range {
+        since_ns: T0 + since,
+        until_ns: T0 + until,
+    }
+}

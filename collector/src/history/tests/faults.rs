@@ -1,0 +1,115 @@
+//! Crashes, resets, clocks and databases that fail.
+
+use std::fs;
+
+use super::{HOUR, MINUTE, Rig, SECOND, SETTINGS, T0, group};
+use crate::history::{files, open};
+
+fn calls_lost_unrecorded(rig: &Rig) -> (u64, u64, u64) {
+    let window = rig.all();
+    let lost = window.snapshot.ledger.total.lost();
+    (window.snapshot.calls(), lost, window.tally.unrecorded)
+}
+
+#[test]
+fn an_open_period_that_was_stored_just_before_a_crash_counts_once() {
+    let mut rig = Rig::new(SETTINGS);
+    rig.steady([0]);
+    let stale = fs::read(open::path(&rig.dir)).unwrap();
+    rig.record(MINUTE, []);
+    fs::write(open::path(&rig.dir), stale).unwrap();
+    assert_eq!(calls_lost_unrecorded(&rig), (1, 0, 0));
+    rig.start(2 * MINUTE);
+    assert_eq!(calls_lost_unrecorded(&rig), (1, 0, 0));
+}
+
+#[test]
+fn events_that_a_crash_kept_from_history_are_counted_as_unrecorded_once() {
+    let mut rig = Rig::new(SETTINGS);
+    rig.steady([0]);
+    rig.count(11 * SECOND, 5);
+    for restart in 1..4 {
+        assert_eq!(calls_lost_unrecorded(&rig), (1, 0, 5));
+        rig.start(restart * 20 * SECOND);
+    }
+}
+
+#[test]
+fn an_open_period_that_a_power_cut_tore_is_unrecorded() {
+    let mut rig = Rig::new(SETTINGS);
+    rig.steady([0, 1]);
+    let whole = fs::read(open::path(&rig.dir)).unwrap();
+    for len in (0..whole.len()).step_by(37) {
+        fs::write(open::path(&rig.dir), &whole[..len]).unwrap();
+        assert_eq!(calls_lost_unrecorded(&rig), (1, 0, 1));
+    }
+    rig.start(HOUR);
+    assert_eq!(calls_lost_unrecorded(&rig), (1, 0, 1));
+}
+
+#[test]
+fn what_an_older_checkpoint_lacks_is_not_also_lost() {
+    let mut rig = Rig::new(SETTINGS);
+    rig.steady([0]);
+    let checkpoint = rig.snapshot.clone();
+    rig.steady([1, 2, 3]);
+    rig.snapshot = checkpoint;
+    rig.start(4 * MINUTE);
+    // The sender's running count shows those three, and two that were sent meanwhile.
+    rig.snapshot.ledger.total.sent += 5;
+    rig.steady([4]);
+    assert_eq!(calls_lost_unrecorded(&rig), (5, 2, 0));
+}
+
+#[test]
+fn neither_a_late_datagram_nor_a_reset_makes_a_figure_negative() {
+    let mut rig = Rig::new(SETTINGS);
+    rig.snapshot.ledger.total.sent += 10;
+    rig.record(SECOND, []);
+    rig.snapshot.ledger.total.sent -= 4;
+    rig.steady([0]);
+    assert_eq!(calls_lost_unrecorded(&rig), (1, 6, 0));
+    rig.snapshot.ledger.total.sent -= 1;
+    rig.steady([1]);
+    assert_eq!(calls_lost_unrecorded(&rig), (2, 6, 0));
+
+    (rig.snapshot.other, rig.snapshot.ledger) = Default::default();
+    rig.snapshot.collector.since_ns = T0 + 2 * MINUTE;
+    rig.snapshot.ledger.total.sent += 2;
+    rig.steady([2]);
+    assert_eq!(calls_lost_unrecorded(&rig), (3, 8, 0));
+}
+
+#[test]
+fn a_clock_that_is_set_back_loses_and_doubles_nothing() {
+    let mut rig = Rig::new(SETTINGS);
+    rig.steady([0, 300, 301, 2, 3, 61, 302, 400]);
+    assert_eq!(calls_lost_unrecorded(&rig), (8, 0, 0));
+    assert_eq!(rig.window(0, HOUR).snapshot.calls(), 3);
+}
+
+#[test]
+fn a_period_that_cannot_be_stored_grows_until_it_can() {
+    let mut rig = Rig::new(SETTINGS);
+    let blocker = rusqlite::Connection::open(&files(&rig.dir)[0]).unwrap();
+    blocker.execute_batch("BEGIN IMMEDIATE").unwrap();
+    rig.steady([0, 1, 2]);
+    assert!(rig.history().write_error().unwrap().contains("locked"));
+    assert_eq!(calls_lost_unrecorded(&rig), (3, 0, 0));
+    drop(blocker);
+    rig.steady([3]);
+    assert_eq!(rig.history().write_error(), None);
+    assert_eq!(rig.sql("SELECT calls FROM history WHERE seconds = 180"), 3);
+    assert_eq!(calls_lost_unrecorded(&rig), (4, 0, 0));
+}
+
+#[test]
+fn a_reader_keeps_its_instant_and_delays_no_period() {
+    let mut rig = Rig::new(SETTINGS);
+    rig.steady([0, 1]);
+    let reader = rig.history();
+    rig.record(2 * MINUTE, [group(1, &[1])]);
+    assert_eq!(rig.history().last_number().unwrap(), 2);
+    let seen = reader.window(super::Range::since(0)).unwrap();
+    assert_eq!(seen.snapshot.calls(), 2);
+}
