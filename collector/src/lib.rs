@@ -11,6 +11,8 @@ pub mod fuzz;
 pub mod group;
 #[doc(hidden)]
 pub mod history;
+#[doc(hidden)]
+pub mod log;
 mod message;
 mod read;
 mod receive;

@@ -1,5 +1,7 @@
 //! Finds each event's group in the delta, and adds the event to it: the collector's hot path.
 
+mod offer;
+
 use std::sync::Arc;
 
 use cmdstat_protocol::Syntax;
@@ -11,6 +13,7 @@ use super::delta::{Claim, Limits};
 use super::texts::Text;
 use super::{Delta, GroupKey, Lexed, Lexer, Settings, Texts, lossy, scope};
 use crate::group::{self, Normalized};
+use crate::log::Log;
 use crate::sys::clock::MILLISECOND;
 
 /// An event this slow gets a slot in a delta that is too full for other new groups.
@@ -65,6 +68,7 @@ struct Memo {
 
 /// The receiver's side of aggregation.
 pub struct Aggregator {
+    pub(crate) log: Option<Log>,
     delta: Delta,
     limits: Limits,
     cache: Cache,
@@ -80,6 +84,7 @@ pub struct Aggregator {
 impl Aggregator {
     pub(crate) fn new(settings: Settings, texts: Arc<Texts>) -> Self {
         Self {
+            log: None,
             delta: Delta::default(),
             limits: Limits::new(&settings),
             cache: Cache::new(settings.max_commands),
@@ -130,7 +135,10 @@ impl Aggregator {
             None => self.find(records, event, raw, backend),
             Some(lexed) => self.find_lexed(records, event, backend, lexed),
         };
-        let ended_ns = (self.base_ns).saturating_add_signed(event.end_us.saturating_mul(1000));
+        if lexed.is_none() && self.log_wants(event) {
+            self.offer(records, *event, raw, known);
+        }
+        let ended_ns = self.ended_ns(event);
         let delta = &mut self.delta;
         delta.incomplete += u64::from(!raw.whole);
         let stats = match delta.slots.get_mut(known.slot as usize) {
@@ -162,6 +170,11 @@ impl Aggregator {
         if event.error.is_some() || !event.counters.is_empty() {
             delta.bytes += add_named(stats, records, event.error, event.counters);
         }
+    }
+
+    #[inline(always)]
+    fn ended_ns(&self, event: &Event<'_>) -> u64 {
+        (self.base_ns).saturating_add_signed(event.end_us.saturating_mul(1000))
     }
 
     /// Tries the datagram's earlier events, then the cache, and only then the normaliser.

@@ -12,10 +12,11 @@ use crate::aggregate::Settings;
 use crate::dir::DirFlag;
 use crate::receive::Mode;
 use crate::write::{Store, create_dir};
-use crate::{group, history, sys, units};
+use crate::{group, history, log, sys, units};
 
 const EXAMPLES: &str = "Examples:
   cmdstat collect
+  cmdstat collect --log file:slow.jsonl --log-min-duration 250ms
   cmdstat collect --listen 0.0.0.0:5477 --key-file /etc/cmdstat/key --dir /var/lib/cmdstat";
 
 /// Run the collector: receive events, and publish their statistics twice a second
@@ -82,6 +83,9 @@ pub struct Args {
 
     #[command(flatten)]
     pub history: history::record::Flags,
+
+    #[command(flatten)]
+    pub log: log::Args,
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {

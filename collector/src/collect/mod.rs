@@ -4,6 +4,8 @@
 //! socket ─▶ receiver ──deltas──▶ writer ─▶ snapshot ─▶ checkpoint thread ─▶ checkpoint
 //!            ▲  ▲ ▼   ◀─spares──   └───▶ history thread ─▶ history.db
 //!      control  long-texts thread
+//!
+//!           receiver ──batches─▶ the statement log's threads
 //! ```
 
 mod config;
@@ -25,6 +27,7 @@ pub use flags::Args;
 use crate::aggregate::{Delta, Table, Texts};
 use crate::control;
 use crate::history::record::{Feed, Recorder};
+use crate::log::Log;
 use crate::message::{self, say};
 use crate::receive::{Channels, Intake, Receiver, Socket, Wakers};
 use crate::sys::clock::Now;
@@ -46,12 +49,15 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let started_ns = Now::read().wall;
     let socket = Socket::bind(args.listen, args.recv_buffer)?;
     let store = args.store()?;
+    let mut log = Log::start(&args.log, args.keep_literals, args.file_mode)?;
     let mut stored = write::resume(&store, lock.last_pulse_ns, started_ns)?;
     describe(&mut stored.collector, &args, &socket, started_ns);
+    stored.collector.logs = log.as_mut().map(Log::destinations).unwrap_or_default();
 
     let (settings, texts) = (args.settings(), Arc::new(Texts::default()));
-    let intake = Intake::new(&stored, settings, Arc::clone(&texts), keys, wakers.wake())
+    let mut intake = Intake::new(&stored, settings, Arc::clone(&texts), keys, wakers.wake())
         .context("cannot start a thread")?;
+    *intake.log() = log;
     stored.ledger = intake.ledger();
     let (to_writer, inbox) = mpsc::channel();
     let (give_back, spares) = mpsc::channel();
@@ -135,5 +141,4 @@ fn describe(collector: &mut Collector, args: &Args, socket: &Socket, started_ns:
     collector.max_bytes = args.settings().max_bytes as u64;
     collector.started_ns = started_ns;
     collector.stopped = false;
-    collector.logs.clear();
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use cmdstat_protocol::Key;
 use cmdstat_protocol::datagram::{self, Decoder, Encoder, Header, Records};
-use cmdstat_protocol::snapshot::{self, Health};
+use cmdstat_protocol::snapshot::{self, Health, LogDestination};
 
 use super::Time;
 use super::activity::Activity;
@@ -14,6 +14,7 @@ use super::ledger::{Ledger, Refusal};
 use super::long::{self, Held, Job, Worker};
 use super::reassembly::{Done, Reassembly};
 use crate::aggregate::{Aggregator, Delta, Interval, Lexed, Raw, Settings, Texts};
+use crate::log::Log;
 
 /// Why a datagram changed nothing but a counter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -34,6 +35,8 @@ pub struct Intake {
     pub health: Health,
     decoder: Decoder,
     books: Books,
+    /// The log's last counts, once it is closed.
+    closed_log: Vec<LogDestination>,
 }
 
 /// The part that a decoded datagram changes.
@@ -68,7 +71,13 @@ impl Intake {
             keys,
             health: stored.health.clone(),
             decoder: Decoder::default(),
+            closed_log: Vec::new(),
         })
+    }
+
+    /// The statement log, if there is one.
+    pub fn log(&mut self) -> &mut Option<Log> {
+        &mut self.books.aggregator.log
     }
 
     /// Takes in one datagram.
@@ -185,6 +194,9 @@ impl Intake {
         let raw = Raw::new(text.unwrap_or(records.text(event.text)), &event);
         aggregator.begin(&held.header, records);
         aggregator.count(records, &event, raw, lexed);
+        if let (Some(text), Some(lexed)) = (whole, lexed) {
+            aggregator.offer_long(records, &event, text, lexed);
+        }
         self.books.ledger.settle(&held.header.sender);
     }
 
@@ -199,11 +211,12 @@ impl Intake {
         self.finish_transfers();
     }
 
-    /// Counts every event that still waits for its text.
+    /// Counts every event that still waits for its text, and closes the log.
     pub fn finish(&mut self) {
         self.books.reassembly.abandon_all();
         self.finish_transfers();
         self.collect_long(true);
+        self.closed_log = self.log().take().map(Log::close).unwrap_or_default();
     }
 
     /// Begins the statistics anew.
@@ -243,7 +256,8 @@ impl Intake {
             health: self.health.clone(),
             ledger: books.ledger.take_change(),
             backends: books.activity.take_change(time),
-            logs: Vec::new(),
+            logs: (books.aggregator.log.as_mut())
+                .map_or_else(|| self.closed_log.clone(), Log::destinations),
         };
         (delta, interval)
     }

@@ -26,6 +26,7 @@ pub use intake::{Intake, Refused};
 pub use socket::Socket;
 
 use crate::aggregate::{Delta, Handover, Occasion};
+use crate::log::Log;
 use crate::message::say;
 use crate::sys::clock::{MILLISECOND, Now, SECOND};
 use crate::sys::socket::{BATCH, Batch};
@@ -115,6 +116,7 @@ struct Running {
     /// On the monotonic clock.
     next_interval: u64,
     next_complaint: u64,
+    next_log_tick: u64,
     /// A reset that the writer has yet to hear of.
     reset: Option<Occasion>,
 }
@@ -130,6 +132,7 @@ impl Receiver {
             time: Time { now, awake: 0 },
             next_interval: now.monotonic + INTERVAL,
             next_complaint: 0,
+            next_log_tick: u64::MAX,
             reset: None,
         };
         let result = running.until_signal().and_then(|()| running.last_drain());
@@ -160,12 +163,15 @@ impl Running {
                     return Ok(());
                 }
             }
+            let log = self.it.intake.log().as_mut();
+            self.next_log_tick = log.and_then(|log| log.tick(found.at)).unwrap_or(u64::MAX);
         }
     }
 
-    /// Waits for a datagram or the next interval. Returns whether there may be chores.
+    /// Waits for a datagram, the next interval or the log's turn. Returns whether there may be chores.
     fn wait(&mut self) -> io::Result<bool> {
-        let left = self.next_interval.saturating_sub(self.time.now.monotonic);
+        let until = self.next_interval.min(self.next_log_tick);
+        let left = until.saturating_sub(self.time.now.monotonic);
         let timeout = Duration::from_nanos(left.max(MILLISECOND));
         // The socket is watched only now: a watched socket costs every send, even during a nap.
         let fd = self.it.socket.udp.as_raw_fd();
@@ -230,7 +236,10 @@ impl Running {
         let mut stop = false;
         for signal in self.it.wakers.signals.pending() {
             match signal {
-                SIGHUP => (self.it.reload)(&mut self.it.intake),
+                SIGHUP => {
+                    self.it.intake.log().iter().for_each(Log::reopen);
+                    (self.it.reload)(&mut self.it.intake);
+                }
                 _ => stop = true,
             }
         }

@@ -1,0 +1,74 @@
+//! `csv`: RFC 4180, with lines that end in a newline alone.
+
+use super::numbers::{hex, integer, milliseconds, query_id};
+use super::{Parts, Record, UNUSUAL, escape, flag, marks, put};
+
+pub const HEADER: &[u8] = b"time,duration_ms,fingerprint,command,rows,error,pid,service,\
+    database,user,application,query_id,parameters,marks,sample_rate,missing\n";
+
+#[inline]
+fn cell(text: &[u8], out: &mut Vec<u8>) {
+    out.push(b'"');
+    // A spreadsheet would run it as a formula. The apostrophe is itself guarded, so that one
+    // can always be taken off.
+    let first = text.trim_ascii_start().first();
+    if matches!(first, Some(b'=' | b'+' | b'-' | b'@' | b'\'')) || text.starts_with(b"\t") {
+        out.push(b'\'');
+    }
+    escape::plain(text, b"\"\"", b"\n", out);
+    out.push(b'"');
+}
+
+pub fn labels(pid: u32, labels: [&[u8]; 4], out: &mut Vec<u8>) {
+    out.push(b',');
+    integer(pid.into(), out);
+    for label in labels {
+        out.push(b',');
+        if !label.is_empty() {
+            cell(label, out);
+        }
+    }
+    out.push(b',');
+}
+
+#[inline]
+pub fn record(record: &Record<'_>, parts: &Parts<'_>, out: &mut Vec<u8>) {
+    let Record { head, flags, .. } = *record;
+    put!(out, parts.time, b"Z,");
+    milliseconds(head.duration_ns, out);
+    put!(out, b",", &hex(head.fingerprint), b",");
+    cell(record.command, out);
+    out.push(b',');
+    integer(head.rows, out);
+    out.push(b',');
+    if flags & flag::FAILED != 0 {
+        cell(record.error, out);
+    }
+    put!(out, parts.labels);
+    if flags & flag::QUERY_ID != 0 {
+        query_id(head.query_id, out);
+    }
+    out.push(b',');
+    if !record.parameters.is_empty() {
+        cell(record.parameters, out);
+    }
+    if flags & UNUSUAL == 0 {
+        return put!(out, b",,,\n");
+    }
+    out.push(b',');
+    for (at, mark) in marks(flags).enumerate() {
+        put!(out, &b" "[..at.min(1)], mark);
+    }
+    out.push(b',');
+    if flags & flag::SAMPLED != 0 {
+        put!(out, parts.sample_rate);
+    }
+    put!(out, b",\n");
+}
+
+pub fn missing(records: u64, time: &[u8], out: &mut Vec<u8>) {
+    put!(out, time, b"Z");
+    out.extend(HEADER.iter().filter(|&&byte| byte == b','));
+    integer(records, out);
+    out.push(b'\n');
+}

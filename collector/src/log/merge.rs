@@ -1,0 +1,157 @@
+//! The log thread: it holds records for the window, formats them in order, and gives the result
+//! to every destination's queue.
+
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender};
+use std::time::{Duration, SystemTime};
+
+use super::Args;
+use super::batch::{Batch, Budget, flag};
+use super::block::{Block, Pool};
+use super::format::Formatter;
+use super::order::{Key, Order};
+use super::queue::{Gap, Queue};
+use crate::sys::clock;
+
+/// A batch, and how many of its records are still to be written.
+struct Held {
+    batch: Batch,
+    left: usize,
+}
+
+pub struct Merger {
+    order: Order,
+    held: Vec<Held>,
+    /// The places in `held` that are free.
+    vacant: Vec<u32>,
+    /// Records that the receiver had no room for, and the queues do not yet know of.
+    refused: u64,
+    budget: Arc<Budget>,
+    used: SyncSender<Batch>,
+    formatter: Formatter,
+    block: Block,
+    pool: Arc<Pool>,
+    queues: Vec<Arc<Queue>>,
+}
+
+impl Merger {
+    pub fn new(
+        args: &Args,
+        budget: Arc<Budget>,
+        used: SyncSender<Batch>,
+        pool: Arc<Pool>,
+        queues: Vec<Arc<Queue>>,
+    ) -> Self {
+        Self {
+            order: Order::new(args.window.as_nanos() as u64),
+            held: Vec::new(),
+            vacant: Vec::new(),
+            refused: 0,
+            budget,
+            used,
+            formatter: Formatter::new(args.format, args.sample_rate.unwrap_or(1.0)),
+            block: pool.take(),
+            pool,
+            queues,
+        }
+    }
+
+    /// Runs until the receiver hangs up.
+    pub fn run(mut self, arrivals: &Receiver<Batch>) {
+        let wall = || clock::wall_of(SystemTime::now());
+        loop {
+            let first = match self.order.next_due() {
+                Some(due) => {
+                    let wait = Duration::from_nanos(due.saturating_sub(wall()));
+                    // Capped, in case the clock has just been set back.
+                    arrivals.recv_timeout(wait.min(Duration::from_secs(1)))
+                }
+                None => arrivals.recv().map_err(RecvTimeoutError::from),
+            };
+            if matches!(first, Err(RecvTimeoutError::Disconnected)) {
+                return self.write_due(true);
+            }
+            self.step(wall(), first.into_iter().chain(arrivals.try_iter()));
+        }
+    }
+
+    /// All arrivals are filed before anything is written, so a stall here makes nothing late.
+    fn step(&mut self, now: u64, arrivals: impl Iterator<Item = Batch>) {
+        if self.order.has_jumped(now) {
+            self.write_due(true);
+            self.order.restart();
+        }
+        self.order.set_time(now);
+        arrivals.for_each(|batch| self.hold(batch));
+        self.write_due(false);
+    }
+
+    fn hold(&mut self, batch: Batch) {
+        self.refused += batch.refused;
+        let left = batch.records();
+        if left == 0 {
+            return self.recycle(batch);
+        }
+        let place = self.vacant.pop().unwrap_or(self.held.len() as u32);
+        for (index, time) in batch.times().enumerate() {
+            self.order.insert(Key {
+                time,
+                batch: place,
+                index: index as u16,
+                mark: 0,
+            });
+        }
+        match self.held.get_mut(place as usize) {
+            Some(held) => *held = Held { batch, left },
+            None => self.held.push(Held { batch, left }),
+        }
+    }
+
+    fn recycle(&self, mut batch: Batch) {
+        batch.clear(&self.budget);
+        if batch.has_buffers() {
+            let _ = self.used.try_send(batch);
+        }
+    }
+
+    fn write_due(&mut self, all: bool) {
+        while let Some(keys) = self.order.release(all || self.budget.is_tight()) {
+            keys.iter().for_each(|key| self.write(key));
+            self.order.recycle(keys);
+        }
+        self.hand_on();
+        if self.refused > 0 {
+            let gap = Gap {
+                records: std::mem::take(&mut self.refused),
+                time_ns: self.order.latest(),
+            };
+            self.queues.iter().for_each(|queue| queue.skip(gap));
+        }
+    }
+
+    #[inline]
+    fn write(&mut self, key: &Key) {
+        let held = &mut self.held[key.batch as usize];
+        let mut record = held.batch.record(key.index.into());
+        record.flags |= key.mark;
+        self.formatter.record(&record, &mut self.block.bytes);
+        (self.block).end_record(key.time, record.flags & flag::FAILED != 0);
+        held.left -= 1;
+        if held.left == 0 {
+            let batch = std::mem::take(&mut held.batch);
+            self.recycle(batch);
+            self.vacant.push(key.batch);
+        }
+        if self.block.is_full() {
+            self.hand_on();
+        }
+    }
+
+    fn hand_on(&mut self) {
+        if !self.block.lines.is_empty() {
+            let block = self.pool.seal(&mut self.block);
+            self.queues.iter().for_each(|queue| queue.push(&block));
+            self.pool.give(block);
+        }
+    }
+}
