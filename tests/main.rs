@@ -2,6 +2,7 @@
 //! a plain `cargo test`; `tests/run` installs the servers and runs them too.
 
 mod c_library;
+mod collect;
 mod log;
 mod readers;
 mod sqlite;

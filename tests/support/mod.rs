@@ -4,6 +4,7 @@
 mod collector;
 pub mod hosts;
 pub mod libraries;
+pub mod wire;
 
 use std::io::Write;
 use std::process::{Command, Output, Stdio};

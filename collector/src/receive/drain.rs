@@ -12,8 +12,8 @@ const LONGEST_NAP: u64 = MILLISECOND;
 const SHORTEST_NAP: u64 = 50_000;
 /// Traffic has stopped when nothing came for this long.
 const IDLE_AFTER: u64 = 2 * MILLISECOND;
-/// What wakes an idle receiver may be the start of a burst, so it counts as having come this fast.
-const FIRST_SPAN: u64 = 100_000;
+/// What wakes an idle receiver may be the start of a burst, so the first nap is short.
+const FIRST_NAP: u64 = 125_000;
 /// A nap may fill this part of the buffer; the rest is for a late wake-up or a rising rate.
 const FILL_DIVISOR: u64 = 8;
 /// What the kernel charges to the buffer for a datagram, beyond its bytes.
@@ -83,18 +83,13 @@ fn adapt(buffer: u64, mut pace: Pace, now: u64) -> (Pace, Step) {
     if pace.charge == 0 && span.is_none_or(|span| span >= IDLE_AFTER) {
         return (Pace::default(), Step::Wait);
     }
-    let time_to_fill = (span
-        .unwrap_or(FIRST_SPAN)
-        .saturating_mul(buffer / FILL_DIVISOR))
-    .checked_div(pace.charge);
-    if let Some(time_to_fill) = time_to_fill {
-        // Naps shrink at once and grow by steps, since a lull may be a gap between bursts.
-        let limit = span.map_or(LONGEST_NAP, |_| 2 * pace.nap.max(SHORTEST_NAP));
-        pace = Pace {
-            emptied_at: Some(now),
-            charge: 0,
-            nap: time_to_fill.min(limit).min(LONGEST_NAP),
-        };
+    // Naps shrink at once and grow by steps, since a lull may be the gap before a burst.
+    let longer = span.map_or(FIRST_NAP, |_| 2 * pace.nap.max(SHORTEST_NAP / 2));
+    let fill = (span.unwrap_or(FIRST_NAP)).saturating_mul(buffer / FILL_DIVISOR);
+    let time_to_fill = fill.checked_div(pace.charge).unwrap_or(u64::MAX);
+    pace.nap = time_to_fill.min(longer).min(LONGEST_NAP);
+    if pace.charge > 0 {
+        (pace.emptied_at, pace.charge) = (Some(now), 0);
     }
     match pace.nap {
         ..SHORTEST_NAP => (pace, Step::Wait),
@@ -188,6 +183,6 @@ mod tests {
     fn a_lone_datagram_costs_a_few_naps_and_silence_costs_none() {
         let outcome = simulate(Mode::Adaptive, 80, every(1000 * MILLISECOND, 100));
         assert_eq!(outcome.woken, 100);
-        assert!(outcome.naps <= 300, "{outcome:?}");
+        assert!(outcome.naps <= 400, "{outcome:?}");
     }
 }

@@ -1,0 +1,237 @@
+//! The collector's files, through crashes, damage and bad disks.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use cmdstat_client::Labels;
+use cmdstat_protocol::snapshot::Snapshot;
+
+use super::{group, refusal, report, under};
+use crate::support::{Collector, text, wait_for};
+
+fn names(folder: &Path) -> Vec<String> {
+    let entries = fs::read_dir(folder).unwrap();
+    entries
+        .map(|it| it.unwrap().file_name().into_string().unwrap())
+        .collect()
+}
+
+#[test]
+fn a_quiet_collector_rewrites_nothing_and_is_still_seen_to_be_live() {
+    let mut collector = Collector::start(&[]);
+    let client = collector.client();
+    let backend = client.backend(Labels::new());
+    backend.start("SELECT 1").finish(1);
+    let settled = collector.wait_until("all of it", |it| it.calls() == 1 && it.backends.len() == 1);
+    let datagrams = client.stats().datagrams;
+    wait_for("two heartbeats", || {
+        (client.stats().datagrams >= datagrams + 2).then_some(())
+    });
+    assert_eq!(
+        collector.snapshot().collector.serial,
+        settled.collector.serial
+    );
+    assert!(collector.read(&["status"]).status.success());
+    collector.end_with("KILL");
+    assert_eq!(collector.read(&["status"]).status.code(), Some(1));
+}
+
+#[test]
+fn a_damaged_snapshot_is_set_aside_and_the_checkpoint_serves() {
+    let mut collector = Collector::start(&[]);
+    report(&collector, "SELECT 1", 7);
+    collector.stop();
+    let good = fs::read(collector.dir.join("snapshot")).unwrap();
+    fs::write(collector.dir.join(".snapshot.tmp-left"), "over").unwrap();
+    let damages = [
+        &good[..good.len() / 2],
+        b"",
+        b"something else altogether, and long",
+    ];
+    for damaged in damages {
+        fs::write(collector.dir.join("snapshot"), damaged).unwrap();
+        collector.restart();
+        assert!(collector.stderr().contains("it is kept as"));
+        assert_eq!(collector.stop().calls(), 7);
+    }
+    let mut names = names(&collector.dir);
+    assert!(!names.iter().any(|name| name.contains(".tmp-")));
+    names.retain(|name| name.starts_with("snapshot.damaged-"));
+    names.sort();
+    assert!(
+        names
+            .iter()
+            .map(|name| fs::read(collector.dir.join(name)).unwrap())
+            .eq(damages)
+    );
+}
+
+#[test]
+fn a_file_of_a_newer_version_is_refused_and_left_alone() {
+    let mut collector = Collector::start(&[]);
+    collector.stop();
+    let path = collector.dir.join("snapshot");
+    let mut newer = fs::read(&path).unwrap();
+    newer[8] = 99;
+    fs::write(&path, &newer).unwrap();
+    assert!(refusal(&mut collector.command()).contains("format version 99"));
+    assert_eq!(fs::read(&path).unwrap(), newer);
+}
+
+#[test]
+fn the_golden_snapshot_is_resumed() {
+    let mut collector = Collector::stopped(&[]);
+    fs::create_dir(&collector.dir).unwrap();
+    let golden = include_bytes!("../../protocol/tests/golden/snapshot-v1");
+    fs::write(collector.dir.join("snapshot"), golden).unwrap();
+    collector.restart();
+    assert_eq!(
+        collector.stop().groups,
+        Snapshot::from_bytes(golden).unwrap().groups
+    );
+}
+
+#[test]
+fn after_a_power_cut_empties_the_tmpfs_the_checkpoint_serves() {
+    let mut collector = Collector::stopped(&["--checkpoint-interval", "1s", "--snapshot"]);
+    let volatile = collector.temp.path().join("run/snapshot");
+    collector.args.push(volatile.to_str().unwrap().into());
+    collector.restart();
+    assert_eq!(
+        fs::read_link(collector.dir.join("snapshot")).unwrap(),
+        volatile
+    );
+    report(&collector, "SELECT 1", 7);
+    let checkpoint = collector.dir.join("checkpoint");
+    wait_for("a checkpoint", || {
+        Snapshot::open(&checkpoint)
+            .ok()
+            .filter(|it| it.calls() == 7)
+    });
+    collector.end_with("KILL");
+    fs::remove_dir_all(volatile.parent().unwrap()).unwrap();
+    assert_eq!(collector.json(&["report"])["totals"]["calls"], 7);
+    collector.restart();
+    assert_eq!(collector.snapshot().calls(), 7);
+}
+
+#[test]
+fn files_are_not_for_the_world_unless_the_mode_says_so() {
+    for (flags, file, folder) in [
+        (&[][..], 0o640, 0o750),
+        (&["--file-mode", "644"], 0o644, 0o755),
+    ] {
+        let mut collector = Collector::start(flags);
+        let dir = collector.dir.clone();
+        let mode = |name: &str| dir.join(name).metadata().unwrap().mode() & 0o777;
+        assert_eq!(mode("control"), 0o600);
+        collector.stop();
+        assert_eq!(mode("."), folder);
+        names(&dir)
+            .iter()
+            .for_each(|name| assert_eq!(mode(name), file, "{name}"));
+    }
+}
+
+#[test]
+#[ignore = "needs a mount namespace"]
+fn a_full_disk_keeps_the_last_snapshot_is_reported_and_heals() {
+    let mut collector = Collector::stopped(&[]);
+    let disk = collector.dir.clone();
+    fs::create_dir(&disk).unwrap();
+    let mount = r#"mount -t tmpfs -o size=1m tmpfs "$0" && exec "$@""#;
+    let wrapper = [
+        "unshare",
+        "--map-root-user",
+        "--mount",
+        "sh",
+        "-c",
+        mount,
+        disk.to_str().unwrap(),
+    ];
+    collector.restart_as(under(&wrapper, &collector.command()));
+    collector.dir = format!("/proc/{}/root{}", collector.pid(), disk.display()).into();
+    report(&collector, "SELECT 1", 3);
+    collector.wait_until("its goodbye", |it| it.calls() == 3);
+
+    assert!(fs::write(collector.dir.join("filler"), vec![1; 2 << 20]).is_err());
+    // The new snapshot is larger than any room that the old one may give up.
+    report(&collector, &format!("SELECT {}b", "a, ".repeat(10_000)), 4);
+    let complaint = || text(&collector.read(&["report"]).stderr);
+    wait_for("readers to warn", || {
+        complaint().contains("No space left").then_some(())
+    });
+    assert_eq!(collector.snapshot().calls(), 3);
+
+    fs::remove_file(collector.dir.join("filler")).unwrap();
+    assert!(collector.wait_for_calls(7).health.write_failures > 0);
+    wait_for("the warning to end", || {
+        (!complaint().contains("No space left")).then_some(())
+    });
+    assert_eq!(
+        collector
+            .stderr()
+            .matches("snapshot: No space left")
+            .count(),
+        1
+    );
+}
+
+#[test]
+#[ignore = "needs strace"]
+fn a_stalled_disk_loses_nothing_and_keeps_known_and_slow_groups() {
+    let mut collector = Collector::start(&["--recv-buffer", "208KiB"]);
+    report(&collector, "SELECT * FROM known", 1);
+    collector.wait_for_calls(1);
+
+    // Holds the writer in its next rename, until strace ends.
+    let tasks = fs::read_dir(format!("/proc/{}/task", collector.pid())).unwrap();
+    let is_writer =
+        |task: &fs::DirEntry| fs::read_to_string(task.path().join("comm")).unwrap() == "writer\n";
+    let writer = tasks.flatten().find(is_writer).unwrap().file_name();
+    let log = collector.temp.path().join("strace");
+    let mut strace = std::process::Command::new("strace");
+    strace
+        .args([
+            "-e",
+            "trace=/^rename",
+            "-e",
+            "inject=/^rename:delay_enter=600s",
+            "-p",
+        ])
+        .arg(writer);
+    let mut strace = strace
+        .stderr(fs::File::create(&log).unwrap())
+        .spawn()
+        .unwrap();
+    let traced = |word: &str| {
+        fs::read_to_string(&log)
+            .unwrap()
+            .contains(word)
+            .then_some(())
+    };
+    wait_for("strace", || traced("attached"));
+    report(&collector, "SELECT * FROM known", 1);
+    wait_for("the writer to be held", || traced("rename"));
+
+    let line = |table: &str, ms: u32| {
+        format!("{{\"command\":\"SELECT * FROM {table}\",\"duration_ms\":{ms}}}\n")
+    };
+    let flood: String = (0..100_000)
+        .map(|n| line(&format!("once_{n}"), 1))
+        .collect();
+    let sent = collector.send(&[], &(flood + &line("known", 1) + &line("slow", 30_000)));
+    assert_eq!(collector.snapshot().calls(), 1);
+    strace.kill().and_then(|()| strace.wait()).unwrap();
+    assert!(sent.status.success());
+
+    let snapshot = collector.stop();
+    assert_eq!(
+        (snapshot.calls(), snapshot.ledger.total.lost()),
+        (100_004, 0)
+    );
+    assert!(snapshot.health.overflowed > 50_000);
+    assert_eq!(group(&snapshot, "SELECT * FROM known").stats.calls, 3);
+    assert_eq!(group(&snapshot, "SELECT * FROM slow").stats.calls, 1);
+}
