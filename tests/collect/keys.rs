@@ -124,7 +124,7 @@ fn keys_rotate_without_a_restart() {
 /// collector is in the first, the sender in the second, and tcpdump watches the link.
 const TWO_HOSTS: &str = r#"
     cd "$1"; cmdstat=$2
-    until_true() { for _ in $(seq 600); do if "$@" >/dev/null 2>&1; then return; fi; sleep 0.1; done; exit 1; }
+    until_true() { for _ in $(seq 600); do if "$@" >/dev/null 2>&1; then return; fi; sleep 0.1; done; echo "never: $*" >&2; exit 1; }
     unshare --net sleep 600 & far=$!
     is_apart() { [ "$(readlink /proc/$far/ns/net)" != "$(readlink /proc/self/ns/net)" ]; }
     until_true is_apart
@@ -132,16 +132,16 @@ const TWO_HOSTS: &str = r#"
     ip link add near mtu 1500 type veth peer name far mtu 1500 netns $far
     ip address add 192.0.2.1/24 dev near; ip link set near up
     there ip address add 192.0.2.2/24 dev far; there ip link set far up
-    tcpdump -i near -B 65536 -Z root -U -w wire.pcap ip 2>tcpdump.log & watcher=$!
+    tcpdump -i near -B 65536 -U -w wire.pcap ip 2>tcpdump.log & watcher=$!
     until_true grep listening tcpdump.log
     "$cmdstat" collect --listen 192.0.2.1:5477 --dir state --key-file key & collector=$!
     until_true "$cmdstat" status --dir state
     there "$cmdstat" send --to 192.0.2.1:5477 --key-file key events.jsonl
     kill $collector; wait $collector
-    saw_goodbye() { tcpdump -Z root -nr wire.pcap 'udp[13] & 2 != 0' | grep UDP; }
+    saw_goodbye() { tcpdump -nr wire.pcap 'udp[13] & 2 != 0' | grep UDP; }
     until_true saw_goodbye
     kill $watcher; wait $watcher
-    tcpdump -Z root -nr wire.pcap 'ip[6:2] & 0x3fff != 0 or ip[2:2] > 1500'
+    tcpdump -nr wire.pcap 'ip[6:2] & 0x3fff != 0 or ip[2:2] > 1500'
 "#;
 
 #[test]
@@ -157,10 +157,13 @@ fn between_two_hosts_keyed_traffic_is_whole_unfragmented_and_unreadable() {
     let lines: String = (0..400).chain([150_000]).map(line).collect();
     fs::write(folder.join("events.jsonl"), lines).unwrap();
 
-    // Its own pid namespace ends whatever the script leaves running.
+    // Its own pid namespace ends whatever the script leaves running. It is not root there, since
+    // tcpdump as root insists on changing its groups, which a user namespace forbids.
     let namespaces = [
         "unshare",
-        "--map-root-user",
+        "--map-user=1",
+        "--map-group=1",
+        "--keep-caps",
         "--net",
         "--pid",
         "--fork",
