@@ -1,0 +1,45 @@
+// A statement, as a backend gathers it.
+#pragma once
+
+#include "executor/instrument.h"
+
+#include "record.h"
+#include "text.h"
+
+typedef struct Spent {
+    uint64 ns;
+    uint64 counters[COUNTERS];
+} Spent;
+
+// How the server read backslashes in the text.
+typedef enum Quoting { QUOTING_UNKNOWN, QUOTING_STANDARD, QUOTING_BACKSLASH } Quoting;
+
+typedef struct Event {
+    Text text;
+    Text parameters;
+    Spent cost;
+    uint64 rows;
+    uint64 query_id;
+    int64 end;
+    int sqlstate;
+    uint16 flags; // RECORD_ bits
+    Quoting quoting;
+} Event;
+
+// Adds the process's running totals, times `sign`. Taking them away at the start of some work
+// and adding them at its end leaves what the work used.
+static inline void cost_add_usage(Spent *cost, int64 sign) {
+    cost->counters[SHARED_BLKS_HIT] += sign * pgBufferUsage.shared_blks_hit;
+    cost->counters[SHARED_BLKS_READ] += sign * pgBufferUsage.shared_blks_read;
+    cost->counters[SHARED_BLKS_DIRTIED] += sign * pgBufferUsage.shared_blks_dirtied;
+    cost->counters[SHARED_BLKS_WRITTEN] += sign * pgBufferUsage.shared_blks_written;
+    cost->counters[TEMP_BLKS_READ] += sign * pgBufferUsage.temp_blks_read;
+    cost->counters[TEMP_BLKS_WRITTEN] += sign * pgBufferUsage.temp_blks_written;
+    cost->counters[WAL_BYTES] += sign * pgWalUsage.wal_bytes;
+}
+
+static inline void cost_add(Spent *cost, const Spent *more) {
+    cost->ns += more->ns;
+    for (int i = 0; i < COUNTERS; i++)
+        cost->counters[i] += more->counters[i];
+}

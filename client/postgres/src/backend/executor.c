@@ -1,0 +1,171 @@
+// The executor's hooks.
+
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "tcop/pquery.h"
+
+#include "hooks.h"
+#include "inner.h"
+#include "nesting.h"
+#include "settings.h"
+#include "sql.h"
+#include "top.h"
+
+static ExecutorStart_hook_type next_start;
+static ExecutorRun_hook_type next_run;
+static ExecutorFinish_hook_type next_finish;
+static ExecutorEnd_hook_type next_end;
+
+// A call of ExecutorRun, or else of ExecutorFinish.
+typedef struct Step {
+    bool is_run;
+    ScanDirection direction;
+    uint64 count;
+    bool once;
+} Step;
+
+static Text text_of_plan(const QueryDesc *query) {
+    // A cursor's plan does not know where its statement lies in the source.
+    const Utility *caller = nesting_caller();
+    if (caller && caller->kind == T_DeclareCursorStmt && ActivePortal &&
+        ActivePortal->sourceText == query->sourceText &&
+        strncmp(query->sourceText, caller->source, text_end(caller->text) - caller->source) == 0)
+        return (Text){query->sourceText + (caller->text.ptr - caller->source), caller->text.len};
+    const PlannedStmt *plan = query->plannedstmt;
+    return sql_located(query->sourceText, plan->stmt_location, plan->stmt_len);
+}
+
+static void start_inner(QueryDesc *query, int flags) {
+    Event event;
+    inner_begin(&event, text_of_plan(query), query->plannedstmt->queryId, nesting_is_nested());
+    PG_TRY();
+    { next_start(query, flags); }
+    PG_CATCH();
+    {
+        // This is where privileges are checked. It is too quick to be worth two clock readings.
+        inner_resume(&event);
+        if (event.text.len > 0)
+            inner_fail(&event);
+        PG_RE_THROW();
+    }
+    PG_END_TRY();
+    inner_follow(query)->event = event;
+}
+
+static void start(QueryDesc *query, int flags) {
+    Owner owner = nesting_owner(query->sourceText, true);
+    // The plans that rules add are no statements of their own.
+    if (owner == OWNER_ITSELF && query->plannedstmt->canSetTag &&
+        !(flags & EXEC_FLAG_EXPLAIN_ONLY)) {
+        start_inner(query, flags);
+        return;
+    }
+    if (owner == OWNER_TOP && nesting.depth == 0)
+        top_runs(ActivePortal);
+    next_start(query, flags);
+}
+
+static pg_attribute_always_inline void call_next(QueryDesc *query, const Step *step) {
+    if (!step->is_run)
+        next_finish(query);
+    else
+#if PG_VERSION_NUM >= 180000
+        next_run(query, step->direction, step->count);
+#else
+        next_run(query, step->direction, step->count, step->once);
+#endif
+}
+
+static void call_deeper(QueryDesc *query, const Step *step, Execution *execution) {
+    nesting.depth++;
+    PG_TRY();
+    { call_next(query, step); }
+    PG_CATCH();
+    {
+        nesting.depth--;
+        if (execution) {
+            inner_pause(&execution->event);
+            execution->running = false;
+            execution->event.sqlstate = geterrcode();
+            inner_end(execution);
+        }
+        PG_RE_THROW();
+    }
+    PG_END_TRY();
+    nesting.depth--;
+}
+
+static void step_inner(QueryDesc *query, const Step *step, Execution *execution) {
+    execution->ran = execution->running = true;
+    inner_resume(&execution->event);
+    call_deeper(query, step, execution);
+    inner_pause(&execution->event);
+    execution->running = false;
+    if (step->is_run)
+        execution->event.rows += query->estate->es_processed;
+}
+
+static void step_top(QueryDesc *query, const Step *step) {
+    const Utility *caller = nesting_caller();
+    if (step->is_run && !caller)
+        top_runs(ActivePortal);
+    if (step->is_run && (!caller || caller->kind == T_ExecuteStmt)) {
+        top_set_query_id(query->plannedstmt->queryId);
+        if (ActivePortal && ActivePortal->atStart)
+            top_set_parameters(query->params);
+    }
+    int64 began = settings.track_timing ? clock_monotonic() : 0;
+    call_deeper(query, step, NULL);
+    if (began)
+        top_count(EXEC_NS, clock_monotonic() - began);
+}
+
+static pg_attribute_always_inline void take_step(QueryDesc *query, const Step *step) {
+    Execution *execution = inner_find(query);
+    if (execution)
+        step_inner(query, step, execution);
+    else if (nesting_owner(query->sourceText, true) == OWNER_TOP)
+        step_top(query, step);
+    else
+        call_deeper(query, step, NULL);
+}
+
+#if PG_VERSION_NUM >= 180000
+static void run(QueryDesc *query, ScanDirection direction, uint64 count) {
+    take_step(query, &(Step){true, direction, count, false});
+}
+#else
+static void run(QueryDesc *query, ScanDirection direction, uint64 count, bool once) {
+    take_step(query, &(Step){true, direction, count, once});
+}
+#endif
+
+static void finish(QueryDesc *query) {
+    // Only a plan that writes has anything left to do: AFTER triggers, and the rest of a WITH.
+    if (query->operation == CMD_SELECT && !query->plannedstmt->hasModifyingCTE)
+        next_finish(query);
+    else
+        take_step(query, &(Step){.is_run = false});
+}
+
+static void end(QueryDesc *query) {
+    Execution *execution = inner_find(query);
+    if (execution) {
+        if (unlikely(!execution->ran))
+            execution->event.end = clock_monotonic();
+        inner_end(execution);
+    }
+    next_end(query);
+}
+
+void executor_install(void) {
+    next_start = ExecutorStart_hook ? ExecutorStart_hook : standard_ExecutorStart;
+    next_run = ExecutorRun_hook ? ExecutorRun_hook : standard_ExecutorRun;
+    next_finish = ExecutorFinish_hook ? ExecutorFinish_hook : standard_ExecutorFinish;
+    next_end = ExecutorEnd_hook ? ExecutorEnd_hook : standard_ExecutorEnd;
+    ExecutorStart_hook = start;
+    ExecutorRun_hook = run;
+    ExecutorFinish_hook = finish;
+    ExecutorEnd_hook = end;
+}

@@ -1,0 +1,8 @@
+// The server's hooks. Each calls the one that was installed before it.
+#pragma once
+
+void hooks_install(void);
+
+// The parts of `hooks_install`.
+void executor_install(void);
+void utility_install(void);

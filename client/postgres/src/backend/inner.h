@@ -1,0 +1,45 @@
+// Statements that no client waits for directly: nested ones, and all those of background
+// workers. They are timed from the hooks.
+#pragma once
+
+#include "executor/execdesc.h"
+#include "lib/ilist.h"
+
+#include "clock.h"
+#include "event.h"
+
+// A plan, from the start of its executor to the end.
+typedef struct Execution {
+    QueryDesc *query;
+    Event event;
+    CmdType operation;
+    bool in_portal; // which owns the text
+    bool ran, running, reported;
+    dlist_node node;
+    MemoryContextCallback on_free;
+} Execution;
+
+void inner_begin(Event *event, Text text, uint64 query_id, bool nested);
+
+static inline void inner_resume(Event *event) {
+    cost_add_usage(&event->cost, -1);
+    event->cost.ns -= clock_monotonic();
+}
+
+static inline void inner_pause(Event *event) {
+    event->end = clock_monotonic();
+    event->cost.ns += event->end;
+    cost_add_usage(&event->cost, 1);
+}
+
+// Within PG_CATCH: pauses, and reports the event with the error that was caught.
+void inner_fail(Event *event);
+
+// Follows an executor that has started, until its memory is freed.
+Execution *inner_follow(QueryDesc *query);
+
+// NULL if it is not followed.
+Execution *inner_find(const QueryDesc *query);
+
+// Reports an execution, once.
+void inner_end(Execution *execution);

@@ -1,0 +1,62 @@
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "datatype/timestamp.h"
+
+#include "clock.h"
+#include "lap.h"
+
+// More than the coarse clock can be behind.
+#define LEAST_STEP (50 * MILLISECOND)
+
+static TimestampTz message;
+static int64 last_end;
+// The wall clock less the monotonic one, at the last lap.
+static int64 last_offset;
+// The running totals at the last lap, negated.
+static Spent usage;
+
+static int64 wall_of(TimestampTz time) {
+    int64 epoch = (int64)(POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE) * USECS_PER_DAY;
+    return (time + epoch) * 1000;
+}
+
+// The server notes a message's arrival by the wall clock alone. If that clock was set since the
+// last lap, it was either before this lap or during it; the shorter possible reading is taken.
+static int64 without_step(int64 elapsed, int64 now) {
+    int64 offset = now - clock_coarse();
+    int64 step = last_offset ? offset - last_offset : 0;
+    last_offset = offset;
+    if (unlikely(step > LEAST_STEP || step < -LEAST_STEP)) {
+        int64 corrected = elapsed - step;
+        if (elapsed < 0 || (corrected > -LEAST_STEP && corrected < elapsed))
+            elapsed = corrected;
+    }
+    return Max(elapsed, 0);
+}
+
+bool lap_in_new_message(void) {
+    return GetCurrentStatementStartTimestamp() != message;
+}
+
+static void begin_next(int64 now) {
+    message = GetCurrentStatementStartTimestamp();
+    last_end = now;
+    usage = (Spent){0};
+    cost_add_usage(&usage, -1);
+}
+
+void lap_end(Event *event) {
+    int64 now = clock_wall();
+    bool goes_on = last_end != 0 && !lap_in_new_message();
+    int64 start = goes_on ? last_end : wall_of(GetCurrentStatementStartTimestamp());
+    usage.ns = without_step(now - start, now);
+    cost_add_usage(&usage, 1);
+    cost_add(&event->cost, &usage);
+    event->end = now;
+    begin_next(now);
+}
+
+void lap_skip(void) {
+    begin_next(0);
+}

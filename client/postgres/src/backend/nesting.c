@@ -1,0 +1,44 @@
+#include "postgres.h"
+
+#include "access/parallel.h"
+#include "tcop/pquery.h"
+#include "tcop/tcopprot.h"
+
+#include "nesting.h"
+#include "settings.h"
+#include "top.h"
+
+Nesting nesting;
+
+static bool is_active_portals(const char *source) {
+    return ActivePortal && ActivePortal->sourceText == source;
+}
+
+// Depth alone cannot tell: deferred triggers run at none. An Execute message has its own copy
+// of the portal's text.
+static bool is_clients(const char *source) {
+    return top_has_client && debug_query_string && is_active_portals(source) &&
+           (source == debug_query_string || strcmp(source, debug_query_string) == 0);
+}
+
+// EXECUTE runs its plan in a portal that is hidden from pg_cursors.
+static bool is_part_of(const Utility *utility, const char *source) {
+    return source == utility->source ||
+           (is_active_portals(source) && ActivePortal != utility->portal && !ActivePortal->visible);
+}
+
+bool nesting_is_nested(void) {
+    return nesting.depth > 0 || top_has_client;
+}
+
+Owner nesting_owner(const char *source, bool is_plan) {
+    if (!source)
+        return OWNER_NOBODY;
+    if (nesting.depth == 0 && is_clients(source))
+        return OWNER_TOP;
+    const Utility *caller = nesting_caller();
+    if (is_plan && caller && is_part_of(caller, source))
+        return caller->top ? OWNER_TOP : OWNER_NOBODY;
+    bool tracked = settings.track >= (nesting_is_nested() ? TRACK_ALL : TRACK_TOP);
+    return tracked && !IsParallelWorker() ? OWNER_ITSELF : OWNER_NOBODY;
+}

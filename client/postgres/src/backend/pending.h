@@ -1,0 +1,23 @@
+// Statements of the extended protocol that have run, and cannot be reported yet: the last one,
+// which pays for the commit at the next Sync, and those whose portals are suspended.
+#pragma once
+
+#include "utils/portal.h"
+
+#include "event.h"
+
+// Keeps a complete statement until its commit, or until another statement begins.
+void pending_hold(const Event *event);
+
+// Keeps a statement until its portal is resumed or dropped.
+void pending_suspend(Portal portal, const Event *event);
+
+// If the portal was suspended, adds its earlier parts to the event, whose texts then last until
+// the next call. A NULL portal is found by its source.
+bool pending_resume(Portal portal, const char *source, Event *event);
+
+// The statement that a commit would be charged to, or NULL.
+Event *pending_last(void);
+
+// Charges no more to the last statement, and reports it unless its portal lives on.
+void pending_settle(void);

@@ -1,0 +1,183 @@
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "commands/dbcommands.h"
+#include "miscadmin.h"
+#include "parser/parser.h"
+#include "storage/proc.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+
+#include "report.h"
+#include "settings.h"
+#include "sql.h"
+#include "stream.h"
+
+// The most that the client library carries whole.
+#define MAX_TEXT (16 << 20)
+// What is kept of a text for which there is no room.
+#define TEXT_START 1024
+
+static Slot *my_slot;
+static Labels labels;
+static bool labels_written;
+static Oid labelled_user;
+// A bit for each Quoting under which this process has parsed a text.
+static unsigned quotings_seen;
+
+// NULL in a process that can have none.
+static Slot *slot_of_process(void) {
+    if (likely(my_slot))
+        return my_slot;
+    if (MyProc && MyProc - ProcGlobal->allProcs < shared->slot_count) {
+        my_slot = &shared->slots[MyProc - ProcGlobal->allProcs];
+        labels.pid = MyProcPid;
+    }
+    return my_slot;
+}
+
+static void set_connection(PgBackendStatus *status) {
+    Slot *slot = slot_of_process();
+    if (!slot)
+        return;
+    pg_atomic_fetch_add_u32(&slot->connection.version, 1);
+    slot->connection.status = status;
+    slot->connection.labels = labels;
+    pg_atomic_fetch_add_u32(&slot->connection.version, 1);
+}
+
+static void set_label(char label[NAMEDATALEN], const char *name) {
+    if (name && strncmp(label, name, NAMEDATALEN - 1) != 0) {
+        strlcpy(label, name, NAMEDATALEN);
+        labels_written = false;
+    }
+}
+
+void report_connect(const char *database, const char *user) {
+    set_label(labels.database, database);
+    set_label(labels.user, user);
+    set_connection(MyBEEntry);
+    shared_wake_worker(WAKE_ON_CONNECTION);
+}
+
+void report_disconnect(void) {
+    set_connection(NULL);
+}
+
+void report_follow_track(void) {
+    if (my_slot)
+        my_slot->connection.hidden = settings.track == TRACK_NONE;
+}
+
+void report_follow_user(void) {
+    if (likely(GetUserId() == labelled_user) || !IsTransactionState())
+        return;
+    labelled_user = GetUserId();
+    set_label(labels.user, GetUserNameFromId(labelled_user, true));
+    if (!labels.database[0])
+        set_label(labels.database, get_database_name(MyDatabaseId));
+}
+
+Quoting report_quoting(void) {
+    Quoting now = standard_conforming_strings ? QUOTING_STANDARD : QUOTING_BACKSLASH;
+    quotings_seen |= 1U << now;
+    return now;
+}
+
+static bool write_labels(Slot *slot) {
+    Record record = {.flags = RECORD_LABELS, .text_len = sizeof labels};
+    Text parts[] = {{(char *)&record, sizeof record}, {(char *)&labels, sizeof labels}};
+    labels_written = stream_append(slot, parts, lengthof(parts));
+    return labels_written;
+}
+
+// Writes all but the texts, and returns where they go.
+static pg_attribute_always_inline char *write_head(char *to, const Event *event) {
+    char *at = to + sizeof(Record);
+    uint16 counters = 0;
+    for (int i = 0; i < COUNTERS; i++) {
+        if (event->cost.counters[i] != 0) {
+            memcpy(at, &event->cost.counters[i], sizeof(uint64));
+            at += sizeof(uint64);
+            counters |= 1 << i;
+        }
+    }
+    Record record = {
+        .text_len = event->text.len,
+        .parameters_len = event->parameters.len,
+        .flags = event->flags,
+        .counters = counters,
+        .sqlstate = event->sqlstate,
+        .end = event->end,
+        .duration = event->cost.ns,
+        .rows = event->rows,
+        .query_id = event->query_id,
+    };
+    memcpy(to, &record, sizeof record);
+    return at;
+}
+
+static bool write_across_blocks(Slot *slot, const Event *event) {
+    char head[MAX_RECORD_HEAD];
+    Text parts[] = {text_between(head, write_head(head, event)), event->text, event->parameters};
+    return event->text.len + event->parameters.len <= MAX_TEXT &&
+           stream_append(slot, parts, lengthof(parts));
+}
+
+static void cut_to(Event *event, size_t len) {
+    if (event->text.len > len) {
+        event->text.len = len;
+        event->flags |= RECORD_CUT;
+    }
+}
+
+static pg_noinline void write_what_fits(Slot *slot, Event event) {
+    if (write_across_blocks(slot, &event))
+        return;
+    event.parameters.len = 0;
+    if (write_across_blocks(slot, &event))
+        return;
+    cut_to(&event, TEXT_START);
+    if (!write_across_blocks(slot, &event))
+        shared_count(&slot->dropped);
+}
+
+void report_event(const Event *event) {
+    Slot *slot = slot_of_process();
+    if (!slot)
+        return;
+    shared_count(&slot->events);
+
+    Event certain;
+    Quoting quoting = event->quoting;
+    if (quoting == QUOTING_UNKNOWN) {
+        quoting = report_quoting();
+        // The text may have been parsed under the other setting. Read by the wrong rule, its
+        // strings would turn inside out.
+        if (unlikely(quotings_seen != 1U << quoting)) {
+            certain = *event;
+            cut_to(&certain, sql_before_escaped_quote(event->text).len);
+            event = &certain;
+        }
+    }
+    if (unlikely(labels.backslash_escapes != (quoting == QUOTING_BACKSLASH))) {
+        labels.backslash_escapes = quoting == QUOTING_BACKSLASH;
+        labels_written = false;
+    }
+    if (!(event->flags & RECORD_NESTED) || !labels_written)
+        set_label(labels.application, application_name);
+    if (unlikely(!labels_written) && !write_labels(slot)) {
+        shared_count(&slot->dropped);
+        return;
+    }
+
+    Cursor end = stream_end(slot);
+    if (event->parameters.len > 0 || !stream_within_block(end, MAX_RECORD_HEAD + event->text.len)) {
+        write_what_fits(slot, *event);
+        return;
+    }
+    char *start = stream_at(end);
+    char *text = write_head(start, event);
+    memcpy(text, event->text.ptr, event->text.len);
+    stream_publish(slot, end.position + (text - start) + event->text.len);
+}

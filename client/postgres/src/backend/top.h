@@ -1,0 +1,33 @@
+// The statement that a client is waiting for. The server's hooks tell what it is; the replies
+// that the server sends tell when it is over, since no hook runs after a commit or an error.
+#pragma once
+
+#include "nodes/params.h"
+#include "nodes/parsenodes.h"
+#include "utils/portal.h"
+
+#include "event.h"
+
+// Whether this process serves a client, whose top-level statements are reported from here.
+extern bool top_has_client;
+
+// From the hooks, for the top-level statement alone.
+void top_analysed(const Query *query);
+void top_runs(Portal portal);
+void top_set_query_id(uint64 query_id);
+void top_set_text(Text text);
+void top_set_parameters(ParamListInfo parameters);
+void top_set_rows(uint64 rows);
+void top_count(Counter counter, uint64 amount);
+
+// From the replies.
+void top_parsed(void);
+void top_bound(void);
+void top_sent_row(void);
+void top_suspended(void);
+void top_completed(uint64 rows);
+void top_was_empty(void);
+void top_failed(int sqlstate);
+void top_ready(bool in_transaction);
+// The client asked for the replies so far, and has sent nothing more.
+void top_flushed(void);

@@ -1,0 +1,106 @@
+// The hook for every statement that is not a plan.
+
+#include "postgres.h"
+
+#include "commands/prepare.h"
+#include "tcop/pquery.h"
+#include "tcop/utility.h"
+
+#include "hooks.h"
+#include "inner.h"
+#include "nesting.h"
+#include "report.h"
+#include "sql.h"
+#include "top.h"
+
+static ProcessUtility_hook_type next_utility;
+
+// The query that an EXECUTE names. Empty for other statements, and if there is no such query.
+static Text prepared_text(const Node *statement) {
+    if (!IsA(statement, ExecuteStmt))
+        return text_of("");
+    const PreparedStatement *prepared =
+        FetchPreparedStatement(((const ExecuteStmt *)statement)->name, false);
+    if (!prepared || !prepared->plansource->raw_parse_tree)
+        return text_of("");
+    const RawStmt *raw = prepared->plansource->raw_parse_tree;
+    return sql_prepared_query(
+        sql_located(prepared->plansource->query_string, raw->stmt_location, raw->stmt_len));
+}
+
+static void begin_top(const PlannedStmt *plan, ParamListInfo parameters) {
+    top_runs(ActivePortal);
+    top_set_query_id(plan->queryId);
+    top_set_parameters(parameters);
+    Text prepared = prepared_text(plan->utilityStmt);
+    if (prepared.len > 0)
+        top_set_text(prepared);
+}
+
+static void begin_inner(Event *event, const PlannedStmt *plan, Text text) {
+    Text prepared = prepared_text(plan->utilityStmt);
+    // A copy, since the query might deallocate itself.
+    if (prepared.len > 0)
+        text = (Text){pnstrdup(prepared.ptr, prepared.len), prepared.len};
+    inner_begin(event, text, plan->queryId, nesting_is_nested());
+    inner_resume(event);
+}
+
+// The plan may be freed before this returns, as by a ROLLBACK.
+static void utility(PlannedStmt *plan, const char *source, bool read_only,
+                    ProcessUtilityContext context, ParamListInfo parameters,
+                    QueryEnvironment *environment, DestReceiver *receiver,
+                    QueryCompletion *completion) {
+    if (context == PROCESS_UTILITY_SUBCOMMAND || !source) {
+        next_utility(plan, source, read_only, context, parameters, environment, receiver,
+                     completion);
+        return;
+    }
+    Owner owner = nesting_owner(source, false);
+    Utility frame = {
+        .source = source,
+        .text = sql_located(source, plan->stmt_location, plan->stmt_len),
+        .kind = nodeTag(plan->utilityStmt),
+        .portal = ActivePortal,
+        .top = owner == OWNER_TOP,
+        .depth = nesting.depth + 1,
+    };
+    Event event;
+    if (owner == OWNER_TOP)
+        begin_top(plan, parameters);
+    else if (owner == OWNER_ITSELF)
+        begin_inner(&event, plan, frame.text);
+
+    Nesting outer = nesting;
+    nesting = (Nesting){frame.depth, &frame};
+    PG_TRY();
+    {
+        next_utility(plan, source, read_only, context, parameters, environment, receiver,
+                     completion);
+    }
+    PG_CATCH();
+    {
+        nesting = outer;
+        if (owner == OWNER_ITSELF)
+            inner_fail(&event);
+        PG_RE_THROW();
+    }
+    PG_END_TRY();
+    nesting = outer;
+
+    uint64 rows = completion ? completion->nprocessed : 0;
+    if (owner == OWNER_TOP) {
+        top_set_rows(rows);
+        // After SET ROLE, the next statement may fail before any hook sees it.
+        report_follow_user();
+    } else if (owner == OWNER_ITSELF) {
+        inner_pause(&event);
+        event.rows = rows;
+        report_event(&event);
+    }
+}
+
+void utility_install(void) {
+    next_utility = ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
+    ProcessUtility_hook = utility;
+}

@@ -1,0 +1,147 @@
+#include "postgres.h"
+
+// Spares the build the headers of Kerberos and OpenSSL. The fields of Port that are read here
+// come before any that these two change.
+#undef ENABLE_GSS
+#undef USE_OPENSSL
+
+#include "libpq/auth.h"
+#include "libpq/libpq.h"
+#include "replication/walsender.h"
+#include "storage/ipc.h"
+
+#include "pending.h"
+#include "report.h"
+#include "top.h"
+#include "wire.h"
+
+#if PG_VERSION_NUM >= 170000
+#define pq_buffer_has_data() (pq_buffer_remaining_data() > 0)
+#endif
+
+// The first byte of each reply that matters here.
+enum {
+    PARSE_COMPLETE = '1',
+    BIND_COMPLETE = '2',
+    CLOSE_COMPLETE = '3',
+    COMMAND_COMPLETE = 'C',
+    DATA_ROW = 'D',
+    ERROR_RESPONSE = 'E',
+    EMPTY_QUERY = 'I',
+    READY_FOR_QUERY = 'Z',
+    PORTAL_SUSPENDED = 's',
+};
+
+static ClientAuthentication_hook_type next_authentication;
+static emit_log_hook_type next_log;
+static const PQcommMethods *next_methods;
+static PQcommMethods methods;
+
+static enum { STARTING, SERVING, ENDING } phase;
+static char last_reply;
+
+// The count that ends a tag such as "INSERT 0 5", or 0.
+static uint64 rows_in(const char *tag, size_t size) {
+    uint64 rows = 0;
+    for (size_t i = 0; i < size && tag[i]; i++)
+        rows = tag[i] >= '0' && tag[i] <= '9' ? rows * 10 + (tag[i] - '0') : 0;
+    return rows;
+}
+
+// An error's fields are strings, each after a letter that names it.
+static int sqlstate_in(const char *fields, size_t size) {
+    for (size_t at = 0; at + 6 < size; at += strnlen(fields + at, size - at) + 1) {
+        const char *field = fields + at;
+        if (field[0] == PG_DIAG_SQLSTATE)
+            return MAKE_SQLSTATE(field[1], field[2], field[3], field[4], field[5]);
+    }
+    return ERRCODE_INTERNAL_ERROR;
+}
+
+static void hear(char reply, const char *body, size_t size) {
+    switch (reply) {
+    case PARSE_COMPLETE:
+        top_parsed();
+        break;
+    case BIND_COMPLETE:
+        top_bound();
+        break;
+    case PORTAL_SUSPENDED:
+        top_suspended();
+        break;
+    case COMMAND_COMPLETE:
+        top_completed(rows_in(body, size));
+        break;
+    case EMPTY_QUERY:
+        top_was_empty();
+        break;
+    case ERROR_RESPONSE:
+        top_failed(sqlstate_in(body, size));
+        break;
+    case READY_FOR_QUERY:
+        top_ready(size > 0 && body[0] != 'I');
+        break;
+    }
+}
+
+static int put_message(char reply, const char *body, size_t size) {
+    last_reply = reply;
+    if (reply == DATA_ROW) {
+        top_sent_row();
+    } else {
+        if (phase == STARTING && reply == READY_FOR_QUERY)
+            phase = SERVING;
+        if (phase == SERVING)
+            hear(reply, body, size);
+    }
+    return next_methods->putmessage(reply, body, size);
+}
+
+// Only a client's Flush message sends these replies on their own. A notice is flushed too, but
+// that may come from a signal handler, or from the middle of a commit.
+static int flush(void) {
+    bool asked = last_reply == COMMAND_COMPLETE || last_reply == CLOSE_COMPLETE;
+    if (asked && phase == SERVING && !pq_buffer_has_data())
+        top_flushed();
+    return next_methods->flush();
+}
+
+// A client that has gone away is sent no error.
+static void log_message(ErrorData *error) {
+    if (error->elevel == FATAL && phase == SERVING) {
+        phase = ENDING;
+        top_failed(error->sqlerrcode);
+    }
+    if (next_log)
+        next_log(error);
+}
+
+static void disconnect(int code pg_attribute_unused(), Datum arg pg_attribute_unused()) {
+    phase = ENDING;
+    pending_settle();
+    report_disconnect();
+}
+
+static void authenticated(Port *port, int status) {
+    if (next_authentication)
+        next_authentication(port, status);
+    if (status != STATUS_OK || am_walsender)
+        return;
+    top_has_client = true;
+    report_connect(port->database_name, port->user_name);
+    // After the last transaction is aborted, and before the PGPROC, and so the slot, is given up.
+    on_shmem_exit(disconnect, 0);
+
+    next_methods = PqCommMethods;
+    methods = *next_methods;
+    methods.putmessage = put_message;
+    methods.flush = flush;
+    PqCommMethods = &methods;
+}
+
+void wire_install(void) {
+    next_authentication = ClientAuthentication_hook;
+    ClientAuthentication_hook = authenticated;
+    next_log = emit_log_hook;
+    emit_log_hook = log_message;
+}

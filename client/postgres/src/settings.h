@@ -1,0 +1,19 @@
+// The cmdstat.* settings.
+#pragma once
+
+typedef enum Track { TRACK_NONE, TRACK_TOP, TRACK_ALL } Track;
+
+typedef struct Settings {
+    int track;
+    bool track_timing;
+    bool track_parameters;
+    char *address;
+    char *key_file;
+    char *service;
+    int chunk_rate_kb;
+    int buffer_kb;
+} Settings;
+
+extern Settings settings;
+
+void settings_define(void);

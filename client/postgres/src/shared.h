@@ -1,0 +1,72 @@
+// The shared memory: a slot for each backend, and a pool of blocks that their streams share.
+// No lock guards any of it, so no process can hold up another.
+#pragma once
+
+#include "port/atomics.h"
+#include "storage/latch.h"
+#include "utils/backend_status.h"
+
+#include "record.h"
+
+#define BLOCK_SIZE 8192
+
+// A place in a stream.
+typedef struct Cursor {
+    uint64 position;
+    uint32 block; // the one that holds that byte
+} Cursor;
+
+// Who is connected, for the activity view. Guarded by `version`, which is odd during a change.
+typedef struct Connection {
+    pg_atomic_uint32 version;
+    bool hidden;             // cmdstat.track is none there; not guarded
+    PgBackendStatus *status; // NULL while nobody is
+    Labels labels;
+} Connection;
+
+// Belongs to whichever process has the PGPROC of the same number. Its stream goes on from one
+// process to the next, so a process that ends leaves nothing to clean up.
+typedef struct Slot {
+    // Written by the backend.
+    pg_atomic_uint64 written; // bytes, all of whole records
+    pg_atomic_uint64 events;  // written or dropped
+    pg_atomic_uint64 dropped;
+    uint32 last_block;
+    Connection connection;
+
+    // Written by the worker, and kept here for the next if it dies.
+    Cursor read;
+    uint64 dropped_seen;
+    Labels labels;
+} pg_attribute_aligned(PG_CACHE_LINE_SIZE) Slot;
+
+typedef struct Shared {
+    Slot *slots;
+    int slot_count;
+    char *blocks;
+    volatile uint32 *links; // each block's successor, in its stream or in the free list
+    uint32 pool_size;       // blocks beyond the one that each stream always has
+
+    Latch *volatile worker;
+    uint64 lost_in_crash;
+    uint64 owed;    // lost events that no client has been told of yet
+    uint64 settled; // events that a client has sent, or has entered as dropped
+
+    pg_atomic_uint64 free_list; // its first block, below a count of changes that defeats ABA
+    pg_atomic_uint32 free_count;
+    pg_atomic_uint32 wake_on; // WAKE_ bits
+} Shared;
+
+enum { WAKE_ON_BACKLOG = 1, WAKE_ON_CONNECTION = 2 };
+
+extern Shared *shared;
+
+void shared_install(void);
+
+// Wakes the worker if it asked to be woken for this reason. Only one caller pays for that.
+void shared_wake_worker(uint32 reason);
+
+// For a counter that has one writer.
+static inline void shared_count(pg_atomic_uint64 *counter) {
+    pg_atomic_write_u64(counter, pg_atomic_read_u64(counter) + 1);
+}

@@ -1,0 +1,24 @@
+// Just enough of a lexer to cut statements. It allocates nothing and raises no error, so it can
+// run while the server reports one.
+#pragma once
+
+#include "text.h"
+
+// The statement that a parse tree or a plan locates in its source.
+Text sql_located(const char *source, int location, int len);
+
+// The first statement of a text that the server has parsed; empty if there is none.
+Text sql_first_statement(Text text, bool backslash_escapes);
+
+// The query of `PREPARE name (types) AS query`. Any other text is returned as it is.
+Text sql_prepared_query(Text text);
+
+// The word that begins a statement, such as ALTER, or `?` if there is no such word. This is all
+// that may be kept of a malformed text, in which a secret can look like a name.
+Text sql_verb(Text text);
+
+// All before the last token or comment, which may have been cut.
+Text sql_without_last_token(Text text);
+
+// All before the first \', which is where standard_conforming_strings begins to matter.
+Text sql_before_escaped_quote(Text text);

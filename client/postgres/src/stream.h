@@ -1,0 +1,35 @@
+// A slot's stream: bytes in a chain of blocks, with one writer and one reader.
+//
+// A writer publishes a record only when it is whole, and a reader moves on only when it has
+// passed one on. Nothing here can raise an error or notice an interrupt.
+#pragma once
+
+#include "shared.h"
+#include "text.h"
+
+static inline char *stream_at(Cursor cursor) {
+    return shared->blocks + (Size)cursor.block * BLOCK_SIZE + cursor.position % BLOCK_SIZE;
+}
+
+// Whether `len` bytes from here lie in one block, and leave the cursor in it.
+static inline bool stream_within_block(Cursor cursor, size_t len) {
+    return cursor.position % BLOCK_SIZE + len < BLOCK_SIZE;
+}
+
+static inline Cursor stream_end(Slot *slot) {
+    return (Cursor){pg_atomic_read_u64(&slot->written), slot->last_block};
+}
+
+static inline void stream_publish(Slot *slot, uint64 end) {
+    pg_write_barrier();
+    pg_atomic_write_u64(&slot->written, end);
+}
+
+// Appends and publishes all the parts, or none if the pool has no room.
+bool stream_append(Slot *slot, const Text *parts, int count);
+
+// Copies out published bytes, or skips them if `to` is NULL, and moves the cursor.
+void stream_read(Cursor *cursor, void *to, size_t len);
+
+// Gives up all before the cursor.
+void stream_release(Slot *slot, Cursor cursor);

@@ -1,0 +1,132 @@
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "room.h"
+#include "clock.h"
+#include "forward.h"
+#include "link.h"
+#include "stream.h"
+
+// The client paces longer texts by itself.
+#define MOST_CHARGED (32 * 1024)
+
+#define NAME(text)                                                                                 \
+    { text, sizeof(text) - 1 }
+static const Text counter_names[COUNTERS] = {
+    [SHARED_BLKS_HIT] = NAME("shared_blks_hit"),
+    [SHARED_BLKS_READ] = NAME("shared_blks_read"),
+    [SHARED_BLKS_DIRTIED] = NAME("shared_blks_dirtied"),
+    [SHARED_BLKS_WRITTEN] = NAME("shared_blks_written"),
+    [TEMP_BLKS_READ] = NAME("temp_blks_read"),
+    [TEMP_BLKS_WRITTEN] = NAME("temp_blks_written"),
+    [WAL_BYTES] = NAME("wal_bytes"),
+    [PLAN_NS] = NAME("plan_ns"),
+    [EXEC_NS] = NAME("exec_ns"),
+};
+
+// For each slot, the client's backend with the slot's labels, or NULL.
+static cmdstat_backend **backends;
+static int next_slot;
+// For texts that lie across blocks.
+static Room joined;
+// The wall clock less the monotonic one.
+static int64 clock_offset;
+
+void forward_start(void) {
+    backends = MemoryContextAllocZero(TopMemoryContext, shared->slot_count * sizeof *backends);
+}
+
+static void forget(int number) {
+    cmdstat_backend_close(backends[number]);
+    backends[number] = NULL;
+}
+
+void forward_forget(void) {
+    for (int number = 0; number < shared->slot_count; number++)
+        forget(number);
+}
+
+// NULL if memory has run out.
+static const char *read_bytes(Cursor *cursor, size_t len) {
+    if (stream_within_block(*cursor, len)) {
+        const char *bytes = stream_at(*cursor);
+        cursor->position += len;
+        return bytes;
+    }
+    char *room = room_for(&joined, len);
+    stream_read(cursor, room, len);
+    return room;
+}
+
+static void forward_event(int number, const Record *record, Cursor *cursor) {
+    cmdstat_counter counters[COUNTERS];
+    size_t count = 0;
+    for (int i = 0; record->counters >> i; i++) {
+        if (record->counters >> i & 1) {
+            counters[count].name = counter_names[i];
+            stream_read(cursor, &counters[count++].value, sizeof(uint64));
+        }
+    }
+    const char *texts = read_bytes(cursor, record->text_len + record->parameters_len);
+    if (!backends[number])
+        backends[number] = link_backend(&shared->slots[number].labels, CMDSTAT_UNLISTED);
+    if (!texts || !backends[number]) {
+        shared->owed++;
+        return;
+    }
+    cmdstat_event event = {
+        .size = sizeof event,
+        .command = {texts, record->text_len},
+        .parameters = {texts + record->text_len, record->parameters_len},
+        .duration_ns = record->duration,
+        .rows = record->rows,
+        .error = text_of(record->sqlstate ? unpack_sql_state(record->sqlstate) : ""),
+        .counters = counters,
+        .counters_len = count,
+        .ended_unix_ns = record->end + (record->flags & RECORD_MONOTONIC ? clock_offset : 0),
+        .query_id = record->query_id,
+        .flags = (record->flags & RECORD_CUT ? CMDSTAT_CUT : 0) |
+                 (record->flags & RECORD_NESTED ? CMDSTAT_NESTED : 0),
+    };
+    cmdstat_record(backends[number], &event);
+}
+
+static size_t forward_slot(int number, size_t budget) {
+    Slot *slot = &shared->slots[number];
+    uint64 dropped = pg_atomic_read_u64(&slot->dropped);
+    if (dropped != slot->dropped_seen) {
+        shared->owed += dropped - slot->dropped_seen;
+        slot->dropped_seen = dropped;
+    }
+
+    uint64 written = pg_atomic_read_u64(&slot->written);
+    pg_read_barrier();
+    size_t moved = 0;
+    while (slot->read.position < written && moved < budget) {
+        Cursor cursor = slot->read;
+        Record record;
+        stream_read(&cursor, &record, sizeof record);
+        if (record.flags & RECORD_LABELS) {
+            stream_read(&cursor, &slot->labels, sizeof slot->labels);
+            forget(number);
+        } else {
+            forward_event(number, &record, &cursor);
+        }
+        moved += Min(cursor.position - slot->read.position, MOST_CHARGED);
+        stream_release(slot, cursor);
+    }
+    return moved;
+}
+
+size_t forward(size_t budget) {
+    clock_offset = clock_wall() - clock_monotonic();
+    size_t moved = 0;
+    for (int i = 0; i < shared->slot_count && moved < budget; i++) {
+        moved += forward_slot(next_slot, budget - moved);
+        next_slot = (next_slot + 1) % shared->slot_count;
+    }
+    if (moved == 0)
+        room_trim(&joined);
+    return moved;
+}

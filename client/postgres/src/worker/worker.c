@@ -1,0 +1,131 @@
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "postmaster/bgworker.h"
+#include "postmaster/interrupt.h"
+#include "storage/ipc.h"
+#include "utils/guc.h"
+#include "utils/wait_event.h"
+
+#include "activity.h"
+#include "clock.h"
+#include "forward.h"
+#include "link.h"
+#include "shared.h"
+#include "worker.h"
+
+// The most that is forwarded before a pause of a millisecond. A backlog sent at full speed
+// would overrun a collector with a stock receive buffer.
+#define BURST (128 * 1024)
+// After this much, more is likely to come soon, and naps spare the backends a wake-up call.
+#define BUSY (16 * 1024)
+#define NAP_MS 5
+// While nobody is connected. The client needs a tick this often for its heartbeat.
+#define DOZE_MS 1000
+// Ticks come every 250 ms, and far more often while a long text is sent.
+#define LEAST_BETWEEN_LOOKS (200 * MILLISECOND)
+// At shutdown, backends get this long to report their last statements.
+#define LINGER SECOND
+
+void worker_register(void) {
+    BackgroundWorker worker = {
+        .bgw_name = "cmdstat worker",
+        .bgw_type = "cmdstat worker",
+        .bgw_library_name = "cmdstat",
+        .bgw_function_name = "cmdstat_worker_main",
+        .bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
+        .bgw_start_time = BgWorkerStart_ConsistentState,
+        .bgw_restart_time = 1,
+    };
+    RegisterBackgroundWorker(&worker);
+}
+
+static void sleep_for(long milliseconds, uint32 wake_on) {
+    pg_atomic_write_u32(&shared->wake_on, wake_on);
+    (void)WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, milliseconds,
+                    PG_WAIT_EXTENSION);
+    ResetLatch(MyLatch);
+    pg_atomic_write_u32(&shared->wake_on, 0);
+    CHECK_FOR_INTERRUPTS();
+}
+
+static void close_link(void) {
+    forward_forget();
+    activity_forget();
+    link_close();
+}
+
+// Also after an error, so that the next worker starts from exact counts.
+static void on_exit_worker(int code pg_attribute_unused(), Datum arg pg_attribute_unused()) {
+    shared->worker = NULL;
+    close_link();
+}
+
+static void reload(void) {
+    ConfigReloadPending = false;
+    ProcessConfigFile(PGC_SIGHUP);
+    if (link_is_stale())
+        close_link();
+}
+
+static void serve(void) {
+    int64 tick_at = 0, look_at = 0, last_work = 0;
+    while (!ShutdownRequestPending) {
+        if (ConfigReloadPending)
+            reload();
+        link_maintain();
+        size_t moved = forward(BURST);
+        int64 now = clock_monotonic();
+        if (moved > 0 || activity_has_connections())
+            last_work = now;
+        // Just before a tick, which then sends what was seen.
+        if (now + MILLISECOND >= tick_at && now >= look_at) {
+            activity_look();
+            look_at = now + LEAST_BETWEEN_LOOKS;
+        }
+        int wait = link_tick();
+        tick_at = clock_monotonic() + wait * MILLISECOND;
+
+        if (moved >= BURST)
+            sleep_for(1, 0);
+        else if (moved >= BUSY)
+            sleep_for(Min(wait, NAP_MS), 0);
+        else if (now - last_work > SECOND && wait >= 100)
+            sleep_for(DOZE_MS, WAKE_ON_BACKLOG | WAKE_ON_CONNECTION);
+        else
+            sleep_for(wait, WAKE_ON_BACKLOG);
+    }
+}
+
+// A shutdown ends the backends at the same moment. If only the worker was told to end, they
+// stay, and what they write from here on waits for the next worker.
+static void drain(void) {
+    int64 deadline = clock_monotonic() + LINGER;
+    for (;;) {
+        bool connected = activity_has_connections();
+        bool emptied = forward(BURST) < BURST;
+        int64 late = clock_monotonic() - deadline;
+        if ((emptied && (!connected || late > 0)) || late > LINGER)
+            return;
+        link_tick();
+        sleep_for(emptied ? NAP_MS : 1, 0);
+    }
+}
+
+void cmdstat_worker_main(Datum arg pg_attribute_unused()) {
+    pqsignal(SIGHUP, SignalHandlerForConfigReload);
+    pqsignal(SIGTERM, SignalHandlerForShutdownRequest);
+    pqsignal(SIGINT, SIG_IGN);
+    BackgroundWorkerUnblockSignals();
+    // To no database. It puts the worker in pg_stat_activity.
+    BackgroundWorkerInitializeConnection(NULL, NULL, 0);
+
+    forward_start();
+    activity_start();
+    before_shmem_exit(on_exit_worker, 0);
+    shared->worker = MyLatch;
+    serve();
+    drain();
+    // With 0 the postmaster would never start it again.
+    proc_exit(1);
+}
