@@ -4,6 +4,7 @@
 mod c_library;
 mod collect;
 mod log;
+mod postgres;
 mod readers;
 mod sqlite;
 mod support;

@@ -5,6 +5,8 @@ mod collector;
 pub mod hosts;
 pub mod libraries;
 pub mod wire;
+pub mod postgres;
+pub mod session;
 
 use std::io::Write;
 use std::process::{Command, Output, Stdio};

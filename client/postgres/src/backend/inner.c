@@ -6,6 +6,8 @@
 #include "inner.h"
 #include "report.h"
 
+int inner_fatal_sqlstate = ERRCODE_ADMIN_SHUTDOWN;
+
 // The newest first, which is nearly always the one that is looked for.
 static dlist_head followed = DLIST_STATIC_INIT(followed);
 // For reuse, so that only a new depth of nesting allocates.
@@ -65,10 +67,9 @@ static void freed(void *arg) {
     if (execution->ran && !execution->reported) {
         if (!execution->in_portal)
             execution->event.text.len = 0;
-        // A fatal error does not pass through PG_CATCH.
         if (execution->running) {
             inner_pause(&execution->event);
-            execution->event.sqlstate = ERRCODE_ADMIN_SHUTDOWN;
+            execution->event.sqlstate = inner_fatal_sqlstate;
         }
         inner_end(execution);
     }

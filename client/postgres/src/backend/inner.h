@@ -19,6 +19,9 @@ typedef struct Execution {
     MemoryContextCallback on_free;
 } Execution;
 
+// Of the error that is ending the process. Such an error does not pass through PG_CATCH.
+extern int inner_fatal_sqlstate;
+
 void inner_begin(Event *event, Text text, uint64 query_id, bool nested);
 
 static inline void inner_resume(Event *event) {

@@ -110,7 +110,7 @@ static pg_attribute_always_inline char *write_head(char *to, const Event *event)
         .sqlstate = event->sqlstate,
         .end = event->end,
         .duration = event->cost.ns,
-        .rows = event->rows,
+        .rows = event->sqlstate ? 0 : event->rows,
         .query_id = event->query_id,
     };
     memcpy(to, &record, sizeof record);

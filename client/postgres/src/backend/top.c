@@ -217,7 +217,7 @@ static Text unseen_text(int sqlstate) {
 
 // The error came outside any text: from the commit at a Sync, from a message that was refused
 // at once, or while the connection was idle.
-static void failed_without_text(int sqlstate) {
+static void failed_without_text(int sqlstate, bool fatal) {
     Event *last = pending_last();
     bool refused = lap_in_new_message();
     if (last && !refused) {
@@ -225,7 +225,7 @@ static void failed_without_text(int sqlstate) {
         last->sqlstate = sqlstate;
     }
     pending_settle();
-    if (tracked() && (refused || (!last && batch.commit_is_unowned))) {
+    if (tracked() && (refused || (!last && !fatal && batch.commit_is_unowned))) {
         event = (Event){.text = text_of(refused ? "?" : "COMMIT"), .sqlstate = sqlstate};
         lap_end(&event);
         // When the Sync came is not known.
@@ -235,7 +235,7 @@ static void failed_without_text(int sqlstate) {
     }
 }
 
-void top_failed(int sqlstate) {
+void top_failed(int sqlstate, bool fatal) {
     if (debug_query_string) {
         if (!progress.analysed && !progress.running)
             event.text = unseen_text(sqlstate);
@@ -244,7 +244,7 @@ void top_failed(int sqlstate) {
         if (tracked() && event.text.len > 0)
             report_event(&event);
     } else {
-        failed_without_text(sqlstate);
+        failed_without_text(sqlstate, fatal);
     }
     batch = (struct Batch){0};
     forget();

@@ -27,7 +27,7 @@ void top_sent_row(void);
 void top_suspended(void);
 void top_completed(uint64 rows);
 void top_was_empty(void);
-void top_failed(int sqlstate);
+void top_failed(int sqlstate, bool fatal);
 void top_ready(bool in_transaction);
 // The client asked for the replies so far, and has sent nothing more.
 void top_flushed(void);

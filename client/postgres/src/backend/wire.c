@@ -10,6 +10,7 @@
 #include "replication/walsender.h"
 #include "storage/ipc.h"
 
+#include "inner.h"
 #include "pending.h"
 #include "report.h"
 #include "top.h"
@@ -76,7 +77,7 @@ static void hear(char reply, const char *body, size_t size) {
         top_was_empty();
         break;
     case ERROR_RESPONSE:
-        top_failed(sqlstate_in(body, size));
+        top_failed(sqlstate_in(body, size), false);
         break;
     case READY_FOR_QUERY:
         top_ready(size > 0 && body[0] != 'I');
@@ -100,7 +101,8 @@ static int put_message(char reply, const char *body, size_t size) {
 // Only a client's Flush message sends these replies on their own. A notice is flushed too, but
 // that may come from a signal handler, or from the middle of a commit.
 static int flush(void) {
-    bool asked = last_reply == COMMAND_COMPLETE || last_reply == CLOSE_COMPLETE;
+    bool asked = last_reply == COMMAND_COMPLETE || last_reply == PORTAL_SUSPENDED ||
+                 last_reply == CLOSE_COMPLETE;
     if (asked && phase == SERVING && !pq_buffer_has_data())
         top_flushed();
     return next_methods->flush();
@@ -108,9 +110,11 @@ static int flush(void) {
 
 // A client that has gone away is sent no error.
 static void log_message(ErrorData *error) {
+    if (error->elevel == FATAL)
+        inner_fatal_sqlstate = error->sqlerrcode;
     if (error->elevel == FATAL && phase == SERVING) {
         phase = ENDING;
-        top_failed(error->sqlerrcode);
+        top_failed(error->sqlerrcode, true);
     }
     if (next_log)
         next_log(error);

@@ -1,0 +1,54 @@
+//! What each connection is doing.
+
+use cmdstat_protocol::State;
+use cmdstat_protocol::snapshot::Backend;
+
+use super::{group, start};
+use crate::support::Collector;
+
+/// The backend with this pid, once `check` holds for it.
+#[track_caller]
+pub fn wait_for_backend(
+    collector: &Collector,
+    pid: u32,
+    check: impl Fn(&Backend) -> bool,
+) -> Backend {
+    crate::support::wait_for("a backend's state", || {
+        let mut all = collector.snapshot().backends.into_iter();
+        all.find(|it| it.pid == pid && check(it))
+    })
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn every_connection_is_listed_with_its_state_until_it_ends() {
+    let (collector, cluster) = start(&[]);
+    let mut admin = cluster.untracked();
+    let mut session = cluster.connect_with(&[("application_name", "till")]);
+    let pid = session.pid;
+    let idle = wait_for_backend(&collector, pid, |it| it.state == State::Idle);
+    let labels = [idle.service, idle.database, idle.user, idle.application];
+    assert_eq!(labels.join(" "), "postgres postgres admin till");
+
+    session.run("SET application_name = 'audit'; BEGIN");
+    session.run("SELECT pg_sleep(0.2)");
+    let open = wait_for_backend(&collector, pid, |it| {
+        it.state == State::IdleInTransaction && &*it.command == "SELECT pg_sleep(?)"
+    });
+    assert_eq!(&*open.application, "audit");
+    assert!(open.transaction_ns.unwrap() >= 200_000_000);
+    // It arrives although the connection says no more.
+    group(&collector.wait_for_calls(3), "SELECT pg_sleep(?)");
+
+    // Longer than the 1 kB that the server keeps, and cut within a string.
+    let long = format!("SELECT pg_sleep(60), '{}'", "é".repeat(2000));
+    session.query(long).send();
+    let active = wait_for_backend(&collector, pid, |it| &*it.wait == "Timeout:PgSleep");
+    assert_eq!(active.state, State::Active);
+    assert_eq!(&*active.command, "SELECT pg_sleep(?), …");
+    assert!(active.transaction_ns.unwrap() > active.running_ns);
+    assert_eq!(collector.json(&["activity"])["backends"][0]["pid"], pid);
+
+    admin.run(format!("SELECT pg_terminate_backend({pid})"));
+    collector.wait_until("an empty view", |it| it.backends.is_empty());
+}
