@@ -18,8 +18,9 @@ OBJS := $(notdir $(patsubst %.c,%.o,$(wildcard $(FOLDERS:=/*.c))))
 
 # The server's headers are not clean under -Wextra, so they are named as a system's.
 PG_CPPFLAGS = -I$(HERE)/src -I$(ROOT)/client/c/include -isystem $(includedir_server)
+# The hooks are many small calls between files, which -flto joins.
 PG_CFLAGS = -std=gnu11 -Wall -Wextra -Wno-declaration-after-statement -fvisibility=hidden \
-	$(if $(WERROR),-Werror)
+	-flto -fno-plt -fwrapv -fno-strict-aliasing $(if $(WERROR),-Werror)
 SHLIB_LINK = $(CMDSTAT_LIB) -Wl,--exclude-libs,ALL -Wl,--gc-sections -lpthread -ldl -lm
 
 # The JIT has nothing to inline from here, and bitcode would need clang.
@@ -43,4 +44,5 @@ $(CARGO_LIB): $(if $(filter install,$(MAKECMDGOALS)),,ask-cargo)
 lint:
 	clang-format --dry-run --Werror $(wildcard $(FOLDERS:=/*.[ch]))
 	cppcheck --quiet --error-exitcode=1 --enable=warning,performance,portability --std=c11 \
-		'-Ddlist_foreach(iter,head)=for(iter=first(head);more(iter);step(iter))' -I$(HERE)/src $(HERE)/src
+		-DPG_VERSION_NUM=150000 '-Dpg_attribute_aligned(n)=' '-Dpg_attribute_unused()=' \
+		-I$(HERE)/src $(HERE)/src

@@ -247,3 +247,21 @@ fn events_carry_labels_and_counters_in_any_encoding() {
     group(&snapshot, "SELECT ?, ? AS japanese");
     assert_eq!(group(&snapshot, "?").stats.errors, 1);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn processes_without_an_ordinary_client_are_reported_from_the_hooks() {
+    let (mut collector, mut cluster) = start(&[]);
+    // A WAL sender takes the same path as a background worker that runs SQL.
+    let mut session = cluster.connect_with(&[("replication", "database")]);
+    session.run("IDENTIFY_SYSTEM");
+    session.run("SELECT 1; DO $$ BEGIN PERFORM 1 AS nested; END $$");
+    session.fail("SELECT 1 / 0");
+    drop(session);
+
+    let snapshot = finish(&mut collector, &mut cluster);
+    let expected = ["SELECT ? | 1 1", "DO ? | 1 0", "SELECT ? / ? | 1 0 22012"];
+    assert_groups(&snapshot, &expected);
+    let group = group(&snapshot, "SELECT ?");
+    assert_eq!([&*group.database, &*group.user], ["postgres", "admin"]);
+}

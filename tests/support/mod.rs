@@ -4,9 +4,9 @@
 mod collector;
 pub mod hosts;
 pub mod libraries;
-pub mod wire;
 pub mod postgres;
 pub mod session;
+pub mod wire;
 
 use std::io::Write;
 use std::process::{Command, Output, Stdio};

@@ -32,7 +32,7 @@ typedef struct Record {
     uint64 duration;
     uint64 rows;
     uint64 query_id;
-} Record;
+} __attribute__((packed)) Record;
 
 #define MAX_RECORD_HEAD (sizeof(Record) + COUNTERS * sizeof(uint64))
 

@@ -75,7 +75,7 @@ bool stream_append(Slot *slot, const Text *parts, int count) {
     return true;
 }
 
-void stream_read(Cursor *cursor, void *to, size_t len) {
+void stream_read_across(Cursor *cursor, void *to, size_t len) {
     for (size_t done = 0; done < len;) {
         size_t part = Min(len - done, rest_of_block(*cursor));
         if (to)

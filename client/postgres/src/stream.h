@@ -29,7 +29,17 @@ static inline void stream_publish(Slot *slot, uint64 end) {
 bool stream_append(Slot *slot, const Text *parts, int count);
 
 // Copies out published bytes, or skips them if `to` is NULL, and moves the cursor.
-void stream_read(Cursor *cursor, void *to, size_t len);
+void stream_read_across(Cursor *cursor, void *to, size_t len);
+
+// The same for a few bytes, which seldom lie across blocks.
+static inline void stream_read(Cursor *cursor, void *to, size_t len) {
+    if (likely(stream_within_block(*cursor, len))) {
+        memcpy(to, stream_at(*cursor), len);
+        cursor->position += len;
+    } else {
+        stream_read_across(cursor, to, len);
+    }
+}
 
 // Gives up all before the cursor.
 void stream_release(Slot *slot, Cursor cursor);

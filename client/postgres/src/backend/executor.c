@@ -37,20 +37,22 @@ static Text text_of_plan(const QueryDesc *query) {
 }
 
 static void start_inner(QueryDesc *query, int flags) {
-    Event event;
-    inner_begin(&event, text_of_plan(query), query->plannedstmt->queryId, nesting_is_nested());
+    Execution *execution = inner_new();
+    inner_begin(&execution->event, text_of_plan(query), query->plannedstmt->queryId,
+                nesting_is_nested());
     PG_TRY();
     { next_start(query, flags); }
     PG_CATCH();
     {
         // This is where privileges are checked. It is too quick to be worth two clock readings.
-        inner_resume(&event);
-        if (event.text.len > 0)
-            inner_fail(&event);
+        inner_resume(&execution->event);
+        if (execution->event.text.len > 0)
+            inner_fail(&execution->event);
+        inner_discard(execution);
         PG_RE_THROW();
     }
     PG_END_TRY();
-    inner_follow(query)->event = event;
+    inner_follow(execution, query);
 }
 
 static void start(QueryDesc *query, int flags) {

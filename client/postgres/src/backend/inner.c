@@ -61,6 +61,16 @@ void inner_end(Execution *execution) {
     report_event(event);
 }
 
+Execution *inner_new(void) {
+    if (unlikely(dlist_is_empty(&spare)))
+        return MemoryContextAlloc(TopMemoryContext, sizeof(Execution));
+    return dlist_container(Execution, node, dlist_pop_head_node(&spare));
+}
+
+void inner_discard(Execution *execution) {
+    dlist_push_head(&spare, &execution->node);
+}
+
 // After an abort the executor is not ended, and only a portal is sure to have the text still.
 static void freed(void *arg) {
     Execution *execution = arg;
@@ -74,13 +84,10 @@ static void freed(void *arg) {
         inner_end(execution);
     }
     dlist_delete(&execution->node);
-    dlist_push_head(&spare, &execution->node);
+    inner_discard(execution);
 }
 
-Execution *inner_follow(QueryDesc *query) {
-    Execution *execution = dlist_is_empty(&spare)
-                               ? MemoryContextAlloc(TopMemoryContext, sizeof *execution)
-                               : dlist_container(Execution, node, dlist_pop_head_node(&spare));
+void inner_follow(Execution *execution, QueryDesc *query) {
     execution->query = query;
     execution->operation = query->operation;
     execution->in_portal = ActivePortal && ActivePortal->visible &&
@@ -90,7 +97,6 @@ Execution *inner_follow(QueryDesc *query) {
     execution->on_free = (MemoryContextCallback){.func = freed, .arg = execution};
     MemoryContextRegisterResetCallback(query->estate->es_query_cxt, &execution->on_free);
     dlist_push_head(&followed, &execution->node);
-    return execution;
 }
 
 Execution *inner_find(const QueryDesc *query) {

@@ -38,8 +38,13 @@ static inline void inner_pause(Event *event) {
 // Within PG_CATCH: pauses, and reports the event with the error that was caught.
 void inner_fail(Event *event);
 
+// One to be followed or discarded.
+Execution *inner_new(void);
+
+void inner_discard(Execution *execution);
+
 // Follows an executor that has started, until its memory is freed.
-Execution *inner_follow(QueryDesc *query);
+void inner_follow(Execution *execution, QueryDesc *query);
 
 // NULL if it is not followed.
 Execution *inner_find(const QueryDesc *query);

@@ -100,7 +100,7 @@ static Suspended *watch(Portal portal) {
 
 void pending_suspend(Portal portal, const Event *event) {
     pending_settle();
-    Suspended *it = portal ? find(portal, NULL) : NULL;
+    Suspended *it = portal ? find(portal, portal->sourceText) : NULL;
     if (portal && !it)
         it = watch(portal);
     if (it && keep(&it->kept, event)) {

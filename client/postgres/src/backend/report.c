@@ -95,6 +95,7 @@ static bool write_labels(Slot *slot) {
 static pg_attribute_always_inline char *write_head(char *to, const Event *event) {
     char *at = to + sizeof(Record);
     uint16 counters = 0;
+#pragma GCC unroll 16
     for (int i = 0; i < COUNTERS; i++) {
         if (event->cost.counters[i] != 0) {
             memcpy(at, &event->cost.counters[i], sizeof(uint64));
@@ -102,18 +103,17 @@ static pg_attribute_always_inline char *write_head(char *to, const Event *event)
             counters |= 1 << i;
         }
     }
-    Record record = {
-        .text_len = event->text.len,
-        .parameters_len = event->parameters.len,
-        .flags = event->flags,
-        .counters = counters,
-        .sqlstate = event->sqlstate,
-        .end = event->end,
-        .duration = event->cost.ns,
-        .rows = event->sqlstate ? 0 : event->rows,
-        .query_id = event->query_id,
-    };
-    memcpy(to, &record, sizeof record);
+    // Field by field: a copy of the whole would stall on reading back what was just stored.
+    Record *record = (Record *)to;
+    record->text_len = event->text.len;
+    record->parameters_len = event->parameters.len;
+    record->flags = event->flags;
+    record->counters = counters;
+    record->sqlstate = event->sqlstate;
+    record->end = event->end;
+    record->duration = event->cost.ns;
+    record->rows = event->sqlstate ? 0 : event->rows;
+    record->query_id = event->query_id;
     return at;
 }
 
@@ -180,4 +180,6 @@ void report_event(const Event *event) {
     char *text = write_head(start, event);
     memcpy(text, event->text.ptr, event->text.len);
     stream_publish(slot, end.position + (text - start) + event->text.len);
+    // The worker's core had these lines last.
+    __builtin_prefetch(text + event->text.len + 64, 1);
 }

@@ -207,8 +207,10 @@ void top_was_empty(void) {
 static Text unseen_text(int sqlstate) {
     Text rest = text_in_message();
     // The server takes a snapshot, or looks at the state of the transaction, only once the
-    // whole text has parsed. The error's code cannot tell: the parser raises many.
-    if (batch.next > 0 || ActiveSnapshotSet() || sqlstate == ERRCODE_IN_FAILED_SQL_TRANSACTION) {
+    // whole text has parsed. The error's code cannot tell: the parser raises many. A failed
+    // transaction still has the snapshot of the statement that failed it.
+    bool analysing = ActiveSnapshotSet() && !IsAbortedTransactionBlockState();
+    if (batch.next > 0 || analysing || sqlstate == ERRCODE_IN_FAILED_SQL_TRANSACTION) {
         return sql_first_statement(rest, batch.next > 0 ? batch.quoting == QUOTING_BACKSLASH
                                                         : !standard_conforming_strings);
     }

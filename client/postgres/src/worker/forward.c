@@ -55,7 +55,7 @@ static const char *read_bytes(Cursor *cursor, size_t len) {
         return bytes;
     }
     char *room = room_for(&joined, len);
-    stream_read(cursor, room, len);
+    stream_read_across(cursor, room, len);
     return room;
 }
 
