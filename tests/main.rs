@@ -9,3 +9,4 @@ mod readers;
 mod sqlite;
 mod support;
 mod tools;
+mod top;

@@ -9,4 +9,5 @@ pub mod reading;
 pub mod report;
 pub mod rows;
 pub mod status;
+pub mod top;
 pub mod warnings;

@@ -133,7 +133,7 @@ fn width_of(text: &str) -> usize {
 }
 
 /// The text within `width` columns, ending in `…` if that is not all of it.
-fn cut(text: &str, width: usize) -> String {
+pub fn cut(text: &str, width: usize) -> String {
     if text.len() <= width {
         return text.into();
     }

@@ -1,0 +1,225 @@
+//! What the user has chosen, and what each key does to that.
+
+use std::cmp::Reverse;
+
+use clap::ValueEnum;
+use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+
+use super::change::Id;
+use super::view::{Entry, Figure, View, contains};
+use crate::read::activity;
+
+const FILTER_LEN: usize = 200;
+
+/// What a key asks of the main loop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Quit,
+    Resume,
+    Suspend,
+    Redraw,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Page {
+    Main,
+    Help,
+    Warnings,
+    Command(Id),
+    /// A sender, and the backend's number in it.
+    Backend([u8; 16], u64),
+}
+
+/// A place in a list or a text. Drawing keeps it within what is there.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Place {
+    pub at: usize,
+    /// The first row in sight, and how many are.
+    pub top: usize,
+    pub height: usize,
+}
+
+impl Place {
+    fn go(&mut self, key: KeyCode) {
+        self.at = match key {
+            KeyCode::Up | KeyCode::Char('k') => self.at.saturating_sub(1),
+            KeyCode::Down | KeyCode::Char('j') => self.at.saturating_add(1),
+            KeyCode::PageUp => self.at.saturating_sub(self.height),
+            KeyCode::PageDown => self.at.saturating_add(self.height),
+            KeyCode::Home | KeyCode::Char('g') => 0,
+            KeyCode::End | KeyCode::Char('G') => usize::MAX,
+            _ => self.at,
+        };
+    }
+
+    /// Scrolls so that the chosen row is in sight, and returns the rows that are.
+    pub fn fit(&mut self, len: usize, height: usize) -> std::ops::Range<usize> {
+        self.height = height;
+        self.at = self.at.min(len.saturating_sub(1));
+        let least = (self.at + 1).saturating_sub(height.max(1));
+        self.top = (self.top.min(len.saturating_sub(height))).clamp(least, self.at);
+        self.top..len.min(self.top + height)
+    }
+}
+
+pub struct State {
+    pub view: View,
+    /// The entries that pass the filter, in order.
+    pub order: Vec<usize>,
+    pub sort: Figure,
+    pub reversed: bool,
+    pub filter: String,
+    pub typing: bool,
+    pub paused: bool,
+    pub page: Page,
+    pub show_activity: bool,
+    pub in_activity: bool,
+    pub commands: Place,
+    pub backends: Place,
+    pub text: Place,
+    /// Why the last reading failed.
+    pub unreadable: Option<String>,
+    wants_lifetime: bool,
+}
+
+impl State {
+    pub fn new(view: View, sort: Figure) -> Self {
+        let mut state = Self {
+            view,
+            order: Vec::new(),
+            sort,
+            reversed: false,
+            filter: String::new(),
+            typing: false,
+            paused: false,
+            page: Page::Main,
+            show_activity: true,
+            in_activity: false,
+            commands: Place::default(),
+            backends: Place::default(),
+            text: Place::default(),
+            unreadable: None,
+            wants_lifetime: false,
+        };
+        state.arrange();
+        state
+    }
+
+    /// Whether the figures are those since the start: a collector that is down has no others.
+    pub fn lifetime(&self) -> bool {
+        self.wants_lifetime || (self.view.window_ns == 0 && !self.view.reading.is_current())
+    }
+
+    fn chosen(&self) -> Option<&Entry> {
+        Some(&self.view.entries[*self.order.get(self.commands.at)?])
+    }
+
+    pub fn busy_backends(&self) -> Vec<activity::Row<'_>> {
+        self.view.busy_backends(&self.filter.to_lowercase())
+    }
+
+    /// Once the cursor has left the first row, it follows its command.
+    pub fn show(&mut self, view: View) {
+        let followed = self.chosen().map(|entry| entry.id);
+        self.view = view;
+        self.arrange();
+        let is_it = |&at: &usize| Some(self.view.entries[at].id) == followed;
+        if let Some(at) = (self.order.iter().position(is_it)).filter(|_| self.commands.at > 0) {
+            self.commands.at = at;
+        }
+    }
+
+    fn arrange(&mut self) {
+        let (entries, lifetime) = (&self.view.entries, self.lifetime());
+        let filter = self.filter.to_lowercase();
+        let admitted = |&at: &usize| contains(&entries[at].command, &filter);
+        self.order = (0..entries.len()).filter(admitted).collect();
+        self.order.sort_by_cached_key(|&at| {
+            let (entry, stats) = (&entries[at], entries[at].stats(lifetime));
+            // The bits of a float that is not negative are in the order of its value.
+            let value = self.sort.value(stats).to_bits();
+            let rank = if self.reversed { value } else { !value };
+            let times = Reverse((stats.total_ns, entry.lifetime.total_ns));
+            (stats.calls == 0, rank, times, entry.id)
+        });
+    }
+
+    fn rearrange(&mut self, change: impl FnOnce(&mut Self)) {
+        change(self);
+        self.commands.at = 0;
+        self.arrange();
+    }
+
+    pub fn press(&mut self, key: KeyEvent) -> Option<Action> {
+        if key.modifiers.contains(KeyModifiers::CONTROL) {
+            match key.code {
+                KeyCode::Char('c') => return Some(Action::Quit),
+                KeyCode::Char('z') => return Some(Action::Suspend),
+                KeyCode::Char('l') => return Some(Action::Redraw),
+                KeyCode::Char('u') if self.typing => self.rearrange(|it| it.filter.clear()),
+                KeyCode::Char('h') if self.typing => self.type_in(KeyCode::Backspace),
+                _ => {}
+            }
+            return None;
+        }
+        match key.code {
+            code if self.typing => self.type_in(code),
+            KeyCode::Char('q') if self.page == Page::Main => return Some(Action::Quit),
+            KeyCode::Char('p' | ' ') => {
+                self.paused = !self.paused;
+                return (!self.paused).then_some(Action::Resume);
+            }
+            KeyCode::Char('?' | 'h') | KeyCode::F(1) => self.open(Page::Help),
+            KeyCode::Char('w') => self.open(Page::Warnings),
+            code if self.page == Page::Main => self.press_in_main(code),
+            KeyCode::Esc | KeyCode::Enter | KeyCode::Char('q') => self.page = Page::Main,
+            code => self.text.go(code),
+        }
+        None
+    }
+
+    fn open(&mut self, page: Page) {
+        self.page = if self.page == page { Page::Main } else { page };
+        self.text = Place::default();
+    }
+
+    fn type_in(&mut self, key: KeyCode) {
+        self.typing = !matches!(key, KeyCode::Enter | KeyCode::Esc);
+        self.rearrange(|it| match key {
+            KeyCode::Esc => it.filter.clear(),
+            KeyCode::Backspace => drop(it.filter.pop()),
+            KeyCode::Char(typed) if it.filter.len() < FILTER_LEN => it.filter.push(typed),
+            _ => {}
+        });
+    }
+
+    fn press_in_main(&mut self, key: KeyCode) {
+        let figures = Figure::value_variants();
+        let beside = |by: usize| figures[(self.sort as usize + by) % figures.len()];
+        let (next, previous) = (beside(1), beside(figures.len() - 1));
+        match key {
+            KeyCode::Right | KeyCode::Char('s' | '>') => self.rearrange(|it| it.sort = next),
+            KeyCode::Left | KeyCode::Char('S' | '<') => self.rearrange(|it| it.sort = previous),
+            KeyCode::Char('r') => self.rearrange(|it| it.reversed ^= true),
+            KeyCode::Char('t') => self.rearrange(|it| it.wants_lifetime ^= true),
+            KeyCode::Char('/') => self.typing = true,
+            KeyCode::Esc => self.rearrange(|it| it.filter.clear()),
+            KeyCode::Char('a') => {
+                (self.show_activity, self.in_activity) = (!self.show_activity, false);
+            }
+            KeyCode::Tab | KeyCode::BackTab => {
+                (self.show_activity, self.in_activity) = (true, !self.in_activity);
+            }
+            KeyCode::Enter => {
+                let page = match self.in_activity {
+                    true => (self.busy_backends().get(self.backends.at))
+                        .map(|row| Page::Backend(row.backend.sender, row.backend.id)),
+                    false => self.chosen().map(|entry| Page::Command(entry.id)),
+                };
+                self.open(page.unwrap_or(Page::Main));
+            }
+            key if self.in_activity => self.backends.go(key),
+            key => self.commands.go(key),
+        }
+    }
+}
