@@ -23,6 +23,8 @@ enum Command {
     #[command(hide = true)]
     DemoBackend(tools::demo::workload::Args),
     Report(read::report::Args),
+    Show(read::show::Args),
+    Diff(read::diff::Args),
     Activity(read::activity::Args),
     Top(read::top::Args),
     Status(read::status::Args),
@@ -41,6 +43,8 @@ pub fn main() -> ExitCode {
         Command::Demo(args) => tools::demo::run(args),
         Command::DemoBackend(args) => tools::demo::workload::run(args),
         Command::Report(args) => read::report::run(args),
+        Command::Show(args) => read::show::run(args),
+        Command::Diff(args) => read::diff::run(args),
         Command::Activity(args) => read::activity::run(args),
         Command::Top(args) => read::top::run(args),
         Command::Status(args) => read::status::run(args),

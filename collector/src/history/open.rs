@@ -43,6 +43,14 @@ pub fn path(dir: &Dir) -> PathBuf {
     beside(&target.map_or(dir.snapshot(), |it| dir.path().join(it)))
 }
 
+impl Head {
+    pub fn read(file: &mut impl BufRead) -> io::Result<Self> {
+        let mut line = Vec::new();
+        file.take(MAX_HEAD).read_until(b'\n', &mut line)?;
+        Ok(serde_json::from_slice(&line)?)
+    }
+}
+
 impl Open {
     pub fn write(&mut self, file: &mut impl Write) -> io::Result<()> {
         (self.head.tally, self.sums.folded) = (self.tally(), 0);
@@ -75,9 +83,7 @@ impl Open {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             other => BufReader::new(other?),
         };
-        let mut bytes = Vec::new();
-        (&mut file).take(MAX_HEAD).read_until(b'\n', &mut bytes)?;
-        let head = serde_json::from_slice(&bytes)?;
+        let (head, mut bytes) = (Head::read(&mut file)?, Vec::new());
         let mut sums = Sums::new(room);
         loop {
             let mut len = [0; 8];

@@ -18,7 +18,7 @@ mod series;
 mod window;
 
 use std::fs::File;
-use std::io::ErrorKind;
+use std::io::{BufReader, ErrorKind};
 use std::path::{self, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -32,7 +32,7 @@ pub use cursor::{Cursor, Finished, Gap, Next};
 pub use series::{Line, Series};
 pub use window::{Range, Window};
 
-use super::open::{self, Open};
+use super::open::{self, Head, Open};
 use super::schema::{self, Result};
 use super::{Mark, Room};
 use crate::dir::{Dir, Liveness};
@@ -50,6 +50,12 @@ const CATCH_UP: Duration = Duration::from_secs(3);
 #[derive(Debug, thiserror::Error)]
 #[error("no history in {0}: a collector records it unless it runs with --no-history")]
 pub struct Absent(PathBuf);
+
+/// Why the collector on `dir` cannot store periods, without opening its database.
+pub fn write_error(dir: &Dir) -> Option<String> {
+    let mut file = BufReader::new(File::open(open::path(dir)).ok()?);
+    Head::read(&mut file).ok()?.error
+}
 
 /// A collector's history at one instant.
 pub struct History {

@@ -4,10 +4,14 @@
 //! ([`warnings`]), and prints it as a table, JSON or CSV ([`print`]).
 
 pub mod activity;
+pub mod diff;
 pub mod print;
 pub mod reading;
 pub mod report;
 pub mod rows;
+pub mod scope;
+pub mod show;
 pub mod status;
 pub mod top;
 pub mod warnings;
+pub mod when;

@@ -8,6 +8,7 @@ use cmdstat_protocol::snapshot::{Error, Snapshot};
 use serde::Serialize;
 
 use super::print::value::{Millis, Time};
+use super::scope::Scope;
 use crate::dir::{Dir, Liveness};
 use crate::sys::clock::Now;
 
@@ -23,6 +24,8 @@ pub enum Condition {
     Dead,
     /// The lock file cannot be read.
     Unknown,
+    /// The figures were saved, and there is no collector to ask.
+    Saved,
 }
 
 impl Condition {
@@ -33,6 +36,7 @@ impl Condition {
             Self::Stopped => "stopped",
             Self::Dead => "dead",
             Self::Unknown => "unknown",
+            Self::Saved => "saved",
         }
     }
 }
@@ -40,6 +44,7 @@ impl Condition {
 pub struct Reading {
     pub dir: Dir,
     pub snapshot: Snapshot,
+    pub scope: Scope,
     pub condition: Condition,
     /// Why the collector cannot write now.
     pub write_error: Option<String>,
@@ -81,12 +86,39 @@ impl Reading {
         Ok(Self {
             dir,
             snapshot,
+            scope: Scope::Whole,
             condition,
             write_error,
             fallback,
             now: Now::read(),
             silent_ns,
         })
+    }
+
+    /// The same collector, with other figures.
+    pub fn with(&self, snapshot: Snapshot, scope: Scope) -> Self {
+        Self {
+            dir: self.dir.clone(),
+            snapshot,
+            scope,
+            write_error: self.write_error.clone(),
+            fallback: self.fallback.clone(),
+            ..*self
+        }
+    }
+
+    /// Figures that come from no collector's directory.
+    pub fn saved(snapshot: Snapshot, scope: Scope) -> Self {
+        Self {
+            dir: Dir(Default::default()),
+            snapshot,
+            scope,
+            condition: Condition::Saved,
+            write_error: None,
+            fallback: None,
+            now: Now::read(),
+            silent_ns: 0,
+        }
     }
 
     fn is_latest(&self) -> bool {
@@ -124,9 +156,11 @@ impl Reading {
         let collector = &self.snapshot.collector;
         Origin {
             state: self.condition.name(),
-            source: match self.fallback {
-                None => "snapshot",
-                Some(_) => "checkpoint",
+            source: match (&self.scope, &self.fallback) {
+                (Scope::Window { .. }, _) => "history",
+                (Scope::Files { .. }, _) => "files",
+                (Scope::Whole, None) => "snapshot",
+                (Scope::Whole, Some(_)) => "checkpoint",
             },
             taken_at: Time(collector.taken_ns),
             age_ms: self.age_ns().into(),

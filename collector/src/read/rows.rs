@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 
-use cmdstat_protocol::snapshot::{Group, Stats};
+use cmdstat_protocol::snapshot::{Group, Snapshot, Stats};
 
 use super::print::value::Fingerprint;
 
@@ -97,14 +97,14 @@ pub struct Filter {
 }
 
 impl Filter {
-    fn admits_group(&self, group: &Group) -> bool {
+    pub fn admits_group(&self, group: &Group) -> bool {
         let labels = Label::ALL.map(|label| label.of(group));
         !(self.top_level && group.nested)
             && (self.subject).admits(labels, &group.command, group.fingerprint)
     }
 
     /// Figures are judged after merging, so that a row's figures do not depend on the filter.
-    fn admits_figures(&self, stats: &Stats) -> bool {
+    pub fn admits_figures(&self, stats: &Stats) -> bool {
         (!self.failed || stats.errors > 0) && stats.calls >= self.min_calls.unwrap_or(0)
     }
 }
@@ -231,6 +231,22 @@ pub struct Sum {
 }
 
 impl Sum {
+    /// Of the events that no group holds.
+    pub fn of_other(snapshot: &Snapshot) -> Self {
+        let mut sum = Self::default();
+        sum.add(&snapshot.other, false);
+        sum.add(&snapshot.other_nested, true);
+        sum
+    }
+
+    pub fn of_all(snapshot: &Snapshot) -> Self {
+        let mut sum = Self::of_other(snapshot);
+        for group in &snapshot.groups {
+            sum.add(&group.stats, group.nested);
+        }
+        sum
+    }
+
     pub fn add(&mut self, stats: &Stats, nested: bool) {
         self.calls = self.calls.saturating_add(stats.calls);
         self.errors = self.errors.saturating_add(stats.errors);

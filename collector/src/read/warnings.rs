@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use super::print::human::{self, percent, plural};
 use super::reading::{Condition, Reading};
+use super::scope::Scope;
 use crate::message::say;
 use crate::units::size;
 
@@ -23,6 +24,11 @@ impl Warnings {
         let mut warnings = Self::default();
         warnings.of_age(reading);
         warnings.of_period(reading);
+        warnings.of_scope(reading);
+        // History does not know where events were lost, or what was refused.
+        if matches!(reading.scope, Scope::Window { .. }) {
+            return warnings;
+        }
         warnings.of_loss(&reading.snapshot);
         warnings.of_refusals(&reading.snapshot);
         warnings.of_limits(&reading.snapshot);
@@ -32,17 +38,21 @@ impl Warnings {
     /// Prints them on standard error. That comes last, where a long table leaves them in sight.
     pub fn say(&self) {
         for Warning { kind, message } in &self.0 {
-            let level = if *kind == "reset" { "note" } else { "warning" };
+            let level = if matches!(*kind, "reset" | "window") {
+                "note"
+            } else {
+                "warning"
+            };
             say!("{level}: {}", super::print::escape::for_terminal(message));
         }
     }
 
-    fn add(&mut self, kind: &'static str, message: String) {
+    pub(super) fn add(&mut self, kind: &'static str, message: String) {
         self.0.push(Warning { kind, message });
     }
 
     /// Adds "`count` `noun`s `rest`", unless the count is 0.
-    fn count(&mut self, kind: &'static str, count: u64, noun: &str, rest: &str) {
+    pub(super) fn count(&mut self, kind: &'static str, count: u64, noun: &str, rest: &str) {
         if count > 0 {
             self.add(kind, format!("{} {rest}", plural(count, noun)));
         }
@@ -52,7 +62,7 @@ impl Warnings {
         let collector = &reading.snapshot.collector;
         let old = format!("the data is {} old", human::age(reading.age_ns()));
         let message = match reading.condition {
-            Condition::Live => None,
+            Condition::Live | Condition::Saved => None,
             Condition::Stalled => Some(format!(
                 "the collector (pid {}) is stalled, and {old}: \
                  see whether it is suspended or its disk hangs",
@@ -86,7 +96,7 @@ impl Warnings {
 
     fn of_period(&mut self, reading: &Reading) {
         let collector = &reading.snapshot.collector;
-        if collector.resets > 0 {
+        if collector.resets > 0 && matches!(reading.scope, Scope::Whole) {
             let when = human::time_and_age(collector.since_ns, reading.now.wall);
             self.add("reset", format!("the statistics were reset at {when}"));
         }

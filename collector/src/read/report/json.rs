@@ -9,11 +9,13 @@ use crate::read::print;
 use crate::read::print::value::{Fingerprint, Millis, Time, known};
 use crate::read::reading::Origin;
 use crate::read::rows::{Label, Omitted, Row, Sum};
+use crate::read::scope::Bounds;
 use crate::read::warnings::Warnings;
 
 #[derive(Serialize)]
 struct Document<'a> {
     collector: Origin,
+    window: Option<Bounds>,
     totals: Totals,
     other: Part,
     omitted: Omissions,
@@ -51,7 +53,7 @@ struct Omission {
 }
 
 #[derive(Serialize)]
-struct Command<'a> {
+pub struct Command<'a> {
     fingerprint: Fingerprint,
     command: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -120,7 +122,7 @@ fn by_name(sums: &[(String, u64)]) -> BTreeMap<&str, u64> {
     sums.iter().map(|(name, sum)| (&**name, *sum)).collect()
 }
 
-fn command<'a>(row: &'a Row<'_>) -> Command<'a> {
+pub fn command<'a>(row: &'a Row<'_>) -> Command<'a> {
     let (stats, [service, database, user]) = (&*row.stats, row.key.labels);
     Command {
         fingerprint: Fingerprint(row.key.fingerprint),
@@ -160,9 +162,10 @@ fn command<'a>(row: &'a Row<'_>) -> Command<'a> {
     }
 }
 
-pub fn document(report: &Report<'_>, warnings: &Warnings) -> anyhow::Result<String> {
+pub(super) fn document(report: &Report<'_>, warnings: &Warnings) -> anyhow::Result<String> {
     print::json(&Document {
         collector: report.reading.origin(),
+        window: report.reading.bounds(),
         totals: Totals {
             part: report.totals.into(),
             lost: report.reading.snapshot.ledger.total.lost(),
@@ -181,7 +184,7 @@ const FIGURES: &str = "calls errors rows total_ms min_ms max_ms mean_ms stddev_m
     p99_ms nested incomplete cut first_seen last_seen query_id errors_by_code counters \
     slowest.time slowest.route slowest.controller slowest.traceparent";
 
-pub fn csv(report: &Report<'_>, by: &[Label]) -> anyhow::Result<String> {
+pub(super) fn csv(report: &Report<'_>, by: &[Label]) -> anyhow::Result<String> {
     let mut fields = vec!["fingerprint", "command"];
     let labels = Label::ALL.into_iter().filter(|label| by.contains(label));
     fields.extend(labels.map(Label::name));

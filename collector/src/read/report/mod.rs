@@ -1,15 +1,18 @@
 //! `cmdstat report`: which commands cost the most.
 
-mod json;
+pub mod json;
 mod table;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
+
+pub use table::marked_command;
 
 use super::print::{self, Format, Output};
 use super::reading::Reading;
 use super::rows::{Filter, Label, Selection, Sort, Sum};
+use super::scope::Source;
 use super::warnings::Warnings;
-use crate::dir::DirFlag;
 
 const TABLE_ROWS: usize = 20;
 
@@ -18,10 +21,16 @@ const TABLE_ROWS: usize = 20;
 #[command(after_help = "Examples:
   cmdstat report
   cmdstat report --sort p99 --by service --match orders
+  cmdstat report --since 15m
+  cmdstat report --since 'yesterday 14:00' --until 14:30
+  cmdstat report web1.snapshot web2.snapshot
   cmdstat report --failed --format json")]
 pub struct Args {
+    /// Saved snapshots to add up, instead of the collector's; a directory stands for its snapshot
+    #[arg(value_name = "SNAPSHOT", conflicts_with_all = ["since", "until"])]
+    files: Vec<PathBuf>,
     #[command(flatten)]
-    dir: DirFlag,
+    source: Source,
     /// The figure to sort by, largest first
     #[arg(
         long,
@@ -68,26 +77,23 @@ impl Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    show(&Reading::take(args.dir.for_reader())?, &args)?;
+    let reading = match args.files.is_empty() {
+        true => args.source.read()?,
+        false => Reading::of_files(&args.files)?,
+    };
+    show(&reading, &args)?;
     Ok(ExitCode::SUCCESS)
 }
 
 /// Prints the report of a reading, and its warnings.
 pub fn show(reading: &Reading, args: &Args) -> anyhow::Result<()> {
     let snapshot = &reading.snapshot;
-    let mut other = Sum::default();
-    other.add(&snapshot.other, false);
-    other.add(&snapshot.other_nested, true);
-    let mut totals = other;
-    for group in &snapshot.groups {
-        totals.add(&group.stats, group.nested);
-    }
     let limit = args.output.limit(args.limit, TABLE_ROWS);
     let report = Report {
         reading,
         selection: Selection::new(&snapshot.groups, &args.filter, &args.by, args.sort, limit),
-        totals,
-        other,
+        totals: Sum::of_all(snapshot),
+        other: Sum::of_other(snapshot),
     };
     let warnings = Warnings::of(reading);
     print::emit(&match args.output.format {

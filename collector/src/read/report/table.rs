@@ -5,6 +5,7 @@ use crate::read::print::human::{self, count, duration, percent, plural};
 use crate::read::print::table::{ALWAYS, Table, paragraph};
 use crate::read::print::value::Fingerprint;
 use crate::read::rows::{Label, Row, Sort, Sum};
+use crate::read::scope::Scope;
 
 /// The marks before a command, and what they mean.
 const MARKS: [(&str, &str); 3] = [
@@ -23,7 +24,7 @@ fn marks(row: &Row<'_>) -> [bool; 3] {
     [row.key.nested, row.key.incomplete, row.key.cut]
 }
 
-fn marked_command(row: &Row<'_>) -> String {
+pub fn marked_command(row: &Row<'_>) -> String {
     let set = MARKS.iter().zip(marks(row)).filter(|(_, set)| *set);
     let mut words: Vec<&str> = set.map(|((mark, _), _)| *mark).collect();
     words.push(match row.command {
@@ -45,7 +46,6 @@ pub fn render(report: &Report<'_>, sort: Sort, width: Option<usize>) -> String {
 
 fn heading(report: &Report<'_>) -> String {
     let (reading, totals) = (report.reading, report.totals);
-    let collector = &reading.snapshot.collector;
     let mut parts = vec![plural(totals.calls, "call")];
     let lost = reading.snapshot.ledger.total.lost();
     for (number, what) in [(totals.errors, "failed"), (lost, "lost")] {
@@ -54,13 +54,7 @@ fn heading(report: &Report<'_>) -> String {
     if totals.calls > 0 {
         parts.push(format!("{} in all", duration(totals.total_ns as f64)));
     }
-    let reset = if collector.resets > 0 {
-        "the reset at "
-    } else {
-        ""
-    };
-    let since = human::time(collector.since_ns);
-    format!("{}, since {reset}{since}", parts.join(", "))
+    format!("{}, {}", parts.join(", "), reading.period())
 }
 
 fn rows<'a>(report: &'a Report<'a>, sort: Sort) -> Table<'a, Row<'a>> {
@@ -128,7 +122,9 @@ fn notes(report: &Report<'_>) -> Vec<String> {
         )
     };
     let mut notes = Vec::new();
-    if totals.calls == 0 {
+    if totals.calls == 0 && !matches!(report.reading.scope, Scope::Whole) {
+        notes.push("No events in this period.".into());
+    } else if totals.calls == 0 {
         let listen = &report.reading.snapshot.collector.listen;
         notes.push(format!("No events yet. Backends report to {listen}."));
     }

@@ -43,6 +43,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let mut warnings = Warnings::of(&reading);
     warnings.of_logs(&reading.snapshot);
+    warnings.of_history(&reading);
     print::emit(&match args.output.format {
         Format::Table => table::render(&reading, &senders, args.output.width()),
         Format::Json => json::document(&reading, &senders, &warnings)?,
