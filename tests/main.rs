@@ -3,6 +3,7 @@
 
 mod c_library;
 mod collect;
+mod history;
 mod log;
 mod postgres;
 mod readers;

@@ -14,7 +14,6 @@ use super::record::{Recorder, Settings};
 use super::{HOUR, Mark, Room, Sums};
 use crate::dir::Dir;
 use crate::sys::clock::SECOND;
-use crate::write::Store;
 
 const MINUTE: u64 = 60 * SECOND;
 /// 2020-01-01T00:00:00Z
@@ -72,14 +71,9 @@ impl Rig {
     /// A recorder that is still running ends as in a crash.
     fn start(&mut self, at: u64) {
         self.recorder = None;
-        let store = Store {
-            dir: self.dir.clone(),
-            elsewhere: None,
-            named_by_operator: false,
-            mode: 0o640,
-        };
         self.snapshot.collector.started_ns = T0 + at;
-        self.recorder = Some(Recorder::start(self.settings, store, &self.snapshot).unwrap());
+        self.recorder =
+            Some(Recorder::in_folder(self.settings, self.dir.path(), &self.snapshot).unwrap());
         self.snapshot.collector.taken_ns = T0 + at;
     }
 

@@ -1,13 +1,14 @@
 //! Cuts batches into periods. It has no clock: the time is that of the latest batch.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::bail;
 use cmdstat_protocol::snapshot::{Outage, Snapshot};
 
 use super::Settings;
 use super::database::Database;
+use crate::dir::Dir;
 use crate::history::open::{self, Head, Open};
 use crate::history::schema::{self, Error, Result};
 use crate::history::{Mark, Room, Span, Sums};
@@ -97,6 +98,17 @@ impl Recorder {
             let _ = fs::remove_file(left);
         }
         Ok(it)
+    }
+
+    /// One with no collector around it, for tests and benchmarks.
+    pub fn in_folder(settings: Settings, dir: &Path, resumed: &Snapshot) -> anyhow::Result<Self> {
+        let store = Store {
+            dir: Dir(dir.into()),
+            elsewhere: None,
+            named_by_operator: false,
+            mode: 0o640,
+        };
+        Self::start(settings, store, resumed)
     }
 
     /// Accounts for the difference between history and the snapshot that was resumed from.

@@ -1,0 +1,147 @@
+//! Readers over a day of history in which 1,000 commands run in every minute, and what recording
+//! costs a collector with 10,000 active groups.
+
+use std::fs;
+use std::path::Path;
+use std::process::ExitCode;
+use std::thread::sleep;
+use std::time::{Duration, Instant, SystemTime};
+
+use cmdstat::history::record::{Recorder, Settings};
+use cmdstat::history::{HOUR, Mark, Room, Sums};
+use cmdstat_benches::{Collector, Samples, Targets, interleave, scattered, statement};
+use cmdstat_client::{Client, Event, Labels};
+use cmdstat_protocol::snapshot::{Group, Snapshot};
+
+const MINUTE: u64 = HOUR / 60;
+const COMMANDS: usize = 1000;
+const CALLS: usize = 50;
+
+/// Records 25 hours that end at `end_ns`, in virtual time.
+fn fill(dir: &Path, end_ns: u64) {
+    let room = Room {
+        groups: 10_000,
+        bytes: 20 << 20,
+    };
+    let settings = Settings {
+        period_ns: MINUTE,
+        detail_ns: 48 * HOUR,
+        max_age_ns: 48 * HOUR,
+        max_bytes: 1 << 30,
+        room,
+    };
+    let mut snapshot = Snapshot::default();
+    snapshot.collector.started_ns = end_ns - 25 * HOUR;
+    let mut recorder = Recorder::in_folder(settings, dir, &snapshot).unwrap();
+    let (mut batch, mut random) = (Sums::new(room), scattered(1000));
+    for at in (end_ns - 25 * HOUR..end_ns).step_by(MINUTE as usize) {
+        for shape in 0..COMMANDS {
+            let mut group = Group::default();
+            (group.fingerprint, group.command) = (shape as u64, statement(shape, 0).into());
+            for step in random.by_ref().take(CALLS) {
+                // From 0.1 to 10 ms.
+                let duration_ns = (1e5 * 100_f64.powf(step as f64 / 1e3)) as u64;
+                group.stats.record(duration_ns, 1, at);
+                group.stats.histogram.record(duration_ns);
+            }
+            batch.add_group(group);
+        }
+        snapshot.collector.taken_ns = at + MINUTE / 2;
+        recorder.record(&mut batch, Mark::of(&snapshot));
+        while recorder.tidy() {}
+    }
+    recorder.finish();
+    let mut bytes = Vec::new();
+    snapshot.encode(&mut bytes);
+    fs::write(dir.join("snapshot"), bytes).unwrap();
+}
+
+/// Returns the seconds taken, and what was printed.
+fn read(dir: &Path, args: &[&str]) -> (f64, String) {
+    let started = Instant::now();
+    let mut command = Collector::binary();
+    let output = command.args(args).arg("--dir").arg(dir).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    let printed = String::from_utf8(output.stdout).unwrap();
+    (started.elapsed().as_secs_f64(), printed)
+}
+
+/// The CPU time of a collector's thread so far, in ms.
+fn thread_ms(collector: &Collector, name: &str) -> f64 {
+    let pid = collector.settle(0).collector.pid;
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
+    let file = |thread: &fs::DirEntry, name| fs::read_to_string(thread.path().join(name)).unwrap();
+    let named = threads.filter(|it| file(it, "comm").trim() == name);
+    let ns = |it| {
+        file(&it, "schedstat")
+            .split(' ')
+            .next()
+            .unwrap()
+            .parse::<f64>()
+            .unwrap()
+    };
+    named.map(ns).sum::<f64>() / 1e6
+}
+
+/// For each second of load: the writer's ms, and the history thread's. Then the peak MiB.
+fn cost(flags: &[&str]) -> [f64; 3] {
+    const SECONDS: u32 = 10;
+    let collector = Collector::start(flags);
+    let client = Client::builder()
+        .address(&collector.address)
+        .build()
+        .unwrap();
+    let backend = client.backend(Labels::new());
+    let (started, mut random) = (Instant::now(), scattered(10_000));
+    for round in 1..=SECONDS * 100 {
+        for n in 0..1000 {
+            let text = statement(round as usize % 10 * 1000 + n, 0);
+            let micros = 100 + random.next().unwrap() as u64;
+            backend.record(Event::new(&text, Duration::from_micros(micros)));
+        }
+        sleep((Duration::from_millis(10) * round).saturating_sub(started.elapsed()));
+    }
+    client.close();
+    collector.settle(client.stats().events);
+    let [writer, history] =
+        ["writer", "history"].map(|it| thread_ms(&collector, it) / f64::from(SECONDS));
+    [writer, history, collector.memory().1]
+}
+
+fn main() -> ExitCode {
+    let mut targets = Targets::default();
+    let temp = tempfile::tempdir().unwrap();
+    let now_ns = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64;
+    // Half an hour of minutes lies at each end of the day, as it does on average.
+    let end_ns = now_ns / HOUR * HOUR - HOUR / 2;
+    fill(temp.path(), end_ns);
+    let size = fs::metadata(temp.path().join("history.db")).unwrap().len();
+    println!("25 hours of {COMMANDS} commands take {} MiB", size >> 20);
+
+    let [day, half] = [24, 12].map(|hours| format!("@{}", (end_ns - hours * HOUR) / 1_000_000_000));
+    let readers = [
+        ["report", "--since", &day],
+        ["show", "--since", &day],
+        ["diff", "--since", &half],
+    ];
+    assert!(
+        read(temp.path(), &readers[0])
+            .1
+            .starts_with("72,000,000 calls")
+    );
+    let [report, show, diff] = interleave(7, |which| read(temp.path(), &readers[which]).0);
+    targets.at_most("  report over a day, seconds", &report, 1.0);
+    println!("  show over a day: {show}; diff of its halves: {diff}");
+
+    println!("10,000 groups, all active, at 100,000 events/s:");
+    let contenders: [&[&str]; 2] = [&["--no-history"], &[]];
+    let rounds: Vec<_> = (0..3).map(|_| contenders.map(cost)).collect();
+    for (which, name) in ["without history", "with history"].into_iter().enumerate() {
+        let [writer, history, peak] =
+            [0, 1, 2].map(|figure| Samples(rounds.iter().map(|it| it[which][figure]).collect()));
+        println!(
+            "  {name}: writer {writer:.1} ms/s, history {history:.1} ms/s, peak {peak:.0} MiB"
+        );
+    }
+    targets.exit_code()
+}
