@@ -159,3 +159,13 @@ fn a_command_of_16_mib_is_whole_with_literals_and_marked_as_cut_without() {
     assert_eq!(logged[0]["cut"], true);
     assert_eq!(logged[0]["command"], wide[..64 << 10]);
 }
+
+#[test]
+fn a_command_too_long_to_travel_is_logged_by_its_start_and_marked() {
+    let command = format!("SELECT '{}'", "x".repeat(16 << 20));
+    let send = |it: &Collector| report(it, Labels::new(), [Event::new(&command, MS)]);
+    let logged = parse(&log_of("jsonl", &["--keep-literals"], send));
+    let start = logged[0]["command"].as_str().unwrap();
+    assert!(start.len() > 100 && command.starts_with(start));
+    assert_eq!(logged[0]["incomplete"], true);
+}

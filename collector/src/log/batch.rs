@@ -123,6 +123,14 @@ pub struct PackedLabels<'a>(pub &'a [u8]);
 impl<'a> PackedLabels<'a> {
     const MAX: usize = 8 + 4 * MAX_LABEL;
 
+    /// Of the pid, the lengths and the last bytes. Labels that agree in those only cost time.
+    #[inline]
+    pub fn quick_hash(self) -> usize {
+        let word = |bytes: Option<&[u8; 8]>| bytes.map_or(0, |it| u64::from_le_bytes(*it));
+        let mix = |word: u64| (word ^ word >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        (mix(mix(word(self.0.first_chunk())) ^ word(self.0.last_chunk())) >> 40) as usize
+    }
+
     /// The pid, then the service, database, user and application.
     pub fn unpack(self) -> (u32, [&'a [u8]; 4]) {
         let (fixed, mut rest) = self.0.split_at(8);
@@ -265,7 +273,7 @@ impl Batch {
         self.heads.iter().map(|head| head.end_ns)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn record(&self, index: usize) -> Record<'_> {
         let head = &self.heads[index];
         let (labels, rest) = self.bytes[head.at as usize..].split_at(head.labels_len.into());

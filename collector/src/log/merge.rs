@@ -2,8 +2,8 @@
 //! to every destination's queue.
 
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender};
-use std::time::{Duration, SystemTime};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, TrySendError};
+use std::time::{Duration, Instant, SystemTime};
 
 use super::Args;
 use super::batch::{Batch, Budget, flag};
@@ -12,6 +12,10 @@ use super::format::Formatter;
 use super::order::{Key, Order};
 use super::queue::{Gap, Queue};
 use crate::sys::clock;
+
+/// The buffers of a burst are kept this long for the next, which spares the receiver page faults.
+const KEEP_SURPLUS: Duration = Duration::from_secs(10);
+const MAX_SURPLUS: usize = (64 << 20) / Batch::SIZE;
 
 /// A batch, and how many of its records are still to be written.
 struct Held {
@@ -28,6 +32,9 @@ pub struct Merger {
     refused: u64,
     budget: Arc<Budget>,
     used: SyncSender<Batch>,
+    /// Empty batches for which `used` has no room, and when there last were none.
+    surplus: Vec<Batch>,
+    surplus_needed: Instant,
     formatter: Formatter,
     block: Block,
     pool: Arc<Pool>,
@@ -49,6 +56,8 @@ impl Merger {
             refused: 0,
             budget,
             used,
+            surplus: Vec::new(),
+            surplus_needed: Instant::now(),
             formatter: Formatter::new(args.format, args.sample_rate.unwrap_or(1.0)),
             block: pool.take(),
             pool,
@@ -66,6 +75,7 @@ impl Merger {
                     // Capped, in case the clock has just been set back.
                     arrivals.recv_timeout(wait.min(Duration::from_secs(1)))
                 }
+                None if !self.surplus.is_empty() => arrivals.recv_timeout(KEEP_SURPLUS),
                 None => arrivals.recv().map_err(RecvTimeoutError::from),
             };
             if matches!(first, Err(RecvTimeoutError::Disconnected)) {
@@ -84,6 +94,7 @@ impl Merger {
         self.order.set_time(now);
         arrivals.for_each(|batch| self.hold(batch));
         self.write_due(false);
+        self.hand_back();
     }
 
     fn hold(&mut self, batch: Batch) {
@@ -107,16 +118,32 @@ impl Merger {
         }
     }
 
-    fn recycle(&self, mut batch: Batch) {
+    fn recycle(&mut self, mut batch: Batch) {
         batch.clear(&self.budget);
-        if batch.has_buffers() {
-            let _ = self.used.try_send(batch);
+        if batch.has_buffers() && self.surplus.len() < MAX_SURPLUS {
+            self.surplus.push(batch);
         }
+    }
+
+    /// Gives the receiver as many empty batches as it has room for.
+    fn hand_back(&mut self) {
+        while let Some(batch) = self.surplus.pop() {
+            if let Err(TrySendError::Full(batch)) = self.used.try_send(batch) {
+                self.surplus.push(batch);
+                if self.surplus_needed.elapsed() < KEEP_SURPLUS {
+                    return;
+                }
+                self.surplus.clear();
+            }
+        }
+        self.surplus_needed = Instant::now();
     }
 
     fn write_due(&mut self, all: bool) {
         while let Some(keys) = self.order.release(all || self.budget.is_tight()) {
-            keys.iter().for_each(|key| self.write(key));
+            for key in &keys {
+                self.write(key);
+            }
             self.order.recycle(keys);
         }
         self.hand_on();
@@ -129,7 +156,7 @@ impl Merger {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn write(&mut self, key: &Key) {
         let held = &mut self.held[key.batch as usize];
         let mut record = held.batch.record(key.index.into());

@@ -44,7 +44,7 @@ use crate::sys::clock::{self, MILLISECOND};
 const HAND_ON_EVERY: u64 = 25 * MILLISECOND;
 /// More batches than the budget allows for.
 const IN_FLIGHT: usize = 1024;
-/// The empty batches kept for reuse.
+/// The empty batches that lie ready for the receiver.
 const SPARE: usize = 32;
 /// The longest that `close` waits for destinations that are slow but moving.
 const CLOSE_WITHIN: Duration = Duration::from_secs(5);
@@ -218,4 +218,26 @@ fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> anyhow::Result<Joi
     builder
         .spawn(work)
         .context("cannot start the log's threads")
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::{Args, Entry, Log};
+
+    #[test]
+    fn records_beyond_the_memory_budget_are_counted_and_the_log_says_so() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let args = Args::parse_from(["", &format!("--log=file:{}", file.path().display())]);
+        let mut log = Log::start(&args, true, 0o600).unwrap().unwrap();
+        // Without a tick the log thread sees none of them, as if it were stalled.
+        for _ in 0..10 {
+            log.offer_owned(&Entry::default(), Vec::with_capacity(16 << 20), 0);
+        }
+        let counts = log.close().remove(0);
+        assert_eq!((counts.due, counts.written, counts.dropped), (10, 7, 3));
+        let text = std::fs::read_to_string(file).unwrap();
+        assert!(text.lines().nth(7).unwrap().contains(r#""missing":3"#));
+    }
 }

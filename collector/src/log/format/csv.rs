@@ -1,6 +1,6 @@
 //! `csv`: RFC 4180, with lines that end in a newline alone.
 
-use super::numbers::{hex, integer, milliseconds, query_id};
+use super::numbers::{Time, hex, integer, milliseconds, query_id};
 use super::{Parts, Record, UNUSUAL, escape, flag, marks, put};
 
 pub const HEADER: &[u8] = b"time,duration_ms,fingerprint,command,rows,error,pid,service,\
@@ -34,7 +34,8 @@ pub fn labels(pid: u32, labels: [&[u8]; 4], out: &mut Vec<u8>) {
 #[inline]
 pub fn record(record: &Record<'_>, parts: &Parts<'_>, out: &mut Vec<u8>) {
     let Record { head, flags, .. } = *record;
-    put!(out, parts.time, b"Z,");
+    parts.time.put(out);
+    put!(out, b"Z,");
     milliseconds(head.duration_ns, out);
     put!(out, b",", &hex(head.fingerprint), b",");
     cell(record.command, out);
@@ -66,8 +67,9 @@ pub fn record(record: &Record<'_>, parts: &Parts<'_>, out: &mut Vec<u8>) {
     put!(out, b",\n");
 }
 
-pub fn missing(records: u64, time: &[u8], out: &mut Vec<u8>) {
-    put!(out, time, b"Z");
+pub fn missing(records: u64, time: Time<'_>, out: &mut Vec<u8>) {
+    time.put(out);
+    put!(out, b"Z");
     out.extend(HEADER.iter().filter(|&&byte| byte == b','));
     integer(records, out);
     out.push(b'\n');

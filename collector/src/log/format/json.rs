@@ -1,6 +1,6 @@
 //! `jsonl`: an object on each line, without the fields that do not apply.
 
-use super::numbers::{hex, integer, milliseconds, query_id};
+use super::numbers::{Time, hex, integer, milliseconds, query_id};
 use super::{Parts, Record, UNUSUAL, escape, flag, marks, put};
 
 fn string(name: &[u8], value: &[u8], out: &mut Vec<u8>) {
@@ -23,7 +23,9 @@ pub fn labels(pid: u32, labels: [&[u8]; 4], out: &mut Vec<u8>) {
 #[inline]
 pub fn record(record: &Record<'_>, parts: &Parts<'_>, out: &mut Vec<u8>) {
     let Record { head, flags, .. } = *record;
-    put!(out, br#"{"time":""#, parts.time, br#"Z","duration_ms":"#);
+    put!(out, br#"{"time":""#);
+    parts.time.put(out);
+    put!(out, br#"Z","duration_ms":"#);
     milliseconds(head.duration_ns, out);
     put!(out, br#","fingerprint":""#, &hex(head.fingerprint));
     put!(out, br#"","command":""#);
@@ -52,8 +54,10 @@ pub fn record(record: &Record<'_>, parts: &Parts<'_>, out: &mut Vec<u8>) {
     put!(out, b"}\n");
 }
 
-pub fn missing(records: u64, time: &[u8], out: &mut Vec<u8>) {
-    put!(out, br#"{"time":""#, time, br#"Z","missing":"#);
+pub fn missing(records: u64, time: Time<'_>, out: &mut Vec<u8>) {
+    put!(out, br#"{"time":""#);
+    time.put(out);
+    put!(out, br#"Z","missing":"#);
     integer(records, out);
     put!(out, br#","message":"records were dropped here"}"#, b"\n");
 }

@@ -8,6 +8,7 @@ mod text;
 
 pub use self::csv::HEADER as CSV_HEADER;
 pub use self::escape::flatten;
+use self::numbers::Time;
 pub use self::numbers::{Calendar, integer};
 use super::batch::{PackedLabels, Record, flag};
 
@@ -41,12 +42,11 @@ pub struct Formatter {
     sample_rate: String,
     /// Packed labels and their formatted form, by hash.
     labels: Vec<(Vec<u8>, Vec<u8>)>,
-    hasher: ahash::RandomState,
 }
 
 /// The parts of a record that were formatted before.
 struct Parts<'a> {
-    time: &'a [u8; 26],
+    time: Time<'a>,
     labels: &'a [u8],
     sample_rate: &'a [u8],
 }
@@ -58,7 +58,6 @@ impl Formatter {
             calendar: Calendar::new(if format == Format::Text { b' ' } else { b'T' }),
             sample_rate: sample_rate.to_string(),
             labels: vec![Default::default(); REMEMBERED],
-            hasher: ahash::RandomState::new(),
         }
     }
 
@@ -66,7 +65,7 @@ impl Formatter {
     #[inline]
     pub fn record(&mut self, record: &Record<'_>, out: &mut Vec<u8>) {
         let PackedLabels(packed) = record.labels;
-        let (known, labels) = &mut self.labels[self.hasher.hash_one(packed) as usize % REMEMBERED];
+        let (known, labels) = &mut self.labels[record.labels.quick_hash() % REMEMBERED];
         if known != packed {
             packed.clone_into(known);
             labels.clear();
@@ -83,7 +82,7 @@ impl Formatter {
             out.reserve_exact(texts + texts / 8 + 4096);
         }
         let parts = Parts {
-            time: &self.calendar.time(record.head.end_ns),
+            time: self.calendar.time(record.head.end_ns),
             labels,
             sample_rate: self.sample_rate.as_bytes(),
         };
@@ -96,7 +95,7 @@ impl Formatter {
 
     /// Appends the notice that records are missing here.
     pub fn missing(&mut self, records: u64, time_ns: u64, out: &mut Vec<u8>) {
-        let time = &self.calendar.time(time_ns);
+        let time = self.calendar.time(time_ns);
         match self.format {
             Format::Jsonl => json::missing(records, time, out),
             Format::Csv => csv::missing(records, time, out),

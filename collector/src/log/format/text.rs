@@ -1,6 +1,6 @@
 //! `text`: the lines of PostgreSQL's own log, with a prefix whose keys pgBadger knows.
 
-use super::numbers::{hex, integer, milliseconds, query_id};
+use super::numbers::{Time, hex, integer, milliseconds, query_id};
 use super::{Parts, Record, UNUSUAL, escape, flag, marks, put};
 
 /// As in PostgreSQL, a tab begins each further line, so that none can pass for a record.
@@ -43,7 +43,8 @@ pub fn labels(pid: u32, [service, database, user, application]: [&[u8]; 4], out:
 pub fn record(record: &Record<'_>, parts: &Parts<'_>, out: &mut Vec<u8>) {
     let Record { head, flags, .. } = *record;
     let start = out.len();
-    put!(out, parts.time, parts.labels);
+    parts.time.put(out);
+    put!(out, parts.labels);
     put!(out, &hex(head.fingerprint), b",rows=");
     integer(head.rows, out);
     if flags & flag::QUERY_ID != 0 {
@@ -83,8 +84,9 @@ pub fn record(record: &Record<'_>, parts: &Parts<'_>, out: &mut Vec<u8>) {
     }
 }
 
-pub fn missing(records: u64, time: &[u8], out: &mut Vec<u8>) {
-    put!(out, time, b" UTC [");
+pub fn missing(records: u64, time: Time<'_>, out: &mut Vec<u8>) {
+    time.put(out);
+    put!(out, b" UTC [");
     integer(std::process::id().into(), out);
     put!(out, b"]: app=cmdstat,missing=");
     integer(records, out);

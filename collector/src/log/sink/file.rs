@@ -12,6 +12,10 @@ use crate::log::Args;
 use crate::log::block::Block;
 use crate::log::format::{CSV_HEADER, Format};
 
+/// The most bytes in one write. For a larger one the kernel takes huge pages for its cache, and
+/// each byte costs about half as much again.
+const MAX_WRITE: usize = 256 << 10;
+
 pub struct FileSink {
     /// None for standard error.
     path: Option<PathBuf>,
@@ -164,6 +168,7 @@ impl Sink for FileSink {
         }
         let until = block.records_before(start.saturating_add(room));
         let bytes = &block.bytes[start + open.begun..block.start(until.max(from + 1))];
+        let bytes = &bytes[..bytes.len().min(MAX_WRITE)];
         let written = open.write(bytes).inspect_err(|_| open.take_back())?;
         let reached = start + open.begun + written;
         let complete = block.records_before(reached);

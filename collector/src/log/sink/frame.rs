@@ -72,7 +72,7 @@ impl Header {
         match &mut self.stamp {
             Stamp::Utc(calendar) => {
                 text.extend_from_slice(b"1 ");
-                text.extend_from_slice(&calendar.time(line.time_ns));
+                calendar.time(line.time_ns).put(text);
             }
             Stamp::Local(zone, latest) => {
                 let second = line.time_ns / SECOND;
