@@ -69,6 +69,7 @@ fn megabytes_of_nesting_are_read_to_their_end() {
         ("a IN (1,", ")"),
         ("VALUES (1),((", "))"),
         ("<", ">"),
+        ("SELECT a GROUP BY ((", "))"),
     ] {
         let (open, close) = (open.repeat(300_000), close.repeat(300_000));
         for dialect in [Dialect::Postgres, Dialect::Mysql] {
@@ -208,6 +209,8 @@ fn tags_are_never_read_from_strings() {
         (Dialect::Postgres, "SELECT 1 /*route='a'"),
         (Dialect::Mysql, "SELECT \"\\\" /*route='a'*/\""),
         (Dialect::Mysql, "SELECT 1 /*! WHERE route='a'*/"),
+        (Dialect::Mysql, "CREATE FUNCTION f() AS $$ /*route='a'*/ $$"),
+        (Dialect::Mysql, "SELECT /*!99999 ' */ ' /*route='a'*/"),
         (Dialect::Redis, "SET k /*route='a'*/"),
     ] {
         assert_eq!(

@@ -1,10 +1,25 @@
 //! HTTP: the method and the path, without identifiers, query string, host or credentials.
 
 use super::text::Text;
+use super::words::Words;
 
 const LONGEST_METHOD: usize = 20;
 /// A longer segment is taken for data, whatever it looks like.
 const LONGEST_SEGMENT: usize = 80;
+
+/// Terms whose digits no rule can tell from an identifier's, without any `-` or `_`.
+static TERMS: Words<128> = Words::new(
+    "aes128 aes192 aes256 base32 base64 curve25519 ed25519 ed448 es256 es384 es512 h264 h265 \
+     hs256 hs384 hs512 http2 http3 i386 i686 iso8601 latin1 oauth2 office365 ps256 rs256 rs384 \
+     rs512 s390x secp256k1 secp256r1 secp384r1 sha1 sha224 sha256 sha384 sha512 utf16 utf32 utf8 \
+     utf8mb4 x25519 x264 x265 x509 x8664",
+);
+
+/// Extensions that are long, have digits, or could be hex.
+static EXTENSIONS: Words<64> = Words::new(
+    "3gp 7z aac bz2 c cab cc db deb geojson graphql h5 jp2 lz4 m3u m3u8 m4a m4s m4v md5 mp3 mp4 \
+     p12 parquet ps1 sha1 sha256 sha512 sqlite woff2",
+);
 
 pub fn normalize(raw: &[u8], whole: bool, text: &mut Text) {
     let (first, rest) = split_word(raw);
@@ -46,7 +61,8 @@ fn is_method(word: &[u8]) -> bool {
 
 /// `target` without any `scheme://user:password@host`.
 fn path_of(target: &[u8]) -> &[u8] {
-    let scheme = target.iter().take_while(|byte| byte.is_ascii_alphabetic());
+    let in_scheme = |byte: &&u8| byte.is_ascii_alphanumeric() || b"+-.".contains(byte);
+    let scheme = target.iter().take_while(in_scheme);
     match target[scheme.count()..].strip_prefix(b"://") {
         Some(rest) => memchr::memchr(b'/', rest).map_or(b"/", |slash| &rest[slash..]),
         None => target,
@@ -83,6 +99,8 @@ fn split_ending(segment: &[u8]) -> (&[u8], &[u8]) {
     let mark = memchr::memrchr2(b'.', b':', segment).filter(|&mark| {
         let word = &segment[mark + 1..];
         let fits = match segment[mark] {
+            b'.' if EXTENSIONS.has(word) => return true,
+            b'.' if word.iter().all(u8::is_ascii_uppercase) => word.len() <= 4,
             b'.' => word.len() <= 5 && word.iter().all(u8::is_ascii_lowercase),
             _ => word.len() >= 3 && word.iter().all(u8::is_ascii_alphabetic),
         };
@@ -107,11 +125,32 @@ fn is_identifier(stem: &[u8]) -> bool {
             && has(u8::is_ascii_lowercase)
             && has(u8::is_ascii_digit)
     };
-    parts().any(is_generated) || is_token()
+    let before = std::iter::once(&b""[..]).chain(parts());
+    let mut pairs = before.zip(parts());
+    pairs.any(|(before, part)| is_generated(part) && !is_term(before, part)) || is_token()
+}
+
+/// Whether `part` is a known term, alone or with the part before it, as in `utf-8`.
+fn is_term(before: &[u8], part: &[u8]) -> bool {
+    let mut joined = [0; LONGEST_SEGMENT];
+    let len = before.len() + part.len();
+    joined[..before.len()].copy_from_slice(before);
+    joined[before.len()..len].copy_from_slice(part);
+    TERMS.has(part) || TERMS.has(&joined[..len])
+}
+
+/// Whether a long run of small letters and digits has too few vowels to be words.
+fn is_unpronounceable(part: &[u8]) -> bool {
+    let is_vowel = |byte: &u8| b"aeiou".contains(byte);
+    let mut consonants = part.split(|byte| is_vowel(byte) || byte.is_ascii_digit());
+    part.len() >= 16
+        && !part.iter().any(u8::is_ascii_uppercase)
+        && part.iter().filter(|byte| is_vowel(byte)).count() * 4 < part.len()
+        && consonants.any(|run| run.len() >= 5)
 }
 
 /// Whether a run of letters and digits looks like a number, a hash or a random token.
-/// Words that merely hold digits (`s3`, `oauth2`, `sha256`, `i18n`, `v1beta1`) do not.
+/// Words that merely hold digits (`s3`, `oauth2`, `base64`, `i18n`, `v1beta1`) do not.
 fn is_generated(part: &[u8]) -> bool {
     let count = |test: fn(&u8) -> bool| part.iter().filter(|byte| test(byte)).count();
     let changes = |test: fn(&u8) -> bool| {
@@ -129,11 +168,14 @@ fn is_generated(part: &[u8]) -> bool {
     }
     let switches = changes(u8::is_ascii_digit);
     digits == len
-        || digits >= 4
-        || (digits == 3 && len >= 7)
+        || (digits >= 3 && !is_version(part))
         || (hex && len >= 6)
         || (len >= 6 && switches >= 3 && !is_version(part))
+        // Not `ec2v2`.
+        || (len == 5 && switches >= 3 && part[3] != b'v' && !is_version(part))
         || (len >= 8 && jumbled)
+        || (len >= 8 && upper + digits == len && switches >= 2)
+        || is_unpronounceable(part)
         || (len >= 16 && digits >= 2 && switches >= 2)
         || len >= 24
 }

@@ -8,6 +8,7 @@ mod redis;
 mod sql;
 mod tags;
 mod text;
+mod words;
 
 use cmdstat_protocol::{Dialect, Syntax};
 

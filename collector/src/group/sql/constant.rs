@@ -1,10 +1,14 @@
 //! Recognises a constant in normalised text: a literal with any casts, or a tuple or an array
 //! of such.
 
+use crate::group::words::Words;
+
 /// Words that continue a type's name, or the unit of an interval.
-const TYPE_WORDS: &str = "array char character charset day hour int integer microsecond minute \
+static TYPE_WORDS: Words<64> = Words::new(
+    "array char character charset day hour int integer microsecond minute \
     month precision quarter second set signed time to unsigned varying week with without year \
-    zone";
+    zone",
+);
 
 /// Keywords that go before a literal as a type does.
 const TYPE_KEYWORDS: [&[u8]; 2] = [b"INTERVAL", b"BINARY"];
@@ -21,43 +25,74 @@ struct Reader<'a> {
 impl<'a> Reader<'a> {
     /// Reads all the text. Its brackets are balanced already, so they are not counted.
     fn constant(&mut self) -> Option<()> {
+        // A bit for each open bracket, the innermost lowest: whether it is MySQL's `CONVERT(`.
+        let mut converts = 0_u64;
         loop {
-            while self.take_any(&["(", "[", "ROW(", "ARRAY[", "CAST(", "-", "+"]) {}
+            loop {
+                if self.take_any(&["(", "[", "ROW(", "ARRAY[", "CAST("]) {
+                    converts <<= 1;
+                } else if self.take_any(&["CONVERT("]) {
+                    converts = converts << 1 | 1;
+                } else if !self.take_any(&["-", "+"]) {
+                    break;
+                }
+            }
             if !self.take_any(&["?", "..."]) {
                 self.typed_literal()?;
             }
-            while !self.take_any(&[", "]) {
+            loop {
                 if self.rest.is_empty() {
                     return Some(());
                 }
-                if self.take_any(&["::", " AS ", " COLLATE "]) {
+                if (converts & 1 == 1 && self.take_any(&[", ", " USING "]))
+                    || self.take_any(&["::", " AS ", " COLLATE "])
+                {
                     self.type_name()?;
-                } else if !self.take_any(&[")", "]"]) {
+                } else if self.take_any(&[")", "]"]) {
+                    converts >>= 1;
+                } else if self.take_any(&[", "]) {
+                    break;
+                } else {
                     return None;
                 }
             }
         }
     }
 
-    /// `date ?`, `INTERVAL ? day`.
+    /// `date ?`, `pg_catalog.timestamp(?) ?`, `INTERVAL ? day TO second(?)`.
     fn typed_literal(&mut self) -> Option<()> {
-        let is_type = self.rest.first()?.is_ascii_lowercase()
+        let is_type = matches!(self.rest.first()?, b'a'..=b'z' | b'_' | b'"')
             || TYPE_KEYWORDS.iter().any(|word| self.rest.starts_with(word));
         is_type.then_some(())?;
-        self.name()?;
-        self.type_words();
-        self.take_any(&[" ?"]).then(|| self.type_words())
+        self.type_name()?;
+        self.take_any(&[" ?"]).then(|| self.type_words())?;
+        self.take_any(&["(?)"]);
+        Some(())
     }
 
-    /// `int`, `public."Mood"[]`, `timestamp(?) with time zone`.
+    /// `int`, `public."Mood"[]`, `timestamp(?) with time zone`, `geometry(point, ?)`.
     fn type_name(&mut self) -> Option<()> {
         self.name()?;
         loop {
             self.type_words();
             if self.take_any(&["."]) {
                 self.name()?;
-            } else if !self.take_any(&["[]", "[?]", "(?)", "(?, ?)", " (?)", " (?, ?)"]) {
+            } else if self.take_any(&["(", " ("]) {
+                self.modifiers()?;
+            } else if !self.take_any(&["[]", "[?]"]) {
                 return Some(());
+            }
+        }
+    }
+
+    /// What is in a type's brackets, and the closing one.
+    fn modifiers(&mut self) -> Option<()> {
+        loop {
+            if !self.take_any(&["?"]) {
+                self.name()?;
+            }
+            if !self.take_any(&[", "]) {
+                return self.take_any(&[")"]).then_some(());
             }
         }
     }
@@ -66,12 +101,11 @@ impl<'a> Reader<'a> {
         while let Some(rest) = self.rest.strip_prefix(b" ") {
             let mut ahead = Reader { rest };
             let Some(word) = ahead.name() else { return };
-            let is_known = |part: &[u8]| {
-                let mut known = TYPE_WORDS.split(' ');
-                known.any(|known| part.eq_ignore_ascii_case(known.as_bytes()))
-            };
             // MySQL's `day_hour`.
-            if !word.split(|&byte| byte == b'_').all(is_known) {
+            if !word
+                .split(|&byte| byte == b'_')
+                .all(|part| TYPE_WORDS.has(part))
+            {
                 return;
             }
             if word == b"SET" || word == b"charset" {

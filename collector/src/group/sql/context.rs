@@ -1,11 +1,15 @@
 //! Words: which are keywords, names or literals where they stand, and which start a clause.
 
-use super::keywords;
 use super::kind::Kind;
 use super::level::Level;
 use super::statement::Mode;
-use super::word::Block;
+use super::word::{Block, is_name_byte};
 use super::writer::Writer;
+use super::{Engine, keywords};
+use crate::group::text::BLOCK;
+use crate::group::words::Words;
+
+static BEFORE_CONDITION: Words<32> = Words::new("and or xor not where when then else return");
 
 impl Writer<'_> {
     /// Writes the last token, a short word.
@@ -64,7 +68,18 @@ impl Writer<'_> {
                 }
                 kind
             }
-            Kind::Update if prev == Kind::Start => Kind::From,
+            Kind::Update if matches!(prev, Kind::Start | Kind::Close) => self.start_tables(),
+            Kind::Update => {
+                self.nesting.level.end_clause();
+                kind
+            }
+            // `SELECT STRAIGHT_JOIN a`.
+            Kind::MysqlFrom if matches!(prev, Kind::Select | Kind::Lead) => Kind::Lead,
+            Kind::MysqlFrom => self.start_tables(),
+            Kind::MysqlSet => {
+                self.nesting.level.end_clause();
+                Kind::Set
+            }
             // MySQL's function, as in `ON DUPLICATE KEY UPDATE a = VALUES(a)`.
             Kind::Values if prev == Kind::Operator => Kind::Function,
             Kind::Values => {
@@ -72,8 +87,10 @@ impl Writer<'_> {
                 kind
             }
             Kind::Not if prev == Kind::Is => Kind::Is,
+            Kind::Not if self.value_is_due() => Kind::Lead,
             Kind::As if prev == Kind::Source && self.mode == Mode::Query => Kind::From,
             Kind::On if self.text.as_bytes().ends_with(b"DISTINCT") => Kind::Grouping,
+            Kind::On if self.nesting.level == Level::Tables => kind,
             Kind::On | Kind::Clause | Kind::Offset => {
                 self.nesting.level.end_clause();
                 kind
@@ -81,7 +98,8 @@ impl Writer<'_> {
             Kind::Null | Kind::Boolean => {
                 // `IS TRUE`, `NOT NULL`, `SET NULL` and a column's `int NULL` are structure.
                 let constraint = matches!(prev, Kind::Not | Kind::Set) || prev.ends_value();
-                if prev != Kind::Is && !(kind == Kind::Null && constraint) {
+                let tests = prev == Kind::Is && !self.sets_remark();
+                if !(tests || (kind == Kind::Null && constraint)) {
                     return self.value(Kind::Value);
                 }
                 Kind::Keyword
@@ -90,6 +108,39 @@ impl Writer<'_> {
             _ => kind,
         };
         self.keyword(kind);
+    }
+
+    /// Notes that tables follow the keyword just read, and returns its kind.
+    #[inline]
+    pub fn start_tables(&mut self) -> Kind {
+        if self.engine() == Engine::Mysql && self.mode == Mode::Query {
+            self.nesting.level.start_clause(Level::Tables);
+        }
+        Kind::From
+    }
+
+    /// Whether a `NOT` here negates a value, and so starts no constraint.
+    fn value_is_due(&self) -> bool {
+        match self.prev {
+            prev if self.mode == Mode::Query => !prev.ends_value(),
+            // A column's type may end in a keyword: `char(9) BINARY NOT NULL`.
+            Kind::Lead => BEFORE_CONDITION.has(self.last_word()),
+            prev => matches!(prev, Kind::Open | Kind::Operator),
+        }
+    }
+
+    /// Whether this statement ends with `IS` and a value.
+    fn sets_remark(&self) -> bool {
+        self.mode == Mode::Utility
+            && (self.statement().starts_with(b"COMMENT ON")
+                || self.statement().starts_with(b"SECURITY"))
+    }
+
+    /// The word that the text ends with, or a block of it.
+    pub fn last_word(&self) -> &[u8] {
+        let written = self.text.as_bytes();
+        let bytes = written.iter().rev().take(BLOCK);
+        &written[written.len() - bytes.take_while(|&&byte| is_name_byte(byte)).count()..]
     }
 
     /// Writes a word whose meaning depends on the words around it.
@@ -104,6 +155,7 @@ impl Writer<'_> {
                 self.keyword(Kind::Lead);
             }
             Kind::Second if written.ends_with(b"GROUPING") => self.keyword(Kind::Grouping),
+            Kind::Second if written.ends_with(b" FETCH") => self.keyword(Kind::Lead),
             Kind::Second if matches!(self.prev, Kind::Keyword | Kind::Direction) => {
                 self.keyword(Kind::Keyword);
             }
@@ -112,7 +164,7 @@ impl Writer<'_> {
                 self.keyword(kind);
             }
             Kind::ValueWord
-                if matches!(self.prev, Kind::Close | Kind::Target)
+                if matches!(self.prev, Kind::Close | Kind::Target | Kind::Name)
                     && self.lexer.next_byte() == b'(' =>
             {
                 self.text.push(b" VALUES");

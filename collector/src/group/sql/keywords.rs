@@ -6,7 +6,7 @@
 use super::Engine;
 use super::kind::Kind;
 use super::word::Block;
-use crate::group::text::BLOCK;
+use crate::group::words::split_word;
 
 const POSTGRES: u8 = 1 << Engine::Postgres as u8;
 const MYSQL: u8 = 1 << Engine::Mysql as u8;
@@ -27,10 +27,11 @@ const KEYWORDS: &[(Kind, u8, &str)] = &[
     (Kind::Of, ALL, "of"),
     (Kind::Is, ALL, "is"),
     (Kind::In, ALL, "in"),
-    (Kind::Set, ALL, "set"),
+    (Kind::Set, POSTGRES | SQLITE, "set"),
+    (Kind::MysqlSet, MYSQL, "set"),
     (Kind::Order, ALL, "order group"),
-    (Kind::From, ALL, "from join"),
-    (Kind::From, MYSQL, "straight_join"),
+    (Kind::From, POSTGRES | SQLITE, "from join"),
+    (Kind::MysqlFrom, MYSQL, "from join straight_join"),
     (Kind::Into, ALL, "into table references"),
     (Kind::Array, POSTGRES, "array"),
     (Kind::Grouping, POSTGRES | MYSQL, "rollup cube"),
@@ -59,7 +60,7 @@ const KEYWORDS: &[(Kind, u8, &str)] = &[
         Kind::Lead,
         MYSQL,
         "binary distinctrow div elseif high_priority interval low_priority mod return \
-         rlike separator sql_no_cache xor",
+         rlike separator sql_big_result sql_cache sql_no_cache xor",
     ),
     (Kind::Lead, MYSQL | SQLITE, "regexp"),
     (Kind::Lead, SQLITE, "glob match"),
@@ -101,7 +102,14 @@ const KEYWORDS: &[(Kind, u8, &str)] = &[
 pub fn kind_of_long(word: &[u8]) -> Kind {
     if word.eq_ignore_ascii_case(b"current_timestamp") {
         Kind::Keyword
-    } else if word.eq_ignore_ascii_case(b"sql_calc_found_rows") {
+    } else if [
+        "sql_calc_found_rows",
+        "sql_small_result",
+        "sql_buffer_result",
+    ]
+    .iter()
+    .any(|known| word.eq_ignore_ascii_case(known.as_bytes()))
+    {
         Kind::Lead
     } else {
         Kind::Name
@@ -198,16 +206,4 @@ const fn entries() -> ([Entry; 256], usize) {
         line += 1;
     }
     (entries, count)
-}
-
-const fn split_word(words: &[u8]) -> (u128, &[u8]) {
-    let mut word = [0; BLOCK];
-    let mut len = 0;
-    while len < words.len() && words[len] != b' ' {
-        word[len] = words[len];
-        len += 1;
-    }
-    assert!(len < BLOCK, "a keyword must be shorter than a block");
-    let rest = words.split_at(len).1;
-    (u128::from_le_bytes(word), rest.trim_ascii_start())
 }

@@ -1,7 +1,5 @@
 //! What a token means for the one after it.
 
-use super::Engine;
-
 /// The kind of a keyword, or of the token that was last written. The order matters: the
 /// methods below test ranges.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,6 +46,10 @@ pub enum Kind {
     Values,
     /// MySQL's `VALUE`, which is more often a column.
     ValueWord,
+    /// MySQL's `FROM` and `JOIN`, which start a list of tables.
+    MysqlFrom,
+    /// MySQL's `SET`, which ends one.
+    MysqlSet,
     As,
     On,
     Not,
@@ -119,15 +121,6 @@ impl Kind {
             Self::Source => Self::SourceDot,
             Self::Target => Self::TargetDot,
             _ => Self::Dot,
-        }
-    }
-
-    /// What a comma is after this. MySQL keeps the case of each table in `FROM a, b`.
-    #[inline]
-    pub fn of_comma(self, engine: Engine) -> Self {
-        match (self, engine) {
-            (Self::Source, Engine::Mysql) => Self::From,
-            _ => Self::Comma,
         }
     }
 

@@ -8,10 +8,15 @@ pub enum Level {
     Plain,
     /// A query starts at this level, so its `ORDER BY` is not a window's or an aggregate's.
     Query,
+    /// A list of MySQL's tables, with any conditions that join them.
+    Tables,
     OrderBy,
     GroupBy,
-    /// Brackets around positions, as in `ROLLUP (1, 2)` and `DISTINCT ON (1)`.
+    /// Brackets around positions, as in `ROLLUP (1, 2)`.
     Positions,
+    /// Brackets around one item, as in `ORDER BY (1)`.
+    Position,
+    DistinctOn,
     Subscript,
     /// `IN (…)`, `ARRAY[…]` or a row of `VALUES`.
     List,
@@ -20,16 +25,22 @@ pub enum Level {
 impl Level {
     #[inline]
     pub fn is_query(self) -> bool {
-        matches!(self, Self::Query | Self::OrderBy | Self::GroupBy)
+        matches!(
+            self,
+            Self::Query | Self::Tables | Self::OrderBy | Self::GroupBy
+        )
     }
 
     /// Whether a number that stands alone is a column's position.
     #[inline]
     pub fn takes_positions(self) -> bool {
-        matches!(self, Self::OrderBy | Self::GroupBy | Self::Positions)
+        matches!(
+            self,
+            Self::OrderBy | Self::GroupBy | Self::Positions | Self::Position | Self::DistinctOn
+        )
     }
 
-    /// Starts `OrderBy` or `GroupBy`, if this is a query.
+    /// Starts a clause, if this is a query.
     #[inline]
     pub fn start_clause(&mut self, clause: Self) {
         if self.is_query() {
@@ -42,15 +53,12 @@ impl Level {
         self.start_clause(Self::Query);
     }
 
-    /// The level within a bracket that opens no list, and comes after `prev`.
+    /// What a comma is at this level. MySQL keeps the case of each table in `FROM a, b`.
     #[inline]
-    pub fn within(self, prev: Kind) -> Self {
-        match (self, prev) {
-            (
-                Self::GroupBy | Self::Positions,
-                Kind::By | Kind::Comma | Kind::Open | Kind::Grouping,
-            ) => Self::Positions,
-            _ => Self::Plain,
+    pub fn comma(self) -> Kind {
+        match self {
+            Self::Tables => Kind::From,
+            _ => Kind::Comma,
         }
     }
 }

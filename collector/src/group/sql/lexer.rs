@@ -1,5 +1,6 @@
 //! Splits a command into tokens. Where a string or a comment ends depends on the dialect
-//! alone, never on the grammar, so no confusion of the writer's can expose a literal.
+//! alone, so no confusion of the writer's can expose a literal. The one exception is the body
+//! of a MySQL routine, which is a string only after `AS`.
 
 use super::word::{self, Block, is_name_byte};
 use super::{Engine, Rules};
@@ -45,6 +46,8 @@ pub struct Lexer<'a> {
     pub word: Block,
     /// Within MySQL's `/*! … */`.
     pub in_conditional: bool,
+    /// Where the `*/` is at which a server that skips this conditional code goes on.
+    pub skipped_to: usize,
 }
 
 impl<'a> Lexer<'a> {
@@ -57,6 +60,7 @@ impl<'a> Lexer<'a> {
             at: 0,
             word: Block::default(),
             in_conditional: false,
+            skipped_to: usize::MAX,
         }
     }
 
@@ -87,6 +91,20 @@ impl<'a> Lexer<'a> {
 
     #[inline(never)]
     pub fn next(&mut self) -> Token {
+        let token = self.scan();
+        if self.at <= self.skipped_to {
+            return token;
+        }
+        // What follows is a string to one server and code to another.
+        (self.at, self.skipped_to) = (self.input.len(), usize::MAX);
+        match token {
+            Token::String => token,
+            _ => Token::Hidden,
+        }
+    }
+
+    #[inline(always)]
+    fn scan(&mut self) -> Token {
         self.start = self.run_end(self.at, |byte| byte <= b' ' || byte == 0x7F);
         self.at = self.input.len().min(self.start + 1);
         match self.input.get(self.start) {
@@ -185,6 +203,7 @@ impl<'a> Lexer<'a> {
             (b'/', _) if next == b'*' => self.block_comment(),
             (b'*', Mysql) if next == b'/' && self.in_conditional => {
                 (self.at, self.in_conditional) = (self.at + 1, false);
+                self.skipped_to = usize::MAX;
                 Token::Nothing
             }
             (b'?', Mysql | Sqlite) => {

@@ -174,6 +174,12 @@ impl Nesting {
 impl Writer<'_> {
     #[inline(always)]
     pub fn open(&mut self) {
+        let level = match (self.nesting.level, self.prev) {
+            (_, Kind::Grouping) if self.text.as_bytes().ends_with(b" ON") => Level::DistinctOn,
+            (Level::Tables, Kind::From | Kind::Open) => Level::Tables,
+            (level, _) if level.takes_positions() => self.level_among_positions(),
+            _ => Level::Plain,
+        };
         let (prev, nesting) = (self.prev, &mut *self.nesting);
         let is_call = matches!(
             prev,
@@ -191,12 +197,7 @@ impl Writer<'_> {
         } else if first_row || prev == Kind::In {
             nesting.enter_list(self.text.len(), first_row, 0..0);
         } else {
-            let distinct_on = prev == Kind::Grouping && self.text.as_bytes().ends_with(b"ON (");
-            nesting.enter(if distinct_on {
-                Level::Positions
-            } else {
-                nesting.level.within(prev)
-            });
+            nesting.enter(level);
         }
     }
 
@@ -218,9 +219,13 @@ impl Writer<'_> {
         if self.nesting.level == Level::List {
             self.nesting.end_list(self.text);
         }
+        // The first column follows `DISTINCT ON (…)`.
+        self.prev = match self.nesting.level {
+            Level::DistinctOn => Kind::Lead,
+            _ => Kind::Close,
+        };
         self.nesting.level = self.nesting.outer.pop().unwrap_or(Level::Query);
         self.text.push(&[bracket]);
-        self.prev = Kind::Close;
     }
 
     #[inline(always)]
@@ -229,7 +234,7 @@ impl Writer<'_> {
             self.nesting.end_item(self.text);
         }
         self.text.push(b",");
-        self.prev = self.prev.of_comma(self.engine());
+        self.prev = self.nesting.level.comma();
     }
 
     /// Ends a list that the command's end left open, so that where it was cut splits no group,

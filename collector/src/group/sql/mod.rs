@@ -16,10 +16,12 @@ mod names;
 mod numbers;
 mod operators;
 mod pen;
+mod positions;
 mod quick;
 mod quotes;
 mod statement;
 mod suffixes;
+mod tables;
 mod word;
 mod writer;
 
@@ -73,12 +75,15 @@ impl Rules {
 /// The comments of a command, with their markers. One that is never closed is left out.
 pub fn comments(raw: &[u8], rules: Rules) -> impl Iterator<Item = &[u8]> {
     let mut lexer = Lexer::new(raw, rules);
+    let mut after_as = false;
     std::iter::from_fn(move || {
         loop {
             match lexer.next() {
                 Token::End => return None,
                 Token::Comment => return Some(lexer.token()),
-                _ => {}
+                Token::Nothing => {}
+                Token::LongWord if after_as && lexer.routine_body() => after_as = false,
+                _ => after_as = lexer.token().eq_ignore_ascii_case(b"as"),
             }
         }
     })

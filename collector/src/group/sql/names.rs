@@ -7,12 +7,15 @@ use super::suffixes::push_folded;
 
 use super::writer::Writer;
 use super::{Engine, keywords};
+use crate::group::words::Words;
 
 /// MySQL's character sets, each of which may introduce a literal, as in `_utf8mb4'…'`.
-const CHARACTER_SETS: &str = "armscii8 ascii big5 binary cp1250 cp1251 cp1256 cp1257 cp850 \
+static CHARACTER_SETS: Words<128> = Words::new(
+    "armscii8 ascii big5 binary cp1250 cp1251 cp1256 cp1257 cp850 \
     cp852 cp866 cp932 dec8 eucjpms euckr gb18030 gb2312 gbk geostd8 greek hebrew hp8 keybcs2 \
     koi8r koi8u latin1 latin2 latin5 latin7 macce macroman sjis swe7 tis620 ucs2 ujis utf16 \
-    utf16le utf32 utf8 utf8mb3 utf8mb4";
+    utf16le utf32 utf8 utf8mb3 utf8mb4",
+);
 
 impl Writer<'_> {
     /// Writes the last [`Token::Word`] as a name.
@@ -47,14 +50,14 @@ impl Writer<'_> {
             return;
         }
         let kind = self.prev.of_next_name();
-        self.name(kind, 0, !self.keeps_case(kind));
+        self.name(kind, 0, !self.tells_case(kind));
     }
 
     #[inline(never)]
     pub fn quoted_name(&mut self) {
         if !self.hide_name() {
             let kind = self.prev.of_next_name();
-            let folds = self.engine() != Engine::Postgres && !self.keeps_case(kind);
+            let folds = self.engine() != Engine::Postgres && !self.tells_case(kind);
             self.name(kind, 1, folds);
         }
     }
@@ -99,18 +102,12 @@ impl Writer<'_> {
         start
     }
 
-    /// MySQL tells databases, tables and their aliases apart by case, but no other names.
+    /// Whether the last token is a MySQL name whose capitals count.
     #[inline]
-    fn keeps_case(&self, kind: Kind) -> bool {
+    fn tells_case(&self, kind: Kind) -> bool {
         self.engine() == Engine::Mysql
-            && match (kind, self.lexer.next_byte()) {
-                (Kind::Target, _) | (_, b'.') => true,
-                // Not the column in `EXTRACT(YEAR FROM born)`, nor a function.
-                (Kind::Source, next) => {
-                    next != b'(' && self.nesting.level.is_query() && self.mode == Mode::Query
-                }
-                _ => false,
-            }
+            && self.lexer.token().iter().any(u8::is_ascii_uppercase)
+            && self.keeps_case(kind)
     }
 }
 
@@ -119,9 +116,9 @@ fn is_introducer(lexer: &Lexer) -> bool {
     let [b'_', name @ ..] = lexer.token() else {
         return false;
     };
-    let mut sets = CHARACTER_SETS.split(' ');
-    matches!(
-        lexer.peek().1,
-        Token::String | Token::Number | Token::Hidden
-    ) && sets.any(|set| name.eq_ignore_ascii_case(set.as_bytes()))
+    CHARACTER_SETS.has(name)
+        && match lexer.peek() {
+            (ahead, Token::Symbol) => matches!(ahead.token(), b"%" | b":"),
+            (_, token) => matches!(token, Token::String | Token::Number | Token::Hidden),
+        }
 }

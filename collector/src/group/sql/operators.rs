@@ -5,6 +5,13 @@ use super::kind::Kind;
 use super::level::Level;
 use super::word::is_name_byte;
 use super::writer::Writer;
+use crate::group::words::Words;
+
+/// Types that go before a literal and have no remainder, so `date %s` is no division.
+static LITERAL_TYPES: Words<64> = Words::new(
+    "bool boolean bytea char cidr date inet json jsonb text time timestamp timestamptz timetz \
+     uuid varchar",
+);
 
 /// The bytes that PostgreSQL's operators are made of.
 fn is_operator_byte(byte: u8) -> bool {
@@ -94,6 +101,19 @@ impl Writer<'_> {
             self.signs_start = self.text.len() - 1;
         }
         self.prev = Kind::Sign;
+        // The rest of a run need not go through the lexer.
+        let end = match self.engine() {
+            Engine::Postgres => self.signs_end,
+            _ => usize::MAX,
+        };
+        while self.lexer.at < end {
+            match self.lexer.rest() {
+                [b'-', b'-' | b'>', ..] => break,
+                [sign @ (b'+' | b'-'), ..] => self.text.push(&[b' ', *sign]),
+                _ => break,
+            }
+            self.lexer.at += 1;
+        }
     }
 
     /// The length of the placeholder that `bytes` starts with.
@@ -110,7 +130,8 @@ impl Writer<'_> {
                 Some(self.lexer.run_end(self.lexer.at, is_name_byte) - self.lexer.start)
                     .filter(|&len| bytes.get(len) != Some(&b'\''))
             }
-            [b'%', ..] if !after_value => percent_placeholder(bytes),
+            [b'%', ..] => percent_placeholder(bytes)
+                .filter(|_| !after_value || LITERAL_TYPES.has(self.last_word())),
             _ => None,
         }
     }

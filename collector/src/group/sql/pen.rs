@@ -162,7 +162,7 @@ impl Pen<'_> {
                 })
             }
             Class::Comma if self.level != Level::List => {
-                self.put_byte(false, b',', self.prev.of_comma(engine))
+                self.put_byte(false, b',', self.level.comma())
             }
             Class::Dot if !next.is_ascii_digit() => self.put_byte(false, b'.', self.prev.of_dot()),
             Class::Operator if is_alone() && self.prev != Kind::Sign => {

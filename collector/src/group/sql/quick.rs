@@ -50,11 +50,18 @@ impl Writer<'_> {
                     self.word(mark.block(0).lower().first(len));
                 }
                 (_, b',') => self.comma(),
-                (_, b'(') => self.open(),
+                (_, b'(') => {
+                    self.lexer.at = start + 1;
+                    self.open();
+                }
                 (_, b')') => self.close(b')'),
                 _ => {
                     self.lexer.at = start;
                     self.any_token();
+                    // The pen does not know that a string may cross the end of a comment.
+                    while self.lexer.in_conditional && !self.lexer.rest().is_empty() {
+                        self.any_token();
+                    }
                     // The token may have covered other marks, or ended within a word.
                     let end = self.lexer.at - base;
                     if end >= STRIDE {
@@ -86,7 +93,8 @@ mod tests {
     const PIECES: &str = "select insert update values in order group by as is not null from \
         into savepoint limit interval a B_1 e x _binary fifteen_letters sixteen_letters_ é 1 \
         23 1.5 1e5 123456789012345 $1 $ ? :a ( ) ( ) , , . ; ' '' 'a' 'a\\' 'fourteen_bytes' \
-        \" \"a\" \"B\" `a` `B` \"fourteen_bytes\" [ ] = < > <= <> * / + - & | :: -- /* */ /*! \n";
+        \" \"a\" \"B\" `a` `B` \"fourteen_bytes\" [ ] = < > <= <> * / + - & | :: -- /* */ /*! \
+        /*!99999 '*/' $$ join on set distinct table drop \n";
 
     fn written(raw: &[u8], rules: Rules, options: Options, write: fn(&mut Writer)) -> String {
         let (mut text, mut nesting) = (Text::default(), Nesting::default());
@@ -111,7 +119,7 @@ mod tests {
 
         #[test]
         fn the_pen_writes_what_the_lexer_alone_would(
-            start in select(&["", "select ", "select 1 from "][..]),
+            start in select(&["", "select ", "select 1 from ", "select 1 group by ((1),", "order by ("][..]),
             pieces in collection::vec((select(PIECES.split(' ').collect::<Vec<_>>()), any::<bool>()), 0..60),
             dialect in select(&[Dialect::Postgres, Dialect::Mysql, Dialect::Sqlite][..]),
             departures in 0..4_u8,

@@ -110,6 +110,19 @@ impl Lexer<'_> {
         Token::String
     }
 
+    /// Extends the word just read to the end of MySQL's `$tag$…$tag$`, if it starts one.
+    pub fn routine_body(&mut self) -> bool {
+        let opens = matches!(self.token(), [b'$', rest @ ..] if rest.contains(&b'$'));
+        if opens {
+            self.at = self.start + 1;
+            self.dollar_string();
+            if self.at > self.skipped_to {
+                self.at = self.input.len();
+            }
+        }
+        opens
+    }
+
     pub fn line_comment(&mut self) -> Token {
         let end = match self.rules.engine {
             Engine::Postgres => memchr::memchr2(b'\n', b'\r', self.rest()),
@@ -133,8 +146,17 @@ impl Lexer<'_> {
                 let digits = word::load(self.input, mark + 1).leading_digits();
                 let version = if matches!(digits, 5 | 6) { digits } else { 0 };
                 (self.at, self.in_conditional) = (mark + 1 + version, true);
+                if version > 0 || mark > body {
+                    self.skipped_to = end - 2;
+                }
                 return Token::Nothing;
             }
+        }
+        if end - 2 == self.skipped_to {
+            // A server that skips conditional code also skips a comment within it.
+            self.skipped_to = self
+                .block_comment_end(end)
+                .map_or(usize::MAX, |end| end - 2);
         }
         self.at = end;
         Token::Comment

@@ -1,12 +1,12 @@
 //! Statements other than queries: their own keywords, and the names of savepoints, cursors and
 //! prepared statements, which programs make up as they go.
 
-use std::sync::LazyLock;
-
 use super::Engine;
 use super::kind::Kind;
+use super::level::Level;
 use super::lexer::Token;
 use super::writer::Writer;
+use crate::group::words::Words;
 
 /// How far a statement has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,39 +27,35 @@ pub enum Mode {
 }
 
 /// Words that are keywords outside the brackets of a statement that is no query.
-const UTILITY_WORDS: &str = "abort absolute access action add after algorithm alter always \
-    analyse analyze attach authorization auto_increment autoincrement backward before begin \
-    buffers cache cascade chain change character charset check cluster collation column columns \
-    comment commit committed concurrently conflict connection constraints costs create createdb \
-    createrole csv current cursor cycle database databases declare deferrable deferred definer \
-    delimiter detach disable domain drop each enable encoding encrypted engine enum exclusive \
-    execute extension format forward function generated global grant header hold identified \
-    identity immediate immutable increment index inherit inherits insensitive isolation language \
-    level local lock login maxvalue minvalue modify names no nologin off option owned owner \
-    password plan policy prepare prepared prior privileges procedure publication query read \
-    relative rename repeatable restart restrict return returns role savepoint schema scroll \
-    security sequence sequences serializable server session snapshot stable start statement \
-    stdin stdout strict subscription superuser system tables tablespace temp temporary time \
-    transaction trigger truncate type uncommitted unlogged until usage user valid validate \
-    verbose view virtual volatile without work write zone";
+static UTILITY_WORDS: Words<512> = Words::new(
+    "abort absolute access action add after algorithm alter always analyse analyze attach \
+     authorization auto_increment autoincrement backward before begin buffers cache cascade chain \
+     change character charset check cluster collation column columns comment commit committed \
+     concurrently conflict connection constraints cost costs create createdb createrole csv \
+     current cursor cycle database databases declare deferrable deferred definer delimiter detach \
+     disable domain drop each enable encoding encrypted engine enum exclusive execute extension \
+     format forward function generated global grant header hold identified identity immediate \
+     immutable increment index inherit inherits insensitive isolation language level local lock \
+     login maxvalue minvalue modify names no nologin off option owned owner password plan policy \
+     prepare prepared prior privileges procedure publication query read relative rename \
+     repeatable restart restrict return returns role savepoint schema scroll security sequence \
+     sequences serializable server session snapshot stable start statement statistics stdin \
+     stdout strict subscription superuser system tables tablespace temp temporary time \
+     transaction trigger truncate type uncommitted unlogged until usage user valid validate \
+     verbose view virtual volatile without work write zone",
+);
 
-/// Of those, the ones that a signed number may follow.
-const LEADS: &str = "absolute backward forward increment maxvalue minvalue relative restart \
-    return start zone";
+/// Of those, the ones that a value may follow.
+static LEADS: Words<64> = Words::new(
+    "absolute auto_increment backward cache cost forward increment \
+    maxvalue minvalue password relative restart return start statistics zone",
+);
 
 /// What may come between a verb and the name that it takes.
-const BEFORE_NAME: &str = "absolute all backward first forward from in last next prepare prior \
-    relative savepoint";
-
-static UTILITY_INDEX: LazyLock<Vec<&[u8]>> = LazyLock::new(|| {
-    let mut words: Vec<_> = UTILITY_WORDS.split(' ').map(str::as_bytes).collect();
-    words.sort_unstable();
-    words
-});
-
-fn is_one_of(word: &[u8], words: &str) -> bool {
-    words.split(' ').any(|known| known.as_bytes() == word)
-}
+static BEFORE_NAME: Words<32> = Words::new(
+    "absolute all backward first forward from in last next prepare prior \
+    relative savepoint",
+);
 
 impl Writer<'_> {
     /// Handles a [`Token::Word`] outside a query. Returns whether it was written.
@@ -87,7 +83,8 @@ impl Writer<'_> {
             {
                 self.mode = Mode::Query;
                 if kind == Kind::Update {
-                    self.keyword(Kind::From);
+                    let kind = self.start_tables();
+                    self.keyword(kind);
                     return true;
                 }
             }
@@ -109,7 +106,9 @@ impl Writer<'_> {
         };
         self.keyword(match (word, kind) {
             (b"copy" | b"truncate" | b"describe", _) => Kind::Into,
-            (_, Kind::Into | Kind::Set) => kind,
+            (b"use" | b"desc" | b"handler", _) if self.engine() == Engine::Mysql => Kind::Into,
+            (_, Kind::Into) => kind,
+            (_, Kind::Set | Kind::MysqlSet) => Kind::Set,
             _ => Kind::Lead,
         });
         true
@@ -127,7 +126,7 @@ impl Writer<'_> {
             // In `DECLARE next CURSOR`, the word is the name.
             _ if written.ends_with(b"DECLARE") || written.ends_with(b"EXECUTE") => false,
             _ if written.ends_with(b"PREPARE") => false,
-            _ => !is_last && is_one_of(word, BEFORE_NAME),
+            _ => !is_last && BEFORE_NAME.has(word),
         };
         if !is_keyword {
             return self.hide_name();
@@ -157,13 +156,23 @@ impl Writer<'_> {
             self.keyword(Kind::Into);
             return true;
         }
+        let outermost = self.nesting.is_outermost();
+        if self.engine() == Engine::Mysql
+            && outermost
+            && !self.prev.wants_name()
+            && self.table_keyword(word)
+        {
+            return true;
+        }
         let is_keyword = matches!(kind, Kind::Name | Kind::Second | Kind::Zone)
             && !matches!(self.prev, Kind::Into | Kind::Operator)
             && !self.prev.wants_name()
-            && (self.nesting.is_outermost() || self.mode == Mode::Explain)
-            && UTILITY_INDEX.binary_search(&word).is_ok();
+            && (self.prev != Kind::From || self.nesting.level != Level::Tables)
+            && (outermost || self.mode == Mode::Explain)
+            && UTILITY_WORDS.has(word);
         if is_keyword {
-            let leads = is_one_of(word, LEADS);
+            // In `USING cost - 1`, the word is a column.
+            let leads = LEADS.has(word) && !self.statement().ends_with(b" USING");
             self.keyword(if leads { Kind::Lead } else { Kind::Keyword });
         }
         is_keyword

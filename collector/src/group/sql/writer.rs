@@ -4,14 +4,12 @@ use super::kind::Kind;
 
 use super::lexer::{Lexer, Token};
 use super::lists::Nesting;
+use super::positions::MAX_BRACKETS;
 use super::statement::Mode;
 
-use super::{Engine, Rules, keywords, word};
+use super::{Engine, Rules, word};
 use crate::group::Options;
 use crate::group::text::Text;
-
-/// No engine allows a query 10,000 columns, so a longer number is no position.
-const POSITION_DIGITS: usize = 4;
 
 pub struct Writer<'a> {
     pub lexer: Lexer<'a>,
@@ -29,6 +27,10 @@ pub struct Writer<'a> {
     pub signs_start: usize,
     /// Up to where the input is known to hold only signs.
     pub signs_end: usize,
+    /// Where in the input the brackets end that were read ahead for positions.
+    pub bracket_ends: [usize; MAX_BRACKETS],
+    /// Where in the text this statement starts.
+    statement_start: usize,
 }
 
 /// Writes the normal form of `raw` to `text`. Returns whether a comment may hold tags.
@@ -76,6 +78,8 @@ impl<'a> Writer<'a> {
             tagged: false,
             signs_start: 0,
             signs_end: 0,
+            bracket_ends: [0; MAX_BRACKETS],
+            statement_start: 0,
         }
     }
 
@@ -86,6 +90,11 @@ impl<'a> Writer<'a> {
             Token::End | Token::Nothing => {}
             Token::Comment => self.tagged |= memchr::memchr(b'=', self.lexer.token()).is_some(),
             Token::Word => self.word(self.lexer.word),
+            Token::LongWord
+                if self.text.as_bytes().ends_with(b" AS") && self.lexer.routine_body() =>
+            {
+                self.value(Kind::Value)
+            }
             Token::LongWord => self.long_word(),
             Token::QuotedName => self.quoted_name(),
             Token::Variable => self.variable(),
@@ -137,42 +146,19 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// Keeps a number that is a whole item of `ORDER BY` or `GROUP BY`.
-    #[inline(never)]
-    fn number_or_position(&mut self) {
-        let digits = self.lexer.token();
-        if matches!(self.prev, Kind::By | Kind::Comma | Kind::Open)
-            && digits.len() <= POSITION_DIGITS
-            && digits.iter().all(u8::is_ascii_digit)
-            && self.item_ends()
-        {
-            self.text.push_after(self.prev.wants_gap(), b"");
-            self.text.push(digits);
-            self.prev = Kind::Value;
-        } else {
-            self.value(Kind::Value);
-        }
-    }
-
-    fn item_ends(&self) -> bool {
-        match self.lexer.peek() {
-            (_, Token::End) => self.whole,
-            (_, Token::Comma | Token::Close | Token::Semicolon) => true,
-            (ahead, Token::Word) => match keywords::kind_of(ahead.word, self.engine()) {
-                Kind::Direction | Kind::Clause | Kind::Offset | Kind::Tail => true,
-                Kind::Order | Kind::Into | Kind::On => true,
-                _ => [b"using".as_slice(), b"with", b"collate"]
-                    .iter()
-                    .any(|word| ahead.token().eq_ignore_ascii_case(word)),
-            },
-            _ => false,
-        }
+    /// What has been written of this statement.
+    pub fn statement(&self) -> &[u8] {
+        self.text
+            .as_bytes()
+            .get(self.statement_start..)
+            .unwrap_or_default()
     }
 
     fn semicolon(&mut self) {
         if self.prev != Kind::Start {
             self.text.push(b"; ");
         }
+        self.statement_start = self.text.len();
         self.nesting.level.end_clause();
         (self.prev, self.mode) = (Kind::Start, Mode::Start);
     }
