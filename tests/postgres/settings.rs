@@ -34,6 +34,19 @@ fn loaded_the_wrong_way_it_says_how_to_load_it() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
+fn it_can_be_preloaded_by_its_path_without_being_installed() {
+    let (mut collector, mut cluster) = start(&[]);
+    let path = cluster.add_file("elsewhere.so", &fs::read(extension()).unwrap());
+    let preload = format!("shared_preload_libraries = '{}'", path.display());
+    cluster.reload(&[&preload, "dynamic_library_path = '$libdir'"]);
+    cluster.stop();
+    cluster.restart();
+    cluster.connect().run("SELECT 1");
+    assert_groups(&finish(&mut collector, &mut cluster), &["SELECT ? | 1 1"]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
 fn only_a_superuser_changes_the_settings() {
     let (mut collector, mut cluster) = start(&[]);
     cluster.untracked().run("CREATE ROLE app LOGIN");

@@ -25,7 +25,7 @@ static int64 wall_of(TimestampTz time) {
 // last lap, it was either before this lap or during it; the shorter possible reading is taken.
 static int64 without_step(int64 elapsed, int64 now) {
     int64 offset = now - clock_coarse();
-    int64 step = last_offset ? offset - last_offset : 0;
+    int64 step = offset - last_offset;
     last_offset = offset;
     if (unlikely(step > LEAST_STEP || step < -LEAST_STEP)) {
         int64 corrected = elapsed - step;
@@ -58,5 +58,8 @@ void lap_end(Event *event) {
 }
 
 void lap_skip(void) {
+    // When the connection is first ready, which is before any lap.
+    if (unlikely(last_offset == 0))
+        last_offset = clock_wall() - clock_coarse();
     begin_next(0);
 }

@@ -1,5 +1,7 @@
 #include "postgres.h"
 
+#include <dlfcn.h>
+
 #include "miscadmin.h"
 #include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
@@ -37,6 +39,11 @@ void worker_register(void) {
         .bgw_start_time = BgWorkerStart_ConsistentState,
         .bgw_restart_time = 1,
     };
+    // The library may have been preloaded by its path, from where its name would not find it.
+    Dl_info library;
+    if (dladdr((void *)worker_register, &library) &&
+        strlen(library.dli_fname) < sizeof worker.bgw_library_name)
+        strcpy(worker.bgw_library_name, library.dli_fname);
     RegisterBackgroundWorker(&worker);
 }
 
