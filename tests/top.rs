@@ -174,6 +174,24 @@ fn figures_are_those_of_the_window_and_keys_sort_filter_pause_and_explain() {
 
 #[test]
 #[ignore = "needs tmux"]
+fn the_errors_of_a_known_command_count_in_the_window() {
+    let collector = Collector::start(&[]);
+    let client = collector.client();
+    let backend = client.backend(Labels::new());
+    let fail = || backend.record(Event::new("COMMIT", Duration::from_millis(2)).error("40001"));
+    fail();
+    collector.wait_for_calls(1);
+    let top = Terminal::top(&collector, "", "--window 1m");
+    (0..3).for_each(|_| fail());
+    top.keys(&["Enter"]);
+    top.until("the errors", |it| {
+        let errors = |name| row(it, name).get(4).copied();
+        (errors("window  "), errors("total  ")) == (Some("3"), Some("4"))
+    });
+}
+
+#[test]
+#[ignore = "needs tmux"]
 fn escape_sequences_stay_text_at_every_size_and_no_color_is_obeyed() {
     let collector = Collector::start(&[]);
     let client = collector.client();

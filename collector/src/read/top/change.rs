@@ -123,7 +123,8 @@ fn added(old: &Stats, new: &Stats) -> Option<Stats> {
     // Merging leaves out the empty buckets at either end.
     (added.histogram).merge(&Histogram::from_counts(first, counts)?);
     added.calls = new.calls.checked_sub(old.calls)?;
-    added.errors = new.errors.checked_sub(old.errors)?;
+    // Under one code, because a merge counts errors by their codes.
+    added.add_errors(b"", new.errors.checked_sub(old.errors)?);
     added.rows = new.rows.checked_sub(old.rows)?;
     added.total_ns = new.total_ns.checked_sub(old.total_ns)?;
     (added.min_ns, added.max_ns) = (new.min_ns, new.max_ns);
