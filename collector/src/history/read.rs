@@ -30,7 +30,7 @@ use rusqlite::{Connection, OpenFlags};
 pub use super::schema::Load;
 pub use cursor::{Cursor, Finished, Gap, Next};
 pub use series::{Line, Series};
-pub use window::{Range, Window};
+pub use window::{Range, Window, snapshot_of};
 
 use super::open::{self, Head, Open};
 use super::schema::{self, Result};
@@ -39,7 +39,7 @@ use crate::dir::{Dir, Liveness};
 use crate::sys::clock::Now;
 
 /// What a reader holds of one window. The rest is in `other`, and counted as folded.
-const ROOM: Room = Room {
+pub const ROOM: Room = Room {
     groups: 200_000,
     bytes: 512 << 20,
 };

@@ -5,6 +5,7 @@
 
 pub mod activity;
 pub mod diff;
+pub mod fleet;
 pub mod print;
 pub mod reading;
 pub mod report;

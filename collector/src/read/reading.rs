@@ -157,6 +157,7 @@ impl Reading {
         Origin {
             state: self.condition.name(),
             source: match (&self.scope, &self.fallback) {
+                (Scope::Window { hosts: Some(_), .. }, _) => "clickhouse",
                 (Scope::Window { .. }, _) => "history",
                 (Scope::Files { .. }, _) => "files",
                 (Scope::Whole, None) => "snapshot",

@@ -7,6 +7,7 @@ use anyhow::Context;
 use cmdstat_protocol::snapshot::Snapshot;
 use serde::Serialize;
 
+use super::fleet::{Host, Hosts};
 use super::print::human::{self, plural};
 use super::print::value::Time;
 use super::reading::Reading;
@@ -29,6 +30,8 @@ pub enum Scope {
         tally: Tally,
         /// Why the collector cannot store periods.
         error: Option<String>,
+        /// Whose figures these are, if they are a fleet's.
+        hosts: Option<Hosts>,
     },
     Files {
         merged: Vec<PathBuf>,
@@ -46,6 +49,8 @@ pub struct Bounds {
     asked_until: Option<Time>,
     unrecorded: u64,
     folded: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hosts: Option<Vec<Host>>,
 }
 
 /// The flags that say which statistics to read.
@@ -81,6 +86,7 @@ impl Reading {
             covered,
             tally,
             error: history.write_error().map(String::from),
+            hosts: None,
         };
         Ok(self.with(snapshot, scope))
     }
@@ -129,6 +135,9 @@ impl Reading {
             Scope::Files { merged, .. } if merged.len() > 1 => {
                 format!("in {} snapshots {}", merged.len(), words(self.covered()))
             }
+            Scope::Window {
+                hosts: Some(hosts), ..
+            } => format!("{} {}", hosts.words(), words(self.covered())),
             _ => words(self.covered()),
         }
     }
@@ -138,6 +147,7 @@ impl Reading {
             asked,
             covered,
             tally,
+            ref hosts,
             ..
         } = self.scope
         else {
@@ -150,6 +160,7 @@ impl Reading {
             asked_until: (asked.until_ns < u64::MAX).then_some(Time(asked.until_ns)),
             unrecorded: tally.unrecorded,
             folded: tally.folded,
+            hosts: hosts.as_ref().map(|it| it.list.clone()),
         })
     }
 }
@@ -217,9 +228,13 @@ impl Warnings {
                 covered,
                 tally,
                 error,
+                hosts,
             } => {
                 self.of_bounds(*asked, *covered);
                 self.of_tally(tally);
+                if let Some(hosts) = hosts {
+                    hosts.warn(self, asked.until_ns.min(reading.now.wall));
+                }
                 self.of_history_error(error.as_deref());
                 let lost = reading.snapshot.ledger.total.lost();
                 let rest = "found lost in this period: `cmdstat status` shows where";

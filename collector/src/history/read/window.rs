@@ -189,7 +189,7 @@ impl History {
 }
 
 /// The groups, with a ledger that agrees with them.
-pub(super) fn snapshot_of(sums: Sums, tally: &mut Tally) -> Snapshot {
+pub fn snapshot_of(sums: Sums, tally: &mut Tally) -> Snapshot {
     tally.folded = tally.folded.saturating_add(sums.folded);
     let mut snapshot = sums.into_snapshot();
     let calls = snapshot.calls();

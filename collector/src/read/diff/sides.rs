@@ -10,6 +10,7 @@ use cmdstat_protocol::snapshot::{Group, Histogram, Snapshot, Stats};
 use super::Scale;
 use crate::aggregate::GroupKey;
 use crate::history::read::{History, Range};
+use crate::read::fleet;
 use crate::read::print::human;
 use crate::read::reading::Reading;
 use crate::read::scope::{Source, same_statistics, words};
@@ -22,7 +23,7 @@ const USUAL_LENGTH: u64 = 15 * 60 * SECOND;
 #[group(id = "sides")]
 pub struct Flags {
     /// A saved snapshot, such as a copy of DIR/snapshot
-    #[arg(conflicts_with_all = ["since", "until", "before_since", "before_until"])]
+    #[arg(conflicts_with_all = ["since", "until", "before_since", "before_until", "clickhouse"])]
     before: Option<PathBuf>,
     /// A later one [default: the collector's]
     after: Option<PathBuf>,
@@ -34,11 +35,16 @@ pub struct Flags {
     /// Its end [default: the start of the later period]
     #[arg(long, value_name = "TIME", value_parser = When::parse)]
     before_until: Option<When>,
+    #[command(flatten)]
+    fleet: fleet::Flags,
 }
 
 impl Flags {
     /// Before and after, and the scale that suits them.
     pub(super) fn read(&self) -> anyhow::Result<([Reading; 2], Scale)> {
+        if let Some(fleet) = self.fleet.open()? {
+            return Ok((self.windows(|it| fleet.window(it))?, Scale::Time));
+        }
         let Some(path) = &self.before else {
             let reading = Reading::take(self.source.dir.for_reader())?;
             let history = History::open(&reading.dir, &reading.snapshot)?;

@@ -8,11 +8,14 @@ use std::process::ExitCode;
 
 pub use table::marked_command;
 
+use super::fleet;
 use super::print::{self, Format, Output};
 use super::reading::Reading;
 use super::rows::{Filter, Label, Selection, Sort, Sum};
 use super::scope::Source;
 use super::warnings::Warnings;
+use crate::history::read::Range;
+use crate::sys::clock::Now;
 
 const TABLE_ROWS: usize = 20;
 
@@ -27,7 +30,7 @@ const TABLE_ROWS: usize = 20;
   cmdstat report --failed --format json")]
 pub struct Args {
     /// Saved snapshots to add up, instead of the collector's; a directory stands for its snapshot
-    #[arg(value_name = "SNAPSHOT", conflicts_with_all = ["since", "until"])]
+    #[arg(value_name = "SNAPSHOT", conflicts_with_all = ["since", "until", "clickhouse"])]
     files: Vec<PathBuf>,
     #[command(flatten)]
     source: Source,
@@ -56,6 +59,8 @@ pub struct Args {
     output: Output,
     #[command(flatten)]
     filter: Filter,
+    #[command(flatten)]
+    fleet: fleet::Flags,
 }
 
 /// All that a report says, in any format.
@@ -77,9 +82,13 @@ impl Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let reading = match args.files.is_empty() {
-        true => args.source.read()?,
-        false => Reading::of_files(&args.files)?,
+    let reading = match args.fleet.open()? {
+        Some(fleet) => {
+            let range = args.source.window.range(Now::read().wall)?;
+            fleet.window(range.unwrap_or(Range::since(0)))?
+        }
+        None if args.files.is_empty() => args.source.read()?,
+        None => Reading::of_files(&args.files)?,
     };
     show(&reading, &args)?;
     Ok(ExitCode::SUCCESS)

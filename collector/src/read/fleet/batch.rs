@@ -1,0 +1,133 @@
+//! Periods as rows, gathered so that a backlog takes few inserts.
+
+use std::collections::HashSet;
+
+use cmdstat_protocol::snapshot::{Group, Stats};
+use serde_json::{Value, json};
+
+use super::server::Server;
+use crate::history::read::Finished;
+use crate::read::print::value::Fingerprint;
+use crate::sys::clock::SECOND;
+
+/// A batch takes no further period once it has this much.
+const BYTES: usize = 8 << 20;
+const PERIODS: u64 = 500;
+/// Beyond this many, the texts that were sent are forgotten, and so sent again.
+const TEXTS: usize = 200_000;
+
+/// The fingerprints and normalisers whose texts ClickHouse has. Forget it if a batch fails.
+pub type Texts = HashSet<(u64, u16)>;
+
+#[derive(Default)]
+pub struct Batch {
+    commands: Vec<u8>,
+    samples: Vec<u8>,
+    periods: Vec<u8>,
+    pub len: u64,
+    pub calls: u64,
+}
+
+/// Who ships, and the id of its history.
+#[derive(Clone, Copy)]
+pub struct Origin<'a> {
+    pub host: &'a str,
+    pub source: &'a str,
+}
+
+/// Writes the fields of some objects as one row.
+fn push(rows: &mut Vec<u8>, parts: &[&Value]) {
+    let mut before = b'{';
+    for part in parts {
+        let text = part.to_string();
+        rows.push(std::mem::replace(&mut before, b','));
+        rows.extend(&text.as_bytes()[1..text.len() - 1]);
+    }
+    rows.extend(b"}\n");
+}
+
+impl Batch {
+    pub fn is_full(&self) -> bool {
+        self.len >= PERIODS || self.commands.len() + self.samples.len() >= BYTES
+    }
+
+    /// `expired` periods before this one can no longer be shipped.
+    pub fn add(&mut self, from: Origin<'_>, period: &Finished, expired: u64, sent: &mut Texts) {
+        let (span, tally, snapshot) = (period.span, period.tally, &period.snapshot);
+        let key = json!({
+            "start": span.start_ns / SECOND, "host": from.host, "source": from.source,
+            "first_number": period.first_number, "last_number": period.last_number,
+        });
+        if sent.len() > TEXTS {
+            sent.clear();
+        }
+        for group in &snapshot.groups {
+            if sent.insert((group.fingerprint, group.normalizer)) {
+                let text = json!({
+                    "fingerprint": Fingerprint(group.fingerprint), "normalizer": group.normalizer,
+                    "cut": u8::from(group.cut), "command": *group.command,
+                });
+                push(&mut self.commands, &[&text]);
+            }
+            let (names, figures) = (names(group), figures(&group.stats));
+            push(&mut self.samples, &[&key, &names, &figures]);
+        }
+        for (nested, stats) in [&snapshot.other, &snapshot.other_nested].iter().enumerate() {
+            if stats.calls > 0 {
+                let names = json!({"other": 1, "nested": nested});
+                push(&mut self.samples, &[&key, &names, &figures(stats)]);
+            }
+        }
+        let account = json!({
+            "start_ns": span.start_ns, "end_ns": span.end_ns, "first_ns": span.first_ns,
+            "last_ns": span.last_ns, "calls": snapshot.calls(), "lost": tally.lost,
+            "unrecorded": tally.unrecorded, "folded": tally.folded, "expired": expired,
+        });
+        push(&mut self.periods, &[&key, &account]);
+        self.len += 1;
+        self.calls = self.calls.saturating_add(snapshot.calls());
+    }
+
+    /// The periods go last, since they make the rest count.
+    pub fn send(&self, server: &Server) -> anyhow::Result<()> {
+        server.insert("commands", &self.commands)?;
+        server.insert("samples", &self.samples)?;
+        server.insert("periods", &self.periods)
+    }
+}
+
+fn names(group: &Group) -> Value {
+    json!({
+        "fingerprint": Fingerprint(group.fingerprint), "normalizer": group.normalizer,
+        "service": *group.service, "database": *group.database, "user": *group.user,
+        "nested": u8::from(group.nested), "incomplete": u8::from(group.incomplete),
+        "query_id": group.query_id.unwrap_or(0),
+    })
+}
+
+/// The slowest run's raw text is left out: literals stay on their host.
+fn figures(stats: &Stats) -> Value {
+    let buckets = stats.histogram.buckets().map(|it| (it.index, it.count));
+    let (buckets, bucket_calls): (Vec<_>, Vec<_>) = buckets.unzip();
+    let (codes, errors): (Vec<_>, Vec<_>) = stats.errors_by_code.iter().cloned().unzip();
+    let (counters, sums): (Vec<_>, Vec<_>) = stats.counters.iter().cloned().unzip();
+    let halves = |wide: u128| (wide as u64, (wide >> 64) as u64);
+    let (total, squares, run) = (
+        halves(stats.total_ns),
+        halves(stats.squares),
+        &stats.slowest,
+    );
+    json!({
+        "calls": stats.calls, "errors": stats.errors, "rows": stats.rows,
+        "total_ns": total.0, "total_ns_high": total.1,
+        "squares": squares.0, "squares_high": squares.1,
+        "min_ns": stats.min_ns, "max_ns": stats.max_ns,
+        "first_seen_ns": stats.first_seen_ns, "last_seen_ns": stats.last_seen_ns,
+        "buckets": buckets, "bucket_calls": bucket_calls,
+        "error_codes": codes, "error_calls": errors,
+        "counter_names": counters, "counter_sums": sums,
+        "counters_omitted": stats.counters_omitted,
+        "slowest_ended_ns": run.ended_ns, "slowest_pid": run.pid, "slowest_route": run.route,
+        "slowest_controller": run.controller, "slowest_traceparent": run.traceparent,
+    })
+}

@@ -1,0 +1,259 @@
+//! `cmdstat ship`, and the readers of a fleet, against a real ClickHouse.
+
+mod access;
+mod clickhouse;
+
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::process::{Child, Command};
+use std::time::Duration;
+
+use cmdstat_client::{Dialect, Event, Labels};
+use serde_json::Value;
+
+use crate::support::{Collector, cmdstat, text, wait_for};
+use clickhouse::ClickHouse;
+
+const PERIOD: [&str; 2] = ["--history-period", "1s"];
+const HOSTILE: &str = "x'); DROP TABLE cmdstat.periods; -- \\ \"\t\n\u{1b}[2J 表";
+
+/// Reports 207 events, of every kind that a sample can hold, and waits until they are counted.
+fn work(collector: &Collector, seed: u64, slowdown: u64) {
+    let (client, before) = (collector.client(), collector.snapshot().calls());
+    let shop = client.backend(Labels::new().service("shop").database("main").user("app"));
+    let odd = client.backend(Labels::new().service(HOSTILE).dialect(Dialect::Raw));
+    for at in 0..100 {
+        let micros = 100 + (at * 7919 + seed * 104_729) % 5000;
+        let counters = [("blocks", at), ("it's 0", 0)];
+        let event = Event::new(
+            "SELECT * FROM a WHERE id = 7",
+            Duration::from_micros(micros),
+        );
+        shop.record(event.rows(at).counters(&counters).query_id(u64::MAX));
+        let took = Duration::from_micros(micros * slowdown);
+        shop.record(Event::new("UPDATE b SET c = 'secret'", took));
+    }
+    let took = Duration::from_millis(seed);
+    for code in ["40001", "40001", "'\\"] {
+        shop.record(Event::new("COMMIT", took).error(code));
+    }
+    shop.record(Event::new("COMMIT", took).nested(true));
+    odd.record(Event::new(HOSTILE, took));
+    // Its square needs more than 64 bits.
+    odd.record(Event::new("long", Duration::from_secs(10 + seed)));
+    odd.record(Event::new("", Duration::ZERO));
+    client.close();
+    collector.wait_for_calls(before + 207);
+}
+
+#[track_caller]
+fn succeeds(command: &mut Command) -> (String, String) {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    (text(&output.stdout), text(&output.stderr))
+}
+
+#[track_caller]
+fn json(command: &mut Command) -> Value {
+    serde_json::from_str(&succeeds(command.args(["--format", "json"])).0).unwrap()
+}
+
+fn ship(server: &ClickHouse, collector: &Collector, host: &str) -> Command {
+    let mut command = server.cmdstat(&["ship", "--host", host]);
+    command.arg("--dir").arg(&collector.dir);
+    command
+}
+
+/// Every figure of the fleet's report is that of the collectors' own snapshots, added up.
+/// Only raw text is not shipped.
+#[track_caller]
+fn agrees(server: &ClickHouse, flags: &[&str], collectors: &[&Collector]) {
+    let report = ["report", "--by", "service,database,user"];
+    let dirs = collectors.iter().map(|it| &it.dir);
+    let mut own = json(cmdstat().args(report).args(dirs));
+    for command in own["commands"].as_array_mut().unwrap() {
+        command["slowest"]["text"] = Value::Null;
+    }
+    let mut fleet = server.cmdstat(&report);
+    let fleet = json(fleet.args(flags).env("CMDSTAT_CLICKHOUSE_USER", "reader"));
+    assert!(own["totals"]["calls"].as_u64() > Some(0));
+    for part in ["totals", "other", "commands"] {
+        assert_eq!(fleet[part], own[part], "{part}");
+    }
+}
+
+struct Shipper(Child, PathBuf);
+
+impl Shipper {
+    fn start(server: &ClickHouse, collector: &Collector, host: &str) -> Self {
+        let log = collector.temp.path().join("ship.log");
+        let mut command = ship(server, collector, host);
+        let child = command.stderr(File::create(&log).unwrap()).spawn();
+        Self(child.unwrap(), log)
+    }
+
+    fn says(&self, part: &str) {
+        wait_for(part, || fs::read_to_string(&self.1).ok()?.find(part));
+    }
+}
+
+impl Drop for Shipper {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+fn wait_for_shipped(server: &ClickHouse, calls: u64) {
+    wait_for(&format!("{calls} calls in ClickHouse"), || {
+        std::thread::sleep(Duration::from_millis(100));
+        let sum = server.try_sql("SELECT sum(calls) FROM cmdstat.periods FINAL");
+        (sum.ok()?.parse::<u64>().unwrap() >= calls).then_some(())
+    });
+}
+
+#[test]
+#[ignore = "needs clickhouse-server"]
+fn two_hosts_add_up_exactly_though_the_server_a_shipper_and_a_collector_are_restarted() {
+    let mut server = ClickHouse::start();
+    let (mut one, mut two) = (Collector::start(&PERIOD), Collector::start(&PERIOD));
+    let first = Shipper::start(&server, &one, "one");
+    let mut second = Shipper::start(&server, &two, HOSTILE);
+    work(&one, 1, 1);
+    work(&two, 2, 1);
+    wait_for_shipped(&server, 2 * 207);
+
+    server.kill();
+    work(&one, 3, 1);
+    work(&two, 4, 1);
+    first.says("cannot reach ClickHouse");
+    drop(second);
+    two.stop();
+    two.restart();
+    server.restart();
+    second = Shipper::start(&server, &two, HOSTILE);
+    work(&one, 5, 1);
+    work(&two, 6, 1);
+    wait_for_shipped(&server, 6 * 207);
+    second.says("up to date");
+
+    agrees(&server, &[], &[&one, &two]);
+    agrees(&server, &["--host", "one"], &[&one]);
+    agrees(&server, &["--host", HOSTILE], &[&two]);
+    let fleet = json(&mut server.cmdstat(&["report", "--since", "1h"]));
+    assert_eq!(fleet["totals"]["calls"], 6 * 207);
+    assert_eq!(fleet["window"]["hosts"][1]["host"], HOSTILE);
+    assert_eq!(fleet["window"]["hosts"][1]["calls"], 3 * 207);
+    one.stop();
+}
+
+#[test]
+#[ignore = "needs clickhouse-server"]
+fn a_period_counts_whole_and_once_whichever_of_its_rows_were_lost() {
+    let server = ClickHouse::start();
+    let mut collector = Collector::start(&["--keep-literals"]);
+    work(&collector, 1, 1);
+    collector.stop();
+    let once = || succeeds(ship(&server, &collector, "one").arg("--once")).1;
+    let empty = |table: &str| server.sql(&format!("TRUNCATE TABLE cmdstat.{table}"));
+    let rows = |table: &str| server.sql(&format!("SELECT count() FROM cmdstat.{table}"));
+    assert!(once().contains("with 207 calls"));
+    assert!(once().contains("shipped 0 periods"));
+    let everything = ["samples", "commands"].map(|it| format!("SELECT * FROM cmdstat.{it}"));
+    assert!(
+        !everything
+            .map(|it| server.sql(&it))
+            .concat()
+            .contains("secret")
+    );
+
+    // As after a crash between the samples and their period: they are sent twice.
+    server.sql("SYSTEM STOP MERGES");
+    let samples: u64 = rows("samples").parse().unwrap();
+    empty("periods");
+    assert!(once().contains("with 207 calls"));
+    assert_eq!(rows("samples"), (2 * samples).to_string());
+    agrees(&server, &[], &[&collector]);
+
+    // Samples whose period never came count for nothing.
+    server.sql(
+        "INSERT INTO cmdstat.samples (start, source, first_number, last_number, other, calls)
+         SELECT start, source, 99, 99, 1, 5 FROM cmdstat.periods LIMIT 1",
+    );
+    agrees(&server, &[], &[&collector]);
+
+    // As after a power cut on the server, which kept the period and lost the rest.
+    empty("samples");
+    empty("commands");
+    let (_, warned) = succeeds(&mut server.cmdstat(&["report"]));
+    assert!(warned.contains("207 events shipped but not"), "{warned}");
+    assert!(once().contains("sent again"));
+    agrees(&server, &[], &[&collector]);
+}
+
+#[test]
+#[ignore = "needs clickhouse-server"]
+fn evicted_commands_and_lost_events_stay_in_the_totals() {
+    let server = ClickHouse::start();
+    let mut collector = Collector::start(&["--max-commands", "100"]);
+    let client = collector.client();
+    let backend = client.backend(Labels::new().dialect(Dialect::Raw));
+    client.count_dropped(7);
+    for at in 0..1000 {
+        backend.record(Event::new(&at.to_string(), Duration::from_micros(at)));
+    }
+    client.close();
+    collector.wait_for_calls(1000);
+    collector.stop();
+    succeeds(ship(&server, &collector, "one").arg("--once"));
+    let fleet = json(&mut server.cmdstat(&["report"]));
+    assert_eq!(fleet["totals"], collector.json(&["report"])["totals"]);
+    assert_eq!(fleet["totals"]["lost"], 7);
+    assert!(fleet["other"]["calls"].as_u64() > Some(0));
+}
+
+#[test]
+#[ignore = "needs clickhouse-server"]
+fn diff_over_a_sharded_fleet_names_the_statement_that_slowed_on_one_host() {
+    let server = ClickHouse::start();
+    for shard in ["left", "right"] {
+        let print = ["ship", "--print-schema", "--clickhouse-database", shard];
+        for sql in succeeds(cmdstat().args(print)).0.split_terminator(";\n") {
+            server.sql(sql);
+        }
+    }
+    // The printed Distributed tables, with databases for shards and without replication.
+    server.sql("CREATE DATABASE cmdstat");
+    let (printed, _) = succeeds(cmdstat().args(["ship", "--print-schema", "--cluster", "pair"]));
+    for sql in printed.split(';').filter(|it| it.contains("Distributed")) {
+        let sql = sql.replace("ON CLUSTER `pair` AS `cmdstat_local`", "AS `left`");
+        server.sql(&sql.replace("'cmdstat_local'", "''"));
+    }
+
+    let mut hosts = [(); 2].map(|()| Collector::start(&PERIOD));
+    hosts.iter().for_each(|it| work(it, 1, 1));
+    let now = || jiff::Timestamp::now().as_second();
+    let middle = now() + 2;
+    wait_for("a later period", || (now() >= middle).then_some(()));
+    for (at, (collector, shard)) in hosts.iter_mut().zip(["left", "cmdstat"]).enumerate() {
+        work(collector, 1, [1, 5][at]);
+        collector.stop();
+        let mut command = ship(&server, collector, ["calm", "slow"][at]);
+        succeeds(command.args(["--once", "--clickhouse-database", shard]));
+    }
+    agrees(&server, &[], &[&hosts[0], &hosts[1]]);
+
+    let middle = jiff::Timestamp::from_second(middle).unwrap().to_string();
+    let windows = ["--since", &middle, "--before-since", "1h"];
+    let diff = |flags: &[&str]| {
+        let mut command = server.cmdstat(&["diff", "--scale", "none"]);
+        json(command.args(windows).args(flags))["commands"][0].clone()
+    };
+    let own = hosts[1].json(&[&["diff", "--scale", "none"][..], &windows].concat());
+    for first in [diff(&[]), diff(&["--host", "slow"])] {
+        assert_eq!(first["command"], "UPDATE b SET c = ?");
+        assert_eq!(first["added_ms"], own["commands"][0]["added_ms"]);
+        assert!(first["added_ms"].as_f64() > Some(900.0));
+    }
+    assert_eq!(diff(&["--host", "calm"])["added_ms"], 0.0);
+}
