@@ -22,6 +22,7 @@ fn named(names: &str, values: &str) -> String {
 }
 
 /// The columns of a [`Sum`]. No alias is a column's name, which it would hide.
+/// Of runs that are equally slow, the earliest is kept, as in a collector.
 pub fn columns() -> String {
     format!(
         "{KEY}, sum(calls) AS events, {} AS all_rows, {} AS total, {} AS all_squares, \
@@ -30,7 +31,7 @@ pub fn columns() -> String {
          sum(counters_omitted) AS omitted, \
          argMaxIf(query_id, last_seen_ns, query_id != 0) AS last_query_id, \
          argMax(tuple(slowest_ended_ns, slowest_pid, slowest_route, slowest_controller, \
-         slowest_traceparent), max_ns) AS slowest",
+         slowest_traceparent), tuple(max_ns, bitNot(slowest_ended_ns))) AS slowest",
         wide("rows", "0"),
         wide("total_ns", "total_ns_high"),
         wide("squares", "squares_high"),
