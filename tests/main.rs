@@ -7,6 +7,7 @@ mod history;
 mod log;
 mod postgres;
 mod readers;
+mod serve;
 mod ship;
 mod sqlite;
 mod support;

@@ -15,6 +15,7 @@
 
 mod cursor;
 mod series;
+mod trend;
 mod window;
 
 use std::fs::File;

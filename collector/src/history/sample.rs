@@ -134,7 +134,7 @@ pub fn put(insert: &mut Statement<'_>, period: i64, group: i64, stats: &Stats) -
     Ok(())
 }
 
-fn take(row: &Row<'_>) -> rusqlite::Result<Stats> {
+pub fn take(row: &Row<'_>) -> rusqlite::Result<Stats> {
     let mut stats = Stats::default();
     stats.calls = Wide::at(row, 2)?;
     stats.errors = Wide::at(row, 3)?;

@@ -25,7 +25,7 @@ const FIELDS: &str = "pid state running_ms transaction_ms wait service database 
     fingerprint command sender id";
 
 /// Show what each backend is doing now, the longest-running first
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Default, clap::Args)]
 #[command(after_help = "Examples:
   cmdstat activity
   cmdstat activity --state active --min-duration 5s --format json")]
@@ -94,6 +94,15 @@ pub fn rows(reading: &Reading) -> Vec<Row<'_>> {
 }
 
 impl Args {
+    /// Up to `limit` backends of a subject.
+    pub fn of(subject: &Subject, limit: usize) -> Self {
+        Self {
+            subject: subject.clone(),
+            limit: Some(limit),
+            ..Self::default()
+        }
+    }
+
     fn admits(&self, row: &Row<'_>) -> bool {
         let backend = row.backend;
         let labels = [&*backend.service, &backend.database, &backend.user];
@@ -124,7 +133,7 @@ struct Document<'a> {
     totals: Totals,
     omitted: Omitted,
     backends: Vec<Entry<'a>>,
-    warnings: &'a Warnings,
+    warnings: Warnings,
 }
 
 #[derive(Serialize)]
@@ -163,9 +172,8 @@ fn entry<'a>(row: &Row<'a>) -> Entry<'a> {
     }
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let reading = Reading::take(args.dir.for_reader())?;
-    let mut rows = rows(&reading);
+fn gather<'a>(reading: &'a Reading, args: &Args, output: &Output) -> (Vec<Row<'a>>, Document<'a>) {
+    let mut rows = rows(reading);
     let in_state = |state| rows.iter().filter(|row| row.state() == state).count() as u64;
     let totals = Totals {
         backends: rows.len() as u64,
@@ -179,9 +187,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         true => rows.partition_point(|row| row.state() != Wanted::Idle),
         false => TABLE_ROWS,
     };
-    rows.truncate((args.output).limit(args.limit, in_table.clamp(IDLE_ROWS, TABLE_ROWS)));
+    rows.truncate(output.limit(args.limit, in_table.clamp(IDLE_ROWS, TABLE_ROWS)));
 
-    let warnings = Warnings::of(&reading);
     let document = Document {
         collector: reading.origin(),
         omitted: Omitted {
@@ -190,14 +197,29 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         },
         totals,
         backends: rows.iter().map(entry).collect(),
-        warnings: &warnings,
+        warnings: Warnings::of(reading),
     };
+    (rows, document)
+}
+
+/// The activity as JSON, whatever format `args` name.
+pub fn document(reading: &Reading, args: &Args) -> anyhow::Result<String> {
+    let output = Output {
+        format: Format::Json,
+        wide: false,
+    };
+    print::json(&gather(reading, args, &output).1)
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let reading = Reading::take(args.dir.for_reader())?;
+    let (rows, document) = gather(&reading, &args, &args.output);
     print::emit(&match args.output.format {
         Format::Table => render(&reading, &document, &rows, args.output.width()),
         Format::Json => print::json(&document)?,
         Format::Csv => print::csv(&Vec::from_iter(FIELDS.split(' ')), &document.backends)?,
     })?;
-    warnings.say();
+    document.warnings.say();
     Ok(ExitCode::SUCCESS)
 }
 

@@ -11,6 +11,7 @@ pub mod reading;
 pub mod report;
 pub mod rows;
 pub mod scope;
+pub mod serve;
 pub mod show;
 pub mod status;
 pub mod top;

@@ -66,14 +66,18 @@ fn parse_fingerprint(text: &str) -> Result<String, &'static str> {
 
 impl Subject {
     /// `labels` are service, database and user.
-    pub fn admits(&self, labels: [&str; 3], command: &str, fingerprint: u64) -> bool {
+    pub fn admits_labels(&self, labels: [&str; 3]) -> bool {
         let wanted = [&self.service, &self.database, &self.user];
         let has_label = |(names, label): (&Vec<String>, &str)| {
             names.is_empty() || names.iter().any(|name| name == label)
         };
+        wanted.into_iter().zip(labels).all(has_label)
+    }
+
+    pub fn admits(&self, labels: [&str; 3], command: &str, fingerprint: u64) -> bool {
         let starts = |start: &String| Fingerprint(fingerprint).to_string().starts_with(start);
         let contains = |text: &String| command.to_lowercase().contains(&text.to_lowercase());
-        wanted.into_iter().zip(labels).all(has_label)
+        self.admits_labels(labels)
             && (self.fingerprint.is_empty() || self.fingerprint.iter().any(starts))
             && self.text.as_ref().is_none_or(contains)
     }
@@ -97,6 +101,10 @@ pub struct Filter {
 }
 
 impl Filter {
+    pub fn subject(&self) -> &Subject {
+        &self.subject
+    }
+
     pub fn admits_group(&self, group: &Group) -> bool {
         let labels = Label::ALL.map(|label| label.of(group));
         !(self.top_level && group.nested)

@@ -125,7 +125,11 @@ impl History {
         Ok(series)
     }
 
-    fn groups_of(&self, line: &Line, admits: &dyn Fn([&str; 3]) -> bool) -> Result<Vec<i64>> {
+    pub(super) fn groups_of(
+        &self,
+        line: &Line,
+        admits: &dyn Fn([&str; 3]) -> bool,
+    ) -> Result<Vec<i64>> {
         let mut select = self.db.prepare(
             "SELECT g.id, service, database, user
              FROM commands c JOIN groups g ON g.command_id = c.id

@@ -19,18 +19,23 @@ pub enum Format {
     Csv,
 }
 
+/// The formats of one reader, of which the default is a table.
+pub trait Formats: clap::ValueEnum + Default + PartialEq + Send + Sync + 'static {}
+
+impl Formats for Format {}
+
 /// The flags that say how to print.
 #[derive(Clone, Debug, Default, clap::Args)]
-pub struct Output {
+pub struct Output<F: Formats = Format> {
     /// How to print
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    pub format: Format,
+    pub format: F,
     /// Show every column and whole commands, even if the terminal is too narrow
     #[arg(long)]
     pub wide: bool,
 }
 
-impl Output {
+impl<F: Formats> Output<F> {
     /// The columns that a table may take. A pipe has no limit, unless `COLUMNS` sets one.
     pub fn width(&self) -> Option<usize> {
         let asked = std::env::var("COLUMNS").ok().and_then(|it| it.parse().ok());
@@ -40,8 +45,8 @@ impl Output {
 
     /// How many rows to print: what `--limit` says, or else all but in a table.
     pub fn limit(&self, asked: Option<usize>, in_table: usize) -> usize {
-        match (asked, self.format) {
-            (None, Format::Table) => in_table,
+        match (asked, self.format == F::default()) {
+            (None, true) => in_table,
             (None | Some(0), _) => usize::MAX,
             (Some(limit), _) => limit,
         }

@@ -9,15 +9,27 @@ use std::process::ExitCode;
 pub use table::marked_command;
 
 use super::fleet;
-use super::print::{self, Format, Output};
+use super::print::{self, Formats, Output};
 use super::reading::Reading;
 use super::rows::{Filter, Label, Selection, Sort, Sum};
 use super::scope::Source;
+use super::serve;
 use super::warnings::Warnings;
 use crate::history::read::Range;
 use crate::sys::clock::Now;
 
 const TABLE_ROWS: usize = 20;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Table,
+    Json,
+    Csv,
+    Html,
+}
+
+impl Formats for Format {}
 
 /// Show which commands cost the most
 #[derive(Debug, Default, clap::Args)]
@@ -33,7 +45,7 @@ pub struct Args {
     #[arg(value_name = "SNAPSHOT", conflicts_with_all = ["since", "until", "clickhouse"])]
     files: Vec<PathBuf>,
     #[command(flatten)]
-    source: Source,
+    pub source: Source,
     /// The figure to sort by, largest first
     #[arg(
         long,
@@ -42,10 +54,10 @@ pub struct Args {
         value_name = "FIGURE",
         ignore_case = true
     )]
-    sort: Sort,
-    /// The most rows to print; 0 is all [default: 20 in a table, else all]
+    pub sort: Sort,
+    /// The most rows to print; 0 is all [default: 20 in a table, 200 in HTML, else all]
     #[arg(long, short = 'n', value_name = "N")]
-    limit: Option<usize>,
+    pub limit: Option<usize>,
     /// Keep these labels apart, as in service,user [default: merged per fingerprint]
     #[arg(
         long,
@@ -56,9 +68,9 @@ pub struct Args {
     )]
     by: Vec<Label>,
     #[command(flatten)]
-    output: Output,
+    output: Output<Format>,
     #[command(flatten)]
-    filter: Filter,
+    pub filter: Filter,
     #[command(flatten)]
     fleet: fleet::Flags,
 }
@@ -74,9 +86,27 @@ struct Report<'a> {
 impl Args {
     /// The plain report, printed in this way.
     pub fn printed(output: Output) -> Self {
+        let format = match output.format {
+            print::Format::Table => Format::Table,
+            print::Format::Json => Format::Json,
+            print::Format::Csv => Format::Csv,
+        };
+        let wide = output.wide;
         Self {
-            output,
+            output: Output { format, wide },
             ..Self::default()
+        }
+    }
+}
+
+impl<'a> Report<'a> {
+    fn new(reading: &'a Reading, args: &Args, limit: usize) -> Self {
+        let snapshot = &reading.snapshot;
+        Self {
+            reading,
+            selection: Selection::new(&snapshot.groups, &args.filter, &args.by, args.sort, limit),
+            totals: Sum::of_all(snapshot),
+            other: Sum::of_other(snapshot),
         }
     }
 }
@@ -94,21 +124,20 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// The report as JSON.
+pub fn document(reading: &Reading, args: &Args, limit: usize) -> anyhow::Result<String> {
+    json::document(&Report::new(reading, args, limit), &Warnings::of(reading))
+}
+
 /// Prints the report of a reading, and its warnings.
 pub fn show(reading: &Reading, args: &Args) -> anyhow::Result<()> {
-    let snapshot = &reading.snapshot;
-    let limit = args.output.limit(args.limit, TABLE_ROWS);
-    let report = Report {
-        reading,
-        selection: Selection::new(&snapshot.groups, &args.filter, &args.by, args.sort, limit),
-        totals: Sum::of_all(snapshot),
-        other: Sum::of_other(snapshot),
-    };
+    let report = Report::new(reading, args, args.output.limit(args.limit, TABLE_ROWS));
     let warnings = Warnings::of(reading);
     print::emit(&match args.output.format {
         Format::Table => table::render(&report, args.sort, args.output.width()),
         Format::Json => json::document(&report, &warnings)?,
         Format::Csv => json::csv(&report, &args.by)?,
+        Format::Html => serve::html(reading, args)?,
     })?;
     warnings.say();
     Ok(())

@@ -25,13 +25,13 @@ pub struct Args {
     dir: DirFlag,
     /// The most senders to print; 0 is all [default: 10 in a table, else all]
     #[arg(long, short = 'n', value_name = "N")]
-    limit: Option<usize>,
+    pub limit: Option<usize>,
     #[command(flatten)]
     output: Output,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let reading = Reading::take(args.dir.for_reader())?;
+/// The senders to show, and the warnings.
+fn gather(reading: &Reading, limit: usize) -> (Vec<&Sender>, Warnings) {
     let mut senders: Vec<&Sender> = reading.snapshot.ledger.senders.iter().collect();
     // Those that need looking at come first.
     senders.sort_by_key(|sender| {
@@ -39,11 +39,22 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         let counts = sender.counts;
         (Reverse((counts.lost(), state, counts.sent)), sender.id)
     });
-    senders.truncate(args.output.limit(args.limit, TABLE_ROWS));
-
-    let mut warnings = Warnings::of(&reading);
+    senders.truncate(limit);
+    let mut warnings = Warnings::of(reading);
     warnings.of_logs(&reading.snapshot);
-    warnings.of_history(&reading);
+    warnings.of_history(reading);
+    (senders, warnings)
+}
+
+/// The status as JSON.
+pub fn document(reading: &Reading, limit: usize) -> anyhow::Result<String> {
+    let (senders, warnings) = gather(reading, limit);
+    json::document(reading, &senders, &warnings)
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let reading = Reading::take(args.dir.for_reader())?;
+    let (senders, warnings) = gather(&reading, args.output.limit(args.limit, TABLE_ROWS));
     print::emit(&match args.output.format {
         Format::Table => table::render(&reading, &senders, args.output.width()),
         Format::Json => json::document(&reading, &senders, &warnings)?,

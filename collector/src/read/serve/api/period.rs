@@ -1,0 +1,158 @@
+//! The period that a request is about: its statistics, and its history step by step.
+
+use anyhow::anyhow;
+use cmdstat_protocol::snapshot::Stats;
+use serde::Serialize;
+
+use crate::history::read::{History, Line, Load, Range, Series};
+use crate::read::print::value::{Millis, Time};
+use crate::read::reading::{Condition, Origin, Reading};
+use crate::read::report;
+use crate::read::rows::Selection;
+use crate::read::scope::Scope;
+use crate::read::warnings::Warnings;
+use crate::sys::clock::SECOND;
+
+/// The lengths of a step, in seconds. History rounds one up to what it has.
+const STEPS: [u64; 15] = [
+    1, 2, 5, 10, 30, 60, 120, 300, 900, 1800, 3600, 7200, 21_600, 43_200, 86_400,
+];
+const MAX_STEPS: u64 = 130;
+
+pub struct Period<'a> {
+    pub reading: &'a Reading,
+    /// Set if `reading` is of a window.
+    latest: Option<Reading>,
+    range: Range,
+    /// Or why there is none. The statistics since they began need no history.
+    history: Result<History, String>,
+}
+
+/// What every answer about a period starts with.
+#[derive(Serialize)]
+pub struct Heading {
+    collector: Origin,
+    period: Bounds,
+    warnings: Warnings,
+}
+
+#[derive(Serialize)]
+struct Bounds {
+    since: Time,
+    until: Time,
+}
+
+/// Step `i` lasts from `edges[i]` to `edges[i + 1]`.
+#[derive(Serialize)]
+pub struct Timeline {
+    edges: Vec<Time>,
+    unavailable: Option<String>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Steps {
+    calls: Vec<u64>,
+    errors: Vec<u64>,
+    total_ms: Vec<Millis>,
+}
+
+impl FromIterator<Load> for Steps {
+    fn from_iter<I: IntoIterator<Item = Load>>(loads: I) -> Self {
+        let mut steps = Self::default();
+        for load in loads {
+            steps.calls.push(load.calls);
+            steps.errors.push(load.errors);
+            steps.total_ms.push(load.total_ns.into());
+        }
+        steps
+    }
+}
+
+impl<'a> Period<'a> {
+    pub fn of(reading: &'a Reading) -> anyhow::Result<Self> {
+        let here = reading.condition != Condition::Saved;
+        let (range, latest) = match reading.scope {
+            Scope::Window { asked, .. } if here => {
+                (asked, Some(Reading::take(reading.dir.clone())?))
+            }
+            _ => (Range::since(reading.snapshot.collector.since_ns), None),
+        };
+        let history = match here {
+            true => History::open(&reading.dir, &latest.as_ref().unwrap_or(reading).snapshot),
+            false => Err(anyhow!("these figures come without a collector's history")),
+        };
+        Ok(Self {
+            reading,
+            latest,
+            range,
+            history: history.map_err(|error| format!("{error:#}")),
+        })
+    }
+
+    /// The snapshot itself, with its backends and senders.
+    pub fn latest(&self) -> &Reading {
+        self.latest.as_ref().unwrap_or(self.reading)
+    }
+
+    pub fn heading(&self) -> Heading {
+        let covered = self.reading.covered();
+        Heading {
+            collector: self.reading.origin(),
+            period: Bounds {
+                since: Time(covered.since_ns),
+                until: Time(covered.until_ns),
+            },
+            warnings: Warnings::of(self.reading),
+        }
+    }
+
+    /// A row for each command.
+    pub fn select(&self, args: &report::Args, limit: usize) -> Selection<'_> {
+        Selection::new(
+            &self.reading.snapshot.groups,
+            &args.filter,
+            &[],
+            args.sort,
+            limit,
+        )
+    }
+
+    pub fn series(
+        &self,
+        lines: &[Line],
+        args: &report::Args,
+    ) -> anyhow::Result<(Timeline, Series)> {
+        let admits = |labels: [&str; 3]| args.filter.subject().admits_labels(labels);
+        let series = match &self.history {
+            Ok(history) => history.series_where(self.range, self.step_ns(), lines, admits)?,
+            Err(_) => Series::default(),
+        };
+        Ok((self.timeline(&series), series))
+    }
+
+    pub fn trend(&self, line: Line, args: &report::Args) -> anyhow::Result<(Timeline, Vec<Stats>)> {
+        let admits = |labels: [&str; 3]| args.filter.subject().admits_labels(labels);
+        let (series, steps) = match &self.history {
+            Ok(history) => history.trend(self.range, self.step_ns(), line, admits)?,
+            Err(_) => Default::default(),
+        };
+        Ok((self.timeline(&series), steps))
+    }
+
+    fn step_ns(&self) -> u64 {
+        let least = self.reading.covered().len_ns() / MAX_STEPS;
+        let mut steps = STEPS.into_iter().map(|seconds| seconds * SECOND);
+        let days = least.next_multiple_of(86_400 * SECOND);
+        steps.find(|step| *step >= least).unwrap_or(days)
+    }
+
+    fn timeline(&self, series: &Series) -> Timeline {
+        let Range { since_ns, until_ns } = series.covered;
+        let edge = |step: u64| (series.start_ns + step * series.step_ns).clamp(since_ns, until_ns);
+        let edges = (0..=series.total.len() as u64).map(edge).map(Time);
+        Timeline {
+            edges: edges.filter(|_| self.history.is_ok()).collect(),
+            unavailable: self.history.as_ref().err().cloned(),
+        }
+    }
+}

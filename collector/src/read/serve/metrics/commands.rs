@@ -1,0 +1,224 @@
+//! The series of a capped set of commands, and of `other`.
+//!
+//! Between two snapshots, a member rises by what its groups gained, and `other` by the rest of
+//! what the total gained. The total is conserved when groups are evicted, so each event is in
+//! exactly one series, and nothing moves from one series to another.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, VecDeque};
+
+use ahash::AHashMap;
+use cmdstat_protocol::snapshot::{Group, Snapshot};
+use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_64;
+
+use super::Step;
+use super::ranking::Ranking;
+use super::tally::Tally;
+use super::text::{Exposition, label};
+use crate::read::print::value::Fingerprint;
+
+/// Characters of a command in its label.
+const LABEL_LEN: usize = 120;
+/// A former member goes on from where it left. One that is forgotten starts from zero, which
+/// Prometheus also reads rightly.
+const MAX_FORMER: usize = 1000;
+
+/// A fingerprint, and whether the commands are nested.
+pub type Key = (u64, bool);
+type Groups<'a> = AHashMap<Key, Vec<&'a Group>>;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Commands {
+    members: Vec<Member>,
+    former: VecDeque<Member>,
+    /// Of top-level commands, then of nested ones.
+    other: [Tally; 2],
+    /// The totals of the last snapshot, likewise.
+    seen: [Tally; 2],
+    seen_at_ns: u64,
+    /// Some commands of the last snapshot had no series of their own.
+    crowded: bool,
+    #[serde(skip)]
+    ranking: Ranking,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Member {
+    key: Key,
+    command: String,
+    shown: Tally,
+    /// Its groups in the last snapshot: when each was first seen, and its figures.
+    groups: BTreeMap<u64, (u64, Tally)>,
+}
+
+fn group_id(group: &Group) -> u64 {
+    let labels = [&group.service, &group.database, &group.user];
+    let rest = (group.incomplete, group.cut, group.normalizer);
+    XxHash3_64::oneshot(format!("{labels:?}{rest:?}").as_bytes())
+}
+
+fn total_ns(groups: &[&Group]) -> u128 {
+    let totals = groups.iter().map(|group| group.stats.total_ns);
+    totals.fold(0, u128::saturating_add)
+}
+
+impl Member {
+    /// Takes note of its groups, and returns what they gained. A group that it does not know is
+    /// new, unless it was first seen before `new_from_ns`.
+    fn follow(&mut self, groups: &[&Group], new_from_ns: u64) -> Tally {
+        let (before, mut gain) = (std::mem::take(&mut self.groups), Tally::default());
+        for group in groups {
+            let (id, first_seen_ns) = (group_id(group), group.stats.first_seen_ns);
+            let tally = Tally::of(&group.stats);
+            match before.get(&id) {
+                // A late event moves that time back; only an eviction moves it on.
+                Some((first, earlier)) if first_seen_ns <= *first && new_from_ns == 0 => {
+                    gain.add(&tally.over(earlier));
+                }
+                Some((first, earlier)) if first_seen_ns == *first => gain.add(&tally.over(earlier)),
+                _ if first_seen_ns >= new_from_ns => gain.add(&tally),
+                _ => {}
+            }
+            self.groups.insert(id, (first_seen_ns, tally));
+        }
+        gain
+    }
+}
+
+impl Commands {
+    pub fn advance(&mut self, snapshot: &Snapshot, step: Step, cap: usize, now: u64) {
+        let mut groups = Groups::new();
+        let mut totals = [&snapshot.other, &snapshot.other_nested].map(Tally::of);
+        for group in &snapshot.groups {
+            totals[usize::from(group.nested)].add(&Tally::of(&group.stats));
+            let key = (group.fingerprint, group.nested);
+            groups.entry(key).or_default().push(group);
+        }
+        if step == Step::Anew {
+            (self.seen, self.crowded) = Default::default();
+            self.members.iter_mut().for_each(|it| it.groups.clear());
+        }
+        while self.members.len() > cap {
+            self.retire(self.members.len() - 1);
+        }
+        // If every command had a series, a newcomer's events are all new. If not, some may be in
+        // `other` already, and it starts from this snapshot.
+        if !self.crowded {
+            self.fill(&groups, cap);
+        }
+        self.count(&groups, totals, step);
+        self.fill(&groups, cap);
+        self.review(&groups, now);
+        for member in self.members.iter_mut().filter(|it| it.groups.is_empty()) {
+            member.follow(groups.get(&member.key).map_or(&[], Vec::as_slice), 0);
+        }
+        let present = |member: &&Member| groups.contains_key(&member.key);
+        self.crowded = self.members.iter().filter(present).count() < groups.len();
+        (self.seen, self.seen_at_ns) = (totals, snapshot.collector.taken_ns);
+    }
+
+    fn count(&mut self, groups: &Groups<'_>, totals: [Tally; 2], step: Step) {
+        // An older snapshot brings back groups that were evicted since.
+        let new_from_ns = match step {
+            Step::Restarted => self.seen_at_ns,
+            _ => 0,
+        };
+        let mut rest = [0, 1].map(|at| totals[at].over(&self.seen[at]));
+        for member in &mut self.members {
+            let own = groups.get(&member.key).map_or(&[][..], Vec::as_slice);
+            let gain = member.follow(own, new_from_ns);
+            if step != Step::Restored {
+                member.shown.add(&gain);
+                let rest = &mut rest[usize::from(member.key.1)];
+                *rest = rest.over(&gain);
+            }
+        }
+        if step != Step::Restored {
+            (self.other.iter_mut().zip(&rest)).for_each(|(other, rest)| other.add(rest));
+        }
+    }
+
+    /// Gives the free places to the commands that have taken the most time.
+    fn fill(&mut self, groups: &Groups<'_>, cap: usize) {
+        let free = cap - self.members.len();
+        if free == 0 {
+            return;
+        }
+        let is_new = |key: &Key| self.members.iter().all(|member| member.key != *key);
+        let waiting = groups.iter().filter(|(key, _)| is_new(key));
+        let mut waiting: Vec<_> =
+            (waiting.map(|(key, it)| (Reverse(total_ns(it)), *key))).collect();
+        waiting.sort_unstable();
+        for (_, key) in waiting.into_iter().take(free) {
+            self.admit(key, &groups[&key][0].command);
+        }
+    }
+
+    /// Replaces members that were outdone.
+    fn review(&mut self, groups: &Groups<'_>, now: u64) {
+        let totals = groups.iter().map(|(key, own)| (*key, total_ns(own)));
+        let members: Vec<_> = self.members.iter().map(|member| member.key).collect();
+        let changes = self.ranking.review(totals, &members, now);
+        for (leaves, enters) in &changes {
+            let at = self.members.iter().position(|it| it.key == *leaves);
+            self.retire(at.expect("the ranking names members"));
+            self.admit(*enters, &groups[enters][0].command);
+        }
+    }
+
+    fn admit(&mut self, key: Key, command: &str) {
+        let at = self.former.iter().position(|member| member.key == key);
+        let former = at.and_then(|at| self.former.remove(at));
+        self.members.push(former.unwrap_or_else(|| Member {
+            key,
+            command: match command.char_indices().nth(LABEL_LEN) {
+                Some((end, _)) => format!("{}…", &command[..end]),
+                None => command.into(),
+            },
+            shown: Tally::default(),
+            groups: BTreeMap::new(),
+        }));
+    }
+
+    fn retire(&mut self, at: usize) {
+        let mut member = self.members.remove(at);
+        member.groups.clear();
+        self.former.push_front(member);
+        self.former.truncate(MAX_FORMER);
+    }
+
+    pub fn write(&self, out: &mut Exposition) {
+        let labels = |fingerprint: &str, nested: bool, command: &str| {
+            let (fingerprint, command) =
+                (label("fingerprint", fingerprint), label("command", command));
+            format!("{fingerprint},nested=\"{nested}\",{command}")
+        };
+        let own = self.members.iter().map(|it| {
+            let fingerprint = Fingerprint(it.key.0).to_string();
+            (labels(&fingerprint, it.key.1, &it.command), &it.shown)
+        });
+        let other = [false, true].map(|nested| labels("other", nested, "other"));
+        let series: Vec<_> = own.chain(other.into_iter().zip(&self.other)).collect();
+
+        let mut counter = |name, help, value: fn(&Tally) -> u64| {
+            out.family(name, "counter", help);
+            (series.iter()).for_each(|(labels, tally)| out.sample(labels, value(tally)));
+        };
+        counter("command_calls_total", "Finished commands.", Tally::calls);
+        counter("command_errors_total", "Failed commands.", |it| it.errors);
+        counter("command_rows_total", "Rows returned or changed.", |it| {
+            it.rows
+        });
+        let help = "How long commands took. Nested time is part of top-level time.";
+        out.family("command_duration_seconds", "histogram", help);
+        for (labels, tally) in &series {
+            for (bound, calls) in tally.cumulative() {
+                out.part("_bucket", &format!("{labels},le=\"{bound}\""), calls);
+            }
+            out.part("_bucket", &format!("{labels},le=\"+Inf\""), tally.calls());
+            out.part("_sum", labels, tally.total_ns as f64 / 1e9);
+            out.part("_count", labels, tally.calls());
+        }
+    }
+}

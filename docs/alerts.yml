@@ -1,0 +1,62 @@
+# Example alert rules for `cmdstat serve`. The thresholds are a start: fit them to your load.
+groups:
+  - name: cmdstat-collector
+    rules:
+      - alert: CmdstatCollectorDown
+        expr: cmdstat_up == 0 or up{job="cmdstat"} == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} has no current statistics: run `cmdstat status` there"
+
+      - alert: CmdstatLosingEvents
+        expr: |
+          (rate(cmdstat_events_lost_total[5m]) - rate(cmdstat_events_recovered_total[5m]))
+            / (rate(cmdstat_events_total[5m]) + rate(cmdstat_events_lost_total[5m])) > 0.01
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} loses {{ $value | humanizePercentage }} of its events"
+
+      - alert: CmdstatRefusingDatagrams
+        expr: rate(cmdstat_datagrams_refused_total{reason!="duplicate"}[5m]) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} refuses datagrams as {{ $labels.reason }}"
+
+      - alert: CmdstatLogDropping
+        expr: rate(cmdstat_log_dropped_total[5m]) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "The statement log {{ $labels.destination }} drops records"
+
+  - name: cmdstat-commands
+    rules:
+      # The mean is over three times that of the hour before, for a command that matters.
+      - alert: CmdstatCommandSlower
+        expr: |
+          (rate(cmdstat_command_duration_seconds_sum{fingerprint!="other"}[5m]) > 0.05)
+            / rate(cmdstat_command_duration_seconds_count[5m])
+          > 3 * rate(cmdstat_command_duration_seconds_sum[1h] offset 30m)
+            / rate(cmdstat_command_duration_seconds_count[1h] offset 30m)
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Command {{ $labels.fingerprint }} now takes {{ $value | humanizeDuration }}"
+
+      - alert: CmdstatCommandFailing
+        expr: |
+          (rate(cmdstat_command_errors_total[5m]) > 0.1)
+            / rate(cmdstat_command_calls_total[5m]) > 0.05
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of command {{ $labels.fingerprint }} fail"
+
+      - alert: CmdstatLongTransaction
+        expr: cmdstat_longest_transaction_seconds > 600
+        labels: { severity: warning }
+        annotations:
+          summary: "A transaction is {{ $value | humanizeDuration }} old: see `cmdstat activity`"

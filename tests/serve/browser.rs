@@ -1,0 +1,139 @@
+//! Chromium, driven through ChromeDriver.
+
+use std::os::unix::fs::MetadataExt;
+use std::process::Command;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{Process, http};
+use crate::support::wait_for;
+
+pub struct Browser {
+    address: String,
+    session: String,
+    _driver: Process,
+    _temp: TempDir,
+}
+
+impl Browser {
+    pub fn start() -> Self {
+        let temp = TempDir::new().unwrap();
+        let (mut command, log) = (Command::new("chromedriver"), temp.path().join("log"));
+        command.arg("--port=0").env("TMPDIR", temp.path());
+        let (driver, port) = Process::start(&mut command, &log, "successfully on port ");
+        let mut flags = Vec::from_iter(
+            "--headless --disable-gpu --disable-quic --no-first-run --disable-sync \
+             --disable-background-networking --disable-component-update --window-size=1300,1000"
+                .split(' '),
+        );
+        // Chromium's sandbox does not start for root.
+        if temp.path().metadata().unwrap().uid() == 0 {
+            flags.push("--no-sandbox");
+        }
+        let mut browser = Self {
+            address: format!("127.0.0.1:{port}"),
+            session: String::new(),
+            _driver: driver,
+            _temp: temp,
+        };
+        let wanted = json!({"goog:chromeOptions": {"args": flags},
+                            "goog:loggingPrefs": {"browser": "WARNING"}});
+        let session = browser.post("", json!({"capabilities": {"alwaysMatch": wanted}}));
+        browser.session = format!("/{}", session["sessionId"].as_str().unwrap());
+        browser
+    }
+
+    fn try_post(&self, path: &str, body: Value) -> Result<Value, String> {
+        let line = format!("POST /session{}{path}", self.session);
+        let response = http::request(&self.address, &line, &[], &body.to_string());
+        match response.status {
+            200 => Ok(response.json()["value"].take()),
+            _ => Err(response.body),
+        }
+    }
+
+    fn post(&self, path: &str, body: Value) -> Value {
+        self.try_post(path, body).unwrap()
+    }
+
+    pub fn open(&self, url: &str) {
+        self.post("/url", json!({ "url": url }));
+    }
+
+    pub fn reload(&self) {
+        self.post("/refresh", json!({}));
+    }
+
+    pub fn evaluate(&self, expression: &str) -> Value {
+        let script = format!("return {expression}");
+        self.post("/execute/sync", json!({"script": script, "args": []}))
+    }
+
+    /// The text of each element that a CSS selector finds.
+    pub fn texts(&self, selector: &str) -> Vec<String> {
+        let all = format!("[...document.querySelectorAll({})]", json!(selector));
+        serde_json::from_value(self.evaluate(&format!("{all}.map(it => it.textContent)"))).unwrap()
+    }
+
+    #[track_caller]
+    pub fn wait_for_texts(&self, selector: &str, wanted: &[&str]) {
+        let mut last = None;
+        wait_for(&format!("{wanted:?} in {selector}"), || {
+            let found = self.texts(selector);
+            if last.replace(found.clone()).as_ref() != Some(&found) {
+                println!("{selector}: {found:?} {:?}", self.texts("#notices"));
+            }
+            (found == wanted).then_some(())
+        });
+    }
+
+    /// Finds it anew until the action works, since a refresh may replace it.
+    fn act(&self, xpath: &str, action: impl Fn(&Value, &str) -> Result<Value, String>) {
+        wait_for(xpath, || {
+            let element = self
+                .try_post("/element", json!({"using": "xpath", "value": xpath}))
+                .ok()?;
+            action(&element, element.as_object()?.values().next()?.as_str()?).ok()
+        });
+    }
+
+    pub fn click(&self, xpath: &str) {
+        self.act(xpath, |_, id| {
+            self.try_post(&format!("/element/{id}/click"), json!({}))
+        });
+    }
+
+    pub fn write(&self, xpath: &str, text: &str) {
+        self.act(xpath, |_, id| {
+            self.try_post(&format!("/element/{id}/value"), json!({"text": text}))
+        });
+    }
+
+    /// Drags between two distances from an element's middle.
+    pub fn drag(&self, xpath: &str, from: i32, to: i32) {
+        self.act(xpath, |element, _| {
+            let go = |x| json!({"type": "pointerMove", "origin": element, "x": x, "y": 0});
+            let button = |what| json!({"type": what, "button": 0});
+            let steps = [go(from), button("pointerDown"), go(to), button("pointerUp")];
+            let mouse = json!({"type": "pointer", "id": "mouse", "actions": steps});
+            self.try_post("/actions", json!({ "actions": [mouse] }))
+        });
+    }
+
+    /// Exceptions, failed requests and breaches of the policy, since the last call.
+    pub fn complaints(&self) -> Value {
+        self.post("/se/log", json!({"type": "browser"}))
+    }
+}
+
+impl Drop for Browser {
+    fn drop(&mut self) {
+        http::request(
+            &self.address,
+            &format!("DELETE /session{}", self.session),
+            &[],
+            "",
+        );
+    }
+}
