@@ -86,16 +86,21 @@ export function time(instant) {
  * @param {string | number} until
  */
 export function span(since, until) {
-  const sameDay = new Date(since).toDateString() === new Date(until).toDateString();
-  return `${day(since)}, ${clock(since)} – ${sameDay ? "" : `${day(until)}, `}${clock(until)}`;
+  const [from, to] = [new Date(since), new Date(until)];
+  const withSeconds = to.getTime() - from.getTime() < 60_000;
+  const hour = (/** @type {Date} */ it) =>
+    withSeconds ? it.toLocaleTimeString("en-GB") : clock(it.getTime());
+  const lastDay = from.toDateString() === to.toDateString() ? "" : `${day(until)}, `;
+  return `${day(since)}, ${hour(from)} – ${lastDay}${hour(to)}`;
 }
 
 /**
- * The year and the time zone in which the other functions write an instant.
+ * The time zone in which the other functions write an instant, and its year unless it is this one.
  * @param {string} instant
  */
-export function yearAndZone(instant) {
-  const format = new Intl.DateTimeFormat("en-US", { timeZoneName: "short" });
-  const zone = format.formatToParts(new Date(instant)).find((part) => part.type === "timeZoneName");
-  return `${zone?.value ?? ""}, ${new Date(instant).getFullYear()}`;
+export function zoneAndYear(instant) {
+  const date = new Date(instant);
+  const parts = new Intl.DateTimeFormat("en-US", { timeZoneName: "short" }).formatToParts(date);
+  const zone = parts.find((part) => part.type === "timeZoneName")?.value ?? "";
+  return date.getFullYear() === new Date().getFullYear() ? zone : `${zone}, ${date.getFullYear()}`;
 }

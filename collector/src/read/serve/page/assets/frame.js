@@ -2,7 +2,7 @@
 
 /** @import { Answer, Period, Route } from "./types.js" */
 import { button, fill, html } from "./dom.js";
-import { span, time, yearAndZone } from "./format.js";
+import { span, time, zoneAndYear } from "./format.js";
 import { RangePicker } from "./range.js";
 import { linkTo } from "./route.js";
 import { address, saved, scope } from "./source.js";
@@ -110,7 +110,7 @@ export class Frame {
   show(route, view, { answer: { collector, warnings }, title, period }) {
     const live = collector.state === "live";
     const asOf = saved || !live ? `as of ${time(collector.taken_at)}` : "now";
-    const when = period ? `${span(period.since, period.until)} ${yearAndZone(period.until)}` : asOf;
+    const when = period ? `${span(period.since, period.until)} ${zoneAndYear(period.until)}` : asOf;
     document.title = `${title} · cmdstat`;
     fill(
       this.#heading,

@@ -42,7 +42,8 @@ const HEALTH = {
 };
 
 /** @param {Status} status */
-function collectorFacts({ collector: it, health }) {
+function collectorFacts(status) {
+  const { collector: it, health } = status;
   return facts([
     ["State", it.state],
     ["Version", it.version],
@@ -51,6 +52,7 @@ function collectorFacts({ collector: it, health }) {
     ["Directory", it.dir],
     ["Started", time(it.started_at)],
     ["Statistics since", time(it.since)],
+    ["Down since then", status.down_ms > 0 && duration(status.down_ms)],
     ["Groups", `${count(it.groups)} of ${count(it.max_commands)}`],
     ["Received", `${plural(health.datagrams, "datagram")}, ${size(health.bytes)}`],
     ["Receive buffer", size(it.recv_buffer)],
@@ -109,7 +111,7 @@ function ledgerParts(status) {
     tile(
       "Vanished senders",
       count(ledger.vanished),
-      `collector down for ${duration(status.down_ms)}`,
+      "fell silent without a goodbye",
       ledger.vanished > 0 && "warn",
     ),
   ];
