@@ -102,17 +102,10 @@ impl Commands {
         while self.members.len() > cap {
             self.retire(self.members.len() - 1);
         }
-        // If every command had a series, a newcomer's events are all new. If not, some may be in
-        // `other` already, and it starts from this snapshot.
-        if !self.crowded {
-            self.fill(&groups, cap);
-        }
-        self.count(&groups, totals, step);
         self.fill(&groups, cap);
+        // Before the count, so that what a leaving member gained is shown, in `other`.
         self.review(&groups, now);
-        for member in self.members.iter_mut().filter(|it| it.groups.is_empty()) {
-            member.follow(groups.get(&member.key).map_or(&[], Vec::as_slice), 0);
-        }
+        self.count(&groups, totals, step);
         let present = |member: &&Member| groups.contains_key(&member.key);
         self.crowded = self.members.iter().filter(present).count() < groups.len();
         (self.seen, self.seen_at_ns) = (totals, snapshot.collector.taken_ns);
@@ -151,7 +144,8 @@ impl Commands {
             (waiting.map(|(key, it)| (Reverse(total_ns(it)), *key))).collect();
         waiting.sort_unstable();
         for (_, key) in waiting.into_iter().take(free) {
-            self.admit(key, &groups[&key][0].command);
+            // If every command had a series, a newcomer's events are all new.
+            self.admit(key, &groups[&key], !self.crowded);
         }
     }
 
@@ -163,14 +157,18 @@ impl Commands {
         for (leaves, enters) in &changes {
             let at = self.members.iter().position(|it| it.key == *leaves);
             self.retire(at.expect("the ranking names members"));
-            self.admit(*enters, &groups[enters][0].command);
+            self.admit(*enters, &groups[enters], false);
         }
     }
 
-    fn admit(&mut self, key: Key, command: &str) {
+    /// Unless its events are `all_new`, some may be in `other` already, and it counts from now.
+    fn admit(&mut self, key: Key, groups: &[&Group], all_new: bool) {
         let at = self.former.iter().position(|member| member.key == key);
-        let former = at.and_then(|at| self.former.remove(at));
-        self.members.push(former.unwrap_or_else(|| Member {
+        let (former, command) = (
+            at.and_then(|at| self.former.remove(at)),
+            &*groups[0].command,
+        );
+        let mut member = former.unwrap_or_else(|| Member {
             key,
             command: match command.char_indices().nth(LABEL_LEN) {
                 Some((end, _)) => format!("{}…", &command[..end]),
@@ -178,7 +176,11 @@ impl Commands {
             },
             shown: Tally::default(),
             groups: BTreeMap::new(),
-        }));
+        });
+        if !all_new {
+            member.follow(groups, 0);
+        }
+        self.members.push(member);
     }
 
     fn retire(&mut self, at: usize) {
