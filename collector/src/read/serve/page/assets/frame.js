@@ -90,7 +90,9 @@ export class Frame {
         { href: linkTo({ view }), "aria-current": view === (route.view ?? "") && "page" },
         name,
       );
-    fill(this.#tabs, ...TABS.map(tab));
+    // Figures from saved snapshots or from a fleet have no activity and no ledger.
+    const ofOneCollector = saved?.status.collector.state !== "saved";
+    fill(this.#tabs, ...TABS.slice(0, ofOneCollector ? undefined : 1).map(tab));
     this.#main.setAttribute("aria-busy", "true");
     this.#range.element.hidden = Boolean(saved || route.view);
     this.#range.show(route);
