@@ -80,7 +80,7 @@ fn thread_ms(collector: &Collector, name: &str) -> f64 {
             .parse::<f64>()
             .unwrap()
     };
-    named.map(ns).sum::<f64>() / 1e6
+    named.map(ns).fold(0.0, f64::max) / 1e6
 }
 
 /// For each second of load: the writer's ms, and the history thread's. Then the peak MiB.
