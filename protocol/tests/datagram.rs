@@ -173,6 +173,24 @@ fn a_reference_to_a_record_that_is_not_there_is_refused() {
 }
 
 #[test]
+fn a_long_text_comes_with_a_short_start_or_not_at_all() {
+    let mut encoder = Encoder::new(MAX_LEN);
+    encoder.labels(&labels());
+    encoder.text(Text {
+        bytes: &[b'x'; 1025],
+        cut: true,
+    });
+    encoder.event(&Event {
+        transfer: Some(Transfer { id: 1, len: 2000 }),
+        ..Event::default()
+    });
+    assert_eq!(
+        refusal(encoder.finish(&HEADER, None), &[]),
+        Some(Error::Range)
+    );
+}
+
+#[test]
 fn no_bit_of_a_sealed_datagram_can_be_changed() {
     for bit in 0..SEALED.len() * 8 {
         let mut bytes = SEALED.to_vec();
@@ -203,7 +221,7 @@ proptest! {
     fn any_event_comes_back_as_it_was_sent(
         (end_us, duration_ns, rows, shifts) in any::<(i64, u64, u64, [u8; 3])>(),
         (nested, query_id, parameters_at, sealed) in any::<(bool, Option<u64>, Option<u32>, bool)>(),
-        text in vec(any::<u8>(), 0..2000),
+        text in vec(any::<u8>(), 0..=datagram::MAX_HEAD),
         error in option::of(vec(any::<u8>(), 0..=64)),
         values in vec(any::<u64>(), 0..=16),
         transfer in option::of((any::<u32>(), 1..=16_u32 << 20)),

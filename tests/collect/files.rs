@@ -81,7 +81,7 @@ fn a_file_of_a_newer_version_is_refused_and_left_alone() {
 
 #[test]
 fn the_golden_snapshot_is_resumed() {
-    let mut collector = Collector::stopped(&[]);
+    let mut collector = Collector::stopped(&["--keep-literals"]);
     fs::create_dir(&collector.dir).unwrap();
     let golden = include_bytes!("../../protocol/tests/golden/snapshot-v1");
     fs::write(collector.dir.join("snapshot"), golden).unwrap();
@@ -234,4 +234,29 @@ fn a_stalled_disk_loses_nothing_and_keeps_known_and_slow_groups() {
     assert!(snapshot.health.overflowed > 50_000);
     assert_eq!(group(&snapshot, "SELECT * FROM known").stats.calls, 3);
     assert_eq!(group(&snapshot, "SELECT * FROM slow").stats.calls, 1);
+}
+
+#[test]
+fn a_start_without_keep_literals_drops_those_that_were_kept() {
+    let mut collector = Collector::start(&["--keep-literals"]);
+    report(&collector, "SELECT 'secret'", 1);
+    assert_eq!(
+        &*collector.stop().groups[0].stats.slowest.text,
+        "SELECT 'secret'"
+    );
+    collector.args.clear();
+    collector.restart();
+    assert_eq!(&*collector.stop().groups[0].stats.slowest.text, "");
+}
+
+#[test]
+fn a_start_that_fails_does_not_shorten_the_outage() {
+    let mut collector = Collector::start(&[]);
+    collector.end_with("KILL");
+    let crashed = std::time::UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64;
+    let taken = std::net::UdpSocket::bind(&collector.address).unwrap();
+    refusal(&mut collector.command());
+    drop(taken);
+    collector.restart();
+    assert!(collector.snapshot().collector.outages[0].from_ns <= crashed);
 }

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use cmdstat_protocol::datagram::{MAX_TEXT, Transfer, cut};
+use cmdstat_protocol::datagram::{MAX_HEAD, MAX_TEXT, Transfer, cut};
 
 use super::Senders;
 use super::sender::{Body, Sender};
@@ -14,9 +14,8 @@ use crate::labels::KeyedLabels;
 use crate::sys::clock::{self, SECOND};
 use crate::{Event, Guard, Lock};
 
-/// The start of a text that travels with its event.
-const HEAD: usize = 1024;
-/// The least of it, even if labels and counters leave no room and the datagram grows too large.
+/// The least of a text that travels with its event, even if labels and counters leave no room and
+/// the datagram grows too large.
 const LEAST_HEAD: usize = 128;
 /// Up to this length all chunks leave at once: that is no more of a burst than a full batch
 /// on loopback.
@@ -63,7 +62,10 @@ impl Queue {
 
 impl Sender {
     fn head<'a>(&self, labels: &KeyedLabels, event: &Event<'_>, text: &'a [u8]) -> &'a [u8] {
-        cut(text, self.text_room(labels, event).clamp(LEAST_HEAD, HEAD))
+        cut(
+            text,
+            self.text_room(labels, event).clamp(LEAST_HEAD, MAX_HEAD),
+        )
     }
 
     /// Adds the event with no more than the start of its command.

@@ -46,7 +46,14 @@ fn load(stats: &Stats) -> Load {
 impl Table {
     /// Carries on from `stored`, under limits that may have changed.
     pub fn resume(mut stored: Snapshot, settings: Settings, texts: Arc<Texts>) -> Self {
-        let groups = std::mem::take(&mut stored.groups);
+        let mut groups = std::mem::take(&mut stored.groups);
+        if !settings.keep_literals {
+            // The collector before may have kept them.
+            let all = groups.iter_mut().map(|group| &mut group.stats);
+            for stats in all.chain([&mut stored.other, &mut stored.other_nested]) {
+                stats.slowest.text = Box::default();
+            }
+        }
         let mut table = Self {
             snapshot: stored,
             entries: Vec::new(),

@@ -50,7 +50,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let socket = Socket::bind(args.listen, args.recv_buffer)?;
     let store = args.store()?;
     let mut log = Log::start(&args.log, args.keep_literals, args.file_mode)?;
-    let mut stored = write::resume(&store, lock.last_pulse_ns, started_ns)?;
+    let mut stored = write::resume(&store, &lock, started_ns)?;
     describe(&mut stored.collector, &args, &socket, started_ns);
     stored.collector.logs = log.as_mut().map(Log::destinations).unwrap_or_default();
 

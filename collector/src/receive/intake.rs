@@ -27,6 +27,10 @@ pub enum Refused {
     Stale,
     #[error("its send time is more than five minutes from this host's clock")]
     Skewed,
+    #[error(
+        "it is dated before datagrams that are already forgotten, so it may be a replay; if a clock was set back, new senders are refused until it has caught up"
+    )]
+    Predated,
 }
 
 /// All that the receiver thread knows.
@@ -59,9 +63,15 @@ impl Intake {
         wake: Arc<dyn Fn() + Send + Sync>,
     ) -> io::Result<Self> {
         let since_ns = stored.collector.since_ns;
+        let max_senders = (settings.max_bytes / 2048).clamp(1024, 1 << 17);
         Ok(Self {
             books: Books {
-                ledger: Ledger::resume(stored.ledger.clone(), since_ns, !keys.is_empty()),
+                ledger: Ledger::resume(
+                    stored.ledger.clone(),
+                    since_ns,
+                    !keys.is_empty(),
+                    max_senders,
+                ),
                 aggregator: Aggregator::new(settings, texts),
                 activity: Activity::new((settings.max_bytes / 2).max(8 << 20)),
                 reassembly: Reassembly::new(),
@@ -94,7 +104,7 @@ impl Intake {
         match outcome {
             Ok(()) => self.finish_transfers(),
             Err(Refused::Duplicate) => health.duplicates += 1,
-            Err(Refused::Stale | Refused::Skewed) => health.stale += 1,
+            Err(Refused::Stale | Refused::Skewed | Refused::Predated) => health.stale += 1,
             Err(Refused::Format(error)) => match error {
                 datagram::Error::Version(_) => health.unsupported += 1,
                 datagram::Error::Unsealed
@@ -126,6 +136,7 @@ impl Intake {
             .map_err(|refusal| match refusal {
                 Refusal::Duplicate => Refused::Duplicate,
                 Refusal::Stale => Refused::Stale,
+                Refusal::Predated => Refused::Predated,
                 Refusal::Skewed => Refused::Skewed,
             })?;
         let address = || source().map_or("unknown".into(), |it| it.ip().to_canonical().to_string());
@@ -221,7 +232,7 @@ impl Intake {
 
     /// Begins the statistics anew.
     pub fn reset(&mut self, time: Time) {
-        self.books.ledger.reset(time.now.wall);
+        self.books.ledger.reset(time);
         self.books.aggregator.discard();
         self.health = Health::default();
     }

@@ -12,7 +12,10 @@ use cmdstat_protocol::snapshot::{self, Counts, Sender, SenderState, Stream};
 use super::Time;
 use crate::sys::clock::SECOND;
 
-const MAX_SENDERS: usize = 16_384;
+/// As a stream's first sequence number: its account begins with the next datagram heard.
+const NOT_BEGUN: u64 = u64::MAX;
+/// A sender that was silent for longer has missed a heartbeat.
+const HEARTBEAT: u64 = 5 * SECOND;
 /// A datagram may come this many places late. A later one stays lost, since it may be a duplicate.
 const WINDOW: u64 = 1024;
 /// Three heartbeats have failed to come.
@@ -31,6 +34,8 @@ pub enum Refusal {
     Stale,
     /// Its send time is too far from the collector's clock.
     Skewed,
+    /// Its sender is unknown, and it is no newer than a forgotten sender's last.
+    Predated,
 }
 
 pub struct Account {
@@ -38,8 +43,8 @@ pub struct Account {
     /// Events that have arrived and wait for the rest of their text. Until they are counted they
     /// are left out of `sent`; after a crash they are lost, like all that is not in a snapshot.
     waiting: u64,
-    /// When it was last heard, on the awake clock.
-    heard: u64,
+    /// When it was last heard, on the awake clock; `None` if that was before a restart.
+    heard: Option<u64>,
     /// It was heard more than once.
     proven: bool,
 }
@@ -50,6 +55,7 @@ pub struct Ledger {
     rest: snapshot::Ledger,
     since_ns: u64,
     keyed: bool,
+    max_senders: usize,
     changed: bool,
     /// Senders forgotten early, since this was last taken.
     pub evicted: u64,
@@ -67,7 +73,7 @@ fn mark(stream: &mut Stream, sequence: u64, heard: bool) {
 /// Begins a stream's account with this datagram, which holds `events`.
 fn begin_at(stream: &mut Stream, header: &Header, events: u64) {
     stream.first_sequence = header.sequence;
-    stream.events_before = header.events - events;
+    stream.events_before = header.events.saturating_sub(events);
     stream.dropped_before = header.dropped;
 }
 
@@ -83,7 +89,12 @@ impl Account {
 }
 
 impl Ledger {
-    pub fn resume(mut stored: snapshot::Ledger, since_ns: u64, keyed: bool) -> Self {
+    pub fn resume(
+        mut stored: snapshot::Ledger,
+        since_ns: u64,
+        keyed: bool,
+        max_senders: usize,
+    ) -> Self {
         let mut accounts = AHashMap::new();
         for sender in std::mem::take(&mut stored.senders) {
             let (rest, own) = (&mut stored.total, sender.counts);
@@ -93,7 +104,7 @@ impl Ledger {
             let mut account = Account {
                 sender,
                 waiting: 0,
-                heard: 0,
+                heard: None,
                 proven: true,
             };
             account.balance();
@@ -104,6 +115,7 @@ impl Ledger {
             rest: stored,
             since_ns,
             keyed,
+            max_senders,
             changed: false,
             evicted: 0,
         }
@@ -124,15 +136,19 @@ impl Ledger {
         let known = self.accounts.contains_key(&header.sender);
         if !known {
             if self.keyed && header.sent_ns <= self.rest.forgotten_sent_ns {
-                return Err(Refusal::Stale);
+                return Err(Refusal::Predated);
             }
             self.open(header, events, maybe_forgotten, time);
         }
         let account = self.accounts.get_mut(&header.sender).expect("just opened");
         let before = (account.sender.counts, account.sender.state);
         let stream = &mut account.sender.stream;
+        let begun = stream.first_sequence != NOT_BEGUN;
 
         if header.sequence > stream.sequence || !known {
+            if !begun {
+                begin_at(stream, header, events + account.waiting);
+            }
             let skipped = (header.sequence - stream.sequence).min(WINDOW);
             (0..skipped).for_each(|back| mark(stream, header.sequence - back, false));
             (stream.sequence, stream.sent_ns) =
@@ -145,8 +161,9 @@ impl Ledger {
         } else if header.sequence < stream.first_sequence {
             // It was overtaken by the first one heard. The account can begin with it instead,
             // unless that would reach back over a reset or into a forgotten account.
-            let mut between = header.sequence..stream.first_sequence;
-            let after_reset = between.any(|sequence| was_heard(stream, sequence));
+            let mut between = header.sequence..stream.first_sequence.min(stream.sequence);
+            let after_reset = stream.first_sequence > stream.sequence
+                || between.any(|sequence| was_heard(stream, sequence));
             if after_reset || maybe_forgotten || header.sent_ns < self.since_ns {
                 return Err(Refusal::Stale);
             }
@@ -155,23 +172,23 @@ impl Ledger {
         mark(stream, header.sequence, true);
 
         let sender = &mut account.sender;
-        if sender.state == SenderState::Vanished {
+        if sender.state == SenderState::Vanished && begun {
             self.rest.vanished = self.rest.vanished.saturating_sub(1);
         }
         if sender.state != SenderState::Closed {
             sender.state = [SenderState::Live, SenderState::Closed][usize::from(header.goodbye)];
         }
-        sender.counts.counted += events - waiting;
+        sender.counts.counted = sender.counts.counted.saturating_add(events - waiting);
         sender.heard_ns = time.now.wall;
         account.waiting += waiting;
-        (account.heard, account.proven) = (time.awake, known);
+        (account.heard, account.proven) = (Some(time.awake), known);
         account.balance();
         self.changed |= !known || before != (account.sender.counts, account.sender.state);
         Ok(account)
     }
 
     fn open(&mut self, header: &Header, events: u64, maybe_forgotten: bool, time: Time) {
-        if self.accounts.len() >= MAX_SENDERS {
+        if self.accounts.len() >= self.max_senders {
             self.make_room(time);
         }
         let mut sender = Sender::default();
@@ -183,7 +200,7 @@ impl Ledger {
         let account = Account {
             sender,
             waiting: 0,
-            heard: time.awake,
+            heard: Some(time.awake),
             proven: false,
         };
         self.accounts.insert(header.sender, account);
@@ -214,11 +231,12 @@ impl Ledger {
     pub fn sweep(&mut self, time: Time) {
         let mut old = Vec::new();
         for (id, account) in &mut self.accounts {
-            let silent = time.awake - account.heard;
+            let silent = time.awake - account.heard.unwrap_or(0);
             match account.sender.state {
                 SenderState::Live if silent > VANISHED_AFTER => {
                     account.sender.state = SenderState::Vanished;
-                    self.rest.vanished += 1;
+                    let begun = account.sender.stream.first_sequence != NOT_BEGUN;
+                    self.rest.vanished = self.rest.vanished.saturating_add(begun.into());
                     self.changed = true;
                 }
                 SenderState::Closed if silent > FORGET_CLOSED_AFTER => old.push((*id, false)),
@@ -239,7 +257,7 @@ impl Ledger {
             .iter()
             .map(|(id, it)| (worth(it), *id))
             .collect();
-        let (least, ..) = all.select_nth_unstable(MAX_SENDERS / 8);
+        let (least, ..) = all.select_nth_unstable(self.accounts.len() / 8);
         for (_, id) in least {
             self.forget(id, true, time);
             self.evicted += 1;
@@ -264,12 +282,16 @@ impl Ledger {
     }
 
     /// Zeroes every account. What was heard stays known, so a replay is still refused.
-    pub fn reset(&mut self, since_ns: u64) {
-        (self.since_ns, self.changed) = (since_ns, true);
+    pub fn reset(&mut self, time: Time) {
+        (self.since_ns, self.changed) = (time.now.wall, true);
         (self.rest.total, self.rest.vanished) = (Counts::default(), 0);
         for account in self.accounts.values_mut() {
             let Sender { stream, counts, .. } = &mut account.sender;
-            stream.first_sequence = stream.sequence.saturating_add(1);
+            // What a sender out of touch turns out to have lost may be from before the reset.
+            stream.first_sequence = match account.heard {
+                Some(heard) if time.awake - heard <= HEARTBEAT => stream.sequence + 1,
+                _ => NOT_BEGUN,
+            };
             stream.events_before = stream.events.saturating_sub(account.waiting);
             stream.dropped_before = stream.dropped;
             *counts = Counts::default();

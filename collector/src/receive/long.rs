@@ -14,8 +14,6 @@ use crate::group::{self, Normalizer};
 
 /// Texts up to this length are normalised by the receiver itself.
 pub const INLINE: usize = 64 << 10;
-/// The most of a text's start that is kept, to name its group if the rest never comes.
-const HEAD: usize = 1024;
 
 /// An event taken out of its datagram. It is kept as the records of a datagram of its own, so
 /// that it is later counted by the same code as any other.
@@ -36,8 +34,8 @@ impl Held {
         let labels = records.labels(event.labels);
         encoder.restart(0);
         let head = Text {
-            bytes: cut(records.text(event.text).bytes, HEAD),
             cut: true,
+            ..records.text(event.text)
         };
         let (labels_position, text) = (encoder.labels(&labels), encoder.text(head));
         let rename = |counter: &[u8; Counter::LEN]| {

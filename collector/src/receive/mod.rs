@@ -197,7 +197,7 @@ impl Running {
                 .it
                 .intake
                 .datagram(bytes, || source.address(), self.time);
-            if let Err(why @ (Refused::Format(_) | Refused::Skewed)) = outcome
+            if let Err(why @ (Refused::Format(_) | Refused::Skewed | Refused::Predated)) = outcome
                 && self.time.now.monotonic >= self.next_complaint
                 && let Some(source) = source.address()
             {

@@ -24,6 +24,8 @@ struct Partial<E> {
     pieces: BTreeMap<u32, Vec<u8>>,
     received: u32,
     event: Option<E>,
+    /// It can no longer be whole. It stays, so that its later chunks take no room.
+    doomed: bool,
     bytes: usize,
     began: u64,
     moved: u64,
@@ -69,7 +71,7 @@ impl<E> Reassembly<E> {
     ) {
         let key = (sender, transfer.id);
         let room = self.bytes + size + head.len() + TRANSFER_OVERHEAD + PIECE_OVERHEAD <= MAX_BYTES;
-        let fits = |it: &Partial<E>| it.event.is_none() && it.len == transfer.len;
+        let fits = |it: &Partial<E>| !it.doomed && it.event.is_none() && it.len == transfer.len;
         if !room || head.len() > transfer.len as usize || !self.partials.get(&key).is_none_or(fits)
         {
             return self.give_up(event);
@@ -83,10 +85,15 @@ impl<E> Reassembly<E> {
 
     pub fn chunk(&mut self, sender: SenderId, chunk: &Chunk<'_>, now: u64) {
         let key = (sender, chunk.transfer.id);
-        if self.bytes + chunk.bytes.len() + TRANSFER_OVERHEAD + PIECE_OVERHEAD > MAX_BYTES {
-            // This text can no longer be whole, and its bytes may let another finish.
+        let known = self.partials.get(&key).map(|it| it.doomed);
+        let room = self.bytes + chunk.bytes.len() + TRANSFER_OVERHEAD + PIECE_OVERHEAD <= MAX_BYTES;
+        if !room || known == Some(true) {
             self.refused += 1;
-            self.abandon(key);
+            if known.is_some() {
+                // Its bytes may let another text finish.
+                self.abandon(key);
+                self.open(key, chunk.transfer.len, now).doomed = true;
+            }
         } else if self.open(key, chunk.transfer.len, now).len == chunk.transfer.len {
             self.add(key, chunk.offset, chunk.bytes, now);
         } else {
@@ -102,6 +109,7 @@ impl<E> Reassembly<E> {
                 pieces: BTreeMap::new(),
                 received: 0,
                 event: None,
+                doomed: false,
                 bytes: TRANSFER_OVERHEAD,
                 began: now,
                 moved: now,

@@ -14,8 +14,9 @@ use crate::sys::{self, clock};
 
 pub struct Lock {
     file: File,
-    /// When the collector before this one last gave a sign of life; 0 if there was none.
-    pub last_pulse_ns: u64,
+    /// Until when the last snapshot of the collector before this one is known to have been
+    /// current: 0 if it could not write, and `None` if there was no such collector.
+    pub current_until_ns: Option<u64>,
 }
 
 impl Lock {
@@ -24,9 +25,8 @@ impl Lock {
         let path = dir.path().display();
         let unwritable = || format!("cannot write to the directory {path} (--dir)");
         create_dir(dir.path(), mode).with_context(unwritable)?;
-        let last_pulse = dir.lock().metadata().and_then(|it| it.modified());
         let mut options = File::options();
-        options.write(true).create(true).mode(mode);
+        options.read(true).write(true).create(true).mode(mode);
         let file = options.open(dir.lock()).with_context(unwritable)?;
         if !sys::lock::take(&file, dir::OWNED).with_context(unwritable)? {
             let holder = sys::lock::holder(&file, dir::OWNED).ok().flatten();
@@ -38,17 +38,26 @@ impl Lock {
         }
         // Whoever can read this file can lock it, and so keep a collector from starting.
         (file.set_permissions(Permissions::from_mode(mode))).with_context(unwritable)?;
+        // The old note and its time stay until this collector listens, in case it never does.
+        let mut note = [0; dir::NOTE_LEN];
+        let pulse = file
+            .read_exact_at(&mut note, 0)
+            .and_then(|()| file.metadata()?.modified());
+        let could_write = note.trim_ascii().is_empty();
         let lock = Self {
             file,
-            last_pulse_ns: last_pulse.map_or(0, clock::wall_of),
+            current_until_ns: pulse
+                .ok()
+                .map(|time| if could_write { clock::wall_of(time) } else { 0 }),
         };
-        lock.note("").with_context(unwritable)?;
+        if lock.current_until_ns.is_none() {
+            lock.note("").with_context(unwritable)?;
+        }
         Ok(lock)
     }
 
     /// From now on, readers take the collector for live.
     pub fn mark_listening(&self) -> io::Result<()> {
-        self.pulse();
         sys::lock::take(&self.file, dir::LISTENING).map(drop)
     }
 

@@ -92,6 +92,7 @@ impl Writer {
             }
             outcome => writer.report(Written::Snapshot, outcome),
         }
+        writer.note();
         (writer.lock.mark_listening()).context("cannot lock the directory")?;
         Ok(writer)
     }
@@ -238,6 +239,10 @@ impl Writer {
             None => say!("{} is being written again", path.display()),
         }
         self.errors[what as usize] = error;
+        self.note();
+    }
+
+    fn note(&self) {
         let _ = (self.lock).note(
             self.errors
                 .iter()

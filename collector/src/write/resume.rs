@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 use cmdstat_protocol::snapshot::{Error, Outage, Snapshot};
 
-use super::Store;
+use super::{Lock, Store};
 use crate::message::say;
 use crate::sys::clock::SECOND;
 
@@ -15,12 +15,11 @@ use crate::sys::clock::SECOND;
 const MAX_OUTAGES: usize = 16;
 
 /// The newest good snapshot, with the outage since then entered; or an empty one.
-/// `last_pulse_ns` is when the collector before was last known to be at work.
-pub fn resume(store: &Store, last_pulse_ns: u64, now_ns: u64) -> anyhow::Result<Snapshot> {
+pub fn resume(store: &Store, lock: &Lock, now_ns: u64) -> anyhow::Result<Snapshot> {
     let checkpoint = store.dir.checkpoint();
     let mut paths = vec![store.dir.snapshot(), checkpoint.clone()];
     // A directory that was emptied means a fresh start, whatever is left in a runtime folder.
-    if last_pulse_ns > 0 || store.named_by_operator {
+    if lock.current_until_ns.is_some() || store.named_by_operator {
         paths.extend(store.elsewhere.clone());
     }
 
@@ -64,7 +63,7 @@ pub fn resume(store: &Store, last_pulse_ns: u64, now_ns: u64) -> anyhow::Result<
         say!("resuming from the checkpoint {}", path.display());
     } else if outage.crashed {
         // A quiet collector writes no snapshots, so its last one may be far older than the crash.
-        outage.from_ns = outage.from_ns.max(last_pulse_ns);
+        outage.from_ns = outage.from_ns.max(lock.current_until_ns.unwrap_or(0));
     }
     outage.from_ns = outage.from_ns.min(now_ns);
     before.down_ns = before.down_ns.saturating_add(now_ns - outage.from_ns);

@@ -3,7 +3,7 @@
 use super::cursor::Cursor;
 use super::record::{flag, kind};
 use super::{Activity, Chunk, Counter, Error, Event, Labels, Text, Transfer};
-use super::{MAX_CODE, MAX_COUNTERS, MAX_LABEL, MAX_LEN, MAX_TEXT, cut};
+use super::{MAX_CODE, MAX_COUNTERS, MAX_HEAD, MAX_LABEL, MAX_LEN, MAX_TEXT, cut};
 use crate::{State, Syntax};
 
 /// Where a record's body lies.
@@ -60,7 +60,14 @@ impl Decoder {
                     for counter in event.counters {
                         self.refer(Counter::unpack(counter).0, event.labels)?;
                     }
-                    self.transfers += usize::from(event.transfer.is_some());
+                    if event.transfer.is_some() {
+                        // Each such event gets a copy of its text, so that must be short.
+                        let head = self.texts[usize::from(event.text)];
+                        if usize::from(head.end - head.start) > MAX_HEAD {
+                            return Err(Error::Range);
+                        }
+                        self.transfers += 1;
+                    }
                     self.events.push(span);
                 }
                 kind::LABELS => {

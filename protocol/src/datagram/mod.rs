@@ -17,6 +17,8 @@ pub const VERSION: u8 = 1;
 pub const MAX_LEN: usize = 65_507;
 /// The longest text that travels whole.
 pub const MAX_TEXT: usize = 16 << 20;
+/// The most of a long text that travels with its event.
+pub const MAX_HEAD: usize = 1024;
 /// The most counters on one event.
 pub const MAX_COUNTERS: usize = 16;
 /// A counter's name is cut to this many bytes.

@@ -4,9 +4,10 @@ use proptest::collection::vec;
 use proptest::prelude::{Just, Strategy, any};
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-use super::{Ledger, MAX_SENDERS, Refusal, Time};
+use super::{Ledger, Refusal, Time};
 use crate::sys::clock::{Now, SECOND};
 
+const MAX_SENDERS: usize = 1024;
 /// When the statistics begin.
 const SINCE: u64 = 1_000_000 * SECOND;
 
@@ -19,7 +20,7 @@ fn at(seconds: u64) -> Time {
 }
 
 fn ledger(keyed: bool) -> Ledger {
-    Ledger::resume(Default::default(), SINCE, keyed)
+    Ledger::resume(Default::default(), SINCE, keyed, MAX_SENDERS)
 }
 
 /// Of a sender that puts ten events in each datagram.
@@ -65,7 +66,7 @@ fn any_loss_duplication_and_order_balances_to_the_event() {
         let (mut ledger, mut heard) = (ledger(false), std::collections::BTreeMap::new());
         for (n, (header, events)) in arrivals.into_iter().enumerate() {
             if n == usize::from(restart_at) {
-                ledger = Ledger::resume(ledger.view(), SINCE, false);
+                ledger = Ledger::resume(ledger.view(), SINCE, false, MAX_SENDERS);
             }
             let is_new = heard.insert(header.sequence, (header, events)).is_none();
             assert_eq!(ledger.admit(&header, (events, 0), at(1)).is_ok(), is_new);
@@ -111,7 +112,7 @@ fn a_reset_zeroes_the_accounts_and_still_refuses_replays() {
     let mut ledger = ledger(true);
     hear(&mut ledger, header(1, 0), 1).unwrap();
     hear(&mut ledger, header(1, 2), 1).unwrap();
-    ledger.reset(SINCE);
+    ledger.reset(at(1));
     assert_eq!(hear(&mut ledger, header(1, 2), 2), Err(Refusal::Duplicate));
     assert_eq!(hear(&mut ledger, header(1, 1), 2), Err(Refusal::Stale));
     assert_eq!(counted_and_lost(&ledger), (0, 0));
@@ -126,7 +127,7 @@ fn an_event_that_waits_for_its_text_is_lost_only_in_a_crash() {
     ledger.settle(&header(1, 0).sender);
     assert_eq!(counted_and_lost(&ledger), (9, 0));
     assert_eq!(
-        counted_and_lost(&Ledger::resume(ledger.view(), SINCE, false)),
+        counted_and_lost(&Ledger::resume(ledger.view(), SINCE, false, MAX_SENDERS)),
         (9, 1)
     );
 }
@@ -193,7 +194,27 @@ fn with_a_key_a_forgotten_sender_cannot_be_replayed() {
         .unwrap();
     }
     assert!(!ledger.accounts.contains_key(&goodbye.sender));
-    let mut restarted = Ledger::resume(ledger.view(), SINCE, true);
-    assert_eq!(hear(&mut restarted, goodbye, 3), Err(Refusal::Stale));
+    let mut restarted = Ledger::resume(ledger.view(), SINCE, true, MAX_SENDERS);
+    assert_eq!(hear(&mut restarted, goodbye, 3), Err(Refusal::Predated));
     assert_eq!(hear(&mut restarted, goodbye, 301), Err(Refusal::Skewed));
+}
+
+#[test]
+fn what_a_sender_out_of_touch_lost_before_a_reset_is_not_lost_after_it() {
+    let restarted = |ledger: &Ledger| Ledger::resume(ledger.view(), SINCE, false, MAX_SENDERS);
+    let mut silent = ledger(false);
+    hear(&mut silent, header(1, 0), 1).unwrap();
+    let just_restarted = restarted(&silent);
+    silent.sweep(at(20));
+    for (mut ledger, seconds) in [(silent, 20), (just_restarted, 1)] {
+        ledger.reset(at(seconds));
+        let mut ledger = restarted(&ledger);
+        hear(&mut ledger, header(2, 0), 21).unwrap();
+        ledger.sweep(at(40));
+        hear(&mut ledger, header(1, 100), 41).unwrap();
+        assert_eq!(
+            (counted_and_lost(&ledger), ledger.view().vanished),
+            ((20, 0), 1)
+        );
+    }
 }

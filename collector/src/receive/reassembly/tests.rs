@@ -100,3 +100,28 @@ fn a_flood_of_unfinished_texts_is_bounded_and_every_event_comes_out() {
         (3000, 0)
     );
 }
+
+#[test]
+fn texts_that_were_given_up_do_not_crowd_out_the_rest() {
+    let (mut it, bytes) = (Reassembly::new(), &vec![0; 1 << 20]);
+    let transfer = Transfer {
+        id: 1,
+        len: 16 << 20,
+    };
+    (0..12).for_each(|sender| it.announce([sender; 16], transfer, b"", 0, 0, 0));
+    for offset in (0..16).map(|n| n << 20) {
+        (0..12).for_each(|sender| {
+            it.chunk(
+                [sender; 16],
+                &Chunk {
+                    transfer,
+                    offset,
+                    bytes,
+                },
+                0,
+            )
+        });
+    }
+    let whole = std::iter::from_fn(|| it.next_done()).map(|done| done.pieces.is_some());
+    assert_eq!(whole.filter(|&whole| whole).count(), 4);
+}
