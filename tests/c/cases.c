@@ -83,16 +83,22 @@ static void timers(void) {
 static void dialects(void) {
     cmdstat_text quoted = T("SELECT \"word\"");
     report((cmdstat_labels){.user = T("mysql"), .dialect = CMDSTAT_DIALECT_MYSQL}, quoted);
-    report((cmdstat_labels){.user = T("ansi"), .dialect = CMDSTAT_DIALECT_MYSQL,
-                            .flags = CMDSTAT_DOUBLE_QUOTED_NAMES}, quoted);
+    report((cmdstat_labels){.user = T("ansi"),
+                            .dialect = CMDSTAT_DIALECT_MYSQL,
+                            .flags = CMDSTAT_DOUBLE_QUOTED_NAMES},
+           quoted);
     report((cmdstat_labels){.user = T("sqlite"), .dialect = CMDSTAT_DIALECT_SQLITE}, quoted);
-    report((cmdstat_labels){.user = T("strings"), .dialect = CMDSTAT_DIALECT_SQLITE,
-                            .flags = CMDSTAT_DOUBLE_QUOTED_STRINGS}, quoted);
+    report((cmdstat_labels){.user = T("strings"),
+                            .dialect = CMDSTAT_DIALECT_SQLITE,
+                            .flags = CMDSTAT_DOUBLE_QUOTED_STRINGS},
+           quoted);
     cmdstat_text escaped = T("SELECT 'a\\', word -- '");
     report((cmdstat_labels){.user = T("postgres")}, escaped);
     report((cmdstat_labels){.user = T("escapes"), .flags = CMDSTAT_BACKSLASH_ESCAPES}, escaped);
-    report((cmdstat_labels){.user = T("plain"), .dialect = CMDSTAT_DIALECT_MYSQL,
-                            .flags = CMDSTAT_NO_BACKSLASH_ESCAPES}, escaped);
+    report((cmdstat_labels){.user = T("plain"),
+                            .dialect = CMDSTAT_DIALECT_MYSQL,
+                            .flags = CMDSTAT_NO_BACKSLASH_ESCAPES},
+           escaped);
     report((cmdstat_labels){.user = T("raw"), .dialect = CMDSTAT_DIALECT_RAW}, T("a 'word'"));
     report((cmdstat_labels){.user = T("unknown"), .dialect = 256 + 5}, T("a 'word'"));
 }
@@ -129,8 +135,10 @@ static void bad_input(void) {
         counters[i] = (cmdstat_counter){T("n\xff"), 1};
     }
     cmdstat_set_wait(backend, T("\xff"));
-    cmdstat_record(backend, &(cmdstat_event){.command = T("SELECT a\xff\0b"), .error = T("e\xff"),
-                                             .counters = counters, .counters_len = 20});
+    cmdstat_record(backend, &(cmdstat_event){.command = T("SELECT a\xff\0b"),
+                                             .error = T("e\xff"),
+                                             .counters = counters,
+                                             .counters_len = 20});
 }
 
 static void sizes(void) {
@@ -140,7 +148,8 @@ static void sizes(void) {
     } newer = {{.size = sizeof newer, .command = T("SELECT newer"), .rows = 1}, 7};
     cmdstat_record(backend, &newer.known);
     cmdstat_record(backend, &(cmdstat_event){.size = offsetof(cmdstat_event, rows),
-                                             .command = T("SELECT older"), .rows = 1});
+                                             .command = T("SELECT older"),
+                                             .rows = 1});
 
     struct {
         cmdstat_stats known;
@@ -158,10 +167,13 @@ static void activity(void) {
     cmdstat_start(backend, T("SELECT started"));
     cmdstat_set_wait(backend, T("IO"));
 
-    cmdstat_backend *hidden = cmdstat_backend_open(client, &(cmdstat_labels){.flags = CMDSTAT_UNLISTED});
-    cmdstat_backend *told = cmdstat_backend_open(client, &(cmdstat_labels){.application = T("psql"), .pid = 42});
+    cmdstat_backend *hidden =
+        cmdstat_backend_open(client, &(cmdstat_labels){.flags = CMDSTAT_UNLISTED});
+    cmdstat_backend *told =
+        cmdstat_backend_open(client, &(cmdstat_labels){.application = T("psql"), .pid = 42});
     cmdstat_set_activity(told, &(cmdstat_activity){.state = CMDSTAT_STATE_ACTIVE,
-                                                   .command = T("SELECT told"), .wait = T("Lock"),
+                                                   .command = T("SELECT told"),
+                                                   .wait = T("Lock"),
                                                    .running_ns = 1000000000000,
                                                    .transaction_ns = 2000000000000});
     getchar();
@@ -184,8 +196,11 @@ static void errors(void) {
 }
 
 static void keyed(void) {
-    cmdstat_options options = {.size = sizeof options, .key_file = "key", .max_datagram = 512,
-                               .flags = CMDSTAT_THREADLESS, .chunk_rate = 1 << 20};
+    cmdstat_options options = {.size = sizeof options,
+                               .key_file = "key",
+                               .max_datagram = 512,
+                               .flags = CMDSTAT_THREADLESS,
+                               .chunk_rate = 1 << 20};
     cmdstat_close(client);
     client = cmdstat_open(&options, NULL, 0);
     for (int i = 0; i < 100; i++) {
@@ -199,8 +214,12 @@ static void keyed(void) {
 #ifdef __GLIBC__
 static _Thread_local long allocations;
 void *__libc_malloc(size_t), *__libc_realloc(void *, size_t);
-void *malloc(size_t size) { return allocations++, __libc_malloc(size); }
-void *realloc(void *block, size_t size) { return allocations++, __libc_realloc(block, size); }
+void *malloc(size_t size) {
+    return allocations++, __libc_malloc(size);
+}
+void *realloc(void *block, size_t size) {
+    return allocations++, __libc_realloc(block, size);
+}
 
 static void allocation(void) {
     cmdstat_close(client);
@@ -221,7 +240,9 @@ static void allocation(void) {
 }
 #endif
 
-#define CASE(name) if (strcmp(argv[1], #name) == 0) name(), ran = 1
+#define CASE(name)                                                                                 \
+    if (strcmp(argv[1], #name) == 0)                                                               \
+    name(), ran = 1
 
 int main(int argc, char **argv) {
     int ran = 0;

@@ -63,7 +63,7 @@ def collect(host: str) -> None:
     """Leaves a directory, named as the host, with 300 calls in its history."""
     events = (
         {
-            "command": f"SELECT \"it's 表\" FROM t{at % 7} WHERE id = {at}",
+            "command": f'SELECT "it\'s 表" FROM t{at % 7} WHERE id = {at}',
             "duration_ms": (at + len(host)) ** 2 / 7,
             "rows": at,
             "service": host,
