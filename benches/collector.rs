@@ -1,64 +1,212 @@
-//! Events that the whole collector counts in a CPU-second, at four million a second.
+//! Events counted in a CPU-second, against collectd, and how that changes with the workload.
+//! Each is sent more than it can take, so neither pays for waking up. Parts: peer, growth, writer.
 
+use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use cmdstat_benches::{Collector, interleave, scattered, statement};
+use cmdstat_benches::{Batch, Collectd, Collector, Samples, Targets, Workload};
+use cmdstat_benches::{chart, interleave, statement, wanted};
 use cmdstat_client::{Client, Event, Labels};
 
-const EVENTS: usize = 4_000_000;
-const GAP: Duration = Duration::from_nanos(250);
-/// Far more texts than the collector's cache holds, so that each is normalised.
-const FRESH: usize = 1_000_000;
+const ROUND: Duration = Duration::from_millis(1500);
+const ROUNDS: usize = 7;
 
-fn main() {
-    let cases = [
-        (1000, 1000),
-        (1000, FRESH),
-        (10_000, 10_000),
-        (10_000, FRESH),
-    ];
-    let workloads = cases.map(|(groups, texts)| {
-        let shapes = scattered(groups).take(FRESH).enumerate();
-        let literal = |n: usize, shape: usize| if texts == FRESH { n } else { shape };
-        let all: String = shapes
-            .map(|(n, shape)| statement(shape, literal(n, shape)))
-            .collect();
-        (all, Collector::start(&[]))
-    });
-    let mut totals = [Default::default(); 4];
-    let rates: [_; 4] = interleave(5, |case| {
-        let (texts, collector) = &workloads[case];
-        let client = Client::builder()
-            .address(&collector.address)
-            .build()
-            .unwrap();
-        let backend = client.backend(Labels::new().service("shop"));
-        let before: cmdstat_protocol::snapshot::Counts = totals[case];
-        let (cpu_before, started) = (collector.cpu(), Instant::now());
-        let events = texts.as_bytes().chunks(76).cycle().zip(scattered(4000));
-        for (n, (text, spread)) in events.take(EVENTS).enumerate() {
-            backend.record(Event::new(
-                text,
-                Duration::from_micros(1000 + spread as u64),
-            ));
-            while n % 256 == 0 && started.elapsed() < GAP * n as u32 {}
+struct Case {
+    workload: Workload,
+    collector: Collector,
+    senders: usize,
+    datagram: usize,
+    sent: u64,
+    counted: u64,
+}
+
+impl Case {
+    fn new(workload: Workload, flags: &[&str]) -> Self {
+        Self {
+            workload,
+            collector: Collector::start(flags),
+            senders: 1,
+            datagram: 65_000,
+            sent: 0,
+            counted: 0,
         }
-        client.close();
-        totals[case] = collector.settle(before.sent + EVENTS as u64).ledger.total;
-        let counted = totals[case].counted - before.counted;
-        counted as f64 / 1e6 / (collector.cpu() - cpu_before).as_secs_f64()
-    });
-    println!("million events counted in a CPU-second");
-    for (((groups, texts), rate), total) in cases.iter().zip(rates).zip(totals) {
-        let kind = if *texts == FRESH {
-            "fresh literals"
-        } else {
-            "repeated texts"
-        };
-        println!(
-            "  {groups:>6} groups, {kind}  {rate:.1}, {} of {} lost",
-            total.lost(),
-            total.sent
-        );
     }
+
+    /// Sends for a round, at up to `rate` events a second. Returns those that were counted.
+    fn send(&mut self, rate: f64) -> f64 {
+        let builder = || {
+            Client::builder()
+                .address(&self.collector.address)
+                .threadless()
+        };
+        let client = |_| builder().max_datagram(self.datagram).build().unwrap();
+        let clients: Vec<_> = (0..self.senders).map(client).collect();
+        let backend = |it: &Client| it.backend(Labels::new().service("shop"));
+        let backends: Vec<_> = clients.iter().map(backend).collect();
+        let (mut events, started, mut sent) = (self.workload.events(), Instant::now(), 0);
+        for backend in backends.iter().cycle() {
+            let events = events.by_ref().take(100);
+            events.for_each(|(text, took)| backend.record(Event::new(text, took).rows(1)));
+            sent += 100;
+            while started.elapsed().as_secs_f64() * rate < sent as f64 {}
+            if started.elapsed() >= ROUND {
+                break;
+            }
+        }
+        // Once the collector has room for their goodbyes.
+        clients.iter().for_each(Client::flush);
+        std::thread::sleep(Duration::from_millis(50));
+        clients.iter().for_each(Client::close);
+        self.sent += sent;
+        let counted = self.collector.settle(self.sent).calls();
+        (counted - std::mem::replace(&mut self.counted, counted)) as f64
+    }
+
+    /// Millions of events counted in a CPU-second of all the collector's threads.
+    fn flood(&mut self) -> f64 {
+        let before = self.collector.cpu();
+        self.send(f64::MAX) / 1e6 / (self.collector.cpu() - before).as_secs_f64()
+    }
+}
+
+/// The same for collectd's receiving thread, and the share of the round that it was busy.
+fn flood_peer(batches: &[Batch]) -> (f64, f64) {
+    // A new one each time, or its reports would disturb the other rounds.
+    let peer = Collectd::start(2);
+    let started = Instant::now();
+    for batches in batches.chunks(16).cycle() {
+        batches.iter().for_each(|batch| peer.send(batch));
+        if started.elapsed() >= ROUND {
+            break;
+        }
+    }
+    let (counted, cpu) = (peer.settle() as f64, peer.cpu());
+    (
+        counted / 1e6 / cpu.as_secs_f64(),
+        cpu.div_duration_f64(ROUND),
+    )
+}
+
+fn against_peer(targets: &mut Targets, groups: usize, name: &str, goals: [f64; 2]) {
+    let workloads = [Workload::repeated(groups), Workload::fresh(groups)];
+    let batches = Batch::all(&workloads[0]);
+    let (mut cases, mut busy) = (workloads.map(|it| Case::new(it, &[])), Samples::default());
+    let [repeated, fresh, peer] = interleave(ROUNDS, |turn| match cases.get_mut(turn) {
+        Some(case) => case.flood(),
+        None => {
+            let (rate, share) = flood_peer(&batches);
+            busy.0.push(share);
+            rate
+        }
+    });
+    let title = format!("Collector, {name} groups: million events a CPU-second");
+    let bars = [
+        ("collectd", &peer),
+        ("cmdstat, repeated texts", &repeated),
+        ("cmdstat, fresh literals", &fresh),
+    ];
+    println!("{title}; collectd was busy for {busy} of a round");
+    (bars.iter()).for_each(|(name, rate)| println!("  {name:<24} {rate}"));
+    chart(&title, &bars);
+    let what = |texts| format!("collector over collectd, {name} groups, {texts}");
+    targets.at_least(&what("repeated texts"), &repeated.over(&peer), goals[0]);
+    targets.at_least(&what("fresh literals"), &fresh.over(&peer), goals[1]);
+}
+
+fn growth() {
+    let longer = |shape, literal| {
+        let parts = (0..10).map(|part| statement(shape + part, literal + part));
+        parts.collect::<Vec<_>>().join(";")
+    };
+    // A backslash keeps a text from being known by its shape.
+    let commented = |shape, literal| format!(r"/*\*/{}", statement(shape, literal));
+    let room = ["--max-commands", "100000", "--max-memory", "256MiB"];
+    let usual = || Case::new(Workload::repeated(1000), &[]);
+    let mut cases = [
+        ("1,000 groups, 1 sender", usual()),
+        (
+            "10 senders",
+            Case {
+                senders: 10,
+                ..usual()
+            },
+        ),
+        (
+            "100 senders",
+            Case {
+                senders: 100,
+                ..usual()
+            },
+        ),
+        (
+            "100,000 groups",
+            Case::new(Workload::repeated(100_000), &room),
+        ),
+        (
+            "1,400-byte datagrams",
+            Case {
+                datagram: 1400,
+                ..usual()
+            },
+        ),
+        (
+            "texts of 760 bytes",
+            Case::new(Workload::of(1000, false, longer), &[]),
+        ),
+        (
+            "the same, fresh literals",
+            Case::new(Workload::of(1000, true, longer), &[]),
+        ),
+        (
+            "76 bytes, each lexed in full",
+            Case::new(Workload::of(1000, true, commented), &[]),
+        ),
+    ];
+    let rates: [_; 8] = interleave(3, |case| cases[case].1.flood());
+    println!("Collector: million events a CPU-second, and its peak MiB");
+    for ((name, case), rate) in cases.iter().zip(rates) {
+        println!("  {name:<29} {rate}  {:.0}", case.collector.memory().1);
+    }
+}
+
+/// Every one of 10,000 groups has new events in every snapshot.
+fn writer(targets: &mut Targets) {
+    let mut case = Case::new(Workload::repeated(10_000), &[]);
+    let [mut writer, mut history, mut written] = <[Samples; 3]>::default();
+    let read = |it: &Collector| {
+        let cpu = |name| 100.0 * it.cpu_of(name).as_secs_f64();
+        [cpu("writer"), cpu("history"), it.written() / 1e6]
+    };
+    let serial = |case: &Case| case.collector.settle(case.sent).collector.serial as f64;
+    for _ in 0..ROUNDS {
+        let (before, first) = (read(&case.collector), serial(&case));
+        case.send(1e6);
+        let (after, seconds) = (read(&case.collector), (serial(&case) - first) / 2.0);
+        for (at, samples) in [&mut writer, &mut history, &mut written]
+            .into_iter()
+            .enumerate()
+        {
+            samples.0.push((after[at] - before[at]) / seconds);
+        }
+    }
+    println!(
+        "10,000 active groups: history thread {history}% of a core, {written} MB written a second"
+    );
+    targets.lost(case.sent - case.counted);
+    targets.at_most("writer thread, % of a core", &writer, 5.0);
+}
+
+fn main() -> ExitCode {
+    let mut targets = Targets::default();
+    if wanted("peer") {
+        against_peer(&mut targets, 1000, "1,000", [5.0, 1.5]);
+        against_peer(&mut targets, 10_000, "10,000", [6.0, 2.0]);
+    }
+    if wanted("growth") {
+        growth();
+    }
+    if wanted("writer") {
+        writer(&mut targets);
+    }
+    targets.exit_code()
 }

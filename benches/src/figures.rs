@@ -1,7 +1,6 @@
-//! Rounds, medians and targets.
+//! Rounds and medians.
 
 use std::fmt;
-use std::process::ExitCode;
 use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
@@ -26,6 +25,12 @@ impl Samples {
     /// The middle figure.
     pub fn median(&self) -> f64 {
         self.quantile(0.5)
+    }
+
+    /// The range that holds the true median, with a confidence of about 95%.
+    pub fn median_range(&self) -> (f64, f64) {
+        let reach = (0.98 / (self.0.len() as f64).sqrt()).min(0.5);
+        (self.quantile(0.5 - reach), self.quantile(0.5 + reach))
     }
 
     /// Each round's figure divided by the other's in the same round.
@@ -56,43 +61,4 @@ pub fn interleave<const N: usize>(
         }
     }
     samples
-}
-
-/// Prints how figures stand against their targets, and remembers a miss.
-#[derive(Debug, Default)]
-pub struct Targets {
-    missed: bool,
-}
-
-impl Targets {
-    /// The median must not be above `target`.
-    pub fn at_most(&mut self, what: &str, figure: &Samples, target: f64) {
-        self.judge(
-            what,
-            figure,
-            format!("≤ {target}"),
-            figure.median() <= target,
-        );
-    }
-
-    /// The median must not be below `target`.
-    pub fn at_least(&mut self, what: &str, figure: &Samples, target: f64) {
-        self.judge(
-            what,
-            figure,
-            format!("≥ {target}"),
-            figure.median() >= target,
-        );
-    }
-
-    fn judge(&mut self, what: &str, figure: &Samples, target: String, met: bool) {
-        self.missed |= !met;
-        let verdict = if met { "met" } else { "MISSED" };
-        println!("{what}: {figure:.3}; target {target} {verdict}");
-    }
-
-    /// For `main` to return.
-    pub fn exit_code(&self) -> ExitCode {
-        ExitCode::from(u8::from(self.missed))
-    }
 }

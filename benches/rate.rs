@@ -1,0 +1,115 @@
+//! The highest rate that is held for 30 s with under 0.1% loss, against collectd. Contenders take
+//! turns, each stepping down from a rate that it cannot hold. 1,000 repeated texts.
+
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use cmdstat_benches::{Batch, Collectd, Collector, Samples, Targets, Workload};
+use cmdstat_benches::{chart, kernel_drops};
+use cmdstat_client::{Builder, Client, Event, Key, Labels};
+
+const HOLD: f64 = 30.0;
+const MAX_LOSS: f64 = 0.001;
+const STEP: f64 = 0.8;
+const KEY: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
+/// With the rate that each starts from.
+const CONTENDERS: [(&str, f64); 4] = [
+    ("collectd", 4e6),
+    ("cmdstat", 40e6),
+    ("cmdstat, 208 KiB buffer", 40e6),
+    ("cmdstat, with a key", 40e6),
+];
+
+/// Calls `send`, which returns its events, at `rate`. Returns all events, or `None` as soon as
+/// the sender falls behind or the kernel has dropped too many datagrams of `batch` events.
+fn hold(rate: f64, address: &str, batch: f64, mut send: impl FnMut() -> u64) -> Option<u64> {
+    let (started, mut sent, mut next_look) = (Instant::now(), 0, Duration::ZERO);
+    while (sent as f64) < rate * HOLD {
+        sent += send();
+        while started.elapsed().as_secs_f64() * rate < sent as f64 {}
+        if started.elapsed() >= next_look {
+            next_look += Duration::from_millis(200);
+            let behind = started.elapsed().as_secs_f64() - sent as f64 / rate;
+            let lost = kernel_drops(address)? as f64 * batch;
+            (behind < 0.1 && lost < 1.2 * MAX_LOSS * rate * HOLD).then_some(())?;
+        }
+    }
+    Some(sent)
+}
+
+/// The events sent, and those in the report.
+fn peer(rate: f64, batches: &[Batch]) -> Option<(u64, u64)> {
+    let (peer, mut each) = (Collectd::start(10), batches.iter().cycle());
+    let batch = Workload::LEN as f64 / batches.len() as f64;
+    let sent = hold(rate, &peer.address, batch, || {
+        let batch = each.next().unwrap();
+        peer.send(batch);
+        batch.events
+    })?;
+    Some((sent, peer.settle()))
+}
+
+fn ours(rate: f64, workload: &Workload, builder: Builder, flags: &[&str]) -> Option<(u64, u64)> {
+    let collector = Collector::start(flags);
+    let client = builder.address(&collector.address).build().unwrap();
+    let (backend, mut events) = (client.backend(Labels::new()), workload.events());
+    // A full datagram holds more events than this.
+    let sent = hold(rate, &collector.address, 640.0, || {
+        let events = events.by_ref().take(100);
+        events.for_each(|(text, took)| backend.record(Event::new(text, took).rows(1)));
+        100
+    })?;
+    client.close();
+    Some((sent, collector.settle(sent).calls()))
+}
+
+fn main() -> ExitCode {
+    let workload = Workload::repeated(1000);
+    let batches = Batch::all(&workload);
+    let key_file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&key_file, KEY).unwrap();
+    let key_flags = ["--key-file", key_file.path().to_str().unwrap()];
+    let keyed = || Client::builder().key(KEY.parse::<Key>().unwrap());
+
+    let (mut rates, mut lost) = (CONTENDERS.map(|it| it.1), [None; 4]);
+    while lost.contains(&None) {
+        for (turn, (rate, lost)) in rates.iter_mut().zip(&mut lost).enumerate() {
+            let outcome = match turn {
+                _ if lost.is_some() => continue,
+                0 => peer(*rate, &batches),
+                1 => ours(*rate, &workload, Client::builder(), &[]),
+                2 => ours(
+                    *rate,
+                    &workload,
+                    Client::builder(),
+                    &["--recv-buffer", "208KiB"],
+                ),
+                _ => ours(*rate, &workload, keyed(), &key_flags),
+            };
+            match outcome.map(|(sent, counted)| (sent as f64, sent - counted)) {
+                Some((sent, missing)) if (missing as f64) < MAX_LOSS * sent => {
+                    *lost = Some(missing)
+                }
+                _ => *rate *= STEP,
+            }
+            assert!(*rate > 1000.0, "{} holds no rate", CONTENDERS[turn].0);
+        }
+    }
+
+    let title = "Highest rate held for 30 s with under 0.1% loss: million events a second";
+    let rates = rates.map(|rate| Samples(vec![rate / 1e6]));
+    let bars: Vec<_> = CONTENDERS.iter().map(|it| it.0).zip(&rates).collect();
+    println!("{title}, and events lost");
+    for ((name, rate), lost) in bars.iter().zip(lost.iter().flatten()) {
+        println!("  {name:<24} {:.2}  {lost}", rate.median());
+    }
+    chart(title, &bars);
+    let mut targets = Targets::default();
+    targets.lost(lost[1].unwrap_or(0));
+    targets.at_least(
+        "highest rate over collectd's",
+        &rates[1].over(&rates[0]),
+        10.0,
+    );
+    targets.exit_code()
+}

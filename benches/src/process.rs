@@ -1,0 +1,75 @@
+//! What a running process costs, from /proc.
+
+use std::fs;
+use std::process::Child;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+/// Polls for up to 30 seconds.
+pub(crate) fn wait_for<T>(mut check: impl FnMut() -> Option<T>) -> Option<T> {
+    let deadline = Instant::now() + Duration::from_secs(30);
+    while Instant::now() < deadline {
+        if let Some(value) = check() {
+            return Some(value);
+        }
+        sleep(Duration::from_millis(20));
+    }
+    None
+}
+
+/// A child that is ended when it is dropped.
+pub struct Process(pub Child);
+
+impl Process {
+    /// The CPU time of the threads whose names start so.
+    pub fn cpu_of(&self, name: &str) -> Duration {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.0.id())).unwrap();
+        let nanoseconds = threads.filter_map(|thread| {
+            let path = thread.ok()?.path();
+            let read = |file| fs::read_to_string(path.join(file)).ok();
+            read("comm")?.starts_with(name).then_some(())?;
+            read("schedstat")?.split(' ').next()?.parse::<u64>().ok()
+        });
+        Duration::from_nanos(nanoseconds.sum())
+    }
+
+    /// The CPU time of all its threads.
+    pub fn cpu(&self) -> Duration {
+        self.cpu_of("")
+    }
+
+    fn number(&self, file: &str, name: &str) -> f64 {
+        let text = fs::read_to_string(format!("/proc/{}/{file}", self.0.id())).unwrap();
+        let mut words = text.split_once(name).unwrap().1.split_whitespace();
+        words.next().unwrap().parse().unwrap()
+    }
+
+    /// Its resident memory in MiB: now, and at its peak.
+    pub fn memory(&self) -> (f64, f64) {
+        let mib = |name| self.number("status", name) / 1024.0;
+        (mib("VmRSS:"), mib("VmHWM:"))
+    }
+
+    /// The bytes that it has written to files.
+    pub fn written(&self) -> f64 {
+        self.number("io", "wchar:")
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = kill_process(Pid::from_child(&self.0), Signal::TERM);
+        let _ = self.0.wait();
+    }
+}
+
+/// The datagrams that the kernel has dropped at an address on loopback; `None` if none listens.
+pub fn kernel_drops(address: &str) -> Option<u64> {
+    let port: u16 = address.rsplit_once(':')?.1.parse().ok()?;
+    let local = format!(": {:08X}:{port:04X} ", u32::from_ne_bytes([127, 0, 0, 1]));
+    let sockets = fs::read_to_string("/proc/net/udp").ok()?;
+    let line = sockets.lines().find(|line| line.contains(&local))?;
+    line.split_whitespace().next_back()?.parse().ok()
+}
