@@ -3,6 +3,7 @@
 mod files;
 
 use std::fs;
+use std::net::UdpSocket;
 use std::time::{Duration, SystemTime};
 
 use cmdstat_client::{Event, Labels};
@@ -149,6 +150,12 @@ fn a_statement_that_turns_slower_is_named_first_and_each_half_is_right() {
         assert_eq!(output.status.code(), Some(status), "{value}: {output:?}");
         assert_eq!(text(&output.stderr).contains(ORDERS), status == 1);
     }
+    let mistyped = ["--threshold", "25%", "--service", "shpo"];
+    let output = collector.read(&[&diff[..], &mistyped].concat());
+    assert_eq!(output.status.code(), Some(1));
+    assert!(text(&output.stderr).contains("cannot be judged"));
+    let pasted = collector.json(&["show", "select * from orders where id=7;"]);
+    assert_eq!(pasted["command"], ORDERS);
     let empty = ["diff", "--since", &next_period(), "--threshold", "1%"];
     assert_eq!(collector.read(&empty).status.code(), Some(1));
 }
@@ -168,6 +175,14 @@ fn a_window_reaches_the_last_snapshot_and_says_what_it_covers() {
     assert!(text(&before.stderr).contains("history has nothing of that time: it begins"));
     let backwards = collector.read(&["report", "--since", "1m", "--until", "2m"]);
     assert_eq!(backwards.status.code(), Some(2));
+    assert_eq!(
+        collector.json(&["report", "--since", "-1h"])["totals"]["calls"],
+        3
+    );
+    assert_eq!(
+        collector.read(&["report", "--by", "host"]).status.code(),
+        Some(2)
+    );
     assert!(text(&collector.read(&["diff"]).stderr).contains("nothing to compare with"));
 }
 
@@ -265,7 +280,45 @@ fn saved_snapshots_are_added_up_and_compared() {
     let without = collectors[0].read(&["report", "--since", "1h"]);
     assert_eq!(without.status.code(), Some(1));
     assert!(text(&without.stderr).contains("no history in"));
-    assert_eq!(collectors[0].json(&["show"])["trend"], Value::Null);
+    assert_eq!(collectors[0].json(&["show"])["trend"]["edges"], json!([]));
+}
+
+#[test]
+fn a_later_snapshot_keeps_none_of_the_earlier_one_s_errors_or_warnings() {
+    let collector = Collector::start(&[]);
+    let send = |error: &str, calls: u64| {
+        let line = |it| json!({"command": ORDERS, "duration_ms": 1, "service": it, "error": error});
+        let lines = format!("{}\n{}\n", line("one"), line("two"));
+        assert!(collector.send(&[], &lines).status.success());
+        collector.wait_for_calls(calls);
+    };
+    let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+    socket.send_to(b"no datagram", &collector.address).unwrap();
+    send("40001", 2);
+    let early = collector.temp.path().join("early");
+    fs::copy(collector.dir.join("snapshot"), &early).unwrap();
+    send("", 4);
+
+    let diff = collector.json(&["diff", early.to_str().unwrap()]);
+    let row = find(&diff, ORDERS);
+    assert_eq!([&row["before"]["errors"], &row["after"]["errors"]], [2, 0]);
+    let warning = diff["warnings"][0]["message"].as_str().unwrap();
+    assert!(warning.starts_with("before: 1 datagram"), "{warning}");
+}
+
+#[test]
+fn without_a_window_a_short_history_is_compared_by_its_halves() {
+    let mut collector = Collector::start(&QUICK);
+    run(&collector, &[(ORDERS, &spread(1))]);
+    let begun = collector.snapshot().collector.started_ns;
+    let first_half = now() - Duration::from_nanos(begun) + Duration::from_secs(1);
+    let middle = now() + first_half;
+    wait_for("the second half", || (now() >= middle).then_some(()));
+    run(&collector, &[(ORDERS, &spread(5))]);
+    collector.stop();
+    let diff = collector.json(&["diff"]);
+    let row = find(&diff, ORDERS);
+    assert_eq!([&row["before"]["calls"], &row["after"]["calls"]], [400; 2]);
 }
 
 #[test]
@@ -299,15 +352,21 @@ fn show_gives_one_command_in_full_and_keeps_its_text_harmless() {
             .map(|it| it["calls"].as_u64().unwrap()))
         .sum()
     };
-    let parts = [
-        &shown["histogram"],
-        &shown["groups"],
-        &shown["trend"]["steps"],
-    ];
-    assert_eq!(parts.map(sum), [2; 3]);
+    let trend = |shown: &Value| -> u64 {
+        let steps = shown["trend"]["calls"].as_array().unwrap();
+        steps.iter().filter_map(Value::as_u64).sum()
+    };
+    assert_eq!(
+        [
+            sum(&shown["histogram"]),
+            sum(&shown["groups"]),
+            trend(&shown)
+        ],
+        [2; 3]
+    );
     let prefix = &shown["fingerprint"].as_str().unwrap()[..8];
     let one = collector.json(&["show", prefix, "--service", "shop", "--since", "1h"]);
-    assert_eq!((&one["calls"], sum(&one["trend"]["steps"])), (&json!(1), 1));
+    assert_eq!((&one["calls"], trend(&one)), (&json!(1), 1));
 
     let diff = ["diff", "--since", &middle, "--before-since", &start];
     for (args, status, wanted) in [

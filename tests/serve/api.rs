@@ -52,6 +52,7 @@ fn a_wrong_parameter_is_named_and_none_reaches_other_flags() {
         ("report?since=whenever", "wrong since"),
         ("load?since=1h&until=2h", "the window must end"),
         ("report?dir=elsewhere", "is no parameter"),
+        ("report?by=host", "only a fleet"),
         ("report?help", "is no parameter"),
         ("commands/12", "16 hex digits"),
     ] {
@@ -96,9 +97,13 @@ fn a_command_has_its_groups_its_histogram_and_true_percentiles_for_each_period()
 
     let detail = server.json(&path);
     assert_eq!(
-        (&detail["command"]["calls"], &detail["groups"][0]["calls"]),
+        (&detail["calls"], &detail["groups"][0]["calls"]),
         (&json!(35), &json!(25))
     );
+    let shown = collector.json(&["show", "frequent"]);
+    for part in ["command", "p99_ms", "groups", "histogram"] {
+        assert_eq!(detail[part], shown[part]);
+    }
     let buckets = detail["histogram"].as_array().unwrap();
     assert_eq!(
         Vec::from_iter(buckets.iter().map(|it| &it["calls"])),
@@ -110,7 +115,7 @@ fn a_command_has_its_groups_its_histogram_and_true_percentiles_for_each_period()
     assert_eq!(p99, [1.0, 64.0]);
     for (query, count) in [(format!("since={edge}"), 5), (format!("until={edge}"), 30)] {
         let detail = server.json(&format!("{path}?{query}"));
-        assert_eq!(detail["command"]["calls"], count);
+        assert_eq!(detail["calls"], count);
         assert_eq!(sum(&detail["trend"]["calls"]), f64::from(count));
     }
     assert_eq!(

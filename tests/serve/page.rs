@@ -81,7 +81,9 @@ fn markup_and_escapes_stay_text_on_the_page_and_in_the_file() {
     let file = collector.temp.path().join("report.html");
     fs::write(
         &file,
-        collector.read(&["report", "--format", "html"]).stdout,
+        collector
+            .read(&["report", "--format", "html", "--by", "service"])
+            .stdout,
     )
     .unwrap();
     let (server, browser) = (Server::start(&collector, &[]), Browser::start());

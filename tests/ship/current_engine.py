@@ -94,6 +94,9 @@ def check(engine: Session) -> None:
         cmdstat("ship", "--once", "--dir", host, "--host", host, *fleet)
     assert report(*fleet) == report(*HOSTS)
 
+    rows = report("--by", "host", *fleet)["commands"]
+    assert len(rows) == 14 and all(row["host"] == row["service"] for row in rows)
+
     # Everything is sent twice, and still counts once.
     engine.query("SYSTEM STOP MERGES")
     engine.query("TRUNCATE TABLE cmdstat.periods")

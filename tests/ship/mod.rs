@@ -144,6 +144,18 @@ fn two_hosts_add_up_exactly_though_the_server_a_shipper_and_a_collector_are_rest
     assert_eq!(fleet["totals"]["calls"], 6 * 207);
     assert_eq!(fleet["window"]["hosts"][1]["host"], HOSTILE);
     assert_eq!(fleet["window"]["hosts"][1]["calls"], 3 * 207);
+
+    let by_host = json(&mut server.cmdstat(&["report", "--by", "host"]));
+    for (host, collector) in [("one", &one), (HOSTILE, &two)] {
+        let mut rows = by_host["commands"].as_array().unwrap().clone();
+        rows.retain_mut(|it| it.as_object_mut().unwrap().remove("host").unwrap() == host);
+        assert_eq!(Value::from(rows), collector.json(&["report"])["commands"]);
+    }
+    let shown = json(&mut server.cmdstat(&["show", "update b", "--host", "one"]));
+    assert_eq!(
+        shown["histogram"],
+        one.json(&["show", "update b"])["histogram"]
+    );
     one.stop();
 }
 
@@ -255,5 +267,6 @@ fn diff_over_a_sharded_fleet_names_the_statement_that_slowed_on_one_host() {
         assert_eq!(first["added_ms"], own["commands"][0]["added_ms"]);
         assert!(first["added_ms"].as_f64() > Some(900.0));
     }
+    assert_eq!(diff(&["--by", "host"])["host"], "slow");
     assert_eq!(diff(&["--host", "calm"])["added_ms"], 0.0);
 }

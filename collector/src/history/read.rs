@@ -1,12 +1,6 @@
 //! Reads history: a [window](History::window) as a snapshot, a [series](History::series) over
 //! time, and [the next finished period](History::next) after a cursor.
 //!
-//! ```ignore
-//! let reading = Reading::take(dir)?;
-//! let history = History::open(&reading.dir, &reading.snapshot)?;
-//! let window = history.window(Range::since(reading.now.wall - 15 * 60 * SECOND))?;
-//! ```
-//!
 //! A [`History`] shows one instant, and holds a read transaction for it. That delays nobody, but
 //! the database's log grows meanwhile: open one for each request, and drop it before anything
 //! that can block, such as printing or sending. Nothing here writes to any file.
@@ -174,11 +168,6 @@ impl History {
             since_ns: begins_ns.min(open_ns.unwrap_or(u64::MAX)).min(self.ends_ns),
             until_ns: self.ends_ns,
         })
-    }
-
-    /// The length of the periods that the collector records.
-    pub fn period_ns(&self) -> anyhow::Result<u64> {
-        self.explain(schema::number(&self.db, "period_ns"))
     }
 
     /// Why the collector cannot store periods now. The open one then grows longer.

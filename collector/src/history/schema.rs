@@ -129,7 +129,7 @@ impl Load {
         self.total_ns = self.total_ns.saturating_add(other.total_ns);
     }
 
-    pub(super) fn of(stats: &cmdstat_protocol::snapshot::Stats) -> Self {
+    pub fn of(stats: &cmdstat_protocol::snapshot::Stats) -> Self {
         Self {
             calls: stats.calls,
             errors: stats.errors,

@@ -47,6 +47,11 @@ impl<K: Copy + Eq + Hash> Sums<K> {
         }
     }
 
+    /// In the order of the groups.
+    pub fn keys(&self) -> &[K] {
+        &self.keys
+    }
+
     pub fn is_empty(&self) -> bool {
         self.groups.is_empty() && self.other.iter().all(|it| it.calls == 0)
     }

@@ -6,14 +6,23 @@
 pub mod activity;
 pub mod diff;
 pub mod fleet;
+mod gain;
+mod labels;
+mod period;
 pub mod print;
 pub mod reading;
 pub mod report;
-pub mod rows;
-pub mod scope;
+mod rows;
+mod scope;
 pub mod serve;
 pub mod show;
 pub mod status;
 pub mod top;
-pub mod warnings;
-pub mod when;
+mod warnings;
+mod when;
+
+/// An error that ends the program with the status for wrong usage.
+fn usage(message: impl std::fmt::Display) -> anyhow::Error {
+    let kind = clap::error::ErrorKind::ValueValidation;
+    clap::Error::raw(kind, format!("{message}\n")).into()
+}

@@ -6,35 +6,10 @@ use std::collections::{HashMap, HashSet};
 
 use cmdstat_protocol::snapshot::{Group, Snapshot, Stats};
 
+use super::labels::{self, Label, Labels, Member};
 use super::print::value::Fingerprint;
-
-/// A label by which groups can be kept apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Label {
-    Service,
-    Database,
-    User,
-}
-
-impl Label {
-    pub const ALL: [Self; 3] = [Self::Service, Self::Database, Self::User];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Service => "service",
-            Self::Database => "database",
-            Self::User => "user",
-        }
-    }
-
-    fn of(self, group: &Group) -> &str {
-        match self {
-            Self::Service => &group.service,
-            Self::Database => &group.database,
-            Self::User => &group.user,
-        }
-    }
-}
+use super::reading::Reading;
+use crate::history::read::Line;
 
 /// The filters that apply to groups and to backends alike.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -81,6 +56,10 @@ impl Subject {
             && (self.fingerprint.is_empty() || self.fingerprint.iter().any(starts))
             && self.text.as_ref().is_none_or(contains)
     }
+
+    pub fn admits_group(&self, group: &Group) -> bool {
+        self.admits(labels::of_group(group), &group.command, group.fingerprint)
+    }
 }
 
 /// Which groups to show.
@@ -106,9 +85,7 @@ impl Filter {
     }
 
     pub fn admits_group(&self, group: &Group) -> bool {
-        let labels = Label::ALL.map(|label| label.of(group));
-        !(self.top_level && group.nested)
-            && (self.subject).admits(labels, &group.command, group.fingerprint)
+        !(self.top_level && group.nested) && self.subject.admits_group(group)
     }
 
     /// Figures are judged after merging, so that a row's figures do not depend on the filter.
@@ -171,8 +148,7 @@ pub struct Key<'a> {
     pub nested: bool,
     pub incomplete: bool,
     pub cut: bool,
-    /// Service, database and user; `None` where groups are merged over it.
-    pub labels: [Option<&'a str>; 3],
+    pub labels: Labels<'a>,
 }
 
 /// One or more groups, merged.
@@ -186,16 +162,27 @@ pub struct Row<'a> {
     query_id_seen_ns: u64,
 }
 
+impl Row<'_> {
+    /// What history knows it by.
+    pub fn line(&self) -> Line {
+        Line {
+            fingerprint: self.key.fingerprint,
+            nested: self.key.nested,
+        }
+    }
+}
+
 /// Merges groups per fingerprint and per each label in `by`.
-pub fn merge<'a>(groups: impl IntoIterator<Item = &'a Group>, by: &[Label]) -> Vec<Row<'a>> {
+pub fn merge<'a>(members: impl IntoIterator<Item = Member<'a>>, by: &[Label]) -> Vec<Row<'a>> {
     let mut rows: HashMap<Key<'a>, Row<'a>> = HashMap::new();
-    for group in groups {
+    for member in members {
+        let group = member.group;
         let key = Key {
             fingerprint: group.fingerprint,
             nested: group.nested,
             incomplete: group.incomplete,
             cut: group.cut,
-            labels: Label::ALL.map(|label| by.contains(&label).then(|| label.of(group))),
+            labels: Labels::new(member, by),
         };
         let row = match rows.entry(key) {
             Entry::Occupied(row) => {
@@ -283,14 +270,14 @@ pub struct Selection<'a> {
 
 impl<'a> Selection<'a> {
     pub fn new(
-        groups: &'a [Group],
+        reading: &'a Reading,
         filter: &Filter,
         by: &[Label],
         order: Sort,
         limit: usize,
     ) -> Self {
         let (admitted, refused): (Vec<_>, Vec<_>) =
-            groups.iter().partition(|group| filter.admits_group(group));
+            (reading.members()).partition(|it| filter.admits_group(it.group));
         let mut rows = merge(admitted, by);
         let (mut by_filter, mut by_limit) = (Omitted::default(), Omitted::default());
 

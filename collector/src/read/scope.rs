@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Context;
 use cmdstat_protocol::snapshot::Snapshot;
 use serde::Serialize;
 
-use super::fleet::{Host, Hosts};
+use super::fleet::{Fleet, Host, Hosts};
+use super::labels::Member;
 use super::print::human::{self, plural};
 use super::print::value::Time;
 use super::reading::Reading;
@@ -16,7 +18,7 @@ use super::when::WindowFlags;
 use crate::dir::{Dir, DirFlag};
 use crate::history::Tally;
 use crate::history::read::{History, Range, Window};
-use crate::sys::clock::SECOND;
+use crate::sys::clock::{Now, SECOND};
 
 /// What the snapshot in a [`Reading`] is of.
 #[derive(Clone, Debug, Default)]
@@ -64,11 +66,23 @@ pub struct Source {
 
 impl Source {
     pub fn read(&self) -> anyhow::Result<Reading> {
-        let range = self.window.range(crate::sys::clock::Now::read().wall)?;
+        let range = self.window.range(Now::read().wall)?;
         let reading = Reading::take(self.dir.for_reader())?;
         match range {
             Some(range) => reading.window(&History::open(&reading.dir, &reading.snapshot)?, range),
             None => Ok(reading),
+        }
+    }
+
+    /// The same, unless a fleet or saved snapshots are named instead.
+    pub fn read_or(&self, fleet: Option<Fleet>, files: &[PathBuf]) -> anyhow::Result<Reading> {
+        match fleet {
+            Some(fleet) => {
+                let range = self.window.range(Now::read().wall)?;
+                fleet.window(range.unwrap_or(Range::since(0)))
+            }
+            None if files.is_empty() => self.read(),
+            None => Reading::of_files(files),
         }
     }
 }
@@ -108,6 +122,21 @@ impl Reading {
         let (merged, snapshots): (Vec<_>, Vec<_>) = found.into_iter().unzip();
         let sum = snapshots.into_iter().reduce(add).unwrap_or_default();
         Ok(Self::saved(sum, Scope::Files { merged, skipped }))
+    }
+
+    /// The groups, with their hosts.
+    pub fn members(&self) -> impl Iterator<Item = Member<'_>> {
+        let hosts = match &self.scope {
+            Scope::Window {
+                hosts: Some(hosts), ..
+            } => &hosts.of_groups[..],
+            _ => &[],
+        };
+        let member = move |(at, group)| Member {
+            group,
+            host: hosts.get(at).map_or("", |host: &Arc<str>| host),
+        };
+        self.snapshot.groups.iter().enumerate().map(member)
     }
 
     /// The time that the figures are of.
@@ -190,32 +219,50 @@ fn open(path: &Path) -> anyhow::Result<Snapshot> {
     }
 }
 
+/// The counts that the warnings of a snapshot are made from.
+pub fn mishaps(snapshot: &mut Snapshot) -> [&mut u64; 15] {
+    let (ledger, health) = (&mut snapshot.ledger, &mut snapshot.health);
+    [
+        &mut ledger.total.sent,
+        &mut ledger.total.counted,
+        &mut ledger.total.dropped_by_client,
+        &mut ledger.vanished,
+        &mut snapshot.collector.down_ns,
+        &mut health.kernel_drops,
+        &mut health.malformed,
+        &mut health.unsupported,
+        &mut health.unauthenticated,
+        &mut health.stale,
+        &mut health.incomplete,
+        &mut health.evicted,
+        &mut health.overflowed,
+        &mut health.senders_evicted,
+        &mut health.backends_refused,
+    ]
+}
+
 /// Rows are merged later, so the groups only need to be in one list.
-fn add(mut sum: Snapshot, more: Snapshot) -> Snapshot {
+fn add(mut sum: Snapshot, mut more: Snapshot) -> Snapshot {
+    for (total, part) in mishaps(&mut sum).into_iter().zip(mishaps(&mut more)) {
+        *total = total.saturating_add(*part);
+    }
     sum.groups.extend(more.groups);
     sum.other.merge(&more.other);
     sum.other_nested.merge(&more.other_nested);
-    sum.ledger.total.merge(&more.ledger.total);
     let (ours, theirs) = (&mut sum.collector, more.collector);
     ours.since_ns = ours.since_ns.min(theirs.since_ns);
     ours.taken_ns = ours.taken_ns.max(theirs.taken_ns);
-    let (health, its) = (&mut sum.health, more.health);
-    for (total, part) in [
-        (&mut sum.ledger.vanished, more.ledger.vanished),
-        (&mut ours.down_ns, theirs.down_ns),
-        (&mut health.kernel_drops, its.kernel_drops),
-        (&mut health.malformed, its.malformed),
-        (&mut health.unsupported, its.unsupported),
-        (&mut health.unauthenticated, its.unauthenticated),
-        (&mut health.stale, its.stale),
-        (&mut health.incomplete, its.incomplete),
-        (&mut health.evicted, its.evicted),
-        (&mut health.overflowed, its.overflowed),
-        (&mut health.senders_evicted, its.senders_evicted),
-    ] {
-        *total = total.saturating_add(part);
-    }
     sum
+}
+
+/// Why a window covers no time.
+pub fn outside(asked: Range, covered: Range) -> String {
+    let edge = match asked.until_ns <= covered.since_ns {
+        true => "begins",
+        false => "ends",
+    };
+    let time = human::time(covered.since_ns);
+    format!("history has nothing of that time: it {edge} at {time}")
 }
 
 impl Warnings {
@@ -264,13 +311,7 @@ impl Warnings {
     fn of_bounds(&mut self, asked: Range, covered: Range) {
         let moved = |asked: u64, covered: u64| asked.abs_diff(covered) >= SECOND;
         let message = if covered.len_ns() == 0 {
-            let edge = if asked.until_ns <= covered.since_ns {
-                "begins"
-            } else {
-                "ends"
-            };
-            let time = human::time(covered.since_ns);
-            format!("history has nothing of that time: it {edge} at {time}")
+            outside(asked, covered)
         } else if (asked.since_ns > 0 && moved(asked.since_ns, covered.since_ns))
             || (asked.until_ns < u64::MAX && moved(asked.until_ns, covered.until_ns))
         {

@@ -1,11 +1,11 @@
 //! Times as people type them, and the `--since` and `--until` flags.
 
-use clap::error::ErrorKind;
 use jiff::civil::{Date, DateTime, Time};
 use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo, Timestamp};
 
 use super::print::{human, value};
+use super::usage;
 use crate::history::read::Range;
 use crate::sys::clock::SECOND;
 use crate::units;
@@ -42,7 +42,8 @@ impl When {
         found.or_else(|| clock(&lower)).ok_or(HINT.into())
     }
 
-    /// A time of day alone is the first such after `after_ns`, or else the latest that has passed.
+    /// A time of day alone is the first such after `after_ns`, though never tomorrow's, or else
+    /// the latest that has passed.
     pub fn resolve(&self, now_ns: u64, after_ns: Option<u64>, zone: &TimeZone) -> u64 {
         let (day, time, zone) = match *self {
             Self::Ago(ns) => return now_ns.saturating_sub(ns),
@@ -59,7 +60,7 @@ impl When {
         match (day, after_ns.map(|ns| (ns, date_of(ns)))) {
             (Day::On(date), _) => on(date),
             (Day::Today, _) => on(today),
-            (Day::Unsaid, Some((ns, date))) if on(date) >= ns => on(date),
+            (Day::Unsaid, Some((ns, date))) if on(date) >= ns || date >= today => on(date),
             (Day::Unsaid, Some((_, date))) => on(date.tomorrow().unwrap_or(date)),
             (Day::Unsaid, None) if on(today) <= now_ns => on(today),
             (Day::Unsaid | Day::Yesterday, _) => on(today.yesterday().unwrap_or(today)),
@@ -131,10 +132,10 @@ fn time_of_day(text: &str) -> Option<Time> {
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct WindowFlags {
     /// Only what happened from this time on, as in 15m, 14:05 or "yesterday 14:05"
-    #[arg(long, value_name = "TIME", value_parser = When::parse)]
+    #[arg(long, value_name = "TIME", value_parser = When::parse, allow_hyphen_values = true)]
     pub since: Option<When>,
     /// Only what happened before this time [default: now]
-    #[arg(long, value_name = "TIME", value_parser = When::parse)]
+    #[arg(long, value_name = "TIME", value_parser = When::parse, allow_hyphen_values = true)]
     pub until: Option<When>,
 }
 
@@ -171,11 +172,6 @@ impl WindowFlags {
         }
         Ok(since_ns.or(until_ns).map(|_| range))
     }
-}
-
-/// An error that ends the program with the status for wrong usage.
-pub fn usage(message: String) -> anyhow::Error {
-    clap::Error::raw(ErrorKind::ValueValidation, message + "\n").into()
 }
 
 #[cfg(test)]
@@ -250,6 +246,7 @@ mod tests {
             assert_eq!(range(typed[0], typed[1]).unwrap(), meant.map(utc));
         }
         assert!(range("5m", "15m").is_err());
+        assert!(range("14:05", "14:00").is_err());
         assert!(range("9999-12-31 23:59", "now").is_err());
     }
 }

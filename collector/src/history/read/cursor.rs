@@ -17,7 +17,7 @@ use crate::history::schema::{self, Result};
 use crate::history::{Span, Tally};
 
 /// How far a copier has got. The default is the start of any database.
-#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Cursor {
     /// The [`History::id`] that `number` counts in.
     pub database: String,

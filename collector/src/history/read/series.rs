@@ -27,30 +27,16 @@ pub struct Series {
     pub covered: Range,
     /// All top-level events, `other` too. Take the top-level lines from it to get "the rest".
     pub total: Vec<Load>,
-    pub lost: Vec<u64>,
     /// One for each line that was asked for, in that order.
     pub lines: Vec<Vec<Load>>,
-}
-
-impl Series {
-    /// How much of a step is covered, by which to divide for a rate.
-    pub fn covered_ns(&self, step: usize) -> u64 {
-        let start_ns = self.start_ns + step as u64 * self.step_ns;
-        let end_ns = (start_ns + self.step_ns).min(self.covered.until_ns);
-        end_ns.saturating_sub(start_ns.max(self.covered.since_ns))
-    }
 }
 
 impl History {
     /// The load in a range, in all and for some commands: take those from the top of the range's
     /// [`window`](Self::window), whose figures the steps add up to. `step_ns` is rounded up to
     /// whole periods, or to whole hours if the range reaches back to where only hours are kept.
-    pub fn series(&self, range: Range, step_ns: u64, lines: &[Line]) -> anyhow::Result<Series> {
-        self.series_where(range, step_ns, lines, |_| true)
-    }
-
-    /// The same, with lines made only of groups whose service, database and user are admitted.
-    pub fn series_where(
+    /// Lines are made only of groups whose service, database and user are admitted.
+    pub fn series(
         &self,
         range: Range,
         step_ns: u64,
@@ -83,7 +69,6 @@ impl History {
             step_ns,
             covered,
             total: vec![Load::default(); len],
-            lost: vec![0; len],
             lines: vec![vec![Load::default(); len]; lines.len()],
         };
 
@@ -95,7 +80,6 @@ impl History {
         for period in &choice.stored {
             let step = step_of(period.span.first_ns);
             series.total[step].add(period.load);
-            series.lost[step] = series.lost[step].saturating_add(period.tally.lost);
             for (line, ids) in series.lines.iter_mut().zip(&ids) {
                 for id in ids {
                     if let Some(row) = select.query((period.id, id))?.next()? {
@@ -108,7 +92,6 @@ impl History {
         if let Some(open) = self.open.as_ref().filter(|_| choice.open) {
             let step = step_of(open.head.span.first_ns);
             series.total[step].add(Load::of(&open.sums.other[0]));
-            series.lost[step] = series.lost[step].saturating_add(open.head.tally.lost);
             for group in &open.sums.groups {
                 if !group.nested {
                     series.total[step].add(Load::of(&group.stats));

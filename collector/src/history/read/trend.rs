@@ -7,7 +7,7 @@ use crate::history::schema::Result;
 use crate::history::{HOUR, sample};
 
 impl History {
-    /// The steps of [`series_where`](Self::series_where), and the line's figures in each.
+    /// The steps of [`series`](Self::series), and the line's figures in each.
     pub fn trend(
         &self,
         range: Range,
@@ -15,7 +15,7 @@ impl History {
         line: Line,
         admits: impl Fn([&str; 3]) -> bool,
     ) -> anyhow::Result<(Series, Vec<Stats>)> {
-        let series = self.series(range, step_ns, &[])?;
+        let series = self.series(range, step_ns, &[], |_| true)?;
         let mut steps = vec![Stats::default(); series.total.len()];
         let last = steps.len() - 1;
         let mut add = |ns: u64, stats: &Stats| {

@@ -1,5 +1,7 @@
 //! The statistics of a stretch of time.
 
+use std::hash::Hash;
+
 use cmdstat_protocol::snapshot::{Outage, Snapshot};
 
 use super::{History, ROOM};
@@ -25,6 +27,13 @@ impl Range {
 
     pub fn len_ns(&self) -> u64 {
         self.until_ns.saturating_sub(self.since_ns)
+    }
+
+    /// The part of it in `bounds`; if there is none, an empty range at the nearer end of those.
+    pub fn within(self, bounds: Self) -> Self {
+        let since_ns = self.since_ns.max(bounds.since_ns).min(bounds.until_ns);
+        let until_ns = self.until_ns.min(bounds.until_ns).max(since_ns);
+        Self { since_ns, until_ns }
     }
 
     fn contains(&self, ns: u64) -> bool {
@@ -134,14 +143,11 @@ impl History {
                 };
             }
         }
-        let bounds = self.bounds()?;
-        covered.since_ns = covered.since_ns.clamp(bounds.since_ns, bounds.until_ns);
-        covered.until_ns = covered.until_ns.clamp(covered.since_ns, bounds.until_ns);
         stored.retain(|it| chosen(&it.span));
         Ok(Choice {
             stored,
             open: open.is_some_and(|span| chosen(&span)),
-            covered,
+            covered: covered.within(self.bounds()?),
         })
     }
 
@@ -189,7 +195,7 @@ impl History {
 }
 
 /// The groups, with a ledger that agrees with them.
-pub fn snapshot_of(sums: Sums, tally: &mut Tally) -> Snapshot {
+pub fn snapshot_of<K: Copy + Eq + Hash>(sums: Sums<K>, tally: &mut Tally) -> Snapshot {
     tally.folded = tally.folded.saturating_add(sums.folded);
     let mut snapshot = sums.into_snapshot();
     let calls = snapshot.calls();

@@ -104,7 +104,10 @@ fn a_series_has_quiet_steps_and_coarsens_where_only_hours_are_left() {
     rig.record(124 * MINUTE, [group(1, &[5]), group(2, &[7])]);
     let lines = [Line::of(&group(2, &[]))];
     let calls = |since| {
-        let series = (rig.history().series(Range::since(T0 + since), 1, &lines)).unwrap();
+        let series = (rig
+            .history()
+            .series(Range::since(T0 + since), 1, &lines, |_| true))
+        .unwrap();
         let [total, line] = [&series.total, &series.lines[0]]
             .map(|steps| steps.iter().map(|it| it.calls).collect::<Vec<_>>());
         (series.step_ns, total, line)
@@ -144,7 +147,7 @@ proptest! {
             let covered = window.covered.since_ns..window.covered.until_ns;
             let expected: u128 = events.iter().filter(|it| covered.contains(&it.0)).map(|it| it.1).sum();
             assert_eq!(window.snapshot.total_ns(), expected, "{asked:?} {covered:?}");
-            let series = history.series(asked, 0, &[]).unwrap();
+            let series = history.series(asked, 0, &[], |_| true).unwrap();
             assert_eq!(series.total.iter().map(|it| it.total_ns).sum::<u128>(), expected);
         }
         assert_eq!(rig.all().snapshot.calls(), events.len() as u64);

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use cmdstat_protocol::snapshot::{Group, Stats};
+use cmdstat_protocol::snapshot::Stats;
 
-use crate::read::rows::{self, Filter, Label, Row};
+use crate::read::labels::{Label, Member};
+use crate::read::rows::{self, Filter, Row};
 
 /// Calls or a mean that moved by less than this share have not changed.
 const NOISE: f64 = 0.1;
@@ -121,14 +122,14 @@ impl<'a> Change<'a> {
 /// Every command of either side, the one that added the most time first.
 /// A filter on figures admits a command that meets it on one side, so that it is not taken for new.
 pub fn between<'a>(
-    sides: [&'a [Group]; 2],
+    sides: [impl Iterator<Item = Member<'a>>; 2],
     factor: f64,
     filter: &Filter,
     by: &[Label],
 ) -> Vec<Change<'a>> {
     let mut pairs = BTreeMap::<_, [Option<Row<'a>>; 2]>::new();
-    for (side, groups) in sides.into_iter().enumerate() {
-        for row in rows::merge(groups.iter().filter(|it| filter.admits_group(it)), by) {
+    for (side, members) in sides.into_iter().enumerate() {
+        for row in rows::merge(members.filter(|it| filter.admits_group(it.group)), by) {
             let pair = pairs.entry(row.key).or_default();
             pair[side] = Some(row);
         }
@@ -160,7 +161,9 @@ pub fn keep_largest(changes: &mut Vec<Change<'_>>, limit: usize) -> usize {
 
 #[cfg(test)]
 mod tests {
-    use super::{Filter, Group, between, keep_largest};
+    use cmdstat_protocol::snapshot::Group;
+
+    use super::{Filter, Member, between, keep_largest};
 
     /// Calls and their mean, for commands numbered from 0.
     fn groups(figures: &[(u64, u64)]) -> Vec<Group> {
@@ -194,7 +197,9 @@ mod tests {
             (0, 0),
             (100, 5),
         ]);
-        let mut changes = between([&before, &after], 2.0, &Filter::default(), &[]);
+        let member = |group| Member { group, host: "" };
+        let sides = [&before, &after].map(|it| it.iter().map(member));
+        let mut changes = between(sides, 2.0, &Filter::default(), &[]);
         let told: Vec<_> = (changes.iter())
             .map(|it| (it.kind.name(), it.cause, it.by_calls_ns, it.by_latency_ns))
             .collect();

@@ -3,8 +3,10 @@
 use anyhow::bail;
 
 use super::Diff;
+use crate::read::labels::Member;
 use crate::read::print::human::duration;
 use crate::read::print::value::Fingerprint;
+use crate::read::rows::Filter;
 use crate::units;
 
 #[derive(Debug, clap::Args)]
@@ -44,13 +46,21 @@ fn factor(text: &str) -> Result<f64, &'static str> {
 
 impl Flags {
     /// Marks the changes that are over a threshold, and returns a message for each.
-    pub(super) fn judge(&self, diff: &mut Diff<'_>) -> anyhow::Result<Vec<String>> {
+    pub(super) fn judge(
+        &self,
+        diff: &mut Diff<'_>,
+        filter: &Filter,
+    ) -> anyhow::Result<Vec<String>> {
         let gated = self.threshold.is_some() || self.max_slowdown.is_some();
         for (side, total) in ["before", "after"].into_iter().zip(diff.totals) {
             // A gate must not open because the backends did not report.
             if gated && total.calls == 0 {
                 bail!("there are no events {side}, so a threshold cannot be judged");
             }
+        }
+        let admitted = |it: Member<'_>| filter.admits_group(it.group);
+        if gated && !diff.sides[1].members().any(admitted) {
+            bail!("no command matches the filters after, so a threshold cannot be judged");
         }
         let most_ns = self.threshold.map(|amount| match amount {
             Amount::Nanoseconds(ns) => ns,

@@ -5,10 +5,10 @@ use serde::Serialize;
 
 use super::change::Change;
 use super::{Diff, Scale};
+use crate::read::labels::{By, Labels};
 use crate::read::print;
 use crate::read::print::value::{Fingerprint, Millis, Time};
 use crate::read::reading::Origin;
-use crate::read::rows::Label;
 use crate::read::warnings::Warnings;
 
 #[derive(Serialize)]
@@ -41,12 +41,8 @@ struct Side {
 struct Command<'a> {
     fingerprint: Fingerprint,
     command: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    service: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    database: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    user: Option<&'a str>,
+    #[serde(flatten)]
+    labels: Labels<'a>,
     change: &'static str,
     cause: Option<&'static str>,
     added_ms: Millis,
@@ -88,13 +84,10 @@ fn figures(stats: &Stats) -> Figures {
 
 fn command<'a>(change: &'a Change<'_>) -> Command<'a> {
     let (row, [before, after]) = (change.row(), change.stats().map(|it| it.map(figures)));
-    let [service, database, user] = row.key.labels;
     Command {
         fingerprint: Fingerprint(row.key.fingerprint),
         command: row.command,
-        service,
-        database,
-        user,
+        labels: row.key.labels,
         change: change.kind.name(),
         cause: change.cause,
         added_ms: change.added_ns().round().into(),
@@ -140,14 +133,7 @@ const FIGURES: &str = "change cause added_ms by_calls_ms by_latency_ms over_thre
     incomplete before.calls after.calls before.errors after.errors before.total_ms after.total_ms \
     before.mean_ms after.mean_ms before.p99_ms after.p99_ms";
 
-pub fn csv(diff: &Diff<'_>, by: &[Label]) -> anyhow::Result<String> {
-    let labels = Label::ALL.into_iter().filter(|label| by.contains(label));
-    let names = ["fingerprint", "command"]
-        .into_iter()
-        .chain(labels.map(Label::name));
-    let fields: Vec<_> = names.chain(FIGURES.split(' ')).collect();
-    print::csv(
-        &fields,
-        &diff.changes.iter().map(command).collect::<Vec<_>>(),
-    )
+pub fn csv(diff: &Diff<'_>, by: &By) -> anyhow::Result<String> {
+    let commands: Vec<_> = diff.changes.iter().map(command).collect();
+    print::csv(&by.fields(FIGURES), &commands)
 }

@@ -10,9 +10,10 @@ use std::process::ExitCode;
 
 use change::Change;
 
+use super::labels::By;
 use super::print::{self, Format, Output};
 use super::reading::Reading;
-use super::rows::{Filter, Label, Sum};
+use super::rows::{Filter, Sum};
 use super::warnings::Warnings;
 use crate::message::say;
 
@@ -22,7 +23,7 @@ const TABLE_ROWS: usize = 20;
 #[derive(Debug, clap::Args)]
 #[command(
     after_help = "Without files, it compares the window of --since and --until (default: \
-the last 15 minutes) with as long a time just before it.
+the last 15 minutes, or the later half of a shorter history) with as long a time just before it.
 
 Examples:
   cmdstat diff --since 14:05
@@ -41,15 +42,8 @@ pub struct Args {
     /// The most rows to print; 0 is all [default: 20 in a table, else all]
     #[arg(long, short = 'n', value_name = "N")]
     limit: Option<usize>,
-    /// Keep these labels apart, as in service,user [default: merged per fingerprint]
-    #[arg(
-        long,
-        value_enum,
-        value_delimiter = ',',
-        value_name = "LABELS",
-        ignore_case = true
-    )]
-    by: Vec<Label>,
+    #[command(flatten)]
+    by: By,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -84,9 +78,9 @@ struct Diff<'a> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (sides, usual_scale) = args.sides.read()?;
+    let (sides, usual_scale) = args.sides.read(&args.by)?;
     let mut diff = Diff::new(&sides, args.scale.unwrap_or(usual_scale), &args);
-    let breaches = args.gate.judge(&mut diff)?;
+    let breaches = args.gate.judge(&mut diff, &args.filter)?;
 
     if args.output.format == Format::Table && args.limit != Some(0) {
         let steady = |it: &mut Change<'_>| it.kind == change::Kind::Steady && !it.breach;
@@ -121,14 +115,14 @@ impl<'a> Diff<'a> {
             0 => 1.0,
             _ => after as f64 / before as f64,
         };
-        let groups = sides.each_ref().map(|it| &it.snapshot.groups[..]);
+        let members = sides.each_ref().map(Reading::members);
         Self {
             sides,
             totals,
             other,
             scale,
             factor,
-            changes: change::between(groups, factor, &args.filter, &args.by),
+            changes: change::between(members, factor, &args.filter, &args.by.labels),
             beyond_limit: 0,
             steady: 0,
         }

@@ -5,16 +5,17 @@ use std::path::PathBuf;
 use std::slice;
 
 use anyhow::bail;
-use cmdstat_protocol::snapshot::{Group, Histogram, Snapshot, Stats};
+use cmdstat_protocol::snapshot::{Group, Snapshot};
 
 use super::Scale;
 use crate::aggregate::GroupKey;
 use crate::history::read::{History, Range};
-use crate::read::fleet;
+use crate::read::labels::By;
 use crate::read::print::human;
 use crate::read::reading::Reading;
-use crate::read::scope::{Source, same_statistics, words};
+use crate::read::scope::{Source, mishaps, outside, same_statistics, words};
 use crate::read::when::{When, WindowFlags};
+use crate::read::{fleet, gain};
 use crate::sys::clock::{Now, SECOND};
 
 const USUAL_LENGTH: u64 = 15 * 60 * SECOND;
@@ -30,10 +31,10 @@ pub struct Flags {
     #[command(flatten)]
     source: Source,
     /// The start of the period to compare with
-    #[arg(long, value_name = "TIME", value_parser = When::parse)]
+    #[arg(long, value_name = "TIME", value_parser = When::parse, allow_hyphen_values = true)]
     before_since: Option<When>,
     /// Its end [default: the start of the later period]
-    #[arg(long, value_name = "TIME", value_parser = When::parse)]
+    #[arg(long, value_name = "TIME", value_parser = When::parse, allow_hyphen_values = true)]
     before_until: Option<When>,
     #[command(flatten)]
     fleet: fleet::Flags,
@@ -41,19 +42,18 @@ pub struct Flags {
 
 impl Flags {
     /// Before and after, and the scale that suits them.
-    pub(super) fn read(&self) -> anyhow::Result<([Reading; 2], Scale)> {
-        if let Some(fleet) = self.fleet.open()? {
-            return Ok((self.windows(|it| fleet.window(it))?, Scale::Time));
+    pub(super) fn read(&self, by: &By) -> anyhow::Result<([Reading; 2], Scale)> {
+        if let Some(fleet) = self.fleet.open(by)? {
+            let windows = self.windows(fleet.extent(), |it| fleet.window(it))?;
+            return Ok((windows, Scale::Time));
         }
         let Some(path) = &self.before else {
             let reading = Reading::take(self.source.dir.for_reader())?;
             let history = History::open(&reading.dir, &reading.snapshot)?;
-            return Ok((
-                self.windows(|it| reading.window(&history, it))?,
-                Scale::Time,
-            ));
+            let windows = self.windows(history.extent()?, |it| reading.window(&history, it))?;
+            return Ok((windows, Scale::Time));
         };
-        let before = Reading::of_files(slice::from_ref(path))?;
+        let mut before = Reading::of_files(slice::from_ref(path))?;
         let mut after = match &self.after {
             Some(path) => Reading::of_files(slice::from_ref(path))?,
             None => self.source.read()?,
@@ -67,31 +67,27 @@ impl Flags {
                 path.display()
             );
         }
-        subtract(&mut after.snapshot, &before.snapshot);
+        subtract(&mut after.snapshot, &mut before.snapshot);
         Ok(([before, after], Scale::Time))
     }
 
+    /// `known` is the time that history reaches over.
     fn windows(
         &self,
+        known: Range,
         read: impl Fn(Range) -> anyhow::Result<Reading>,
     ) -> anyhow::Result<[Reading; 2]> {
         let now_ns = Now::read().wall;
         let mut range = self.source.window.range(now_ns)?.unwrap_or(Range::since(0));
         if self.source.window.since.is_none() {
-            range.since_ns = range.until_ns.min(now_ns).saturating_sub(USUAL_LENGTH);
+            let until_ns = range.until_ns.min(now_ns);
+            let middle_ns = known.since_ns.midpoint(until_ns.min(known.until_ns));
+            range.since_ns = until_ns.saturating_sub(USUAL_LENGTH).max(middle_ns);
         }
         let after = read(range)?;
         let later = after.covered();
         if later.len_ns() == 0 {
-            let edge = if range.until_ns <= later.since_ns {
-                "begins"
-            } else {
-                "ends"
-            };
-            bail!(
-                "history has nothing of that time: it {edge} at {}",
-                human::time(later.since_ns)
-            );
+            bail!(outside(range, later));
         }
 
         let flags = WindowFlags {
@@ -109,8 +105,8 @@ impl Flags {
         let earlier = before.covered();
         if earlier.len_ns() == 0 {
             bail!(
-                "history has nothing to compare with before {}: choose a later --since, \
-                 or another --before-since",
+                "history has nothing to compare with before {}: each side needs a period of its \
+                 own, which is a minute by default; choose a later --since, or wait",
                 human::time(range.until_ns.min(now_ns))
             );
         }
@@ -126,61 +122,27 @@ impl Flags {
 }
 
 /// Leaves what `later` has added to `earlier`, an older snapshot of the same statistics.
-fn subtract(later: &mut Snapshot, earlier: &Snapshot) {
+fn subtract(later: &mut Snapshot, earlier: &mut Snapshot) {
+    for (figure, part) in mishaps(later).into_iter().zip(mishaps(earlier)) {
+        *figure = figure.saturating_sub(*part);
+    }
     let mut known: HashMap<GroupKey, &Group> =
         (earlier.groups.iter().map(|it| (GroupKey::of(it), it))).collect();
     for group in &mut later.groups {
         let key = GroupKey::of(group);
-        // One that was evicted and came back has started again.
-        let carries_on = |old: &&Group| {
-            group.stats.first_seen_ns <= old.stats.first_seen_ns
-                && group.stats.calls >= old.stats.calls
-        };
-        if let Some(old) = known.get(&key).copied().filter(carries_on) {
-            take(&mut group.stats, &old.stats);
+        let carries_on = |old: &&&Group| gain::carries_on(&group.stats, &old.stats);
+        if let Some(old) = known.get(&key).filter(carries_on) {
+            group.stats = gain::less(&group.stats, &old.stats);
             known.remove(&key);
         }
     }
     later.groups.retain(|it| it.stats.calls > 0);
-    take(&mut later.other, &earlier.other);
-    take(&mut later.other_nested, &earlier.other_nested);
+    // The groups that are left have been evicted since.
+    let mut other = [earlier.other.clone(), earlier.other_nested.clone()];
     for evicted in known.values() {
-        match evicted.nested {
-            true => take(&mut later.other_nested, &evicted.stats),
-            false => take(&mut later.other, &evicted.stats),
-        }
+        other[usize::from(evicted.nested)].merge(&evicted.stats);
     }
-
-    let (ledger, old) = (&mut later.ledger, &earlier.ledger);
-    let (collector, was) = (&mut later.collector, &earlier.collector);
-    for (figure, part) in [
-        (&mut ledger.total.sent, old.total.sent),
-        (&mut ledger.total.counted, old.total.counted),
-        (
-            &mut ledger.total.dropped_by_client,
-            old.total.dropped_by_client,
-        ),
-        (&mut ledger.vanished, old.vanished),
-        (&mut collector.down_ns, was.down_ns),
-    ] {
-        *figure = figure.saturating_sub(part);
-    }
-    (collector.since_ns, collector.resets) = (was.taken_ns, 0);
-}
-
-/// Subtracts the figures that a diff uses. The least and the most stay, as bounds.
-fn take(stats: &mut Stats, part: &Stats) {
-    stats.calls = stats.calls.saturating_sub(part.calls);
-    stats.errors = stats.errors.saturating_sub(part.errors);
-    stats.rows = stats.rows.saturating_sub(part.rows);
-    stats.total_ns = stats.total_ns.saturating_sub(part.total_ns);
-    let (first, counts) = stats.histogram.to_counts();
-    let mut counts = counts.to_vec();
-    for bucket in part.histogram.buckets() {
-        let place = usize::try_from(bucket.index - first).ok();
-        if let Some(count) = place.and_then(|at| counts.get_mut(at)) {
-            *count = count.saturating_sub(bucket.count);
-        }
-    }
-    stats.histogram = Histogram::from_counts(first, counts).unwrap_or_default();
+    later.other = gain::less(&later.other, &other[0]);
+    later.other_nested = gain::less(&later.other_nested, &other[1]);
+    (later.collector.since_ns, later.collector.resets) = (earlier.collector.taken_ns, 0);
 }

@@ -4,11 +4,11 @@ use cmdstat_protocol::snapshot::Stats;
 
 use super::change::{Change, Kind};
 use super::{Diff, Scale};
+use crate::read::labels::Labels;
 use crate::read::print::human::{count, duration, plural};
 use crate::read::print::table::{ALWAYS, Table, paragraph};
 use crate::read::print::value::Fingerprint;
 use crate::read::report::marked_command;
-use crate::read::rows::Label;
 use crate::read::scope::words;
 
 fn signed(ns: f64) -> String {
@@ -104,13 +104,7 @@ fn rows<'a>(diff: &'a Diff<'a>) -> Table<'a, Change<'a>> {
     table.figure("FINGERPRINT", 7, |it| {
         Fingerprint(it.row().key.fingerprint).to_string()
     });
-    for (at, label) in Label::ALL.into_iter().enumerate() {
-        table.text(&label.name().to_uppercase(), ALWAYS, |it| {
-            let name = it.row().key.labels[at];
-            name.map_or("", |name| if name.is_empty() { "-" } else { name })
-                .into()
-        });
-    }
+    Labels::add_columns(&mut table, |it| it.row().key.labels);
     table.text("COMMAND", ALWAYS, |it| marked_command(it.row()));
     table
 }

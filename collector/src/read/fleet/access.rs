@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::{env, fs};
 
 use anyhow::{Context, bail};
-use clap::error::ErrorKind;
 use ureq::http::Uri;
 use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
+
+use crate::read::usage;
 
 const USER: &str = "CMDSTAT_CLICKHOUSE_USER";
 const PASSWORD: &str = "CMDSTAT_CLICKHOUSE_PASSWORD";
@@ -57,14 +58,10 @@ impl Access {
     }
 
     pub(super) fn url(&self) -> anyhow::Result<Uri> {
-        let usage = |message: &str| {
-            let message = format!("--clickhouse {message}\n");
-            anyhow::Error::from(clap::Error::raw(ErrorKind::ValueValidation, message))
-        };
         let text = self.clickhouse.as_deref().unwrap_or_default();
         if text.contains(['@', '?', '#']) {
-            return Err(usage(&format!(
-                "takes no credentials or parameters: use --clickhouse-credentials, \
+            return Err(usage(format!(
+                "--clickhouse takes no credentials or parameters: use --clickhouse-credentials, \
                  or {USER} and {PASSWORD}"
             )));
         }
@@ -73,8 +70,9 @@ impl Access {
                 && url.host().is_some_and(|host| !host.is_empty())
                 && (url.port().is_some() || url.host() == url.authority().map(|it| it.as_str()))
         };
-        (text.parse().ok().filter(is_http))
-            .ok_or_else(|| usage("needs a URL like http://localhost:8123 or https://HOST:8443"))
+        (text.parse().ok().filter(is_http)).ok_or_else(|| {
+            usage("--clickhouse needs a URL like http://localhost:8123 or https://HOST:8443")
+        })
     }
 
     pub(super) fn credentials(&self) -> anyhow::Result<Option<Credentials>> {

@@ -1,5 +1,7 @@
 //! Whose events a window of the fleet holds, and whose it lacks.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
 use crate::read::print::human::{self, plural};
@@ -29,6 +31,8 @@ pub struct Hosts {
     pub expired: u64,
     /// Events of the periods whose samples ClickHouse lacks.
     pub missing: u64,
+    /// The host of each of the window's groups; empty where hosts are merged.
+    pub of_groups: Vec<Arc<str>>,
 }
 
 impl Hosts {

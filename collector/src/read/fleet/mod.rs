@@ -15,4 +15,4 @@ mod sums;
 mod window;
 
 pub use hosts::{Host, Hosts};
-pub use window::Flags;
+pub use window::{Flags, Fleet};

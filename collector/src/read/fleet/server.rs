@@ -11,6 +11,7 @@ use serde::{Deserialize, Deserializer};
 use ureq::{Agent, Body};
 
 use super::access::{Access, Credentials, is_loopback};
+use crate::message::say;
 
 const CONNECT: Duration = Duration::from_secs(10);
 const STATEMENT: Duration = Duration::from_secs(300);
@@ -34,7 +35,7 @@ pub struct Server {
     url: String,
     credentials: Option<Credentials>,
     /// A password would cross a network as plain text.
-    pub exposes_password: bool,
+    exposes_password: bool,
 }
 
 impl Server {
@@ -62,6 +63,12 @@ impl Server {
             url: url.to_string(),
             credentials,
         })
+    }
+
+    pub fn warn_of_plain_text(&self) {
+        if self.exposes_password {
+            say!("warning: the password crosses the network as plain text: use https");
+        }
     }
 
     pub fn table(&self, name: &str) -> String {

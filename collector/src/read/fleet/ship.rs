@@ -69,9 +69,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         periods: 0,
         calls: 0,
     };
-    if shipper.server.exposes_password {
-        say!("warning: the password crosses the network as plain text: use https");
-    }
+    shipper.server.warn_of_plain_text();
     if args.once {
         shipper.catch_up()?;
         say!("{}", shipper.account());

@@ -6,7 +6,12 @@ use serde::Deserialize;
 
 use super::server::Number;
 
-pub const KEY: &str = "other, fingerprint, normalizer, service, database, user, nested, incomplete";
+const KEY: &str = "other, fingerprint, normalizer, service, database, user, nested, incomplete";
+
+/// The columns that the samples of one [`Sum`] have in common.
+pub fn key(by_host: bool) -> String {
+    format!("{KEY}{}", if by_host { ", host" } else { "" })
+}
 
 /// ClickHouse's sums wrap at 64 bits, so the halves of a column are added apart.
 fn wide(column: &str, high: &str) -> String {
@@ -21,11 +26,11 @@ fn named(names: &str, values: &str) -> String {
     format!("tuple({distinct}, {}, {sums})", hashes(&distinct))
 }
 
-/// The columns of a [`Sum`]. No alias is a column's name, which it would hide.
+/// The other columns of a [`Sum`]. No alias is a column's name, which it would hide.
 /// Of runs that are equally slow, the earliest is kept, as in a collector.
 pub fn columns() -> String {
     format!(
-        "{KEY}, sum(calls) AS events, {} AS all_rows, {} AS total, {} AS all_squares, \
+        "sum(calls) AS events, {} AS all_rows, {} AS total, {} AS all_squares, \
          [min(min_ns), max(max_ns), min(first_seen_ns), max(last_seen_ns)] AS bounds, \
          sumMap(buckets, bucket_calls) AS histogram, {} AS failures, {} AS counters, \
          sum(counters_omitted) AS omitted, \
@@ -73,6 +78,8 @@ impl Named {
 #[derive(Deserialize)]
 pub struct Sum {
     pub other: u8,
+    #[serde(default)]
+    pub host: String,
     fingerprint: String,
     normalizer: u16,
     service: String,

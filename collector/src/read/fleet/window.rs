@@ -11,8 +11,10 @@ use super::access::Access;
 use super::hosts::{Host, Hosts};
 use super::server::{Number, Server, literal};
 use super::{schema, sums};
+use crate::aggregate::GroupKey;
 use crate::history::read::{ROOM, Range};
 use crate::history::{Sums, Tally};
+use crate::read::labels::By;
 use crate::read::print::value::{Fingerprint, Time};
 use crate::read::reading::Reading;
 use crate::read::scope::Scope;
@@ -38,22 +40,24 @@ pub struct Fleet {
     /// The condition on `host`.
     chosen: String,
     named: Vec<String>,
+    by_host: bool,
     /// What each chosen host has shipped.
     extents: BTreeMap<String, Range>,
 }
 
 impl Flags {
     /// `None` without `--clickhouse`.
-    pub fn open(&self) -> anyhow::Result<Option<Fleet>> {
+    pub fn open(&self, by: &By) -> anyhow::Result<Option<Fleet>> {
         #[derive(Deserialize)]
         struct Extent {
             host: String,
             times: [Number; 2],
         }
         if !self.access.is_given() {
-            return Ok(None);
+            return by.refuse_host().map(|()| None);
         }
         let server = Server::new(&self.access)?;
+        server.warn_of_plain_text();
         let mut found: Vec<Extent> = Vec::new();
         if schema::exists(&server)? {
             found = server.all(&format!(
@@ -84,6 +88,7 @@ impl Flags {
                 false => format!("host IN ({})", names.join(", ")),
             },
             named: self.host.clone(),
+            by_host: by.has_host(),
             extents: found.into_iter().map(extent).collect(),
         }))
     }
@@ -100,6 +105,15 @@ struct Periods {
 }
 
 impl Fleet {
+    /// The times between which the chosen hosts have shipped.
+    pub fn extent(&self) -> Range {
+        let all = self.extents.values();
+        Range {
+            since_ns: all.clone().map(|it| it.since_ns).min().unwrap_or(0),
+            until_ns: all.map(|it| it.until_ns).max().unwrap_or(0),
+        }
+    }
+
     fn periods(&self, condition: &str) -> anyhow::Result<Vec<Periods>> {
         self.server.all(&format!(
             "SELECT host, \
@@ -152,7 +166,8 @@ impl Fleet {
             }
         }
         // Read after the periods, so that a shipment in between can only add to the samples.
-        let mut snapshot = self.groups(&condition, &periods, &mut tally)?;
+        let mut snapshot;
+        (snapshot, hosts.of_groups) = self.groups(&condition, &periods, &mut tally)?;
         hosts.missing = calls.saturating_sub(snapshot.calls());
         let collector = &mut snapshot.collector;
         (collector.since_ns, collector.taken_ns) = (covered.since_ns, covered.until_ns);
@@ -168,9 +183,6 @@ impl Fleet {
 
     /// A bound that falls within a period moves to its edge.
     fn covered(&self, asked: Range, chosen: &[Periods], beside: &[Periods]) -> Range {
-        let extents = self.extents.values();
-        let begins_ns = extents.clone().map(|it| it.since_ns).min().unwrap_or(0);
-        let ends_ns = extents.map(|it| it.until_ns).max().unwrap_or(0);
         let times = |it: &Periods| it.times.map(|it| it.0);
         let cuts_start = |it: &Periods| times(it)[2] < asked.since_ns;
         let cuts_end = |it: &Periods| times(it)[3] >= asked.until_ns;
@@ -183,43 +195,48 @@ impl Fleet {
             let last = chosen.iter().map(|it| times(it)[1]).max();
             covered.until_ns = last.unwrap_or(asked.until_ns);
         }
-        covered.since_ns = covered.since_ns.max(begins_ns).min(ends_ns);
-        covered.until_ns = covered.until_ns.min(ends_ns).max(covered.since_ns);
-        covered
+        covered.within(self.extent())
     }
 
+    /// The groups of these periods, and the host of each.
     fn groups(
         &self,
         condition: &str,
         periods: &[Periods],
         tally: &mut Tally,
-    ) -> anyhow::Result<Snapshot> {
+    ) -> anyhow::Result<(Snapshot, Vec<Arc<str>>)> {
         let seconds = |at: usize| periods.iter().map(move |it| it.times[at].0 / SECOND);
-        let mut all = Sums::new(ROOM);
+        // A group's key has its host's place in `hosts`.
+        let (mut all, mut hosts) = (Sums::new(ROOM), Vec::<Arc<str>>::new());
+        let mut places = HashMap::new();
         if let (Some(first), Some(last)) = (seconds(0).min(), seconds(1).max()) {
             let within = format!("start >= toDateTime({first}) AND start <= toDateTime({last})");
-            let period = "source, first_number, last_number";
+            let (period, key) = ("source, first_number, last_number", sums::key(self.by_host));
             let sql = format!(
-                "SELECT {} FROM {} FINAL WHERE {within} AND ({period}) GLOBAL IN \
+                "SELECT {key}, {} FROM {} FINAL WHERE {within} AND ({period}) GLOBAL IN \
                  (SELECT {period} FROM {} FINAL WHERE {within} AND {} AND {condition}) \
-                 GROUP BY {}",
+                 GROUP BY {key}",
                 sums::columns(),
                 self.server.table("samples"),
                 self.server.table("periods"),
                 self.chosen,
-                sums::KEY,
             );
             self.server.each(&sql, |sum: sums::Sum| {
+                let host = *places.entry(sum.host.clone()).or_insert_with(|| {
+                    hosts.push(sum.host.as_str().into());
+                    hosts.len() - 1
+                });
                 match (sum.other != 0, sum.into_group()?) {
                     (true, group) => all.add_other(&group.stats, group.nested),
-                    (false, group) => all.add_group(group),
+                    (false, group) => all.add((host, GroupKey::of(&group)), group),
                 }
                 Ok(())
             })?;
         }
+        let hosts = all.keys().iter().map(|it| hosts[it.0].clone()).collect();
         let mut snapshot = crate::history::read::snapshot_of(all, tally);
         self.add_texts(&mut snapshot)?;
-        Ok(snapshot)
+        Ok((snapshot, hosts))
     }
 
     fn add_texts(&self, snapshot: &mut Snapshot) -> anyhow::Result<()> {

@@ -67,6 +67,12 @@ pub fn percent(part: u128, whole: u128) -> String {
     }
 }
 
+/// A bar that fills a share of `width` columns, in eighths of one.
+pub fn bar(share: f64, width: usize) -> String {
+    let eighths = (share.clamp(0.0, 1.0) * width as f64 * 8.0).ceil() as usize;
+    "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
+}
+
 /// An instant in the reader's time zone.
 pub fn time(wall_ns: u64) -> String {
     let local = Time(wall_ns)

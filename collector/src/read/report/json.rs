@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use cmdstat_protocol::snapshot::Stats;
 use serde::Serialize;
 
 use super::Report;
+use crate::read::labels::{By, Labels};
 use crate::read::print;
 use crate::read::print::value::{Fingerprint, Millis, Time, known};
 use crate::read::reading::Origin;
-use crate::read::rows::{Label, Omitted, Row, Sum};
+use crate::read::rows::{Omitted, Row, Sum};
 use crate::read::scope::Bounds;
 use crate::read::warnings::Warnings;
 
@@ -56,23 +58,10 @@ struct Omission {
 pub struct Command<'a> {
     fingerprint: Fingerprint,
     command: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    service: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    database: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    user: Option<&'a str>,
-    calls: u64,
-    errors: u64,
-    rows: u64,
-    total_ms: Millis,
-    min_ms: Millis,
-    max_ms: Millis,
-    mean_ms: Millis,
-    stddev_ms: Millis,
-    p50_ms: Millis,
-    p95_ms: Millis,
-    p99_ms: Millis,
+    #[serde(flatten)]
+    labels: Labels<'a>,
+    #[serde(flatten)]
+    figures: Figures,
     nested: bool,
     incomplete: bool,
     cut: bool,
@@ -84,6 +73,21 @@ pub struct Command<'a> {
     counters: BTreeMap<&'a str, u64>,
     counters_omitted: u64,
     slowest: Slowest<'a>,
+}
+
+#[derive(Serialize)]
+pub struct Figures {
+    calls: u64,
+    errors: u64,
+    rows: u64,
+    total_ms: Millis,
+    min_ms: Millis,
+    max_ms: Millis,
+    mean_ms: Millis,
+    stddev_ms: Millis,
+    p50_ms: Millis,
+    p95_ms: Millis,
+    p99_ms: Millis,
 }
 
 #[derive(Serialize)]
@@ -118,29 +122,35 @@ impl From<Omitted> for Omission {
     }
 }
 
+impl Figures {
+    pub fn of(stats: &Stats) -> Self {
+        Self {
+            calls: stats.calls,
+            errors: stats.errors,
+            rows: stats.rows,
+            total_ms: stats.total_ns.into(),
+            min_ms: stats.min_ns.into(),
+            max_ms: stats.max_ns.into(),
+            mean_ms: stats.mean_ns().into(),
+            stddev_ms: stats.stddev_ns().into(),
+            p50_ms: stats.percentile_ns(50.0).round().into(),
+            p95_ms: stats.percentile_ns(95.0).round().into(),
+            p99_ms: stats.percentile_ns(99.0).round().into(),
+        }
+    }
+}
+
 fn by_name(sums: &[(String, u64)]) -> BTreeMap<&str, u64> {
     sums.iter().map(|(name, sum)| (&**name, *sum)).collect()
 }
 
 pub fn command<'a>(row: &'a Row<'_>) -> Command<'a> {
-    let (stats, [service, database, user]) = (&*row.stats, row.key.labels);
+    let stats = &*row.stats;
     Command {
         fingerprint: Fingerprint(row.key.fingerprint),
         command: row.command,
-        service,
-        database,
-        user,
-        calls: stats.calls,
-        errors: stats.errors,
-        rows: stats.rows,
-        total_ms: stats.total_ns.into(),
-        min_ms: stats.min_ns.into(),
-        max_ms: stats.max_ns.into(),
-        mean_ms: stats.mean_ns().into(),
-        stddev_ms: stats.stddev_ns().into(),
-        p50_ms: stats.percentile_ns(50.0).round().into(),
-        p95_ms: stats.percentile_ns(95.0).round().into(),
-        p99_ms: stats.percentile_ns(99.0).round().into(),
+        labels: row.key.labels,
+        figures: Figures::of(stats),
         nested: row.key.nested,
         incomplete: row.key.incomplete,
         cut: row.key.cut,
@@ -184,11 +194,7 @@ const FIGURES: &str = "calls errors rows total_ms min_ms max_ms mean_ms stddev_m
     p99_ms nested incomplete cut first_seen last_seen query_id errors_by_code counters \
     slowest.time slowest.route slowest.controller slowest.traceparent";
 
-pub(super) fn csv(report: &Report<'_>, by: &[Label]) -> anyhow::Result<String> {
-    let mut fields = vec!["fingerprint", "command"];
-    let labels = Label::ALL.into_iter().filter(|label| by.contains(label));
-    fields.extend(labels.map(Label::name));
-    fields.extend(FIGURES.split(' '));
+pub(super) fn csv(report: &Report<'_>, by: &By) -> anyhow::Result<String> {
     let commands: Vec<_> = report.selection.rows.iter().map(command).collect();
-    print::csv(&fields, &commands)
+    print::csv(&by.fields(FIGURES), &commands)
 }

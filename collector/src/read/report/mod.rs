@@ -9,14 +9,13 @@ use std::process::ExitCode;
 pub use table::marked_command;
 
 use super::fleet;
+use super::labels::{By, Label};
 use super::print::{self, Formats, Output};
 use super::reading::Reading;
-use super::rows::{Filter, Label, Selection, Sort, Sum};
+use super::rows::{Filter, Selection, Sort, Sum};
 use super::scope::Source;
 use super::serve;
 use super::warnings::Warnings;
-use crate::history::read::Range;
-use crate::sys::clock::Now;
 
 const TABLE_ROWS: usize = 20;
 
@@ -39,6 +38,7 @@ impl Formats for Format {}
   cmdstat report --since 15m
   cmdstat report --since 'yesterday 14:00' --until 14:30
   cmdstat report web1.snapshot web2.snapshot
+  cmdstat report --clickhouse http://localhost:8123 --since 1h --by host
   cmdstat report --failed --format json")]
 pub struct Args {
     /// Saved snapshots to add up, instead of the collector's; a directory stands for its snapshot
@@ -58,15 +58,8 @@ pub struct Args {
     /// The most rows to print; 0 is all [default: 20 in a table, 200 in HTML, else all]
     #[arg(long, short = 'n', value_name = "N")]
     pub limit: Option<usize>,
-    /// Keep these labels apart, as in service,user [default: merged per fingerprint]
-    #[arg(
-        long,
-        value_enum,
-        value_delimiter = ',',
-        value_name = "LABELS",
-        ignore_case = true
-    )]
-    by: Vec<Label>,
+    #[command(flatten)]
+    pub by: By,
     #[command(flatten)]
     output: Output<Format>,
     #[command(flatten)]
@@ -100,11 +93,11 @@ impl Args {
 }
 
 impl<'a> Report<'a> {
-    fn new(reading: &'a Reading, args: &Args, limit: usize) -> Self {
+    fn new(reading: &'a Reading, args: &Args, by: &[Label], limit: usize) -> Self {
         let snapshot = &reading.snapshot;
         Self {
             reading,
-            selection: Selection::new(&snapshot.groups, &args.filter, &args.by, args.sort, limit),
+            selection: Selection::new(reading, &args.filter, by, args.sort, limit),
             totals: Sum::of_all(snapshot),
             other: Sum::of_other(snapshot),
         }
@@ -112,26 +105,26 @@ impl<'a> Report<'a> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let reading = match args.fleet.open()? {
-        Some(fleet) => {
-            let range = args.source.window.range(Now::read().wall)?;
-            fleet.window(range.unwrap_or(Range::since(0)))?
-        }
-        None if args.files.is_empty() => args.source.read()?,
-        None => Reading::of_files(&args.files)?,
-    };
-    show(&reading, &args)?;
+    let fleet = args.fleet.open(&args.by)?;
+    show(&args.source.read_or(fleet, &args.files)?, &args)?;
     Ok(ExitCode::SUCCESS)
 }
 
-/// The report as JSON.
-pub fn document(reading: &Reading, args: &Args, limit: usize) -> anyhow::Result<String> {
-    json::document(&Report::new(reading, args, limit), &Warnings::of(reading))
+/// The report as JSON, by these labels and with this limit, whatever `args` say.
+pub fn document(
+    reading: &Reading,
+    args: &Args,
+    by: &[Label],
+    limit: usize,
+) -> anyhow::Result<String> {
+    let report = Report::new(reading, args, by, limit);
+    json::document(&report, &Warnings::of(reading))
 }
 
 /// Prints the report of a reading, and its warnings.
 pub fn show(reading: &Reading, args: &Args) -> anyhow::Result<()> {
-    let report = Report::new(reading, args, args.output.limit(args.limit, TABLE_ROWS));
+    let limit = args.output.limit(args.limit, TABLE_ROWS);
+    let report = Report::new(reading, args, &args.by.labels, limit);
     let warnings = Warnings::of(reading);
     print::emit(&match args.output.format {
         Format::Table => table::render(&report, args.sort, args.output.width()),

@@ -1,10 +1,11 @@
 //! A report as a table.
 
 use super::Report;
+use crate::read::labels::Labels;
 use crate::read::print::human::{self, count, duration, percent, plural};
 use crate::read::print::table::{ALWAYS, Table, paragraph};
 use crate::read::print::value::Fingerprint;
-use crate::read::rows::{Label, Row, Sort, Sum};
+use crate::read::rows::{Row, Sort, Sum};
 use crate::read::scope::Scope;
 
 /// The marks before a command, and what they mean.
@@ -98,14 +99,7 @@ fn rows<'a>(report: &'a Report<'a>, sort: Sort) -> Table<'a, Row<'a>> {
     table.figure("FINGERPRINT", 9, |row| {
         Fingerprint(row.key.fingerprint).to_string()
     });
-    for (at, label) in Label::ALL.into_iter().enumerate() {
-        table.text(&label.name().to_uppercase(), ALWAYS, |row| {
-            match row.key.labels[at] {
-                Some("") => "-".into(),
-                name => name.unwrap_or_default().into(),
-            }
-        });
-    }
+    Labels::add_columns(&mut table, |row| row.key.labels);
     table.text("COMMAND", ALWAYS, marked_command);
     table
 }

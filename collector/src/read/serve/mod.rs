@@ -20,13 +20,13 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
-use clap::error::ErrorKind;
 
 use self::guard::{Guard, Token};
 use self::metrics::Exporter;
 pub use self::page::file as html;
 use self::site::Site;
 use super::reading::Reading;
+use super::usage;
 use crate::dir::DirFlag;
 use crate::message::say;
 use crate::units::parse_duration;
@@ -79,10 +79,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if !loopback && token.is_none() {
         let message = format!(
             "other hosts can reach {}, so it needs a token: \
-             make one with `cmdstat keygen FILE`, and add --token-file FILE\n",
+             make one with `cmdstat keygen FILE`, and add --token-file FILE",
             args.listen
         );
-        return Err(clap::Error::raw(ErrorKind::MissingRequiredArgument, message).into());
+        return Err(usage(message));
     }
     let listener = TcpListener::bind(args.listen)
         .with_context(|| format!("cannot listen on {} (--listen names another)", args.listen))?;

@@ -1,106 +1,99 @@
 //! One command as JSON: its object in a report, and more. As CSV, its histogram.
 
-use serde::Serialize;
+use cmdstat_protocol::snapshot::Stats;
+use serde::{Serialize, Serializer};
 
 use super::Details;
+use crate::history::read::Load;
+use crate::read::labels::Labels;
+use crate::read::period::{Heading, Steps, Timeline};
 use crate::read::print;
-use crate::read::print::value::{Millis, Time};
-use crate::read::reading::Origin;
-use crate::read::report::json::{Command, command};
+use crate::read::print::value::Millis;
+use crate::read::report::json::{Command, Figures, command};
 use crate::read::scope::Bounds;
-use crate::read::warnings::Warnings;
 
 #[derive(Serialize)]
 struct Document<'a> {
-    collector: Origin,
+    #[serde(flatten)]
+    heading: &'a Heading,
     window: Option<Bounds>,
     #[serde(flatten)]
-    command: Command<'a>,
+    command: Option<Command<'a>>,
+    all_commands_ms: Millis,
     histogram: Vec<Bucket>,
     groups: Vec<Group<'a>>,
-    trend: Option<Trend>,
-    warnings: &'a Warnings,
+    trend: Trend<'a>,
 }
 
 #[derive(Serialize)]
 struct Bucket {
-    over_ms: Millis,
-    up_to_ms: Millis,
+    lower_ms: Millis,
+    upper_ms: Millis,
     calls: u64,
 }
 
 #[derive(Serialize)]
 struct Group<'a> {
-    service: Option<&'a str>,
-    database: Option<&'a str>,
-    user: Option<&'a str>,
-    calls: u64,
-    errors: u64,
-    total_ms: Millis,
-    p99_ms: Millis,
+    #[serde(flatten)]
+    labels: Labels<'a>,
+    #[serde(flatten)]
+    figures: Figures,
 }
 
 #[derive(Serialize)]
-struct Trend {
-    step_ms: Millis,
-    steps: Vec<Step>,
-}
-
-#[derive(Serialize)]
-struct Step {
-    start: Time,
-    covered_ms: Millis,
-    calls: u64,
-    errors: u64,
-    total_ms: Millis,
+struct Trend<'a> {
+    #[serde(flatten)]
+    timeline: &'a Timeline,
+    #[serde(flatten)]
+    steps: Steps,
+    p50_ms: Vec<Option<Millis>>,
+    p95_ms: Vec<Option<Millis>>,
+    p99_ms: Vec<Option<Millis>>,
 }
 
 fn histogram(details: &Details<'_>) -> Vec<Bucket> {
-    let buckets = details.row.stats.histogram.buckets().map(|it| Bucket {
-        over_ms: it.lower_ns().into(),
-        up_to_ms: it.upper_ns().into(),
+    let buckets = (details.row.iter()).flat_map(|row| row.stats.histogram.buckets());
+    let buckets = buckets.map(|it| Bucket {
+        lower_ms: it.lower_ns().into(),
+        upper_ms: it.upper_ns().into(),
         calls: it.count,
     });
     buckets.collect()
 }
 
-pub fn document(details: &Details<'_>, warnings: &Warnings) -> anyhow::Result<String> {
-    let groups = details.groups.iter().map(|row| {
-        let [service, database, user] = row.key.labels;
-        Group {
-            service,
-            database,
-            user,
-            calls: row.stats.calls,
-            errors: row.stats.errors,
-            total_ms: row.stats.total_ns.into(),
-            p99_ms: row.stats.percentile_ns(99.0).round().into(),
-        }
-    });
-    let trend = details.trend.as_ref().map(|series| {
-        let steps = series.lines[0].iter().enumerate().map(|(at, load)| Step {
-            start: Time(series.start_ns + at as u64 * series.step_ns),
-            covered_ms: series.covered_ns(at).into(),
-            calls: load.calls,
-            errors: load.errors,
-            total_ms: load.total_ns.into(),
+fn trend<'a>(details: &'a Details<'_>) -> Trend<'a> {
+    let percentile = |percent| {
+        let of = |it: &Stats| (it.calls > 0).then(|| it.percentile_ns(percent).round().into());
+        details.steps.iter().map(of).collect()
+    };
+    Trend {
+        timeline: &details.timeline,
+        steps: details.steps.iter().map(Load::of).collect(),
+        p50_ms: percentile(50.0),
+        p95_ms: percentile(95.0),
+        p99_ms: percentile(99.0),
+    }
+}
+
+impl Serialize for Details<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let groups = self.groups.iter().map(|row| Group {
+            labels: row.key.labels,
+            figures: Figures::of(&row.stats),
         });
-        Trend {
-            step_ms: series.step_ns.into(),
-            steps: steps.collect(),
-        }
-    });
-    print::json(&Document {
-        collector: details.reading.origin(),
-        window: details.reading.bounds(),
-        command: command(&details.row),
-        histogram: histogram(details),
-        groups: groups.collect(),
-        trend,
-        warnings,
-    })
+        let document = Document {
+            heading: &self.heading,
+            window: self.reading.bounds(),
+            command: self.row.as_ref().map(command),
+            all_commands_ms: self.reading.snapshot.total_ns().into(),
+            histogram: histogram(self),
+            groups: groups.collect(),
+            trend: trend(self),
+        };
+        document.serialize(serializer)
+    }
 }
 
 pub fn csv(details: &Details<'_>) -> anyhow::Result<String> {
-    print::csv(&["over_ms", "up_to_ms", "calls"], &histogram(details))
+    print::csv(&["lower_ms", "upper_ms", "calls"], &histogram(details))
 }

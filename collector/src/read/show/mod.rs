@@ -1,5 +1,6 @@
 //! `cmdstat show`: one command in full.
 
+mod details;
 mod json;
 mod text;
 
@@ -7,23 +8,27 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::bail;
-use cmdstat_protocol::snapshot::Group;
+use cmdstat_protocol::Dialect;
 
+pub use details::Details;
+
+use super::fleet;
+use super::labels::By;
+use super::period::{self, Period};
 use super::print::value::Fingerprint;
 use super::print::{self, Format, Output};
 use super::reading::Reading;
-use super::rows::{self, Label, Row, Sort, Subject};
-use super::scope::{Scope, Source};
+use super::rows::{self, Row, Sort, Subject};
+use super::scope::Source;
 use super::warnings::Warnings;
-use crate::history::read::{Absent, History, Line, Range, Series};
+use crate::group::{Normalizer, Options};
+use crate::history::read::Line;
 use crate::message::say;
-use crate::sys::clock::SECOND;
 
 /// The most candidates that are listed when several commands match.
 const LISTED: usize = 10;
-/// The most steps of a trend, and the lengths that they take, in seconds.
-const STEPS: u64 = 16;
-const STEP_LENGTHS: [u64; 13] = [1, 2, 5, 10, 30, 60, 120, 300, 900, 1800, 3600, 7200, 21_600];
+/// The most steps of a trend in a table.
+const TABLE_STEPS: u64 = 16;
 
 /// Show one command in full: text, histogram, errors, counters, slowest run and trend
 #[derive(Debug, clap::Args)]
@@ -31,13 +36,13 @@ const STEP_LENGTHS: [u64; 13] = [1, 2, 5, 10, 30, 60, 120, 300, 900, 1800, 3600,
   cmdstat show 3fa9c1
   cmdstat show 'from orders' --since 1h --service shop")]
 pub struct Args {
-    /// Its fingerprint or the start of that, or a part of its normalised text
+    /// Its fingerprint or the start of that, a part of its normalised text, or SQL as it ran
     /// [default: the command that took the most time]
     command: Option<String>,
     #[command(flatten)]
     source: Source,
     /// Read this saved snapshot instead; repeat it to add several up
-    #[arg(long, value_name = "PATH", conflicts_with_all = ["since", "until"])]
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["since", "until", "clickhouse"])]
     file: Vec<PathBuf>,
     /// Its runs inside other commands, if it has top-level ones too
     #[arg(long)]
@@ -46,49 +51,33 @@ pub struct Args {
     output: Output,
     #[command(flatten)]
     subject: Subject,
-}
-
-/// All that is said of the command, in any format.
-struct Details<'a> {
-    reading: &'a Reading,
-    row: Row<'a>,
-    /// The same, apart by service, database and user.
-    groups: Vec<Row<'a>>,
-    /// With the one line. `None` without history.
-    trend: Option<Series>,
-    /// It has nested runs as well.
-    also_nested: bool,
+    #[command(flatten)]
+    fleet: fleet::Flags,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let reading = match args.file.is_empty() {
-        true => args.source.read()?,
-        false => Reading::of_files(&args.file)?,
+    let fleet = args.fleet.open(&By::default())?;
+    let reading = args.source.read_or(fleet, &args.file)?;
+    let line = (args.find(&reading)).inspect_err(|_| Warnings::of(&reading).say())?;
+    let steps = match args.output.format {
+        Format::Table => TABLE_STEPS,
+        _ => period::STEPS,
     };
-    let mut warnings = Warnings::of(&reading);
-    let mut details = args.find(&reading).inspect_err(|_| warnings.say())?;
-    match args.trend(&reading, &details.row) {
-        Ok(trend) => details.trend = trend,
-        Err(error) if error.is::<Absent>() => {}
-        Err(error) => warnings.add("history_error", format!("there is no trend: {error:#}")),
-    }
+    let details = Details::new(&Period::of(&reading)?, line, &args.subject, steps)?;
     print::emit(&match args.output.format {
         Format::Table => text::render(&details, args.output.width()),
-        Format::Json => json::document(&details, &warnings)?,
+        Format::Json => print::json(&details)?,
         Format::Csv => json::csv(&details)?,
     })?;
-    warnings.say();
+    details.heading.warnings.say();
     Ok(ExitCode::SUCCESS)
 }
 
 impl Args {
-    fn find<'a>(&self, reading: &'a Reading) -> anyhow::Result<Details<'a>> {
-        let admitted = |it: &&Group| {
-            let labels = [&*it.service, &it.database, &it.user];
-            (it.nested || !self.nested) && self.subject.admits(labels, &it.command, it.fingerprint)
-        };
-        let groups = reading.snapshot.groups.iter().filter(admitted);
-        let mut all = rows::merge(groups.clone(), &[]);
+    fn find(&self, reading: &Reading) -> anyhow::Result<Line> {
+        let admitted = (reading.members())
+            .filter(|it| (it.group.nested || !self.nested) && self.subject.admits_group(it.group));
+        let mut all = rows::merge(admitted, &[]);
         rows::sort(&mut all, Sort::Total);
         all.sort_by_key(|row| row.key.nested);
 
@@ -117,50 +106,18 @@ impl Args {
                 found.len()
             );
         }
-        let its = |it: &&Group| (it.fingerprint, it.nested) == (fingerprint, row.key.nested);
-        let mut groups = rows::merge(groups.filter(its), &Label::ALL);
-        rows::sort(&mut groups, Sort::Total);
-        let twin = |it: &Row<'_>| it.key.fingerprint == fingerprint && it.key.nested;
-        Ok(Details {
-            reading,
-            row: row.clone(),
-            groups,
-            trend: None,
-            also_nested: !row.key.nested && all.iter().any(twin),
-        })
-    }
-
-    fn trend(&self, reading: &Reading, row: &Row<'_>) -> anyhow::Result<Option<Series>> {
-        let range = match reading.scope {
-            Scope::Whole => Range::since(reading.snapshot.collector.since_ns),
-            Scope::Window { asked, .. } => asked,
-            _ => return Ok(None),
-        };
-        let history = History::open(&reading.dir, &reading.snapshot)?;
-        let known = history.extent()?;
-        let length =
-            (range.until_ns.min(known.until_ns)).saturating_sub(range.since_ns.max(known.since_ns));
-        let least = length.div_ceil(STEPS * SECOND);
-        let step = STEP_LENGTHS.into_iter().find(|&step| step >= least);
-        let line = Line {
-            fingerprint: row.key.fingerprint,
-            nested: row.key.nested,
-        };
-        let admits = |labels: [&str; 3]| self.subject.admits(labels, row.command, line.fingerprint);
-        let step_ns = step.unwrap_or(least.next_multiple_of(86_400)) * SECOND;
-        Ok(Some(history.series_where(
-            range,
-            step_ns,
-            &[line],
-            admits,
-        )?))
+        Ok(row.line())
     }
 }
 
-/// The rows that the first of these finds: the whole text, a fingerprint, a part of the text.
+/// The rows that the first of these finds: the whole text, a fingerprint, a part of the text,
+/// a statement with its literals.
 fn matching<'r, 'a>(rows: &'r [Row<'a>], wanted: &str) -> Vec<&'r Row<'a>> {
     let lower = wanted.to_lowercase();
-    let tests: [&dyn Fn(&Row<'_>) -> bool; 3] = [
+    let mut normalizer = Normalizer::new(Options::default());
+    let as_sql = [Dialect::Postgres, Dialect::Mysql, Dialect::Sqlite]
+        .map(|it| (normalizer.normalize(wanted.as_bytes(), it.into())).fingerprint);
+    let tests: [&dyn Fn(&Row<'_>) -> bool; 4] = [
         &|row| row.command.eq_ignore_ascii_case(wanted),
         &|row| {
             Fingerprint(row.key.fingerprint)
@@ -168,6 +125,7 @@ fn matching<'r, 'a>(rows: &'r [Row<'a>], wanted: &str) -> Vec<&'r Row<'a>> {
                 .starts_with(&lower)
         },
         &|row| row.command.to_lowercase().contains(&lower),
+        &|row| as_sql.contains(&row.key.fingerprint),
     ];
     let mut found =
         (tests.iter()).map(|test| rows.iter().filter(|row| test(row)).collect::<Vec<_>>());

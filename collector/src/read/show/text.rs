@@ -5,12 +5,12 @@ use std::cmp::Reverse;
 use cmdstat_protocol::snapshot::Stats;
 
 use super::Details;
-use crate::history::read::Series;
-use crate::read::print::human::{self, count, duration, percent, plural};
+use crate::read::labels::Labels;
+use crate::read::print::human::{self, bar, count, duration, percent, plural};
 use crate::read::print::table::{ALWAYS, Table, paragraph};
 use crate::read::print::value::{Fingerprint, known};
 use crate::read::report::marked_command;
-use crate::read::rows::Label;
+use crate::read::rows::Row;
 use crate::sys::clock::SECOND;
 
 const HISTOGRAM_ROWS: i32 = 16;
@@ -18,35 +18,29 @@ const GROUP_ROWS: usize = 10;
 const NAME_WIDTH: usize = 13;
 
 pub fn render(details: &Details<'_>, width: Option<usize>) -> String {
-    let stats = &*details.row.stats;
-    let bars = Bars(width.map_or(30, |width| width.saturating_sub(58).clamp(8, 40)));
+    let Some(row) = &details.row else {
+        return String::new();
+    };
+    let stats = &*row.stats;
+    let bars = width.map_or(30, |width| width.saturating_sub(58).clamp(8, 40));
     let blocks = [
-        paragraph(&marked_command(&details.row), 2, width),
-        facts(details, width),
+        paragraph(&marked_command(row), 2, width),
+        facts(details, row, width),
         histogram(stats, bars, width),
         named("ERROR", "CALLS", &stats.errors_by_code, stats, width),
         named("COUNTER", "SUM", &stats.counters, stats, width),
         groups(details, width),
-        (details.trend.as_ref()).map_or(String::new(), |series| trend(series, bars, width)),
+        trend(details, bars, width),
     ];
     let blocks: Vec<_> = blocks.into_iter().filter(|it| !it.is_empty()).collect();
     blocks.join("\n")
 }
 
-/// Bars of up to so many columns.
-#[derive(Clone, Copy)]
-struct Bars(usize);
-
-impl Bars {
-    /// Anything above nothing shows.
-    fn draw(self, part: f64, whole: f64) -> String {
-        let eighths = (part / whole.max(f64::MIN_POSITIVE) * (8 * self.0) as f64).ceil() as usize;
-        "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
-    }
-}
-
-fn facts(details: &Details<'_>, width: Option<usize>) -> String {
-    let (reading, row, stats) = (details.reading, &details.row, &*details.row.stats);
+fn facts(details: &Details<'_>, row: &Row<'_>, width: Option<usize>) -> String {
+    let (reading, stats) = (details.reading, &*row.stats);
+    let mut twins =
+        (reading.snapshot.groups.iter()).filter(|it| it.fingerprint == row.key.fingerprint);
+    let also_nested = !row.key.nested && twins.any(|it| it.nested);
     let run = &stats.slowest;
     let when = |ns| human::time_and_age(ns, reading.now.wall);
     let mut calls = count(stats.calls);
@@ -116,7 +110,7 @@ fn facts(details: &Details<'_>, width: Option<usize>) -> String {
         ("omitted", (stats.counters_omitted > 0).then_some(omitted)),
         (
             "nested",
-            (details.also_nested).then(|| "it also ran inside others: see --nested".into()),
+            also_nested.then(|| "it also ran inside others: see --nested".into()),
         ),
     ];
     let line = |(name, value): (&str, Option<String>)| {
@@ -130,7 +124,7 @@ fn facts(details: &Details<'_>, width: Option<usize>) -> String {
 }
 
 /// Neighbouring buckets are joined, by powers of two, until the rows fit.
-fn histogram(stats: &Stats, bars: Bars, width: Option<usize>) -> String {
+fn histogram(stats: &Stats, bars: usize, width: Option<usize>) -> String {
     let buckets: Vec<_> = stats.histogram.buckets().collect();
     let (Some(first), Some(last)) = (buckets.first(), buckets.last()) else {
         return String::new();
@@ -158,7 +152,7 @@ fn histogram(stats: &Stats, bars: Bars, width: Option<usize>) -> String {
     table.figure("UP TO", ALWAYS, |it| duration(it.0));
     table.figure("CALLS", ALWAYS, |it| count(it.1));
     table.figure("SO FAR", 1, |it| percent(it.2, stats.calls.into()));
-    table.text("", ALWAYS, |it| bars.draw(it.1 as f64, most as f64));
+    table.text("", ALWAYS, |it| bar(it.1 as f64 / most as f64, bars));
     table.render(width)
 }
 
@@ -189,7 +183,7 @@ fn groups(details: &Details<'_>, width: Option<usize>) -> String {
     let (shown, rest) = details
         .groups
         .split_at(details.groups.len().min(GROUP_ROWS));
-    if rest.is_empty() && shown.iter().all(|it| it.key.labels == [Some(""); 3]) {
+    if rest.is_empty() && shown.iter().all(|it| it.key.labels.are_blank()) {
         return String::new();
     }
     let mut table = Table::new(shown);
@@ -198,46 +192,32 @@ fn groups(details: &Details<'_>, width: Option<usize>) -> String {
     table.figure("ERRORS", 3, |it| count(it.stats.errors));
     table.figure("MEAN", 1, |it| duration(it.stats.mean_ns()));
     table.figure("P99", 2, |it| duration(it.stats.percentile_ns(99.0)));
-    for (at, label) in Label::ALL.into_iter().enumerate() {
-        let heading = label.name().to_uppercase();
-        table.text(&heading, ALWAYS, |it| {
-            it.key.labels[at].unwrap_or_default().into()
-        });
-    }
+    Labels::add_columns(&mut table, |it| it.key.labels);
     let more =
         (!rest.is_empty()).then(|| format!("and {}\n", plural(rest.len() as u64, "more group")));
     table.render(width) + &more.unwrap_or_default()
 }
 
-fn trend(series: &Series, bars: Bars, width: Option<usize>) -> String {
-    let steps: Vec<_> = (0..).zip(&series.lines[0]).collect();
+fn trend(details: &Details<'_>, bars: usize, width: Option<usize>) -> String {
+    let edges = &details.timeline.edges;
+    let steps: Vec<_> = edges.iter().zip(&details.steps).collect();
     let most = steps.iter().map(|it| it.1.total_ns).max().unwrap_or(0);
-    let start = |step: u64| {
-        let time = human::time(series.start_ns + step * series.step_ns);
-        // The date, the minutes, the seconds.
-        let from = if series.covered.len_ns() > 12 * 3600 * SECOND {
-            5
-        } else {
-            11
-        };
-        let to = if series.step_ns.is_multiple_of(60 * SECOND) {
-            16
-        } else {
-            19
-        };
-        time[from..to].to_owned()
+    let len_ns = edges.last().map_or(0, |last| last.0 - edges[0].0);
+    // Where the month or the hour begins in a time.
+    let from = if len_ns > 12 * 3600 * SECOND { 5 } else { 11 };
+    let of_calls = |stats: &Stats, ns: f64| match stats.calls {
+        0 => "-".into(),
+        _ => duration(ns),
     };
     let mut table = Table::new(&steps);
-    table.figure("FROM", ALWAYS, |it| start(it.0));
+    table.figure("FROM", ALWAYS, |it| human::time(it.0.0)[from..19].into());
     table.figure("CALLS", ALWAYS, |it| count(it.1.calls));
-    table.figure("ERRORS", 2, |it| count(it.1.errors));
-    table.figure("MEAN", 1, |(_, load)| match load.calls {
-        0 => "-".into(),
-        calls => duration(load.total_ns as f64 / calls as f64),
-    });
+    table.figure("ERRORS", 3, |it| count(it.1.errors));
+    table.figure("MEAN", 1, |it| of_calls(it.1, it.1.mean_ns()));
+    table.figure("P99", 2, |it| of_calls(it.1, it.1.percentile_ns(99.0)));
     table.figure("TOTAL", ALWAYS, |it| duration(it.1.total_ns as f64));
     table.text("", ALWAYS, |it| {
-        bars.draw(it.1.total_ns as f64, most as f64)
+        bar(it.1.total_ns as f64 / most.max(1) as f64, bars)
     });
     table.render(width)
 }

@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
-use cmdstat_protocol::snapshot::{Group, Histogram, Snapshot, Stats};
+use cmdstat_protocol::snapshot::{Group, Snapshot, Stats};
 
 use crate::read::rows::Sum;
+use crate::read::{gain, labels};
 
 /// A row of the view: the groups that a report merges.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -24,19 +25,6 @@ impl Id {
     }
 }
 
-pub fn labels(group: &Group) -> [&str; 3] {
-    [&group.service, &group.database, &group.user]
-}
-
-/// All of a snapshot's events. Evictions do not change it.
-pub fn sum(snapshot: &Snapshot) -> Sum {
-    let mut sum = Sum::default();
-    sum.add(&snapshot.other, false);
-    sum.add(&snapshot.other_nested, true);
-    (snapshot.groups.iter()).for_each(|group| sum.add(&group.stats, group.nested));
-    sum
-}
-
 /// The figures of the whole collector.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Load {
@@ -48,7 +36,7 @@ pub struct Load {
 
 impl Load {
     pub fn of(snapshot: &Snapshot) -> Self {
-        let sum = sum(snapshot);
+        let sum = Sum::of_all(snapshot);
         Self {
             calls: sum.calls,
             errors: sum.errors,
@@ -91,44 +79,22 @@ pub fn between<'a>(old: &Snapshot, new: &'a Snapshot) -> Option<Change<'a>> {
     let nothing = Snapshot::default();
     let was_reset = after.resets != before.resets;
     let old = if was_reset { &nothing } else { old };
-    let known = (old.groups.iter()).map(|group| ((Id::of(group), labels(group)), &group.stats));
+    let known =
+        (old.groups.iter()).map(|group| ((Id::of(group), labels::of_group(group)), &group.stats));
     let known: HashMap<_, _> = known.collect();
     let changed = |group: &'a Group| {
-        let known = known.get(&(Id::of(group), labels(group)));
+        let known = known.get(&(Id::of(group), labels::of_group(group)));
         if known.is_some_and(|known| **known == group.stats) {
             return None;
         }
-        let added = known.and_then(|known| added(known, &group.stats));
+        let known = known.filter(|known| gain::carries_on(&group.stats, known));
+        let added = known.map(|known| gain::less(&group.stats, known));
         Some((group, added.unwrap_or_else(|| group.stats.clone())))
     };
     Some(Change {
         load: Load::of(new).minus(Load::of(old)),
         groups: new.groups.iter().filter_map(changed).collect(),
     })
-}
-
-/// `None` if the group was evicted in between, so that all it holds is new. The shortest and
-/// longest durations remain those of its life, and only bound the percentiles.
-fn added(old: &Stats, new: &Stats) -> Option<Stats> {
-    if new.first_seen_ns > old.first_seen_ns {
-        return None;
-    }
-    let (first, counts) = new.histogram.to_counts();
-    let mut counts = counts.to_vec();
-    for bucket in old.histogram.buckets() {
-        let count = counts.get_mut(usize::try_from(bucket.index - first).ok()?)?;
-        *count = count.checked_sub(bucket.count)?;
-    }
-    let mut added = Stats::default();
-    // Merging leaves out the empty buckets at either end.
-    (added.histogram).merge(&Histogram::from_counts(first, counts)?);
-    added.calls = new.calls.checked_sub(old.calls)?;
-    // Under one code, because a merge counts errors by their codes.
-    added.add_errors(b"", new.errors.checked_sub(old.errors)?);
-    added.rows = new.rows.checked_sub(old.rows)?;
-    added.total_ns = new.total_ns.checked_sub(old.total_ns)?;
-    (added.min_ns, added.max_ns) = (new.min_ns, new.max_ns);
-    Some(added)
 }
 
 #[cfg(test)]

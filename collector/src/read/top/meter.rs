@@ -3,9 +3,9 @@
 use std::collections::{HashMap, VecDeque};
 use std::rc::Rc;
 
-use cmdstat_protocol::snapshot::{Group, Stats};
+use cmdstat_protocol::snapshot::Stats;
 
-use super::change::{self, Id, Load, labels};
+use super::change::{self, Id, Load};
 use super::view::{Entry, View};
 use crate::read::reading::Reading;
 use crate::read::rows::Subject;
@@ -55,10 +55,6 @@ impl Meter {
         }
     }
 
-    fn admits(&self, group: &Group) -> bool {
-        (self.subject).admits(labels(group), &group.command, group.fingerprint)
-    }
-
     pub fn add(&mut self, reading: Rc<Reading>) {
         let (old, new) = (&self.latest.snapshot, &reading.snapshot);
         let is_new = new.collector.serial != old.collector.serial;
@@ -77,7 +73,11 @@ impl Meter {
                     load: change.load,
                     ..Step::default()
                 };
-                for (group, stats) in change.groups.iter().filter(|it| self.admits(it.0)) {
+                for (group, stats) in change
+                    .groups
+                    .iter()
+                    .filter(|it| self.subject.admits_group(it.0))
+                {
                     step.stats.entry(Id::of(group)).or_default().merge(stats);
                 }
                 let busy = |stats: &Stats| stats.total_ns as f32 / step.len_ns as f32;
@@ -96,7 +96,11 @@ impl Meter {
     pub fn view(&self) -> View {
         let snapshot = &self.latest.snapshot;
         let mut entries: HashMap<Id, Entry> = HashMap::new();
-        for group in snapshot.groups.iter().filter(|group| self.admits(group)) {
+        for group in snapshot
+            .groups
+            .iter()
+            .filter(|group| self.subject.admits_group(group))
+        {
             let entry = entries.entry(Id::of(group)).or_insert_with(|| Entry {
                 id: Id::of(group),
                 command: group.command.clone(),

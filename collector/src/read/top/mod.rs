@@ -20,6 +20,7 @@ use anyhow::{Context, bail};
 
 use super::reading::Reading;
 use super::rows::Subject;
+use super::usage;
 use crate::dir::DirFlag;
 use crate::units::parse_duration;
 use meter::Meter;
@@ -62,10 +63,8 @@ fn parse_period(text: &str) -> Result<Duration, String> {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let steps = args.window.as_nanos().div_ceil(args.interval.as_nanos()) as usize;
     if steps > meter::STEPS {
-        let message = "--window is more than 120 intervals: shorten it, or raise --interval\n";
-        bail!(clap::Error::raw(
-            clap::error::ErrorKind::ValueValidation,
-            message
+        bail!(usage(
+            "--window is more than 120 intervals: shorten it, or raise --interval"
         ));
     }
     if !io::stdout().is_terminal() || std::env::var_os("TERM").is_some_and(|it| it == "dumb") {

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::period::{Heading, Period, Steps, Timeline};
-use crate::history::read::{self, Line};
+use crate::history::read;
+use crate::read::period::{Heading, Period, Steps, Timeline};
 use crate::read::print::value::Fingerprint;
 use crate::read::report;
 use crate::read::rows::{self, Selection};
@@ -42,19 +42,15 @@ impl<'a> Load<'a> {
             mut rows,
             by_filter,
             ..
-        } = period.select(args, usize::MAX);
+        } = Selection::new(period.reading, &args.filter, &[], args.sort, usize::MAX);
         // Nested time is part of other commands' time, and a line takes in incomplete texts.
         let mut seen = BTreeSet::new();
         rows.retain(|row| !row.key.nested && seen.insert(row.key.fingerprint));
         let filtered = by_filter.sum.calls > by_filter.sum.nested_calls;
         let summed = filtered && rows.len() <= MAX_LINES;
         rows.truncate(if summed { MAX_LINES } else { TOP });
-        let line = |row: &rows::Row<'_>| Line {
-            fingerprint: row.key.fingerprint,
-            nested: false,
-        };
-        let lines: Vec<_> = rows.iter().map(line).collect();
-        let (timeline, series) = period.series(&lines, args)?;
+        let lines: Vec<_> = rows.iter().map(rows::Row::line).collect();
+        let (timeline, series) = period.series(&lines, args.filter.subject())?;
 
         let (top, rest) = series.lines.split_at(series.lines.len().min(TOP));
         let other = (0..series.total.len()).map(|step| match filtered {

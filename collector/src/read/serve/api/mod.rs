@@ -1,8 +1,6 @@
 //! The JSON API. Its parameters are the readers' flags, and its documents are theirs.
 
-mod detail;
 mod load;
-mod period;
 mod query;
 
 use std::collections::BTreeMap;
@@ -11,16 +9,17 @@ use hyper::{StatusCode, header};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use self::detail::Detail;
 use self::load::Load;
-use self::period::Period;
 use super::page;
 use super::reply::{self, Reply};
 use crate::dir::DirFlag;
 use crate::history::read::Line;
+use crate::read::period::{Period, STEPS};
 use crate::read::print::value::Fingerprint;
 use crate::read::reading::Reading;
+use crate::read::rows::Selection;
 use crate::read::scope::Source;
+use crate::read::show::Details;
 use crate::read::{activity, print, report, status};
 
 /// The commands in a report file, unless `--limit` says otherwise.
@@ -82,11 +81,14 @@ impl Request {
         };
         let json = match self {
             Self::Report(args) => {
-                report::document(&read(&args)?, &args, limit(args.limit, usize::MAX))?
+                args.by.refuse_host()?;
+                let limit = limit(args.limit, usize::MAX);
+                report::document(&read(&args)?, &args, &args.by.labels, limit)?
             }
             Self::Load(args) => print::json(&Load::new(&Period::of(&read(&args)?)?, &args)?)?,
             Self::Command(line, args) => {
-                print::json(&Detail::new(&Period::of(&read(&args)?)?, line, &args)?)?
+                let (reading, subject) = (read(&args)?, args.filter.subject());
+                print::json(&Details::new(&Period::of(&reading)?, line, subject, STEPS)?)?
             }
             Self::File(args) => {
                 let file = page::file(&read(&args)?, &args)?;
@@ -112,7 +114,7 @@ struct Saved<'a> {
     activity: Box<RawValue>,
     status: Box<RawValue>,
     /// By their paths under `commands/`.
-    details: BTreeMap<String, Detail>,
+    details: BTreeMap<String, Details<'a>>,
 }
 
 /// All that a report file shows, as JSON.
@@ -120,22 +122,16 @@ pub fn saved(reading: &Reading, args: &report::Args) -> anyhow::Result<String> {
     let period = &Period::of(reading)?;
     let limit = limit(args.limit, SAVED_COMMANDS);
     let mut details = BTreeMap::new();
-    for row in period.select(args, limit).rows {
-        let (fingerprint, nested) = (row.key.fingerprint, row.key.nested);
-        let ending = if nested { "/nested" } else { "" };
-        let detail = Detail::new(
-            period,
-            Line {
-                fingerprint,
-                nested,
-            },
-            args,
-        )?;
-        details.insert(format!("{}{ending}", Fingerprint(fingerprint)), detail);
+    for row in Selection::new(reading, &args.filter, &[], args.sort, limit).rows {
+        let ending = if row.key.nested { "/nested" } else { "" };
+        details.insert(
+            format!("{}{ending}", Fingerprint(row.key.fingerprint)),
+            Details::new(period, row.line(), args.filter.subject(), STEPS)?,
+        );
     }
     let backends = activity::Args::of(args.filter.subject(), SAVED_ROWS);
     let saved = Saved {
-        report: RawValue::from_string(report::document(reading, args, limit)?)?,
+        report: RawValue::from_string(report::document(reading, args, &[], limit)?)?,
         load: Load::new(period, args)?,
         activity: RawValue::from_string(activity::document(period.latest(), &backends)?)?,
         status: RawValue::from_string(status::document(period.latest(), SAVED_ROWS)?)?,

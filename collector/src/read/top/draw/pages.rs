@@ -9,13 +9,13 @@ use ratatui::style::{Color, Style};
 use ratatui::text::{Line, Span, Text};
 
 use super::section;
-use super::text::{BOLD, bar, colour, rate, sparkline, wrapped};
-use crate::read::activity;
-use crate::read::print::human::{self, count, duration, percent, plural};
+use super::text::{BOLD, colour, rate, sparkline, wrapped};
+use crate::read::print::human::{self, bar, count, duration, percent, plural};
 use crate::read::print::value::Fingerprint;
-use crate::read::top::change::{Id, labels};
+use crate::read::top::change::Id;
 use crate::read::top::state::{Page, State};
 use crate::read::top::view::{Entry, View};
+use crate::read::{activity, labels};
 
 const HELP: [(&str, &str); 17] = [
     ("↑ ↓ j k", "move; also PgUp, PgDn, Home and End"),
@@ -181,7 +181,10 @@ fn totals(sheet: &mut Sheet, view: &View, entry: &Entry) {
     let groups = view.reading.snapshot.groups.iter();
     let groups: Vec<_> = groups.filter(|it| Id::of(it) == entry.id).collect();
     for (at, name) in ["service", "database", "user"].into_iter().enumerate() {
-        let mut values: Vec<_> = groups.iter().map(|group| labels(group)[at]).collect();
+        let mut values: Vec<_> = groups
+            .iter()
+            .map(|group| labels::of_group(group)[at])
+            .collect();
         values.sort_unstable();
         values.dedup();
         values.retain(|value| !value.is_empty());

@@ -82,12 +82,6 @@ pub fn sparkline(newest_first: &[f32], width: usize) -> String {
     format!("{bars:>width$}")
 }
 
-/// A bar that fills a share of `width` columns, in eighths of one.
-pub fn bar(share: f64, width: usize) -> String {
-    let eighths = (share.clamp(0.0, 1.0) * width as f64 * 8.0).ceil() as usize;
-    "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
-}
-
 #[cfg(test)]
 mod tests {
     use super::{BOLD, short, sparkline, wrapped};

@@ -1,7 +1,7 @@
 // The columns of a command's figures.
 
 /** @import { Column } from "./table.js" */
-/** @import { Command } from "./types.js" */
+/** @import { Figures } from "./types.js" */
 import { html } from "./dom.js";
 import { count, duration, percent } from "./format.js";
 
@@ -14,12 +14,13 @@ export function mishaps(number) {
 }
 
 /**
+ * @template {Figures} Row
  * @param {number} wholeMs The time of which each row has a share.
- * @param {(row: Command) => string} paint
- * @returns {Column<Command>[]}
+ * @param {(row: Row) => string} paint
+ * @returns {Column<Row>[]}
  */
 export function figureColumns(wholeMs, paint) {
-  const share = (/** @type {Command} */ row) => {
+  const share = (/** @type {Row} */ row) => {
     const filled = `${Math.min(100, (100 * row.total_ms) / (wholeMs || 1))}%`;
     return html(
       "span",

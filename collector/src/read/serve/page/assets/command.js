@@ -1,7 +1,7 @@
 // One command in full.
 
 /** @import { Column } from "./table.js" */
-/** @import { Command, Detail, Labels, View } from "./types.js" */
+/** @import { Command, Detail, Figures, Labels, View } from "./types.js" */
 import { durationChart, histogramChart, rateChart } from "./charts.js";
 import { figureColumns } from "./columns.js";
 import { fill, html } from "./dom.js";
@@ -14,6 +14,7 @@ import { card, color, commandText, empty, facts, marks, swatch, tile } from "./w
 const PERCENTILES = /** @type {const} */ (["p99", "p95", "p50"]);
 const PERCENTILE_COLORS = { p99: color(3), p95: color(2), p50: color(0) };
 const FAILED_COLOR = "var(--bad)";
+const GROUP_ROWS = 100;
 
 /** @param {[name: string, paint: string][]} entries */
 function legend(entries) {
@@ -85,7 +86,7 @@ function particulars(it) {
  * @param {Command} whole
  */
 function groupTable(groups, whole) {
-  /** @type {Column<Command & Labels>[]} */
+  /** @type {Column<Figures & Labels>[]} */
   const labels = [
     { name: "Service", cell: (row) => row.service || "–" },
     { name: "Database", cell: (row) => row.database || "–" },
@@ -121,7 +122,8 @@ export function commandView() {
 
   /** @param {Detail} detail */
   function paint(detail) {
-    const { command, trend } = detail;
+    const { trend } = detail;
+    const command = "fingerprint" in detail ? detail : null;
     figures.hidden = !command;
     if (!command) {
       fill(
@@ -140,7 +142,7 @@ export function commandView() {
       controls: marks(command),
     };
     fill(text, card(heading, html("pre", { class: "source" }, commandText(command.command))));
-    fill(tiles, ...commandTiles(command, detail.total_ms));
+    fill(tiles, ...commandTiles(command, detail.all_commands_ms));
     const percentiles = PERCENTILES.map((name) => ({
       name,
       paint: PERCENTILE_COLORS[name],
@@ -158,9 +160,9 @@ export function commandView() {
     rates.show(rateChart("The rate of calls", trend, calls, "calls"));
     histogram.show(histogramChart(detail.histogram, command));
     fill(rest, ...particulars(command));
-    const more =
-      detail.groups_omitted > 0 && html("footer", {}, plural(detail.groups_omitted, "more group"));
-    fill(groups, groupTable(detail.groups, command), more);
+    const omitted = detail.groups.length - GROUP_ROWS;
+    const more = omitted > 0 && html("footer", {}, plural(omitted, "more group"));
+    fill(groups, groupTable(detail.groups.slice(0, GROUP_ROWS), command), more);
   }
 
   return {

@@ -27,12 +27,7 @@ export interface Labels {
   user: string;
 }
 
-export interface Command {
-  fingerprint: string;
-  command: string;
-  nested: boolean;
-  incomplete: boolean;
-  cut: boolean;
+export interface Figures {
   calls: number;
   errors: number;
   rows: number;
@@ -44,8 +39,14 @@ export interface Command {
   p50_ms: number;
   p95_ms: number;
   p99_ms: number;
-  first_seen: string;
-  last_seen: string;
+}
+
+export interface Command extends Figures {
+  fingerprint: string;
+  command: string;
+  nested: boolean;
+  incomplete: boolean;
+  cut: boolean;
   query_id: string | null;
   errors_by_code: Record<string, number>;
   counters: Record<string, number>;
@@ -90,15 +91,15 @@ export interface Load extends Answer, Timeline {
   other: Series | null;
 }
 
-export interface Detail extends Answer {
+interface Outline extends Answer {
   period: Period;
-  total_ms: number;
-  command: Command | null;
-  groups: (Command & Labels)[];
-  groups_omitted: number;
+  all_commands_ms: number;
+  groups: (Figures & Labels)[];
   histogram: { lower_ms: number; upper_ms: number; calls: number }[];
   trend: Timeline & Series & Record<"p50_ms" | "p95_ms" | "p99_ms", (number | null)[]>;
 }
+/** A command that did not run has only the outline. */
+export type Detail = Outline | (Outline & Command);
 
 export interface Backend extends Labels {
   pid: number;

@@ -1,23 +1,23 @@
-//! The period that a request is about: its statistics, and its history step by step.
+//! The period that a reading is of, step by step from its history.
 
 use anyhow::anyhow;
 use cmdstat_protocol::snapshot::Stats;
 use serde::Serialize;
 
-use crate::history::read::{History, Line, Load, Range, Series};
-use crate::read::print::value::{Millis, Time};
-use crate::read::reading::{Condition, Origin, Reading};
-use crate::read::report;
-use crate::read::rows::Selection;
-use crate::read::scope::Scope;
-use crate::read::warnings::Warnings;
+use super::print::value::{Millis, Time};
+use super::reading::{Condition, Origin, Reading};
+use super::rows::Subject;
+use super::scope::Scope;
+use super::warnings::Warnings;
+use crate::history::read::{Absent, History, Line, Load, Range, Series};
 use crate::sys::clock::SECOND;
 
 /// The lengths of a step, in seconds. History rounds one up to what it has.
-const STEPS: [u64; 15] = [
+const STEP_LENGTHS: [u64; 15] = [
     1, 2, 5, 10, 30, 60, 120, 300, 900, 1800, 3600, 7200, 21_600, 43_200, 86_400,
 ];
-const MAX_STEPS: u64 = 130;
+/// The most steps in JSON.
+pub const STEPS: u64 = 130;
 
 pub struct Period<'a> {
     pub reading: &'a Reading,
@@ -25,15 +25,15 @@ pub struct Period<'a> {
     latest: Option<Reading>,
     range: Range,
     /// Or why there is none. The statistics since they began need no history.
-    history: Result<History, String>,
+    history: anyhow::Result<History>,
 }
 
-/// What every answer about a period starts with.
+/// What every document about a period starts with.
 #[derive(Serialize)]
 pub struct Heading {
     collector: Origin,
     period: Bounds,
-    warnings: Warnings,
+    pub warnings: Warnings,
 }
 
 #[derive(Serialize)]
@@ -45,7 +45,7 @@ struct Bounds {
 /// Step `i` lasts from `edges[i]` to `edges[i + 1]`.
 #[derive(Serialize)]
 pub struct Timeline {
-    edges: Vec<Time>,
+    pub edges: Vec<Time>,
     unavailable: Option<String>,
 }
 
@@ -85,7 +85,7 @@ impl<'a> Period<'a> {
             reading,
             latest,
             range,
-            history: history.map_err(|error| format!("{error:#}")),
+            history,
         })
     }
 
@@ -95,55 +95,53 @@ impl<'a> Period<'a> {
     }
 
     pub fn heading(&self) -> Heading {
-        let covered = self.reading.covered();
+        let (covered, mut warnings) = (self.reading.covered(), Warnings::of(self.reading));
+        if let Err(error) = &self.history
+            && self.reading.condition != Condition::Saved
+            && !error.is::<Absent>()
+        {
+            warnings.add("history_error", format!("there is no trend: {error:#}"));
+        }
         Heading {
             collector: self.reading.origin(),
             period: Bounds {
                 since: Time(covered.since_ns),
                 until: Time(covered.until_ns),
             },
-            warnings: Warnings::of(self.reading),
+            warnings,
         }
     }
 
-    /// A row for each command.
-    pub fn select(&self, args: &report::Args, limit: usize) -> Selection<'_> {
-        Selection::new(
-            &self.reading.snapshot.groups,
-            &args.filter,
-            &[],
-            args.sort,
-            limit,
-        )
-    }
-
-    pub fn series(
-        &self,
-        lines: &[Line],
-        args: &report::Args,
-    ) -> anyhow::Result<(Timeline, Series)> {
-        let admits = |labels: [&str; 3]| args.filter.subject().admits_labels(labels);
+    pub fn series(&self, lines: &[Line], subject: &Subject) -> anyhow::Result<(Timeline, Series)> {
+        let admits = |labels: [&str; 3]| subject.admits_labels(labels);
         let series = match &self.history {
-            Ok(history) => history.series_where(self.range, self.step_ns(), lines, admits)?,
+            Ok(it) => it.series(self.range, self.step_ns(it, STEPS)?, lines, admits)?,
             Err(_) => Series::default(),
         };
         Ok((self.timeline(&series), series))
     }
 
-    pub fn trend(&self, line: Line, args: &report::Args) -> anyhow::Result<(Timeline, Vec<Stats>)> {
-        let admits = |labels: [&str; 3]| args.filter.subject().admits_labels(labels);
+    /// One command's figures, in about `most` steps or fewer.
+    pub fn trend(
+        &self,
+        line: Line,
+        subject: &Subject,
+        most: u64,
+    ) -> anyhow::Result<(Timeline, Vec<Stats>)> {
+        let admits = |labels: [&str; 3]| subject.admits_labels(labels);
         let (series, steps) = match &self.history {
-            Ok(history) => history.trend(self.range, self.step_ns(), line, admits)?,
+            Ok(it) => it.trend(self.range, self.step_ns(it, most)?, line, admits)?,
             Err(_) => Default::default(),
         };
         Ok((self.timeline(&series), steps))
     }
 
-    fn step_ns(&self) -> u64 {
-        let least = self.reading.covered().len_ns() / MAX_STEPS;
-        let mut steps = STEPS.into_iter().map(|seconds| seconds * SECOND);
+    fn step_ns(&self, history: &History, most: u64) -> anyhow::Result<u64> {
+        // The statistics may be far older than their history.
+        let least = self.range.within(history.extent()?).len_ns() / most;
+        let mut lengths = STEP_LENGTHS.into_iter().map(|seconds| seconds * SECOND);
         let days = least.next_multiple_of(86_400 * SECOND);
-        steps.find(|step| *step >= least).unwrap_or(days)
+        Ok(lengths.find(|step| *step >= least).unwrap_or(days))
     }
 
     fn timeline(&self, series: &Series) -> Timeline {
@@ -152,7 +150,7 @@ impl<'a> Period<'a> {
         let edges = (0..=series.total.len() as u64).map(edge).map(Time);
         Timeline {
             edges: edges.filter(|_| self.history.is_ok()).collect(),
-            unavailable: self.history.as_ref().err().cloned(),
+            unavailable: self.history.as_ref().err().map(|it| format!("{it:#}")),
         }
     }
 }
