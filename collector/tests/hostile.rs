@@ -7,7 +7,7 @@ use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 fn golden(name: &str) -> Vec<u8> {
-    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../protocol/tests/golden");
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/golden");
     std::fs::read(format!("{folder}/{name}")).unwrap()
 }
 
