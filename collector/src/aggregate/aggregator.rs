@@ -79,6 +79,8 @@ pub struct Aggregator {
     base_ns: u64,
     backends: Vec<Backend>,
     memos: Vec<Memo>,
+    /// The texts that were logged of its events in `other`, by fingerprint.
+    unplaced: ahash::AHashMap<u64, Text>,
 }
 
 impl Aggregator {
@@ -94,6 +96,7 @@ impl Aggregator {
             base_ns: 0,
             backends: Vec::new(),
             memos: Vec::new(),
+            unplaced: ahash::AHashMap::new(),
         }
     }
 
@@ -101,6 +104,7 @@ impl Aggregator {
     pub(crate) fn begin(&mut self, header: &Header, records: Records<'_>) {
         self.base_ns = header.base_ns;
         self.lexer.renew();
+        self.unplaced.clear();
         self.memos.clear();
         self.memos.resize(records.texts_len(), Memo::default());
         self.backends.clear();
