@@ -7,7 +7,7 @@ use std::process::Command;
 
 use super::{ALL_AT_ONCE, destination, logging_all, numbers, planned, records};
 use super::{report_numbered, wait_for_lines, wait_for_log};
-use crate::support::{signal, wait_for};
+use crate::support::{Collector, signal, wait_for};
 
 fn rotated(path: &Path, age: usize) -> PathBuf {
     path.with_extension(age.to_string())
@@ -107,14 +107,21 @@ fn a_record_larger_than_the_rotation_size_has_a_file_to_itself() {
 }
 
 /// A limit on the size of files stands in for the disk: a write is cut short, and the next fails.
+const FULL_AT_64_KIB: &str = r#"ulimit -f 128 && exec "$0" "$@""#;
+
+/// Starts the collector from a shell script, to which it is `"$0" "$@"`.
+fn start_within(collector: &mut Collector, script: &str) {
+    let (plain, mut shell) = (collector.command(), Command::new("sh"));
+    shell.args(["-c", script]).arg(plain.get_program());
+    shell.args(plain.get_args()).env_remove("CMDSTAT_KEY_FILE");
+    shell.current_dir(collector.temp.path());
+    collector.restart_as(shell);
+}
+
 #[test]
 fn a_full_disk_leaves_no_torn_record_and_the_rest_follows_once_there_is_room() {
     let (mut collector, path) = planned(&ALL_AT_ONCE);
-    let (plain, mut limited) = (collector.command(), Command::new("sh"));
-    limited.args(["-c", r#"ulimit -f 128 && exec "$0" "$@""#]);
-    limited.arg(plain.get_program()).args(plain.get_args());
-    limited.env_remove("CMDSTAT_KEY_FILE");
-    collector.restart_as(limited);
+    start_within(&mut collector, FULL_AT_64_KIB);
 
     report_numbered(&collector, "SELECT 1", 0..1500);
     let log = wait_for_log(&collector, "file:", |it| it.error.contains("too large"));
@@ -129,4 +136,28 @@ fn a_full_disk_leaves_no_torn_record_and_the_rest_follows_once_there_is_room() {
     }
     assert_eq!(numbers(&all, "rows"), Vec::from_iter(0..1500));
     assert_eq!(collector.stop().calls(), 1500);
+}
+
+#[test]
+#[ignore = "needs strace"]
+fn fsync_covers_the_files_name_and_every_write_even_once_the_disk_is_full() {
+    let (mut collector, path) = planned(&[&ALL_AT_ONCE[..], &["--log-fsync"]].concat());
+    // As logrotate's `create` leaves it.
+    File::create(&path).unwrap();
+    let path = path.canonicalize().unwrap();
+    let folder = path.parent().unwrap();
+    let strace = r#"exec strace -D -f -o calls -e write,fsync,fdatasync -P log -P . sh -c"#;
+    let script = format!(r#"{strace} '{FULL_AT_64_KIB}' "$0" "$@""#);
+    start_within(&mut collector, &script);
+    let wait_for_sync = |after: &str| {
+        wait_for(&format!("a sync after {after}"), || {
+            let calls = fs::read_to_string(folder.join("calls")).ok()?;
+            let rest = calls.rsplit_once(after)?.1;
+            (calls.contains(" fsync(") && rest.contains(" fdatasync(")).then_some(())
+        });
+    };
+    report_numbered(&collector, "SELECT 1", 0..1);
+    wait_for_sync(" write(");
+    report_numbered(&collector, "SELECT 1", 1..1500);
+    wait_for_sync("EFBIG");
 }

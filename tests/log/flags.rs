@@ -38,6 +38,16 @@ fn a_destination_that_cannot_be_used_stops_the_start_and_is_named() {
 }
 
 #[test]
+fn a_link_is_not_rotated() {
+    let target = tempfile::NamedTempFile::new().unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let link = folder.path().join("link");
+    std::os::unix::fs::symlink(&target, &link).unwrap();
+    let flags = format!("--log file:{} --log-rotate-size 1MB", link.display());
+    refuses(&flags, 1, "it is a link");
+}
+
+#[test]
 fn flags_that_make_no_sense_are_wrong_usage() {
     refuses("--log slow.log", 2, "file:PATH");
     for (flags, cause) in [

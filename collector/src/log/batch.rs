@@ -10,6 +10,8 @@ const BUDGET: usize = 128 << 20;
 const TIGHT: usize = 96 << 20;
 const HEADS: usize = 1024;
 const BYTES: usize = 192 << 10;
+/// A batch that holds fewer bytes is not worth its buffers. One with every head in use holds more.
+const SPARSE: usize = HEADS * size_of::<Head>();
 /// Longer texts have a buffer of their own.
 const MAX_COPIED: usize = 128 << 10;
 
@@ -175,7 +177,7 @@ impl Batch {
     }
 
     pub fn has_buffers(&self) -> bool {
-        self.heads.capacity() > 0
+        self.heads.capacity() >= HEADS
     }
 
     #[inline]
@@ -199,6 +201,24 @@ impl Batch {
             Some(spare) => (spare.heads, spare.bytes, spare.long),
             None => (Vec::with_capacity(HEADS), Vec::with_capacity(BYTES), vec![]),
         };
+    }
+
+    /// Moves the records of a mostly empty batch into buffers of their own size, with their share
+    /// of its charge. Held as they came, a trickle's batches would fill the budget in seconds.
+    pub fn compact(&mut self) -> Option<Self> {
+        let used = self.heads.len() * size_of::<Head>() + self.bytes.len();
+        if used >= SPARSE {
+            return None;
+        }
+        let charged = self.charged - (Self::SIZE - used);
+        self.charged -= charged;
+        Some(Self {
+            heads: self.heads.clone(),
+            bytes: self.bytes.clone(),
+            long: std::mem::take(&mut self.long),
+            charged,
+            refused: 0,
+        })
     }
 
     /// Empties it, and gives back what it took from the budget.

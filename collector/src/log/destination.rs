@@ -74,6 +74,8 @@ fn deliver(sink: &mut dyn Sink, queue: &Queue, block: &Block, counts: bool) -> b
             Err(error)
                 if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
             Err(error) => {
+                // What came before must not wait for a full disk to be mended.
+                let _ = sink.sync();
                 queue.failed(&error);
                 if outlook.closing {
                     return false;

@@ -97,11 +97,14 @@ impl Merger {
         self.hand_back();
     }
 
-    fn hold(&mut self, batch: Batch) {
+    fn hold(&mut self, mut batch: Batch) {
         self.refused += batch.refused;
         let left = batch.records();
         if left == 0 {
             return self.recycle(batch);
+        }
+        if let Some(compact) = batch.compact() {
+            self.recycle(std::mem::replace(&mut batch, compact));
         }
         let place = self.vacant.pop().unwrap_or(self.held.len() as u32);
         for (index, time) in batch.times().enumerate() {
@@ -180,5 +183,43 @@ impl Merger {
             self.queues.iter().for_each(|queue| queue.push(&block));
             self.pool.give(block);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Arc, mpsc};
+
+    use clap::Parser;
+
+    use super::{Args, Batch, Merger};
+    use crate::log::Entry;
+    use crate::log::batch::Texts;
+    use crate::sys::clock::{MILLISECOND, SECOND};
+
+    #[test]
+    fn a_trickle_is_held_for_all_of_the_longest_window() {
+        let args = Args::parse_from(["", "--log-window=1m"]);
+        let (used, spare) = mpsc::sync_channel(1);
+        let mut merger = Merger::new(&args, Arc::default(), used, Arc::default(), vec![]);
+        let start = 1_900_000_000 * SECOND;
+        let times = (0..2400).map(|turn| start + turn * 25 * MILLISECOND);
+        for end_ns in times.clone() {
+            let mut batch = Batch::default();
+            assert!(batch.charge(&merger.budget, Batch::SIZE));
+            batch.take_buffers(spare.try_recv().ok());
+            let entry = Entry {
+                end_ns,
+                ..Entry::default()
+            };
+            batch.push(&entry, Texts::Normalized, false);
+            merger.step(end_ns, [batch].into_iter());
+        }
+        assert_eq!(merger.order.latest(), 0, "a record left before its time");
+
+        merger.step(start + 121 * SECOND, [].into_iter());
+        assert_eq!(Some(merger.order.latest()), times.max());
+        let all_is_given_back = Batch::default().charge(&merger.budget, 128 << 20);
+        assert!(all_is_given_back);
     }
 }

@@ -54,7 +54,14 @@ impl FileSink {
             fsync: args.fsync,
             open: None,
         };
-        sink.open = Some(sink.open_anew()?);
+        let open = sink.open_anew()?;
+        // Rotating `/dev/stdout` would rename the link, and put a file in its place.
+        if open.is_own && sink.rotation.is_some() && path.is_some_and(|it| it.is_symlink()) {
+            return Err(io::Error::other(
+                "it is a link, so --log-rotate-size cannot rename it: name the file itself",
+            ));
+        }
+        sink.open = Some(open);
         Ok(sink)
     }
 
@@ -66,6 +73,11 @@ impl FileSink {
         };
         let about = file.metadata()?;
         let own = self.path.as_deref().filter(|_| about.is_file());
+        // Its name must last too, whether it was made here or by logrotate.
+        if let Some(path) = own.filter(|_| self.fsync) {
+            let sync = || File::open(fs::canonicalize(path)?.with_file_name(""))?.sync_all();
+            sync().map_err(doing("cannot sync its directory"))?;
+        }
         Ok(Open {
             file,
             identity: (about.dev(), about.ino()),
@@ -94,9 +106,6 @@ impl FileSink {
         };
         // The umask may have taken bits away. Some file systems have no modes to set.
         let _ = file.set_permissions(Permissions::from_mode(self.mode));
-        if self.fsync {
-            File::open(fs::canonicalize(path)?.with_file_name(""))?.sync_all()?;
-        }
         Ok(file)
     }
 
