@@ -138,7 +138,8 @@ fn triggers_and_foreign_key_actions_belong_to_their_statement() {
 #[ignore = "needs sqlite3"]
 fn a_virtual_tables_own_statements_are_nested_and_add_no_rows() {
     let snapshot = after_shell(
-        "CREATE VIRTUAL TABLE notes USING fts5(body);
+        "/* migration */ -- 7
+         CREATE VIRTUAL TABLE notes USING fts5(body);
          BEGIN;
          INSERT INTO notes VALUES ('one'), ('two');
          COMMIT;",
@@ -152,6 +153,14 @@ fn a_virtual_tables_own_statements_are_nested_and_add_no_rows() {
     }
     let top = snapshot.groups.iter().filter(|it| !it.nested).count();
     assert!(top == 4 && snapshot.groups.len() > top);
+}
+
+#[test]
+#[ignore = "needs sqlite3"]
+fn a_failure_in_the_shell_is_counted_by_its_code() {
+    let snapshot = after_shell("CREATE TABLE t(x UNIQUE);\nINSERT INTO t VALUES (1), (1);");
+    assert_eq!(counts(&snapshot, "CREATE"), (1, 0, 0));
+    assert_eq!(codes(&snapshot, "INSERT"), [("SQLITE_CONSTRAINT", 1)]);
 }
 
 #[test]

@@ -144,14 +144,7 @@ impl Run {
         // Any statement but an INSERT, UPDATE or DELETE leaves `changes` as it found it.
         let changed = database.total_changes() != self.total_changes && statement.only_writes();
         // A new virtual table may fill tables of its own.
-        let keyword = || {
-            statement
-                .sql()
-                .trim_ascii_start()
-                .get(..6)
-                .unwrap_or_default()
-        };
-        match changed && !keyword().eq_ignore_ascii_case(b"create") {
+        match changed && !creates(statement.sql()) {
             true => database.changes().into(),
             false => self.rows,
         }
@@ -172,5 +165,18 @@ impl Run {
             }
         }
         &buffer[..len]
+    }
+}
+
+/// Whether its first word, after any comments, is CREATE.
+fn creates(mut sql: &[u8]) -> bool {
+    loop {
+        let (rest, end): (_, &[u8]) = match sql.trim_ascii_start() {
+            [b'-', b'-', rest @ ..] => (rest, b"\n"),
+            [b'/', b'*', rest @ ..] => (rest, b"*/"),
+            rest => return (rest.get(..6)).is_some_and(|it| it.eq_ignore_ascii_case(b"create")),
+        };
+        let found = rest.windows(end.len()).position(|it| it == end);
+        sql = found.map_or(&[], |at| &rest[at + end.len()..]);
     }
 }
