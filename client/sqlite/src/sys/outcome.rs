@@ -1,7 +1,8 @@
 //! Whether a statement failed.
 //!
 //! SQLite calls the tracer before it makes a statement's result code public, and the host's next
-//! call erases it. So the code is read from the statement's private struct. Its place there is
+//! call erases it. `sqlite3_reset` would return it, but would call the tracer again, and the error
+//! log is the host's. So the code is read from the statement's private struct. Its place there is
 //! never assumed: statements with known results must show it, or else no failure is reported.
 
 use std::cell::Cell;
