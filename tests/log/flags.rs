@@ -52,6 +52,7 @@ fn flags_that_make_no_sense_are_wrong_usage() {
     refuses("--log slow.log", 2, "file:PATH");
     for (flags, cause) in [
         ("--log stderr", "twice"),
+        ("--log file:a --log file:./a", "file:a and --log file:./a"),
         ("--log-min-duration 250", "unit"),
         ("--log-sample-rate 10", "from 0 to 1"),
         ("--log-sample-rate NaN", "from 0 to 1"),

@@ -127,8 +127,10 @@ impl Args {
         let wrong = |what: String| Err(clap::Error::raw(ErrorKind::ArgumentConflict, what + "\n"));
         let targets = &self.targets;
         for (at, target) in targets.iter().enumerate() {
-            if targets[..at].iter().any(|it| it.place == target.place) {
-                return wrong(format!("--log {target} is given twice"));
+            if let Some(first) = targets[..at].iter().find(|it| it.is_same_as(target)) {
+                return wrong(format!(
+                    "--log {first} and --log {target} name one destination twice"
+                ));
             }
         }
         if self.min_duration.is_zero() && self.sample_rate.is_some_and(|rate| rate < 1.0) {

@@ -79,6 +79,8 @@ impl Log {
             sink::open(target, args, file_mode).with_context(|| format!("cannot log to {target}"))
         };
         let sinks: Vec<_> = args.targets.iter().map(open).collect::<Result<_, _>>()?;
+        // Again, now that the files exist and two names of one can be recognised.
+        args.check()?;
 
         // A file that reaches `ulimit -f` is then a failed write, not the collector's end.
         signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default())?;

@@ -1,6 +1,7 @@
 //! The value of `--log`.
 
 use std::fmt;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
@@ -33,6 +34,15 @@ pub enum Daemon {
 }
 
 impl Target {
+    /// Two paths to one file are recognised only once it exists.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let file = |target: &Self| match &target.place {
+            Place::File(path) => path.metadata().ok().map(|it| (it.dev(), it.ino())),
+            _ => None,
+        };
+        self.place == other.place || file(self).is_some_and(|it| Some(it) == file(other))
+    }
+
     pub fn takes_datagrams(&self) -> bool {
         matches!(self.place, Place::Syslog(Daemon::Unix(_) | Daemon::Udp(..)))
     }
