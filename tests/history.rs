@@ -184,6 +184,20 @@ fn a_window_reaches_the_last_snapshot_and_says_what_it_covers() {
         Some(2)
     );
     assert!(text(&collector.read(&["diff"]).stderr).contains("nothing to compare with"));
+    for (args, status, cause) in [
+        ("report 15m", 1, "write --since '15m'"),
+        (
+            "diff --before-until 1h",
+            1,
+            "nothing of that time: it begins",
+        ),
+        ("diff --since 1h --before-since 0", 2, "must be earlier"),
+        ("diff --clickhouse-database fleet", 2, "needs a URL"),
+    ] {
+        let output = collector.read(&Vec::from_iter(args.split(' ')));
+        assert_eq!(output.status.code(), Some(status), "{output:?}");
+        assert!(text(&output.stderr).contains(cause), "{output:?}");
+    }
 }
 
 #[test]
@@ -277,6 +291,8 @@ fn saved_snapshots_are_added_up_and_compared() {
     }
     let backwards = cmdstat().args(["diff", &late, &early]).output().unwrap();
     assert!(text(&backwards.stderr).contains("name it last"));
+    let same = cmdstat().args(["diff", &late, &late]).output().unwrap();
+    assert!(text(&same.stderr).contains("compared with itself"));
     let without = collectors[0].read(&["report", "--since", "1h"]);
     assert_eq!(without.status.code(), Some(1));
     assert!(text(&without.stderr).contains("no history in"));
@@ -319,6 +335,7 @@ fn without_a_window_a_short_history_is_compared_by_its_halves() {
     let diff = collector.json(&["diff"]);
     let row = find(&diff, ORDERS);
     assert_eq!([&row["before"]["calls"], &row["after"]["calls"]], [400; 2]);
+    assert!(!warns(&diff, "window"));
 }
 
 #[test]

@@ -122,6 +122,22 @@ fn a_damaged_database_is_set_aside_and_a_newer_one_refused() {
 }
 
 #[test]
+fn damaged_rows_cost_the_whole_statistics_only_their_trend() {
+    let mut collector = Collector::start(&QUICK);
+    run(&collector, &[(ORDERS, &[1000])]);
+    collector.stop();
+    let db = Connection::open(collector.dir.join("history.db")).unwrap();
+    db.execute_batch("UPDATE samples SET buckets = 'x'")
+        .unwrap();
+    drop(db);
+    let shown = collector.json(&["show"]);
+    assert!(shown["calls"] == 1 && warns(&shown, "history_error"));
+    let status = |args: &[&str]| collector.read(args).status.code();
+    assert_eq!(status(&["report", "--format", "html"]), Some(0));
+    assert_eq!(status(&["report", "--since", "1h"]), Some(1));
+}
+
+#[test]
 fn a_database_that_cannot_be_written_delays_no_snapshot_and_shows_in_status() {
     let collector = Collector::start(&QUICK);
     let db = Connection::open(collector.dir.join("history.db")).unwrap();

@@ -23,7 +23,7 @@ fn credentials_in_a_url_are_refused_and_not_repeated() {
         ("http://127.0.0.1:hunter2", "needs a URL like"),
         ("hunter2", "needs a URL like"),
     ] {
-        for command in ["ship", "report", "diff"] {
+        for command in ["ship", "report", "diff", "show"] {
             fails(&mut client(url, &[command]), 2, cause);
         }
     }

@@ -7,8 +7,8 @@ pub fn carries_on(later: &Stats, earlier: &Stats) -> bool {
     later.first_seen_ns <= earlier.first_seen_ns && later.calls >= earlier.calls
 }
 
-/// The calls, errors, rows, time and histogram of `whole` without those of `part`. The shortest
-/// and the longest duration remain those of `whole`, and only bound the percentiles.
+/// The calls, errors, rows, durations and histogram of `whole` without those of `part`. The
+/// shortest and the longest remain those of `whole`, and only bound the percentiles.
 pub fn less(whole: &Stats, part: &Stats) -> Stats {
     let (first, counts) = whole.histogram.to_counts();
     let mut counts = counts.to_vec();
@@ -26,6 +26,7 @@ pub fn less(whole: &Stats, part: &Stats) -> Stats {
     rest.add_errors(b"", whole.errors.saturating_sub(part.errors));
     rest.rows = whole.rows.saturating_sub(part.rows);
     rest.total_ns = whole.total_ns.saturating_sub(part.total_ns);
+    rest.squares = whole.squares.wrapping_sub(part.squares);
     (rest.min_ns, rest.max_ns) = (whole.min_ns, whole.max_ns);
     rest
 }

@@ -47,6 +47,9 @@ struct Bounds {
 pub struct Timeline {
     pub edges: Vec<Time>,
     unavailable: Option<String>,
+    /// There is history, and it cannot be read.
+    #[serde(skip)]
+    failed: bool,
 }
 
 #[derive(Default, Serialize)]
@@ -94,13 +97,10 @@ impl<'a> Period<'a> {
         self.latest.as_ref().unwrap_or(self.reading)
     }
 
-    pub fn heading(&self) -> Heading {
+    pub fn heading(&self, timeline: &Timeline) -> Heading {
         let (covered, mut warnings) = (self.reading.covered(), Warnings::of(self.reading));
-        if let Err(error) = &self.history
-            && self.reading.condition != Condition::Saved
-            && !error.is::<Absent>()
-        {
-            warnings.add("history_error", format!("there is no trend: {error:#}"));
+        if let Some(error) = timeline.unavailable.as_ref().filter(|_| timeline.failed) {
+            warnings.add("history_error", format!("there is no trend: {error}"));
         }
         Heading {
             collector: self.reading.origin(),
@@ -112,45 +112,65 @@ impl<'a> Period<'a> {
         }
     }
 
-    pub fn series(&self, lines: &[Line], subject: &Subject) -> anyhow::Result<(Timeline, Series)> {
-        let admits = |labels: [&str; 3]| subject.admits_labels(labels);
-        let series = match &self.history {
-            Ok(it) => it.series(self.range, self.step_ns(it, STEPS)?, lines, admits)?,
-            Err(_) => Series::default(),
-        };
-        Ok((self.timeline(&series), series))
+    pub fn series(&self, lines: &[Line], subject: &Subject) -> (Timeline, Series) {
+        self.in_steps(STEPS, |history, step_ns| {
+            let series =
+                history.series(self.range, step_ns, lines, |it| subject.admits_labels(it))?;
+            Ok((Timeline::of(&series), series))
+        })
     }
 
     /// One command's figures, in about `most` steps or fewer.
-    pub fn trend(
+    pub fn trend(&self, line: Line, subject: &Subject, most: u64) -> (Timeline, Vec<Stats>) {
+        self.in_steps(most, |history, step_ns| {
+            let (series, steps) =
+                history.trend(self.range, step_ns, line, |it| subject.admits_labels(it))?;
+            Ok((Timeline::of(&series), steps))
+        })
+    }
+
+    /// `read` gets the length of a step. If history fails, the reading's figures still stand.
+    fn in_steps<T: Default>(
         &self,
-        line: Line,
-        subject: &Subject,
         most: u64,
-    ) -> anyhow::Result<(Timeline, Vec<Stats>)> {
-        let admits = |labels: [&str; 3]| subject.admits_labels(labels);
-        let (series, steps) = match &self.history {
-            Ok(it) => it.trend(self.range, self.step_ns(it, most)?, line, admits)?,
-            Err(_) => Default::default(),
+        read: impl FnOnce(&History, u64) -> anyhow::Result<(Timeline, T)>,
+    ) -> (Timeline, T) {
+        let without = |error: &anyhow::Error| {
+            let timeline = Timeline {
+                edges: Vec::new(),
+                unavailable: Some(format!("{error:#}")),
+                failed: self.reading.condition != Condition::Saved && !error.is::<Absent>(),
+            };
+            (timeline, T::default())
         };
-        Ok((self.timeline(&series), steps))
-    }
-
-    fn step_ns(&self, history: &History, most: u64) -> anyhow::Result<u64> {
+        let history = match &self.history {
+            Ok(history) => history,
+            Err(error) => return without(error),
+        };
         // The statistics may be far older than their history.
-        let least = self.range.within(history.extent()?).len_ns() / most;
-        let mut lengths = STEP_LENGTHS.into_iter().map(|seconds| seconds * SECOND);
-        let days = least.next_multiple_of(86_400 * SECOND);
-        Ok(lengths.find(|step| *step >= least).unwrap_or(days))
+        let step_ns = |known| step_of_at_least(self.range.within(known).len_ns() / most);
+        let steps = history.extent().and_then(|it| read(history, step_ns(it)));
+        steps.unwrap_or_else(|error| without(&error))
     }
+}
 
-    fn timeline(&self, series: &Series) -> Timeline {
+fn step_of_at_least(ns: u64) -> u64 {
+    let mut lengths = STEP_LENGTHS.into_iter().map(|seconds| seconds * SECOND);
+    let days = ns.next_multiple_of(86_400 * SECOND);
+    lengths.find(|step| *step >= ns).unwrap_or(days)
+}
+
+impl Timeline {
+    fn of(series: &Series) -> Self {
         let Range { since_ns, until_ns } = series.covered;
         let edge = |step: u64| (series.start_ns + step * series.step_ns).clamp(since_ns, until_ns);
-        let edges = (0..=series.total.len() as u64).map(edge).map(Time);
-        Timeline {
-            edges: edges.filter(|_| self.history.is_ok()).collect(),
-            unavailable: self.history.as_ref().err().map(|it| format!("{it:#}")),
+        Self {
+            edges: (0..=series.total.len() as u64)
+                .map(edge)
+                .map(Time)
+                .collect(),
+            unavailable: None,
+            failed: false,
         }
     }
 }

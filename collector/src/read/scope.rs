@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use cmdstat_protocol::snapshot::Snapshot;
 use serde::Serialize;
 
@@ -14,7 +14,7 @@ use super::print::human::{self, plural};
 use super::print::value::Time;
 use super::reading::Reading;
 use super::warnings::Warnings;
-use super::when::WindowFlags;
+use super::when::{When, WindowFlags};
 use crate::dir::{Dir, DirFlag};
 use crate::history::Tally;
 use crate::history::read::{History, Range, Window};
@@ -213,6 +213,10 @@ pub fn same_statistics(one: &Snapshot, other: &Snapshot) -> bool {
 }
 
 fn open(path: &Path) -> anyhow::Result<Snapshot> {
+    let is_time = |text: &str| When::parse(text).is_ok();
+    if let Some(time) = path.to_str().filter(|it| !path.exists() && is_time(it)) {
+        bail!("there is no snapshot {time}: for a window of history, write --since '{time}'");
+    }
     match path.is_dir() {
         true => Ok(Reading::take(Dir(path.into()))?.snapshot),
         false => Snapshot::open(path).with_context(|| format!("cannot read {}", path.display())),

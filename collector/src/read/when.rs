@@ -1,6 +1,6 @@
 //! Times as people type them, and the `--since` and `--until` flags.
 
-use jiff::civil::{Date, DateTime, Time};
+use jiff::civil::{Date, DateTime, Time, Weekday};
 use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo, Timestamp};
 
@@ -30,6 +30,7 @@ pub enum Day {
     Unsaid,
     Today,
     Yesterday,
+    Latest(Weekday),
     On(Date),
 }
 
@@ -60,6 +61,8 @@ impl When {
         match (day, after_ns.map(|ns| (ns, date_of(ns)))) {
             (Day::On(date), _) => on(date),
             (Day::Today, _) => on(today),
+            (Day::Latest(day), _) if day == today.weekday() && on(today) <= now_ns => on(today),
+            (Day::Latest(day), _) => on(today.nth_weekday(-1, day).unwrap_or(today)),
             (Day::Unsaid, Some((ns, date))) if on(date) >= ns || date >= today => on(date),
             (Day::Unsaid, Some((_, date))) => on(date.tomorrow().unwrap_or(date)),
             (Day::Unsaid, None) if on(today) <= now_ns => on(today),
@@ -77,6 +80,10 @@ fn age(text: &str) -> Option<u64> {
         return Some(0);
     }
     let text = (text.strip_suffix("ago").or(text.strip_prefix('-'))).unwrap_or(text);
+    let text = match text.split_once(' ') {
+        Some(("a" | "an", unit)) => &format!("1 {unit}"),
+        _ => text,
+    };
     if let Ok(duration) = units::parse_duration(text) {
         return Some(duration.as_nanos() as u64);
     }
@@ -113,6 +120,7 @@ fn clock(text: &str) -> Option<When> {
     let (day, time) = match text.split_once(' ').unwrap_or((text, "00:00")) {
         ("today", time) => (Day::Today, time_of_day(time)?),
         ("yesterday", time) => (Day::Yesterday, time_of_day(time)?),
+        (name, time) if let Some(day) = weekday(name) => (Day::Latest(day), time_of_day(time)?),
         (date, time) => match (Date::strptime("%Y-%m-%d", date), text.parse::<DateTime>()) {
             (Ok(date), _) => (Day::On(date), time_of_day(time)?),
             (_, Ok(both)) if text.contains('-') => (Day::On(both.date()), both.time()),
@@ -120,6 +128,11 @@ fn clock(text: &str) -> Option<When> {
         },
     };
     Some(When::Clock { day, time, utc })
+}
+
+fn weekday(name: &str) -> Option<Weekday> {
+    let parse = |format| jiff::fmt::strtime::parse(format, name).ok()?.weekday();
+    parse("%A").or_else(|| parse("%a"))
 }
 
 fn time_of_day(text: &str) -> Option<Time> {
@@ -197,6 +210,10 @@ mod tests {
             ("-1.5h", "03-31T10:40"),
             ("1h30m", "03-31T10:40"),
             ("2 Hours ago", "03-31T10:10"),
+            ("an hour ago", "03-31T11:10"),
+            ("Friday 14:05", "03-29T13:05"),
+            ("sun", "03-30T23:00"),
+            ("sunday 3pm", "03-24T14:00"),
             ("1w", "03-24T12:10"),
             ("14:05", "03-31T12:05"),
             ("9:05:30", "03-31T07:05:30"),

@@ -9,6 +9,10 @@ use crate::read::rows::{self, Filter, Row};
 
 /// Calls or a mean that moved by less than this share have not changed.
 const NOISE: f64 = 0.1;
+/// Nor have those that moved by fewer standard errors than this, unless that cost much time.
+const CHANCE: f64 = 3.0;
+/// Much time is this share of all the time before.
+const MUCH: f64 = 0.01;
 /// A cause that makes up less than this share of both is not named.
 const MINOR: f64 = 0.25;
 
@@ -51,40 +55,63 @@ pub struct Change<'a> {
     pub breach: bool,
 }
 
+/// What the figures before are compared as.
+#[derive(Clone, Copy)]
+pub struct Baseline {
+    /// What their calls are multiplied by.
+    pub factor: f64,
+    /// The time of all commands, so scaled.
+    pub total_ns: f64,
+}
+
+/// What became of a command that ran on both sides, and the time that calls and latency added.
+fn compare(before: &Stats, after: &Stats, baseline: Baseline) -> (Kind, f64, f64) {
+    let (expected, calls) = (before.calls as f64 * baseline.factor, after.calls as f64);
+    let (mean_before, mean) = (before.mean_ns(), after.mean_ns());
+    let by_calls = (calls - expected) * mean_before;
+    let by_latency = (mean - mean_before) * calls;
+
+    let moved = |from: f64, to: f64, variance: f64, added_ns: f64| {
+        let step = (to - from).abs();
+        step > NOISE * from
+            && (step > CHANCE * variance.sqrt() || added_ns.abs() > MUCH * baseline.total_ns)
+    };
+    // Calls are taken to arrive at random, so that a count's variance is the count.
+    let of_calls = calls + expected * baseline.factor;
+    let of_mean = |it: &Stats| it.stddev_ns().powi(2) / it.calls as f64;
+    let calls_moved = moved(expected, calls, of_calls, by_calls);
+    let mean_moved = moved(
+        mean_before,
+        mean,
+        of_mean(before) + of_mean(after),
+        by_latency,
+    );
+    let is_latency = mean_moved && (!calls_moved || by_latency.abs() >= by_calls.abs());
+    let kind = match (is_latency, calls_moved) {
+        (true, _) if mean > mean_before => Kind::Slower,
+        (true, _) => Kind::Faster,
+        (false, true) if calls > expected => Kind::MoreFrequent,
+        (false, true) => Kind::LessFrequent,
+        (false, false) => Kind::Steady,
+    };
+    (kind, by_calls, by_latency)
+}
+
 impl<'a> Change<'a> {
-    fn new(rows: [Option<Row<'a>>; 2], factor: f64) -> Self {
-        let figures = |row: &Option<Row<'_>>| {
-            (row.as_ref()).map(|it| (it.stats.calls as f64, it.stats.mean_ns()))
-        };
-        let (kind, by_calls_ns, by_latency_ns) = match rows.each_ref().map(figures) {
-            [Some((calls_before, mean_before)), Some((calls, mean))] => {
-                let expected = calls_before * factor;
-                let (by_calls, by_latency) = (
-                    (calls - expected) * mean_before,
-                    (mean - mean_before) * calls,
-                );
-                let moved = |from: f64, to: f64| (to - from).abs() > NOISE * from;
-                let kind = match (moved(expected, calls), moved(mean_before, mean)) {
-                    (false, false) => Kind::Steady,
-                    (calls_moved, true) if !calls_moved || by_latency.abs() >= by_calls.abs() => {
-                        if mean > mean_before {
-                            Kind::Slower
-                        } else {
-                            Kind::Faster
-                        }
-                    }
-                    _ if calls > expected => Kind::MoreFrequent,
-                    _ => Kind::LessFrequent,
-                };
-                (kind, by_calls, by_latency)
-            }
-            [Some((calls, mean)), None] => (Kind::Gone, -calls * factor * mean, 0.0),
-            [None, after] => (Kind::New, after.map_or(0.0, |it| it.0 * it.1), 0.0),
+    fn new(rows: [Option<Row<'a>>; 2], baseline: Baseline) -> Self {
+        let time = |row: &Row<'_>| row.stats.total_ns as f64;
+        let (kind, by_calls_ns, by_latency_ns) = match &rows {
+            [Some(before), Some(after)] => compare(&before.stats, &after.stats, baseline),
+            [Some(before), None] => (Kind::Gone, -time(before) * baseline.factor, 0.0),
+            [None, after] => (Kind::New, after.as_ref().map_or(0.0, time), 0.0),
         };
         let [of_calls, of_latency] = [by_calls_ns.abs(), by_latency_ns.abs()];
+        let together = (by_calls_ns > 0.0) == (by_latency_ns > 0.0);
         let cause = match kind {
             Kind::Steady => None,
-            _ if of_calls.min(of_latency) > MINOR * (of_calls + of_latency) => Some("both"),
+            _ if together && of_calls.min(of_latency) > MINOR * (of_calls + of_latency) => {
+                Some("both")
+            }
             Kind::Slower | Kind::Faster => Some("latency"),
             _ => Some("calls"),
         };
@@ -123,7 +150,7 @@ impl<'a> Change<'a> {
 /// A filter on figures admits a command that meets it on one side, so that it is not taken for new.
 pub fn between<'a>(
     sides: [impl Iterator<Item = Member<'a>>; 2],
-    factor: f64,
+    baseline: Baseline,
     filter: &Filter,
     by: &[Label],
 ) -> Vec<Change<'a>> {
@@ -138,7 +165,7 @@ pub fn between<'a>(
         (pair.iter().flatten()).any(|row| filter.admits_figures(&row.stats))
     };
     let pairs = pairs.into_values().filter(admitted);
-    let mut changes: Vec<_> = pairs.map(|pair| Change::new(pair, factor)).collect();
+    let mut changes: Vec<_> = pairs.map(|pair| Change::new(pair, baseline)).collect();
     changes.sort_by(|a, b| b.added_ns().total_cmp(&a.added_ns()));
     changes
 }
@@ -163,18 +190,47 @@ pub fn keep_largest(changes: &mut Vec<Change<'_>>, limit: usize) -> usize {
 mod tests {
     use cmdstat_protocol::snapshot::Group;
 
-    use super::{Filter, Member, between, keep_largest};
+    use super::{Baseline, Change, Filter, Member, between, keep_largest};
 
     /// Calls and their mean, for commands numbered from 0.
     fn groups(figures: &[(u64, u64)]) -> Vec<Group> {
         let group = |(&(calls, mean), fingerprint)| {
             let mut it = Group::default();
-            (it.fingerprint, it.stats.calls) = (fingerprint, calls);
-            it.stats.total_ns = u128::from(calls) * u128::from(mean);
+            it.fingerprint = fingerprint;
+            for _ in 0..calls {
+                it.stats.record(mean, 0, 1);
+            }
             it
         };
         let all = figures.iter().zip(0..).map(group);
         all.filter(|it| it.stats.calls > 0).collect()
+    }
+
+    fn changes(sides: [&[Group]; 2], factor: f64, total_ns: f64) -> Vec<Change<'_>> {
+        let member = |group| Member { group, host: "" };
+        let sides = sides.map(|it| it.iter().map(member));
+        between(
+            sides,
+            Baseline { factor, total_ns },
+            &Filter::default(),
+            &[],
+        )
+    }
+
+    #[test]
+    fn what_chance_explains_is_steady_unless_it_cost_much() {
+        let before = groups(&[(20, 10), (100, 10), (1000, 10)]);
+        let mut after = groups(&[(30, 10), (99, 10), (2000, 7)]);
+        after[1].stats.record(5000, 0, 1);
+        let told = |total_ns| {
+            let mut all = changes([&before, &after], 1.0, total_ns);
+            all.sort_by_key(|it| it.row().key.fingerprint);
+            Vec::from_iter(all.iter().map(|it| (it.kind.name(), it.cause)))
+        };
+        // The third ran faster, which is no cause of the time that it added.
+        let (steady, frequent) = (("steady", None), ("more frequent", Some("calls")));
+        assert_eq!(told(1e6), [steady, steady, frequent]);
+        assert_eq!(told(1e5), [steady, ("slower", Some("latency")), frequent]);
     }
 
     #[test]
@@ -197,9 +253,7 @@ mod tests {
             (0, 0),
             (100, 5),
         ]);
-        let member = |group| Member { group, host: "" };
-        let sides = [&before, &after].map(|it| it.iter().map(member));
-        let mut changes = between(sides, 2.0, &Filter::default(), &[]);
+        let mut changes = changes([&before, &after], 2.0, 1e5);
         let told: Vec<_> = (changes.iter())
             .map(|it| (it.kind.name(), it.cause, it.by_calls_ns, it.by_latency_ns))
             .collect();

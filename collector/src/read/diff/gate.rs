@@ -64,7 +64,7 @@ impl Flags {
         }
         let most_ns = self.threshold.map(|amount| match amount {
             Amount::Nanoseconds(ns) => ns,
-            Amount::Percent(percent) => diff.expected_ns() * percent / 100.0,
+            Amount::Percent(percent) => diff.baseline.total_ns * percent / 100.0,
         });
         let mut messages = Vec::new();
         for change in &mut diff.changes {

@@ -120,7 +120,7 @@ pub fn document(diff: &Diff<'_>, breaches: usize, warnings: &Warnings) -> anyhow
         before: side(0),
         after: side(1),
         scale: diff.scale,
-        factor: diff.factor,
+        factor: diff.baseline.factor,
         added_ms: diff.added_ns().round().into(),
         over_threshold: breaches,
         omitted: diff.beyond_limit,

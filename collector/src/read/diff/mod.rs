@@ -8,8 +8,9 @@ mod table;
 
 use std::process::ExitCode;
 
-use change::Change;
+use change::{Baseline, Change};
 
+use super::fleet;
 use super::labels::By;
 use super::print::{self, Format, Output};
 use super::reading::Reading;
@@ -48,6 +49,8 @@ pub struct Args {
     output: Output,
     #[command(flatten)]
     filter: Filter,
+    #[command(flatten)]
+    fleet: fleet::Flags,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
@@ -68,8 +71,7 @@ struct Diff<'a> {
     totals: [Sum; 2],
     other: [Sum; 2],
     scale: Scale,
-    /// What the figures before are multiplied by.
-    factor: f64,
+    baseline: Baseline,
     /// Most time added first.
     changes: Vec<Change<'a>>,
     /// Changes that the limit left out, and commands that a table leaves out as steady.
@@ -78,7 +80,7 @@ struct Diff<'a> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (sides, usual_scale) = args.sides.read(&args.by)?;
+    let (sides, usual_scale) = args.sides.read(args.fleet.open(&args.by)?)?;
     let mut diff = Diff::new(&sides, args.scale.unwrap_or(usual_scale), &args);
     let breaches = args.gate.judge(&mut diff, &args.filter)?;
 
@@ -88,7 +90,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     let limit = args.output.limit(args.limit, TABLE_ROWS);
     diff.beyond_limit = change::keep_largest(&mut diff.changes, limit);
-    let warnings = diff.warnings();
+    let warnings = diff.warnings(args.sides.has_bounds());
     print::emit(&match args.output.format {
         Format::Table => table::render(&diff, args.output.width()),
         Format::Json => json::document(&diff, breaches.len(), &warnings)?,
@@ -115,34 +117,32 @@ impl<'a> Diff<'a> {
             0 => 1.0,
             _ => after as f64 / before as f64,
         };
+        let total_ns = totals[0].total_ns as f64 * factor;
+        let baseline = Baseline { factor, total_ns };
         let members = sides.each_ref().map(Reading::members);
         Self {
             sides,
             totals,
             other,
             scale,
-            factor,
-            changes: change::between(members, factor, &args.filter, &args.by.labels),
+            baseline,
+            changes: change::between(members, baseline, &args.filter, &args.by.labels),
             beyond_limit: 0,
             steady: 0,
         }
     }
 
-    /// The time of all commands before, scaled.
-    fn expected_ns(&self) -> f64 {
-        self.totals[0].total_ns as f64 * self.factor
-    }
-
     fn added_ns(&self) -> f64 {
-        self.totals[1].total_ns as f64 - self.expected_ns()
+        self.totals[1].total_ns as f64 - self.baseline.total_ns
     }
 
     /// Those of both sides; one that is not common to them says whose it is.
-    fn warnings(&self) -> Warnings {
+    fn warnings(&self, has_bounds: bool) -> Warnings {
         let [before, after] = self.sides.each_ref().map(Warnings::of);
         let mut all = Warnings::default();
+        let is_news = |kind| kind != "normalizers" && (has_bounds || kind != "window");
         for (side, own, other) in [("before", &before, &after), ("after", &after, &before)] {
-            for it in own.0.iter().filter(|it| it.kind != "normalizers") {
+            for it in own.0.iter().filter(|it| is_news(it.kind)) {
                 match other.0.iter().any(|twin| twin.message == it.message) {
                     true if side == "after" => {}
                     true => all.add(it.kind, it.message.clone()),

@@ -10,12 +10,12 @@ use cmdstat_protocol::snapshot::{Group, Snapshot};
 use super::Scale;
 use crate::aggregate::GroupKey;
 use crate::history::read::{History, Range};
-use crate::read::labels::By;
+use crate::read::fleet::Fleet;
 use crate::read::print::human;
 use crate::read::reading::Reading;
 use crate::read::scope::{Source, mishaps, outside, same_statistics, words};
 use crate::read::when::{When, WindowFlags};
-use crate::read::{fleet, gain};
+use crate::read::{gain, usage};
 use crate::sys::clock::{Now, SECOND};
 
 const USUAL_LENGTH: u64 = 15 * 60 * SECOND;
@@ -36,14 +36,20 @@ pub struct Flags {
     /// Its end [default: the start of the later period]
     #[arg(long, value_name = "TIME", value_parser = When::parse, allow_hyphen_values = true)]
     before_until: Option<When>,
-    #[command(flatten)]
-    fleet: fleet::Flags,
 }
 
 impl Flags {
+    /// Whether any time was typed.
+    pub(super) fn has_bounds(&self) -> bool {
+        let WindowFlags { since, until } = &self.source.window;
+        [since, until, &self.before_since, &self.before_until]
+            .iter()
+            .any(|it| it.is_some())
+    }
+
     /// Before and after, and the scale that suits them.
-    pub(super) fn read(&self, by: &By) -> anyhow::Result<([Reading; 2], Scale)> {
-        if let Some(fleet) = self.fleet.open(by)? {
+    pub(super) fn read(&self, fleet: Option<Fleet>) -> anyhow::Result<([Reading; 2], Scale)> {
+        if let Some(fleet) = fleet {
             let windows = self.windows(fleet.extent(), |it| fleet.window(it))?;
             return Ok((windows, Scale::Time));
         }
@@ -68,6 +74,12 @@ impl Flags {
             );
         }
         subtract(&mut after.snapshot, &mut before.snapshot);
+        if after.covered().len_ns() == 0 {
+            bail!(
+                "{} is compared with itself: name a later snapshot too",
+                path.display()
+            );
+        }
         Ok(([before, after], Scale::Time))
     }
 
@@ -101,8 +113,17 @@ impl Flags {
         if flags.since.is_none() {
             range.since_ns = range.until_ns.min(now_ns).saturating_sub(later.len_ns());
         }
+        if range.len_ns() == 0 && flags.since.is_some() {
+            let start = human::time(later.since_ns);
+            bail!(usage(format!(
+                "--before-since must be earlier than the later period, which starts at {start}"
+            )));
+        }
         let before = read(range)?;
         let earlier = before.covered();
+        if earlier.len_ns() == 0 && flags.until.is_some() {
+            bail!(outside(range, earlier));
+        }
         if earlier.len_ns() == 0 {
             bail!(
                 "history has nothing to compare with before {}: each side needs a period of its \

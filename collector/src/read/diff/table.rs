@@ -45,19 +45,22 @@ fn heading(diff: &Diff<'_>) -> Vec<String> {
         )
     };
     let mut added = format!("added:  {}", signed(diff.added_ns()));
-    if diff.expected_ns() > 0.0 {
-        added += &format!(" ({:+.1}%)", 100.0 * diff.added_ns() / diff.expected_ns());
+    if diff.baseline.total_ns > 0.0 {
+        added += &format!(
+            " ({:+.1}%)",
+            100.0 * diff.added_ns() / diff.baseline.total_ns
+        );
     }
-    if (diff.factor - 1.0).abs() >= 0.005 {
+    if (diff.baseline.factor - 1.0).abs() >= 0.005 {
         let same = if diff.scale == Scale::Time {
             "length"
         } else {
             "number of calls"
         };
-        let decimals = (2.0 - diff.factor.log10().floor()).clamp(0.0, 9.0) as usize;
+        let decimals = (2.0 - diff.baseline.factor.log10().floor()).clamp(0.0, 9.0) as usize;
         added += &format!(
             ", with before scaled {:.decimals$}× to the same {same}",
-            diff.factor
+            diff.baseline.factor
         );
     }
     vec![side("before:", 0), side("after: ", 1), added]
@@ -89,7 +92,7 @@ fn kind(change: &Change<'_>, factor: f64) -> String {
 fn rows<'a>(diff: &'a Diff<'a>) -> Table<'a, Change<'a>> {
     let mut table = Table::new(&diff.changes);
     table.figure("ADDED", ALWAYS, |it| signed(it.added_ns()));
-    table.figure("CHANGE", ALWAYS, |it| kind(it, diff.factor));
+    table.figure("CHANGE", ALWAYS, |it| kind(it, diff.baseline.factor));
     table.figure("CAUSE", 1, |it| it.cause.unwrap_or("-").into());
     table.figure("BY CALLS", 6, |it| signed(it.by_calls_ns));
     table.figure("BY LATENCY", 6, |it| signed(it.by_latency_ns));

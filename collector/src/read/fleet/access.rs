@@ -22,9 +22,9 @@ pub struct Access {
     // Checked later, because clap would print a value that it refuses, password and all.
     #[arg(long, value_name = "URL")]
     clickhouse: Option<String>,
-    /// The database that holds the tables
-    #[arg(long, value_name = "NAME", default_value = "cmdstat", value_parser = parse_name)]
-    clickhouse_database: String,
+    /// The database that holds the tables [default: cmdstat]
+    #[arg(long, value_name = "NAME", value_parser = parse_name)]
+    clickhouse_database: Option<String>,
     /// A file with one line, USER:PASSWORD [default: the variables CMDSTAT_CLICKHOUSE_USER and
     /// CMDSTAT_CLICKHOUSE_PASSWORD]
     #[arg(long, value_name = "PATH", requires = "clickhouse")]
@@ -50,11 +50,11 @@ pub struct Credentials {
 
 impl Access {
     pub fn is_given(&self) -> bool {
-        self.clickhouse.is_some()
+        self.clickhouse.is_some() || self.clickhouse_database.is_some()
     }
 
     pub(super) fn database(&self) -> &str {
-        &self.clickhouse_database
+        self.clickhouse_database.as_deref().unwrap_or("cmdstat")
     }
 
     pub(super) fn url(&self) -> anyhow::Result<Uri> {

@@ -21,12 +21,7 @@ pub struct Details<'a> {
 
 impl<'a> Details<'a> {
     /// Of `subject`, only the labels count. The trend has about `steps` steps, or fewer.
-    pub fn new(
-        period: &Period<'a>,
-        line: Line,
-        subject: &Subject,
-        steps: u64,
-    ) -> anyhow::Result<Self> {
+    pub fn new(period: &Period<'a>, line: Line, subject: &Subject, steps: u64) -> Self {
         let is_own = |it: &Member<'_>| {
             Line::of(it.group) == line && subject.admits_labels(labels::of_group(it.group))
         };
@@ -39,14 +34,14 @@ impl<'a> Details<'a> {
         });
         let mut groups = rows::merge(own, &Label::OF_GROUP);
         rows::sort(&mut groups, Sort::Total);
-        let (timeline, steps) = period.trend(line, subject, steps)?;
-        Ok(Self {
+        let (timeline, steps) = period.trend(line, subject, steps);
+        Self {
             reading: period.reading,
-            heading: period.heading(),
+            heading: period.heading(&timeline),
             row,
             groups,
             timeline,
             steps,
-        })
+        }
     }
 }

@@ -63,7 +63,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Format::Table => TABLE_STEPS,
         _ => period::STEPS,
     };
-    let details = Details::new(&Period::of(&reading)?, line, &args.subject, steps)?;
+    let details = Details::new(&Period::of(&reading)?, line, &args.subject, steps);
     print::emit(&match args.output.format {
         Format::Table => text::render(&details, args.output.width()),
         Format::Json => print::json(&details)?,

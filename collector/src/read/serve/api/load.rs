@@ -37,7 +37,7 @@ struct Command<'a> {
 }
 
 impl<'a> Load<'a> {
-    pub fn new(period: &'a Period, args: &report::Args) -> anyhow::Result<Self> {
+    pub fn new(period: &'a Period, args: &report::Args) -> Self {
         let Selection {
             mut rows,
             by_filter,
@@ -50,7 +50,7 @@ impl<'a> Load<'a> {
         let summed = filtered && rows.len() <= MAX_LINES;
         rows.truncate(if summed { MAX_LINES } else { TOP });
         let lines: Vec<_> = rows.iter().map(rows::Row::line).collect();
-        let (timeline, series) = period.series(&lines, args.filter.subject())?;
+        let (timeline, series) = period.series(&lines, args.filter.subject());
 
         let (top, rest) = series.lines.split_at(series.lines.len().min(TOP));
         let other = (0..series.total.len()).map(|step| match filtered {
@@ -64,13 +64,13 @@ impl<'a> Load<'a> {
         };
         let services = period.reading.snapshot.groups.iter().map(|it| &*it.service);
         let services: BTreeSet<_> = services.filter(|it| !it.is_empty()).collect();
-        Ok(Self {
-            heading: period.heading(),
+        Self {
+            heading: period.heading(&timeline),
             timeline,
             commands: rows.iter().zip(top).map(command).collect(),
             other: (summed || !filtered).then(|| other.collect()),
             services: services.into_iter().take(MAX_SERVICES).collect(),
-        })
+        }
     }
 }
 

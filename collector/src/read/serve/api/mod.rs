@@ -85,10 +85,10 @@ impl Request {
                 let limit = limit(args.limit, usize::MAX);
                 report::document(&read(&args)?, &args, &args.by.labels, limit)?
             }
-            Self::Load(args) => print::json(&Load::new(&Period::of(&read(&args)?)?, &args)?)?,
+            Self::Load(args) => print::json(&Load::new(&Period::of(&read(&args)?)?, &args))?,
             Self::Command(line, args) => {
                 let (reading, subject) = (read(&args)?, args.filter.subject());
-                print::json(&Details::new(&Period::of(&reading)?, line, subject, STEPS)?)?
+                print::json(&Details::new(&Period::of(&reading)?, line, subject, STEPS))?
             }
             Self::File(args) => {
                 let file = page::file(&read(&args)?, &args)?;
@@ -126,13 +126,13 @@ pub fn saved(reading: &Reading, args: &report::Args) -> anyhow::Result<String> {
         let ending = if row.key.nested { "/nested" } else { "" };
         details.insert(
             format!("{}{ending}", Fingerprint(row.key.fingerprint)),
-            Details::new(period, row.line(), args.filter.subject(), STEPS)?,
+            Details::new(period, row.line(), args.filter.subject(), STEPS),
         );
     }
     let backends = activity::Args::of(args.filter.subject(), SAVED_ROWS);
     let saved = Saved {
         report: RawValue::from_string(report::document(reading, args, &[], limit)?)?,
-        load: Load::new(period, args)?,
+        load: Load::new(period, args),
         activity: RawValue::from_string(activity::document(period.latest(), &backends)?)?,
         status: RawValue::from_string(status::document(period.latest(), SAVED_ROWS)?)?,
         details,

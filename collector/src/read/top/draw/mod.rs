@@ -84,7 +84,9 @@ fn load_line(state: &State, width: usize) -> Line<'static> {
         (short(busy), " load  ", BOLD),
     ] {
         let figure = if ns == 0 { "-".into() } else { figure };
-        line.extend([Span::styled(figure, style), name.into()]);
+        if line.width() + figure.len() + name.trim_end().len() <= width {
+            line.extend([Span::styled(figure, style), name.into()]);
+        }
     }
     let trend = sparkline(&state.view.trend, width.saturating_sub(line.width()));
     line.push_span(Span::styled(trend, colour(Color::Cyan)));

@@ -184,7 +184,7 @@ fn activity(frame: &mut Frame<'_>, state: &mut State, area: Rect) {
         }));
     }
     if rows.is_empty() {
-        lines = vec![Line::styled("  No backend to show is at work.", DIM)];
+        lines = vec![Line::styled("  No backend at work to show.", DIM)];
     }
     frame.render_widget(Text::from(lines), area);
     state.backends = place;

@@ -13,6 +13,7 @@ import { color, commandLine } from "./widgets.js";
 
 /** A young collector's first bar does not fill the chart. */
 const LEAST_SPAN_MS = 5 * 60_000;
+const FEW_BARS = 6;
 const MOST_BARS = 72;
 /** The collector's buckets, in log10. */
 const BUCKET_WIDTH = Math.log10(2) / 16;
@@ -42,8 +43,9 @@ function overTime(timeline, layers, format) {
       return value ? commandLine(name, { paint, badges: [html("b", {}, format(value))] }) : null;
     }),
   ];
+  const isYoung = !currentRoute().until && edges.length <= FEW_BARS + 1;
   /** @type {[number, number]} */
-  const domain = [currentRoute().until ? edges[0] : Math.min(edges[0], end - LEAST_SPAN_MS), end];
+  const domain = [isYoung ? Math.min(edges[0], end - LEAST_SPAN_MS) : edges[0], end];
   return { edges, domain, ticks: timeTicks, describe, zoom: saved ? undefined : choosePeriod };
 }
 
