@@ -45,7 +45,7 @@ fn the_page_sorts_searches_zooms_refreshes_and_keeps_its_state_in_the_link() {
 
     report(&collector, &calls(50, "fresh", 1.0, "web"));
     browser.wait_for_texts(COMMANDS, &["fresh", "frequent", "failing"]);
-    browser.drag("//*[contains(@class, 'plot')]", -500, 580);
+    browser.drag("//*[contains(@class, 'plot')]", -580, 580);
     browser.wait_for_texts(".range [aria-pressed=true]", &["Custom"]);
     browser.click("//a[.='failing']");
     browser.wait_for_texts(".source", &["failing"]);
@@ -119,4 +119,21 @@ fn markup_and_escapes_stay_text_on_the_page_and_in_the_file() {
         browser.evaluate("performance.getEntriesByType('resource').length"),
         0
     );
+
+    // A saved snapshot has no history, so its file has no empty charts.
+    let (dir, file) = (
+        collector.dir.to_str().unwrap(),
+        file.with_file_name("saved.html"),
+    );
+    fs::write(
+        &file,
+        collector.read(&["report", dir, "--format", "html"]).stdout,
+    )
+    .unwrap();
+    browser.open(&format!("file://{}", file.display()));
+    browser.wait_for_texts("h2", &["Top commands"]);
+    browser.click("//a[.='slow']");
+    browser.wait_for_texts(".source", &["slow"]);
+    assert_eq!(browser.texts(".plot").len(), 1);
+    assert_eq!(browser.complaints(), json!([]));
 }

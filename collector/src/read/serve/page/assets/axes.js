@@ -1,11 +1,12 @@
 // Where the labels of an axis go.
 
-import { clock, day, roundDuration } from "./format.js";
+import { clock, clockWithSeconds, day, roundDuration } from "./format.js";
 
 /** @typedef {[at: number, label: string]} Tick */
 
 const MINUTE_MS = 60_000;
 const DAY_MINUTES = 1440;
+const STEP_SECONDS = [1, 2, 5, 10, 15, 30];
 const STEP_MINUTES = [1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, DAY_MINUTES];
 
 /**
@@ -20,6 +21,19 @@ export function valueTicks(most) {
 }
 
 /**
+ * @param {number} from
+ * @param {number} until
+ * @param {number} stepMs
+ */
+function secondTicks(from, until, stepMs) {
+  /** @type {Tick[]} */
+  const ticks = [];
+  for (let at = Math.ceil(from / stepMs) * stepMs; at <= until; at += stepMs)
+    ticks.push([at, clockWithSeconds(at)]);
+  return ticks;
+}
+
+/**
  * Round local times, at most `room` of them.
  * @param {number} from
  * @param {number} until
@@ -28,6 +42,8 @@ export function valueTicks(most) {
  */
 export function timeTicks(from, until, room) {
   const least = (until - from) / MINUTE_MS / room;
+  const seconds = STEP_SECONDS.find((it) => it >= 60 * least);
+  if (seconds) return secondTicks(from, until, 1000 * seconds);
   const step =
     STEP_MINUTES.find((it) => it >= least) ?? Math.ceil(least / DAY_MINUTES) * DAY_MINUTES;
   const start = new Date(from);

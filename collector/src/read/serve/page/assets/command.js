@@ -7,7 +7,7 @@ import { figureColumns } from "./columns.js";
 import { fill, html } from "./dom.js";
 import { compact, count, duration, percent, plural, time } from "./format.js";
 import { Plot } from "./plot.js";
-import { fetchDetail } from "./source.js";
+import { fetchDetail, hasTimeline } from "./source.js";
 import { table } from "./table.js";
 import { card, color, commandText, empty, facts, marks, swatch, tile } from "./widgets.js";
 
@@ -109,12 +109,13 @@ export function commandView() {
     "div",
     { class: "stack" },
     tiles,
-    card({ title: "Duration over time", controls: [lines] }, durations.element),
+    hasTimeline && card({ title: "Duration over time", controls: [lines] }, durations.element),
     html(
       "div",
-      { class: "columns" },
+      { class: hasTimeline && "columns" },
       card({ title: "Histogram", note: "calls by duration" }, histogram.element),
-      card({ title: "Calls", note: "each second", controls: [outcomes] }, rates.element),
+      hasTimeline &&
+        card({ title: "Calls", note: "each second", controls: [outcomes] }, rates.element),
     ),
     rest,
     card({ title: "Who runs it" }, groups),

@@ -77,8 +77,13 @@ export function clock(instant) {
 }
 
 /** @param {string | number} instant */
+export function clockWithSeconds(instant) {
+  return new Date(instant).toLocaleTimeString("en-GB");
+}
+
+/** @param {string | number} instant */
 export function time(instant) {
-  return `${day(instant)}, ${new Date(instant).toLocaleTimeString("en-GB")}`;
+  return `${day(instant)}, ${clockWithSeconds(instant)}`;
 }
 
 /**
@@ -87,11 +92,9 @@ export function time(instant) {
  */
 export function span(since, until) {
   const [from, to] = [new Date(since), new Date(until)];
-  const withSeconds = to.getTime() - from.getTime() < 60_000;
-  const hour = (/** @type {Date} */ it) =>
-    withSeconds ? it.toLocaleTimeString("en-GB") : clock(it.getTime());
+  const hour = to.getTime() - from.getTime() < 60_000 ? clockWithSeconds : clock;
   const lastDay = from.toDateString() === to.toDateString() ? "" : `${day(until)}, `;
-  return `${day(since)}, ${hour(from)} – ${lastDay}${hour(to)}`;
+  return `${day(since)}, ${hour(since)} – ${lastDay}${hour(until)}`;
 }
 
 /**

@@ -8,7 +8,7 @@ import { button, fill, html } from "./dom.js";
 import { compact, count, duration, percent, plural } from "./format.js";
 import { Plot } from "./plot.js";
 import { go, linkToCommand } from "./route.js";
-import { fetchLoad, fetchReport, saved } from "./source.js";
+import { fetchLoad, fetchReport, hasTimeline, saved } from "./source.js";
 import { table } from "./table.js";
 import { OTHER_COLOR, card, choices, color, commandLine, empty, marks, tile } from "./widgets.js";
 
@@ -152,7 +152,7 @@ export function overview() {
     "div",
     { class: "stack" },
     tiles,
-    card({ title: "Load", note, controls: [measure] }, plot.element),
+    hasTimeline && card({ title: "Load", note, controls: [measure] }, plot.element),
     card({ title: "Top commands", controls: [service, search] }, rows),
   );
 

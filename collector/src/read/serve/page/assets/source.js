@@ -9,6 +9,8 @@ const LISTED = "500";
 
 /** @type {Saved | null} */
 export const saved = JSON.parse(document.getElementById("saved")?.textContent ?? "null");
+/** A file without history has no charts over time, and will get none. */
+export const hasTimeline = !saved?.load.unavailable;
 
 /**
  * Relative, so that a proxy may put the page under any path; and without the credentials that
