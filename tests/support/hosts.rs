@@ -5,7 +5,8 @@ use std::process::{Child, Command, Stdio};
 
 use cmdstat_protocol::snapshot::{Group, Snapshot};
 
-use super::{Collector, run_with_input, text};
+use super::Collector;
+pub use super::process::succeed;
 
 /// A program that runs in the collector's temporary folder, and reports to it.
 pub fn host(program: impl AsRef<OsStr>, collector: &Collector) -> Command {
@@ -16,19 +17,6 @@ pub fn host(program: impl AsRef<OsStr>, collector: &Collector) -> Command {
         .env_remove("CMDSTAT_KEY_FILE")
         .env_remove("CMDSTAT_SERVICE");
     command
-}
-
-/// Runs a command that must succeed, and returns its standard output.
-#[track_caller]
-pub fn succeed(command: &mut Command, input: &str) -> String {
-    let output = run_with_input(command, input.as_bytes());
-    assert!(
-        output.status.success(),
-        "{command:?}: {}\n{}",
-        output.status,
-        text(&output.stderr)
-    );
-    text(&output.stdout)
 }
 
 /// Runs `watch` while a program waits for its standard input to end. The program must succeed.

@@ -1,18 +1,20 @@
 //! What the black-box tests share.
 #![allow(dead_code)]
 
+pub mod cluster;
 mod collector;
 pub mod hosts;
 pub mod libraries;
 pub mod postgres;
+mod process;
+pub mod rsyslog;
 pub mod session;
 pub mod wire;
 
-use std::io::Write;
-use std::process::{Command, Output, Stdio};
-use std::time::{Duration, Instant};
+use std::process::Command;
 
 pub use collector::Collector;
+pub use process::{run_with_input, signal, text, wait_for};
 
 /// The binary, with no setting inherited. `CMDSTAT_BIN` names another build to test.
 pub fn cmdstat() -> Command {
@@ -22,40 +24,4 @@ pub fn cmdstat() -> Command {
         command.env_remove(name);
     }
     command
-}
-
-/// Runs a command to its end, with `input` on its standard input.
-pub fn run_with_input(command: &mut Command, input: &[u8]) -> Output {
-    command.stdin(Stdio::piped());
-    command.stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = command.spawn().unwrap();
-    let mut stdin = child.stdin.take().unwrap();
-    std::thread::scope(|scope| {
-        scope.spawn(move || stdin.write_all(input));
-        child.wait_with_output().unwrap()
-    })
-}
-
-pub fn text(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).into()
-}
-
-/// Polls until `check` gives a value, and fails after a deadline.
-#[track_caller]
-pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(60);
-    loop {
-        if let Some(value) = check() {
-            return value;
-        }
-        assert!(Instant::now() < deadline, "gave up waiting for {what}");
-        std::thread::sleep(Duration::from_millis(10));
-    }
-}
-
-/// Sends a signal, such as `TERM`, to a process that the test started.
-pub fn signal(pid: u32, name: &str) {
-    let script = format!("kill -{name} {pid}");
-    let status = Command::new("sh").args(["-c", &script]).status().unwrap();
-    assert!(status.success(), "{script}");
 }

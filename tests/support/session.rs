@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::Duration;
 
-use super::text;
+use super::process::text;
 
 pub type Rows = Vec<Vec<String>>;
 
