@@ -7,8 +7,7 @@ CARGO ?= cargo
 HERE := $(patsubst %/,%,$(dir $(abspath $(firstword $(MAKEFILE_LIST)))))
 ROOT := $(abspath $(HERE)/../..)
 CARGO_TARGET_DIR ?= $(ROOT)/target
-CARGO_LIB := $(abspath $(CARGO_TARGET_DIR))/release/libcmdstat.a
-CMDSTAT_LIB ?= $(CARGO_LIB)
+CMDSTAT_LIB ?= $(abspath $(CARGO_TARGET_DIR))/release/libcmdstat.a
 
 FOLDERS := $(HERE)/src $(HERE)/src/backend $(HERE)/src/worker
 vpath %.c $(FOLDERS)
@@ -37,8 +36,10 @@ $(shlib): $(CMDSTAT_LIB)
 
 # Cargo knows whether the library is current. `sudo make install` may have no cargo, and
 # installs what `make` built.
-$(CARGO_LIB): $(if $(filter install,$(MAKECMDGOALS)),,ask-cargo)
+ifeq ($(origin CMDSTAT_LIB),file)
+$(CMDSTAT_LIB): $(if $(filter install,$(MAKECMDGOALS)),,ask-cargo)
 	cd $(ROOT) && MAKEFLAGS= $(CARGO) build --release -p cmdstat-c --target-dir $(abspath $(CARGO_TARGET_DIR))
+endif
 
 .PHONY: ask-cargo lint
 lint:

@@ -6,7 +6,7 @@
 #define MOST_KEPT (64 * 1024)
 
 char *room_for(Room *room, size_t len) {
-    if (len >= room->size) {
+    if (unlikely(len >= room->size)) {
         size_t size = TYPEALIGN(STEP, len + 1);
         free(room->bytes);
         room->bytes = malloc(size);
@@ -27,7 +27,7 @@ bool room_keep(Room *room, Text *text) {
 }
 
 void room_trim(Room *room) {
-    if (room->size > MOST_KEPT)
+    if (unlikely(room->size > MOST_KEPT))
         room_free(room);
 }
 

@@ -66,6 +66,10 @@ void shared_install(void);
 // Wakes the worker if it asked to be woken for this reason. Only one caller pays for that.
 void shared_wake_worker(uint32 reason);
 
+static inline uint32 shared_blocks_waiting(void) {
+    return shared->pool_size - pg_atomic_read_u32(&shared->free_count);
+}
+
 // For a counter that has one writer.
 static inline void shared_count(pg_atomic_uint64 *counter) {
     pg_atomic_write_u64(counter, pg_atomic_read_u64(counter) + 1);

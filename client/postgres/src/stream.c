@@ -55,6 +55,11 @@ static void write_part(Cursor *cursor, Text part) {
     }
 }
 
+void stream_announce_backlog(void) {
+    if (shared_blocks_waiting() >= Min(BACKLOG, shared->pool_size / 8))
+        shared_wake_worker(WAKE_ON_BACKLOG);
+}
+
 bool stream_append(Slot *slot, const Text *parts, int count) {
     size_t len = 0;
     for (int i = 0; i < count; i++)
@@ -68,10 +73,6 @@ bool stream_append(Slot *slot, const Text *parts, int count) {
         write_part(&cursor, parts[i]);
     slot->last_block = cursor.block;
     stream_publish(slot, cursor.position);
-
-    uint32 waiting = shared->pool_size - pg_atomic_read_u32(&shared->free_count);
-    if (waiting >= Min(BACKLOG, shared->pool_size / 8))
-        shared_wake_worker(WAKE_ON_BACKLOG);
     return true;
 }
 

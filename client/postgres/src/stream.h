@@ -28,6 +28,9 @@ static inline void stream_publish(Slot *slot, uint64 end) {
 // Appends and publishes all the parts, or none if the pool has no room.
 bool stream_append(Slot *slot, const Text *parts, int count);
 
+// Wakes the worker if it sleeps while many blocks wait.
+void stream_announce_backlog(void);
+
 // Copies out published bytes, or skips them if `to` is NULL, and moves the cursor.
 void stream_read_across(Cursor *cursor, void *to, size_t len);
 

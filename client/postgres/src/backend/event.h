@@ -3,6 +3,7 @@
 
 #include "executor/instrument.h"
 
+#include "layout.h"
 #include "record.h"
 #include "text.h"
 
@@ -40,6 +41,7 @@ static inline void cost_add_usage(Spent *cost, int64 sign) {
 
 static inline void cost_add(Spent *cost, const Spent *more) {
     cost->ns += more->ns;
+#pragma GCC unroll 16
     for (int i = 0; i < COUNTERS; i++)
         cost->counters[i] += more->counters[i];
 }

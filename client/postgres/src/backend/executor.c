@@ -17,6 +17,9 @@ static ExecutorRun_hook_type next_run;
 static ExecutorFinish_hook_type next_finish;
 static ExecutorEnd_hook_type next_end;
 
+// The last one that was started for the client. It is only compared, and may have been freed.
+static const QueryDesc *clients_query;
+
 // A call of ExecutorRun, or else of ExecutorFinish.
 typedef struct Step {
     bool is_run;
@@ -55,16 +58,24 @@ static void start_inner(QueryDesc *query, int flags) {
     inner_follow(execution, query);
 }
 
-static void start(QueryDesc *query, int flags) {
-    Owner owner = nesting_owner(query->sourceText, true);
+static APART void start_other(QueryDesc *query, int flags) {
+    if (query == clients_query)
+        clients_query = NULL;
     // The plans that rules add are no statements of their own.
-    if (owner == OWNER_ITSELF && query->plannedstmt->canSetTag &&
-        !(flags & EXEC_FLAG_EXPLAIN_ONLY)) {
+    if (nesting_owner(query->sourceText, true) == OWNER_ITSELF && query->plannedstmt->canSetTag &&
+        !(flags & EXEC_FLAG_EXPLAIN_ONLY))
         start_inner(query, flags);
+    else
+        next_start(query, flags);
+}
+
+static EVERY_STATEMENT void start(QueryDesc *query, int flags) {
+    if (unlikely(!nesting_is_clients(query->sourceText))) {
+        start_other(query, flags);
         return;
     }
-    if (owner == OWNER_TOP && nesting.depth == 0)
-        top_runs(ActivePortal);
+    clients_query = query;
+    top_runs(ActivePortal);
     next_start(query, flags);
 }
 
@@ -108,22 +119,25 @@ static void step_inner(QueryDesc *query, const Step *step, Execution *execution)
         execution->event.rows += query->estate->es_processed;
 }
 
+static void describe_top(const QueryDesc *query) {
+    top_set_query_id(query->plannedstmt->queryId);
+    if (unlikely(settings.track_parameters) && ActivePortal && ActivePortal->atStart)
+        top_set_parameters(query->params);
+}
+
 static void step_top(QueryDesc *query, const Step *step) {
     const Utility *caller = nesting_caller();
     if (step->is_run && !caller)
         top_runs(ActivePortal);
-    if (step->is_run && (!caller || caller->kind == T_ExecuteStmt)) {
-        top_set_query_id(query->plannedstmt->queryId);
-        if (ActivePortal && ActivePortal->atStart)
-            top_set_parameters(query->params);
-    }
+    if (step->is_run && (!caller || caller->kind == T_ExecuteStmt))
+        describe_top(query);
     int64 began = settings.track_timing ? clock_monotonic() : 0;
     call_deeper(query, step, NULL);
     if (began)
         top_count(EXEC_NS, clock_monotonic() - began);
 }
 
-static pg_attribute_always_inline void take_step(QueryDesc *query, const Step *step) {
+static APART void take_any_step(QueryDesc *query, const Step *step) {
     Execution *execution = inner_find(query);
     if (execution)
         step_inner(query, step, execution);
@@ -133,31 +147,50 @@ static pg_attribute_always_inline void take_step(QueryDesc *query, const Step *s
         call_deeper(query, step, NULL);
 }
 
+static pg_attribute_always_inline void take_step(QueryDesc *query, Step step) {
+    if (unlikely(query != clients_query || nesting.depth > 0 || settings.track_timing)) {
+        Step copy = step;
+        take_any_step(query, &copy);
+        return;
+    }
+    if (step.is_run) {
+        top_runs(ActivePortal);
+        describe_top(query);
+    }
+    nesting.depth = 1;
+    call_next(query, &step);
+    nesting.depth = 0;
+}
+
 #if PG_VERSION_NUM >= 180000
-static void run(QueryDesc *query, ScanDirection direction, uint64 count) {
-    take_step(query, &(Step){true, direction, count, false});
+static EVERY_STATEMENT void run(QueryDesc *query, ScanDirection direction, uint64 count) {
+    take_step(query, (Step){true, direction, count, false});
 }
 #else
-static void run(QueryDesc *query, ScanDirection direction, uint64 count, bool once) {
-    take_step(query, &(Step){true, direction, count, once});
+static EVERY_STATEMENT void run(QueryDesc *query, ScanDirection direction, uint64 count,
+                                bool once) {
+    take_step(query, (Step){true, direction, count, once});
 }
 #endif
 
-static void finish(QueryDesc *query) {
+static EVERY_STATEMENT void finish(QueryDesc *query) {
     // Only a plan that writes has anything left to do: AFTER triggers, and the rest of a WITH.
-    if (query->operation == CMD_SELECT && !query->plannedstmt->hasModifyingCTE)
+    if (likely(query->operation == CMD_SELECT && !query->plannedstmt->hasModifyingCTE))
         next_finish(query);
     else
-        take_step(query, &(Step){.is_run = false});
+        take_step(query, (Step){.is_run = false});
 }
 
-static void end(QueryDesc *query) {
+static APART void end_inner(Execution *execution) {
+    if (unlikely(!execution->ran))
+        execution->event.end = clock_monotonic();
+    inner_end(execution);
+}
+
+static EVERY_STATEMENT void end(QueryDesc *query) {
     Execution *execution = inner_find(query);
-    if (execution) {
-        if (unlikely(!execution->ran))
-            execution->event.end = clock_monotonic();
-        inner_end(execution);
-    }
+    if (unlikely(execution))
+        end_inner(execution);
     next_end(query);
 }
 

@@ -21,9 +21,9 @@ static bool is_in_message(const char *source) {
     return top_has_client && nesting.depth == 0 && source && source == debug_query_string;
 }
 
-static void analysed(ParseState *state, Query *query, JumbleState *jumble) {
+static EVERY_STATEMENT void analysed(ParseState *state, Query *query, JumbleState *jumble) {
     report_quoting();
-    if (is_in_message(state->p_sourcetext))
+    if (likely(is_in_message(state->p_sourcetext)))
         top_analysed(query);
     if (next_analysed)
         next_analysed(state, query, jumble);
@@ -37,7 +37,8 @@ static Owner owner_of_planning(const char *source) {
     return is_in_message(source) ? OWNER_TOP : nesting_owner(source, true);
 }
 
-static PlannedStmt *plan(Query *query, const char *source, int options, ParamListInfo parameters) {
+static APART PlannedStmt *plan_any(Query *query, const char *source, int options,
+                                   ParamListInfo parameters) {
     Owner owner = owner_of_planning(source);
     int64 start = owner == OWNER_TOP && settings.track_timing ? clock_monotonic() : 0;
     // A statement that fails here never reaches the executor, where it would be counted.
@@ -63,6 +64,16 @@ static PlannedStmt *plan(Query *query, const char *source, int options, ParamLis
     nesting.depth--;
     if (start)
         top_count(PLAN_NS, clock_monotonic() - start);
+    return planned;
+}
+
+static EVERY_STATEMENT PlannedStmt *plan(Query *query, const char *source, int options,
+                                         ParamListInfo parameters) {
+    if (unlikely(!is_in_message(source) || settings.track_timing))
+        return plan_any(query, source, options, parameters);
+    nesting.depth = 1;
+    PlannedStmt *planned = next_plan(query, source, options, parameters);
+    nesting.depth = 0;
     return planned;
 }
 

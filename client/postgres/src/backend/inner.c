@@ -27,7 +27,7 @@ void inner_begin(Event *event, Text text, uint64 query_id, bool nested) {
         report_follow_user();
 }
 
-void inner_fail(Event *event) {
+SELDOM void inner_fail(Event *event) {
     inner_pause(event);
     event->sqlstate = geterrcode();
     report_event(event);

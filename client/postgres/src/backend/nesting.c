@@ -16,9 +16,10 @@ static bool is_active_portals(const char *source) {
 
 // Depth alone cannot tell: deferred triggers run at none. An Execute message has its own copy
 // of the portal's text.
-static bool is_clients(const char *source) {
-    return top_has_client && debug_query_string && is_active_portals(source) &&
-           (source == debug_query_string || strcmp(source, debug_query_string) == 0);
+bool nesting_is_clients(const char *source) {
+    return nesting.depth == 0 && top_has_client && source && debug_query_string &&
+           is_active_portals(source) &&
+           (likely(source == debug_query_string) || strcmp(source, debug_query_string) == 0);
 }
 
 // EXECUTE runs its plan in a portal that is hidden from pg_cursors.
@@ -34,7 +35,7 @@ bool nesting_is_nested(void) {
 Owner nesting_owner(const char *source, bool is_plan) {
     if (!source)
         return OWNER_NOBODY;
-    if (nesting.depth == 0 && is_clients(source))
+    if (nesting_is_clients(source))
         return OWNER_TOP;
     const Utility *caller = nesting_caller();
     if (is_plan && caller && is_part_of(caller, source))

@@ -22,6 +22,7 @@ typedef struct Nesting {
     const Utility *utility;
 } Nesting;
 
+// The hooks spare the client's own statement a PG_TRY, so its error must zero this.
 extern Nesting nesting;
 
 typedef enum Owner {
@@ -29,6 +30,9 @@ typedef enum Owner {
     OWNER_TOP,    // the client's statement
     OWNER_ITSELF, // a statement for inner.h
 } Owner;
+
+// Whether the plan or the utility statement that is about to run is itself the client's.
+bool nesting_is_clients(const char *source);
 
 // For the plan or the utility statement that is about to run from this source.
 Owner nesting_owner(const char *source, bool is_plan);

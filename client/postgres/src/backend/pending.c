@@ -45,16 +45,19 @@ Event *pending_last(void) {
     return last;
 }
 
+static pg_noinline void report_held(void) {
+    report_event(&held.event);
+    room_trim(&held.text);
+    room_trim(&held.parameters);
+}
+
 void pending_settle(void) {
-    if (last == &held.event) {
-        report_event(last);
-        room_trim(&held.text);
-        room_trim(&held.parameters);
-    }
+    if (unlikely(last == &held.event))
+        report_held();
     last = NULL;
 }
 
-void pending_hold(const Event *event) {
+APART void pending_hold(const Event *event) {
     pending_settle();
     if (keep(&held, event))
         last = &held.event;
@@ -98,7 +101,7 @@ static Suspended *watch(Portal portal) {
     return it;
 }
 
-void pending_suspend(Portal portal, const Event *event) {
+pg_noinline void pending_suspend(Portal portal, const Event *event) {
     pending_settle();
     Suspended *it = portal ? find(portal, portal->sourceText) : NULL;
     if (portal && !it)
@@ -111,7 +114,7 @@ void pending_suspend(Portal portal, const Event *event) {
     }
 }
 
-bool pending_resume(Portal portal, const char *source, Event *event) {
+static pg_noinline bool resume(Portal portal, const char *source, Event *event) {
     Suspended *it = find(portal, source);
     if (!it || !it->waiting)
         return false;
@@ -125,4 +128,8 @@ bool pending_resume(Portal portal, const char *source, Event *event) {
     event->rows += earlier->rows;
     cost_add(&event->cost, &earlier->cost);
     return true;
+}
+
+bool pending_resume(Portal portal, const char *source, Event *event) {
+    return unlikely(!dlist_is_empty(&suspended)) && resume(portal, source, event);
 }

@@ -21,13 +21,14 @@
 static Slot *my_slot;
 static Labels labels;
 static bool labels_written;
+static bool backlog_grew;
 static Oid labelled_user;
 // A bit for each Quoting under which this process has parsed a text.
 static unsigned quotings_seen;
 
 // NULL in a process that can have none.
 static Slot *slot_of_process(void) {
-    if (likely(my_slot))
+    if (my_slot)
         return my_slot;
     if (MyProc && MyProc - ProcGlobal->allProcs < shared->slot_count) {
         my_slot = &shared->slots[MyProc - ProcGlobal->allProcs];
@@ -47,7 +48,7 @@ static void set_connection(PgBackendStatus *status) {
 }
 
 static void set_label(char label[NAMEDATALEN], const char *name) {
-    if (name && strncmp(label, name, NAMEDATALEN - 1) != 0) {
+    if (name && unlikely(strncmp(label, name, NAMEDATALEN - 1) != 0)) {
         strlcpy(label, name, NAMEDATALEN);
         labels_written = false;
     }
@@ -69,13 +70,18 @@ void report_follow_track(void) {
         my_slot->connection.hidden = settings.track == TRACK_NONE;
 }
 
-void report_follow_user(void) {
-    if (likely(GetUserId() == labelled_user) || !IsTransactionState())
+static SELDOM void label_user(void) {
+    if (!IsTransactionState())
         return;
     labelled_user = GetUserId();
     set_label(labels.user, GetUserNameFromId(labelled_user, true));
     if (!labels.database[0])
         set_label(labels.database, get_database_name(MyDatabaseId));
+}
+
+void report_follow_user(void) {
+    if (GetUserId() != labelled_user)
+        label_user();
 }
 
 Quoting report_quoting(void) {
@@ -84,9 +90,20 @@ Quoting report_quoting(void) {
     return now;
 }
 
+static pg_noinline void announce_backlog(void) {
+    backlog_grew = false;
+    stream_announce_backlog();
+}
+
+void report_replied(void) {
+    if (unlikely(backlog_grew))
+        announce_backlog();
+}
+
 static bool write_labels(Slot *slot) {
     Record record = {.flags = RECORD_LABELS, .text_len = sizeof labels};
     Text parts[] = {{(char *)&record, sizeof record}, {(char *)&labels, sizeof labels}};
+    backlog_grew = true;
     labels_written = stream_append(slot, parts, lengthof(parts));
     return labels_written;
 }
@@ -97,7 +114,7 @@ static pg_attribute_always_inline char *write_head(char *to, const Event *event)
     uint16 counters = 0;
 #pragma GCC unroll 16
     for (int i = 0; i < COUNTERS; i++) {
-        if (event->cost.counters[i] != 0) {
+        if (unlikely(event->cost.counters[i] != 0)) {
             memcpy(at, &event->cost.counters[i], sizeof(uint64));
             at += sizeof(uint64);
             counters |= 1 << i;
@@ -131,9 +148,13 @@ static void cut_to(Event *event, size_t len) {
     }
 }
 
-static pg_noinline void write_what_fits(Slot *slot, Event event) {
-    if (write_across_blocks(slot, &event))
+static pg_noinline void write_what_fits(Slot *slot, const Event *whole) {
+    // The worker may take this core, so it is woken after the reply, unless more comes first.
+    report_replied();
+    backlog_grew = true;
+    if (write_across_blocks(slot, whole))
         return;
+    Event event = *whole;
     event.parameters.len = 0;
     if (write_across_blocks(slot, &event))
         return;
@@ -142,38 +163,11 @@ static pg_noinline void write_what_fits(Slot *slot, Event event) {
         shared_count(&slot->dropped);
 }
 
-void report_event(const Event *event) {
-    Slot *slot = slot_of_process();
-    if (!slot)
-        return;
-    shared_count(&slot->events);
-
-    Event certain;
-    Quoting quoting = event->quoting;
-    if (quoting == QUOTING_UNKNOWN) {
-        quoting = report_quoting();
-        // The text may have been parsed under the other setting. Read by the wrong rule, its
-        // strings would turn inside out.
-        if (unlikely(quotings_seen != 1U << quoting)) {
-            certain = *event;
-            cut_to(&certain, sql_before_escaped_quote(event->text).len);
-            event = &certain;
-        }
-    }
-    if (unlikely(labels.backslash_escapes != (quoting == QUOTING_BACKSLASH))) {
-        labels.backslash_escapes = quoting == QUOTING_BACKSLASH;
-        labels_written = false;
-    }
-    if (!(event->flags & RECORD_NESTED) || !labels_written)
-        set_label(labels.application, application_name);
-    if (unlikely(!labels_written) && !write_labels(slot)) {
-        shared_count(&slot->dropped);
-        return;
-    }
-
+static void write_event(Slot *slot, const Event *event) {
     Cursor end = stream_end(slot);
-    if (event->parameters.len > 0 || !stream_within_block(end, MAX_RECORD_HEAD + event->text.len)) {
-        write_what_fits(slot, *event);
+    if (unlikely(event->parameters.len > 0 ||
+                 !stream_within_block(end, MAX_RECORD_HEAD + event->text.len))) {
+        write_what_fits(slot, event);
         return;
     }
     char *start = stream_at(end);
@@ -182,4 +176,45 @@ void report_event(const Event *event) {
     stream_publish(slot, end.position + (text - start) + event->text.len);
     // The worker's core had these lines last.
     __builtin_prefetch(text + event->text.len + 64, 1);
+}
+
+static pg_noinline void report_with_labels(const Event *given, Quoting quoting, bool is_certain) {
+    Slot *slot = slot_of_process();
+    if (!slot)
+        return;
+    shared_count(&slot->events);
+
+    Event event = *given;
+    // The text may have been parsed under the other setting. Read by the wrong rule, its strings
+    // would turn inside out.
+    if (!is_certain)
+        cut_to(&event, sql_before_escaped_quote(event.text).len);
+    if (labels.backslash_escapes != (quoting == QUOTING_BACKSLASH)) {
+        labels.backslash_escapes = quoting == QUOTING_BACKSLASH;
+        labels_written = false;
+    }
+    if (!labels_written)
+        set_label(labels.application, application_name);
+    if (labels_written || write_labels(slot))
+        write_event(slot, &event);
+    else
+        shared_count(&slot->dropped);
+}
+
+pg_noinline EVERY_STATEMENT void report_event(const Event *event) {
+    Quoting quoting = event->quoting;
+    bool is_certain = true;
+    if (quoting == QUOTING_UNKNOWN) {
+        quoting = report_quoting();
+        is_certain = quotings_seen == 1U << quoting;
+    }
+    if (!(event->flags & RECORD_NESTED))
+        set_label(labels.application, application_name);
+    if (unlikely(!labels_written || !is_certain ||
+                 labels.backslash_escapes != (quoting == QUOTING_BACKSLASH))) {
+        report_with_labels(event, quoting, is_certain);
+        return;
+    }
+    shared_count(&my_slot->events);
+    write_event(my_slot, event);
 }

@@ -21,3 +21,6 @@ Quoting report_quoting(void);
 
 // Appends the event, or its start, or counts it as lost.
 void report_event(const Event *event);
+
+// Wakes the worker if much is waiting. Call it when the client has been sent its replies.
+void report_replied(void);

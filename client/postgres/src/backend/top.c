@@ -46,7 +46,7 @@ static struct Parsed {
 static unsigned parsed_count, parsed_turn;
 
 static bool tracked(void) {
-    return settings.track != TRACK_NONE;
+    return likely(settings.track != TRACK_NONE);
 }
 
 static void end_lap(Event *of) {
@@ -57,7 +57,11 @@ static void end_lap(Event *of) {
 }
 
 static void forget(void) {
-    event = (Event){0};
+    // Zeroing it as a whole becomes a string instruction, which is slow to start.
+    event.text = event.parameters = (Text){0};
+    event.cost = (Spent){0};
+    event.rows = event.query_id = event.end = event.sqlstate = event.flags = 0;
+    event.quoting = QUOTING_UNKNOWN;
     progress = (struct Progress){0};
     room_trim(&own_text);
     room_trim(&own_parameters);
@@ -74,8 +78,10 @@ void top_analysed(const Query *query) {
 }
 
 void top_runs(Portal portal) {
-    pending_settle();
-    report_follow_user();
+    if (unlikely(!progress.analysed && !progress.running)) {
+        pending_settle();
+        report_follow_user();
+    }
     progress.running = true;
     progress.portal = portal;
 }
@@ -90,7 +96,7 @@ void top_set_text(Text text) {
         event.text = text;
 }
 
-void top_set_parameters(ParamListInfo parameters) {
+pg_noinline void top_set_parameters(ParamListInfo parameters) {
     if (!parameters || !settings.track_parameters || !tracked() || log_parameter_max_length == 0)
         return;
     char *string = BuildParamLogString(parameters, NULL, log_parameter_max_length);
@@ -116,7 +122,7 @@ static uint32 key_of(Text text) {
     return (hash_bytes((const unsigned char *)text_end(text) - tail, tail) + text.len * 2) | 1;
 }
 
-void top_parsed(void) {
+APART void top_parsed(void) {
     pending_settle();
     end_lap(&event);
     if (tracked() && debug_query_string) {
@@ -127,13 +133,8 @@ void top_parsed(void) {
     forget();
 }
 
-void top_bound(void) {
-    pending_settle();
-    end_lap(&event);
-    progress = (struct Progress){0};
-    if (parsed_count == 0 || !debug_query_string)
-        return;
-    uint32 key = key_of(text_of(debug_query_string));
+static pg_noinline void take_parse(const char *text) {
+    uint32 key = key_of(text_of(text));
     for (size_t i = 0; i < lengthof(parsed) && parsed_count > 0; i++) {
         if (parsed[i].key == key) {
             cost_add(&event.cost, &parsed[i].cost);
@@ -141,6 +142,14 @@ void top_bound(void) {
             parsed_count--;
         }
     }
+}
+
+pg_noinline EVERY_STATEMENT void top_bound(void) {
+    pending_settle();
+    end_lap(&event);
+    progress = (struct Progress){0};
+    if (unlikely(parsed_count > 0) && debug_query_string)
+        take_parse(debug_query_string);
 }
 
 void top_sent_row(void) {
@@ -151,7 +160,7 @@ void top_sent_row(void) {
 // The statement's part of the message, with the comments before it.
 static Text text_in_message(void) {
     const char *start = debug_query_string + batch.next;
-    while (*start == ';' || scanner_isspace(*start))
+    while (unlikely(*start <= ';') && (*start == ';' || scanner_isspace(*start)))
         start++;
     return progress.end > 0 ? text_between(start, debug_query_string + progress.end)
                             : text_of(start);
@@ -161,7 +170,7 @@ static Text text_in_message(void) {
 static void close_event(void) {
     pending_settle();
     end_lap(&event);
-    if (!event.text.ptr)
+    if (likely(!event.text.ptr))
         event.text = text_in_message();
     uint64 rows = event.rows;
     event.rows = progress.rows_sent;
@@ -169,7 +178,7 @@ static void close_event(void) {
         event.rows = Max(rows, progress.rows_sent);
 }
 
-void top_suspended(void) {
+pg_noinline void top_suspended(void) {
     if (debug_query_string) {
         close_event();
         if (tracked())
@@ -178,16 +187,18 @@ void top_suspended(void) {
     forget();
 }
 
-void top_completed(uint64 rows) {
-    if (!debug_query_string)
+pg_noinline EVERY_STATEMENT void top_completed(uint64 rows) {
+    if (unlikely(!debug_query_string))
         return;
     // Only a simple query analyses and completes a statement in one message.
-    bool simple = progress.analysed;
-    if (simple && !event.text.ptr)
+    bool simple = progress.analysed, in_message = !event.text.ptr;
+    if (simple && in_message)
         event.quoting = batch.quoting;
     event.rows = Max(event.rows, rows);
     close_event();
-    if (simple)
+    if (likely(simple && in_message))
+        batch.next = text_end(event.text) - debug_query_string;
+    else if (simple)
         batch.next = progress.end > 0 ? progress.end : (int)strlen(debug_query_string);
 
     if (tracked() && !simple && IsTransactionState())
@@ -197,7 +208,7 @@ void top_completed(uint64 rows) {
     forget();
 }
 
-void top_was_empty(void) {
+SELDOM void top_was_empty(void) {
     pending_settle();
     lap_skip();
     forget();
@@ -237,7 +248,7 @@ static void failed_without_text(int sqlstate, bool fatal) {
     }
 }
 
-void top_failed(int sqlstate, bool fatal) {
+SELDOM void top_failed(int sqlstate, bool fatal) {
     if (debug_query_string) {
         if (!progress.analysed && !progress.running)
             event.text = unseen_text(sqlstate);
@@ -252,7 +263,7 @@ void top_failed(int sqlstate, bool fatal) {
     forget();
 }
 
-void top_ready(bool in_transaction) {
+pg_noinline EVERY_STATEMENT void top_ready(bool in_transaction) {
     Event *last = pending_last();
     if (last && !in_transaction)
         end_lap(last);
@@ -260,12 +271,12 @@ void top_ready(bool in_transaction) {
     lap_skip();
     batch = (struct Batch){0};
     // In a transaction, a portal that was just bound can still be run.
-    if (!in_transaction && event.cost.ns != 0)
+    if (unlikely(event.cost.ns != 0) && !in_transaction)
         forget();
     report_follow_track();
 }
 
-void top_flushed(void) {
+pg_noinline void top_flushed(void) {
     batch.commit_is_unowned |= pending_last() && !IsTransactionBlock();
     pending_settle();
 }

@@ -11,6 +11,7 @@
 #include "storage/ipc.h"
 
 #include "inner.h"
+#include "nesting.h"
 #include "pending.h"
 #include "report.h"
 #include "top.h"
@@ -29,6 +30,7 @@ enum {
     DATA_ROW = 'D',
     ERROR_RESPONSE = 'E',
     EMPTY_QUERY = 'I',
+    ROW_DESCRIPTION = 'T',
     READY_FOR_QUERY = 'Z',
     PORTAL_SUSPENDED = 's',
 };
@@ -59,53 +61,64 @@ static int sqlstate_in(const char *fields, size_t size) {
     return ERRCODE_INTERNAL_ERROR;
 }
 
-static void hear(char reply, const char *body, size_t size) {
+static pg_noinline void hear_other(char reply, const char *body, size_t size) {
     switch (reply) {
     case PARSE_COMPLETE:
         top_parsed();
         break;
-    case BIND_COMPLETE:
-        top_bound();
-        break;
     case PORTAL_SUSPENDED:
         top_suspended();
-        break;
-    case COMMAND_COMPLETE:
-        top_completed(rows_in(body, size));
         break;
     case EMPTY_QUERY:
         top_was_empty();
         break;
     case ERROR_RESPONSE:
+        nesting = (Nesting){0};
         top_failed(sqlstate_in(body, size), false);
-        break;
-    case READY_FOR_QUERY:
-        top_ready(size > 0 && body[0] != 'I');
         break;
     }
 }
 
-static int put_message(char reply, const char *body, size_t size) {
-    last_reply = reply;
-    if (reply == DATA_ROW) {
-        top_sent_row();
+static pg_noinline EVERY_STATEMENT int hear(char reply, const char *body, size_t size) {
+    if (unlikely(phase == STARTING) && reply == READY_FOR_QUERY)
+        phase = SERVING;
+    if (unlikely(phase != SERVING))
+        return next_methods->putmessage(reply, body, size);
+
+    if (reply == COMMAND_COMPLETE) {
+        top_completed(rows_in(body, size));
+    } else if (reply == READY_FOR_QUERY) {
+        // In case another extension has swallowed an error.
+        nesting.depth = 0;
+        top_ready(size > 0 && body[0] != 'I');
+    } else if (reply == BIND_COMPLETE) {
+        top_bound();
     } else {
-        if (phase == STARTING && reply == READY_FOR_QUERY)
-            phase = SERVING;
-        if (phase == SERVING)
-            hear(reply, body, size);
+        hear_other(reply, body, size);
     }
+    return next_methods->putmessage(reply, body, size);
+}
+
+static EVERY_STATEMENT int put_message(char reply, const char *body, size_t size) {
+    last_reply = reply;
+    if (reply == DATA_ROW)
+        top_sent_row();
+    else if (reply != ROW_DESCRIPTION)
+        return hear(reply, body, size);
     return next_methods->putmessage(reply, body, size);
 }
 
 // Only a client's Flush message sends these replies on their own. A notice is flushed too, but
 // that may come from a signal handler, or from the middle of a commit.
-static int flush(void) {
+static EVERY_STATEMENT int flush(void) {
     bool asked = last_reply == COMMAND_COMPLETE || last_reply == PORTAL_SUSPENDED ||
                  last_reply == CLOSE_COMPLETE;
-    if (asked && phase == SERVING && !pq_buffer_has_data())
+    if (unlikely(asked) && phase == SERVING && !pq_buffer_has_data())
         top_flushed();
-    return next_methods->flush();
+    int status = next_methods->flush();
+    if (likely(last_reply == READY_FOR_QUERY))
+        report_replied();
+    return status;
 }
 
 // A client that has gone away is sent no error.

@@ -19,15 +19,13 @@
 // The most that is forwarded before a pause of a millisecond. A backlog sent at full speed
 // would overrun a collector with a stock receive buffer.
 #define BURST (128 * 1024)
-// After this much, more is likely to come soon, and naps spare the backends a wake-up call.
-#define BUSY (16 * 1024)
-#define NAP_MS 5
 // While nobody is connected. The client needs a tick this often for its heartbeat.
 #define DOZE_MS 1000
 // Ticks come every 250 ms, and far more often while a long text is sent.
 #define LEAST_BETWEEN_LOOKS (200 * MILLISECOND)
 // At shutdown, backends get this long to report their last statements.
 #define LINGER SECOND
+#define NAP_MS 5
 
 void worker_register(void) {
     BackgroundWorker worker = {
@@ -75,6 +73,22 @@ static void reload(void) {
         close_link();
 }
 
+// If the backends write more than a burst during the pause, pauses would lose events for certain,
+// while the collector may well keep up without them. So as many are left out as make up for it.
+static void pause_after_burst(void) {
+    static int to_skip;
+    if (to_skip > 0) {
+        to_skip--;
+        CHECK_FOR_INTERRUPTS();
+        return;
+    }
+    int64 before = shared_blocks_waiting();
+    sleep_for(1, 0);
+    int64 written = (shared_blocks_waiting() - before) * BLOCK_SIZE;
+    if (before > shared->pool_size / 8)
+        to_skip = 2 * written / BURST;
+}
+
 static void serve(void) {
     int64 tick_at = 0, look_at = 0, last_work = 0;
     while (!ShutdownRequestPending) {
@@ -94,9 +108,7 @@ static void serve(void) {
         tick_at = clock_monotonic() + wait * MILLISECOND;
 
         if (moved >= BURST)
-            sleep_for(1, 0);
-        else if (moved >= BUSY)
-            sleep_for(Min(wait, NAP_MS), 0);
+            pause_after_burst();
         else if (now - last_work > SECOND && wait >= 100)
             sleep_for(DOZE_MS, WAKE_ON_BACKLOG | WAKE_ON_CONNECTION);
         else
