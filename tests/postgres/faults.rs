@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::thread;
 
+use super::activity::wait_for_backend;
 use super::{finish, group, start};
 use crate::support::postgres::Cluster;
 use crate::support::{signal, wait_for};
@@ -22,6 +23,13 @@ impl Drop for Stalled {
     fn drop(&mut self) {
         signal(self.0, "CONT");
     }
+}
+
+fn wait_for_recovery(cluster: &Cluster, crashes: usize) {
+    wait_for("the server to recover", || {
+        (cluster.log().matches("ready to accept").count() > crashes).then_some(())
+    });
+    cluster.worker();
 }
 
 fn long_statement(bytes: usize) -> String {
@@ -144,14 +152,35 @@ fn events_that_a_crash_destroys_are_counted_as_lost() {
     session.run("SELECT 1;".repeat(100));
     // PostgreSQL answers this by ending every process and making its shared memory anew.
     signal(worker, "KILL");
-    wait_for("the server to recover", || {
-        (cluster.log().matches("ready to accept").count() == 2).then_some(())
-    });
-    cluster.worker();
+    wait_for_recovery(&cluster, 1);
     cluster.connect().run("SELECT 1 AS later");
 
     let total = finish(&mut collector, &mut cluster).ledger.total;
     assert_eq!((total.counted, total.lost()), (2, 100));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_ledger_balances_over_killed_backends_and_the_view_forgets_their_connections() {
+    let (mut collector, mut cluster) = start(&[]);
+    for crash in 1..=3 {
+        let [mut victim, mut other] = [(); 2].map(|()| cluster.connect());
+        victim.query("SELECT pg_sleep(60)").send();
+        wait_for_backend(&collector, victim.pid, |it| &*it.wait == "Timeout:PgSleep");
+        // Too few to fill a datagram: they wait in the stream or in the worker, or have left.
+        other.run("SELECT 1;".repeat(100));
+        signal(victim.pid, "KILL");
+        wait_for_recovery(&cluster, crash);
+    }
+    let mut session = cluster.connect();
+    session.run("SELECT 1 AS later");
+    collector.wait_until("a view of the living", |it| {
+        it.backends.iter().map(|it| it.pid).eq([session.pid])
+    });
+
+    let snapshot = finish(&mut collector, &mut cluster);
+    assert_eq!(group(&snapshot, "SELECT ? AS later").stats.calls, 1);
+    assert_eq!(snapshot.ledger.total.sent, 301);
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod faults;
 mod pgbench;
 mod secrets;
 mod settings;
+mod standby;
 mod statements;
 mod timing;
 

@@ -219,6 +219,43 @@ fn nested_statements_stand_apart_and_parallel_workers_add_no_calls() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
+fn an_error_in_any_phase_leaves_the_next_statement_at_the_top_level() {
+    let (mut collector, mut cluster) = start(&["cmdstat.track = all"]);
+    let mut admin = cluster.untracked();
+    admin.run(TABLE);
+    admin.run("CREATE TABLE child (id int REFERENCES t)");
+    let mut session = cluster.connect();
+    // In the planner, in the executor's run, and in its triggers.
+    let failing = [
+        "SELECT 1 / 0",
+        "SELECT 1 / (id - 1) FROM t",
+        "INSERT INTO child VALUES (0)",
+    ];
+    for sql in failing {
+        session.fail(sql);
+        session.run("SELECT 1 AS next");
+        session.extended(sql, &[]).sync().unwrap_err();
+        session.extended("SELECT 1 AS next", &[]).sync().unwrap();
+    }
+
+    let mut snapshot = finish(&mut collector, &mut cluster);
+    // The foreign key's check.
+    snapshot
+        .groups
+        .retain(|it| !(it.nested && it.command.contains("SHARE OF")));
+    assert_groups(
+        &snapshot,
+        &[
+            "SELECT ? / ? | 2 0 22012",
+            "SELECT ? / (id - ?) FROM t | 2 0 22012",
+            "INSERT INTO child VALUES (?) | 2 0 23503",
+            "SELECT ? AS next | 6 6",
+        ],
+    );
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
 fn events_carry_labels_and_counters_in_any_encoding() {
     let (mut collector, mut cluster) = start(&["cluster_name = 'shop'", "work_mem = 64kB"]);
     let mut admin = cluster.untracked();

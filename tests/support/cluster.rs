@@ -122,10 +122,15 @@ impl Cluster {
         writeln!(file, "{}", settings.join("\n")).unwrap();
     }
 
+    /// The postmaster's.
+    pub fn pid(&self) -> u32 {
+        self.server.as_ref().unwrap().id()
+    }
+
     /// Changes settings of the running server. Its processes follow soon after.
     pub fn reload(&self, settings: &[&str]) {
         self.configure(settings);
-        signal(self.server.as_ref().unwrap().id(), "HUP");
+        signal(self.pid(), "HUP");
     }
 
     pub fn restart(&mut self) {
@@ -146,7 +151,7 @@ impl Cluster {
 
     /// A fast shutdown.
     pub fn stop(&mut self) {
-        signal(self.server.as_ref().unwrap().id(), "INT");
+        signal(self.pid(), "INT");
         let status = wait_for("the server to end", || {
             self.server.as_mut().unwrap().try_wait().unwrap()
         });

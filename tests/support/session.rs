@@ -141,8 +141,13 @@ impl Session {
         self.parse("", sql).bind("", "", values).execute("", 0)
     }
 
+    /// A Sync, without waiting for its reply.
+    pub fn end_pipeline(&mut self) -> &mut Self {
+        self.message(b"S", &[])
+    }
+
     pub fn sync(&mut self) -> Result<Rows, Failure> {
-        self.message(b"S", &[]).ready()
+        self.end_pipeline().ready()
     }
 
     /// Asks for the replies without ending the transaction, up to one of this kind.
