@@ -11,7 +11,7 @@ mod workload;
 pub use collectd::{Batch, Collectd};
 pub use collector::Collector;
 pub use figures::{Samples, interleave, thread_cpu};
-pub use process::{Process, kernel_drops};
+pub use process::{Process, kernel_drops, process_cpu};
 pub use results::{Targets, chart};
 pub use workload::{Workload, scattered, statement};
 

@@ -19,20 +19,29 @@ pub(crate) fn wait_for<T>(mut check: impl FnMut() -> Option<T>) -> Option<T> {
     None
 }
 
+fn threads_cpu(pid: u32, name: &str) -> Duration {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap();
+    let nanoseconds = threads.filter_map(|thread| {
+        let path = thread.ok()?.path();
+        let read = |file| fs::read_to_string(path.join(file)).ok();
+        read("comm")?.starts_with(name).then_some(())?;
+        read("schedstat")?.split(' ').next()?.parse::<u64>().ok()
+    });
+    Duration::from_nanos(nanoseconds.sum())
+}
+
+/// The CPU time of any process.
+pub fn process_cpu(pid: u32) -> Duration {
+    threads_cpu(pid, "")
+}
+
 /// A child that is ended when it is dropped.
 pub struct Process(pub Child);
 
 impl Process {
     /// The CPU time of the threads whose names start so.
     pub fn cpu_of(&self, name: &str) -> Duration {
-        let threads = fs::read_dir(format!("/proc/{}/task", self.0.id())).unwrap();
-        let nanoseconds = threads.filter_map(|thread| {
-            let path = thread.ok()?.path();
-            let read = |file| fs::read_to_string(path.join(file)).ok();
-            read("comm")?.starts_with(name).then_some(())?;
-            read("schedstat")?.split(' ').next()?.parse::<u64>().ok()
-        });
-        Duration::from_nanos(nanoseconds.sum())
+        threads_cpu(self.0.id(), name)
     }
 
     /// The CPU time of all its threads.

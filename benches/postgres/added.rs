@@ -1,0 +1,150 @@
+//! The time that is added to a statement, beside pg_stat_statements.
+
+use std::fs;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use cmdstat_benches::{Samples, Targets, process_cpu};
+
+use crate::rounds::{Plan, Work, difference, print_base, print_ratio};
+use crate::server::Server;
+use crate::support::session::Session;
+
+const BATCH: usize = 60;
+
+/// A PL/pgSQL loop, by the client's clock.
+struct Nested;
+
+impl Work for Nested {
+    type Ready = Session;
+    const WARM_UP: usize = 5;
+
+    fn prepare(&self, server: &Server) -> Session {
+        server.cluster.connect()
+    }
+
+    fn turn(&self, _: &Server, session: &mut Session) -> (f64, u64) {
+        let began = Instant::now();
+        session.run("DO $$ BEGIN FOR i IN 1..2000 LOOP PERFORM 1; END LOOP; END $$");
+        (began.elapsed().as_nanos() as f64 / 2000.0, 2001)
+    }
+}
+
+/// The CPU time of a session's backend, which is exact only while that sleeps.
+fn backend_cpu(session: &Session) -> Duration {
+    let path = format!("/proc/{}/stat", session.pid);
+    while !fs::read_to_string(&path).unwrap().contains(") S ") {
+        sleep(Duration::from_micros(200));
+    }
+    process_cpu(session.pid)
+}
+
+/// Sends many requests at once, and returns the backend's CPU time for each, and their number.
+fn at_once(session: &mut Session, request: impl Fn(&mut Session) -> &mut Session) -> (f64, u64) {
+    // So few that the socket holds all the replies.
+    const COUNT: u64 = 100;
+    let before = backend_cpu(session);
+    (0..COUNT).for_each(|_| _ = request(session));
+    session.send();
+    // If the client waited on the socket, the backend would pay for waking it.
+    let used = backend_cpu(session) - before;
+    (0..COUNT).for_each(|_| _ = session.ready().unwrap());
+    (used.as_nanos() as f64 / COUNT as f64, COUNT)
+}
+
+/// `SELECT 1` as a simple query.
+struct Simple;
+
+impl Work for Simple {
+    type Ready = Session;
+    const WARM_UP: usize = 60;
+
+    fn prepare(&self, server: &Server) -> Session {
+        server.cluster.connect()
+    }
+
+    fn turn(&self, _: &Server, session: &mut Session) -> (f64, u64) {
+        at_once(session, |it| it.query("SELECT 1"))
+    }
+}
+
+/// Bind, Execute and Sync for one statement.
+pub struct Prepared<'a>(pub &'a str);
+
+impl Work for Prepared<'_> {
+    type Ready = Session;
+    const WARM_UP: usize = 60;
+
+    fn prepare(&self, server: &Server) -> Session {
+        let mut session = server.cluster.connect();
+        session.parse("s", self.0).sync().unwrap();
+        session
+    }
+
+    fn turn(&self, _: &Server, session: &mut Session) -> (f64, u64) {
+        at_once(session, |it| {
+            it.bind("", "s", &[]).execute("", 0).end_pipeline()
+        })
+    }
+}
+
+/// The servers that `compare` takes, running.
+pub fn servers(settings: &[&str]) -> [Server; 3] {
+    let with = |line| [settings, &[line]].concat();
+    let mut servers = [
+        Server::plain("nothing", settings),
+        Server::pg_stat_statements(
+            "pg_stat_statements",
+            &with("pg_stat_statements.track = all"),
+        ),
+        Server::cmdstat("cmdstat", &with("cmdstat.track = all"), &[]),
+    ];
+    servers.iter_mut().for_each(Server::start);
+    servers
+}
+
+/// Prints what each extension adds: the median of the paired differences in each `BATCH` rounds. Returns
+/// cmdstat's over that of pg_stat_statements.
+pub fn compare(what: &str, servers: &mut [Server; 3], plan: &Plan, work: &impl Work) -> Samples {
+    let figures: [_; 3] = plan.run(servers, work);
+    print_base(what, &figures[0]);
+    let [theirs, ours] = [1, 2].map(|at| {
+        let each = difference(&figures[at], &figures[0]).0;
+        let added = each.chunks(BATCH).map(|it| Samples(it.into()).median());
+        let added = Samples(added.collect());
+        println!("  {} adds {added:.0} ns", servers[at].name);
+        added
+    });
+    ours.over(&theirs)
+}
+
+pub fn run(targets: &mut Targets) {
+    let plan = Plan {
+        series: 15,
+        rounds: BATCH,
+        exclusive: false,
+    };
+    let servers = &mut servers(&[]);
+    let mut judge = |what: &str, servers: &mut [Server; 3], ratio| {
+        servers[2].settle(targets);
+        let row = format!("time added to {what}, against pg_stat_statements");
+        targets.at_most(&row, &ratio, 0.6);
+    };
+    let ratio = compare("PERFORM 1 in a loop", servers, &plan, &Nested);
+    judge("a nested statement", servers, ratio);
+    let ratio = compare("SELECT 1", servers, &plan, &Simple);
+    judge("a simple query", servers, ratio);
+    let ratio = compare("prepared SELECT 1", servers, &plan, &Prepared("SELECT 1"));
+    judge("a prepared statement", servers, ratio);
+
+    let columns = (0..32).map(|it| format!("{it} AS column_{it:02}_{}", "of_table_".repeat(5)));
+    let long = format!("SELECT {}", columns.collect::<Vec<_>>().join(", "));
+    let ratio = compare(
+        "a prepared statement of 2 kB",
+        servers,
+        &plan,
+        &Prepared(&long),
+    );
+    servers[2].settle(targets);
+    print_ratio("time added, against pg_stat_statements", &ratio);
+}

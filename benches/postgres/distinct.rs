@@ -1,0 +1,122 @@
+//! More distinct statements than there is room for.
+
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use cmdstat_benches::{Targets, scattered};
+
+use crate::rounds::{Plan, Work, print_base, print_ratio};
+use crate::server::Server;
+use crate::support::session::Session;
+
+const TURN: Duration = Duration::from_millis(500);
+
+/// `SELECT 1` and 50 random terms. The operators tell the statements apart.
+fn statements() -> Vec<String> {
+    let mut terms = scattered(4 * 9).map(|it| (b"+-*/"[it % 4] as char, it / 4 + 1));
+    let mut shapes = HashSet::new();
+    let mut all = Vec::new();
+    while all.len() < 10_000 {
+        let terms: Vec<_> = terms.by_ref().take(50).collect();
+        let shape: String = terms.iter().map(|it| it.0).collect();
+        // A longer product could overflow.
+        if !shape.replace('/', "").contains("********") && shapes.insert(shape) {
+            let terms = terms.iter().map(|(sign, digit)| format!(" {sign} {digit}"));
+            all.push(format!("SELECT 1{}", terms.collect::<String>()));
+        }
+    }
+    all
+}
+
+/// The clients share one pass after another through the statements.
+struct Passes<'a> {
+    statements: &'a [String],
+    clients: usize,
+}
+
+impl Work for Passes<'_> {
+    type Ready = Vec<Session>;
+
+    fn prepare(&self, server: &Server) -> Vec<Session> {
+        (0..self.clients)
+            .map(|_| server.cluster.connect())
+            .collect()
+    }
+
+    fn on_one_core(&self) -> bool {
+        self.clients == 1
+    }
+
+    fn turn(&self, server: &Server, sessions: &mut Vec<Session>) -> (f64, u64) {
+        let next = AtomicUsize::new(server.statements as usize);
+        let began = Instant::now();
+        thread::scope(|scope| {
+            for session in sessions {
+                scope.spawn(|| {
+                    while began.elapsed() < TURN {
+                        let at = next.fetch_add(1, Ordering::Relaxed);
+                        session.run(&self.statements[at % self.statements.len()]);
+                    }
+                });
+            }
+        });
+        let count = next.into_inner() as u64 - server.statements;
+        (began.elapsed().as_nanos() as f64 / count as f64, count)
+    }
+}
+
+fn print_calls_kept(server: &Server) {
+    let kept = server.cluster.connect().run(
+        "CREATE EXTENSION pg_stat_statements;
+         SELECT coalesce(sum(calls), 0) FROM pg_stat_statements WHERE query LIKE 'SELECT $1 %'",
+    );
+    let kept: f64 = kept[0][0].parse().unwrap();
+    let (name, all) = (&server.name, server.statements);
+    println!(
+        "  {name}: {kept} of {all} calls kept, {:.1}%",
+        100.0 * kept / all as f64
+    );
+}
+
+pub fn run(targets: &mut Targets) {
+    let theirs = |room| {
+        let name = format!("pg_stat_statements with room for {room}");
+        Server::pg_stat_statements(&name, &[&format!("pg_stat_statements.max = {room}")])
+    };
+    let ours = |room| {
+        let name = format!("cmdstat with room for {room}");
+        Server::cmdstat(&name, &[], &[&format!("--max-commands={room}")])
+    };
+    let plain = Server::plain("nothing", &[]);
+    let mut servers = [plain, ours(5000), ours(1000), theirs(5000), theirs(1000)];
+    servers.iter_mut().for_each(Server::start);
+    let plan = Plan {
+        series: 2,
+        rounds: 10,
+        exclusive: true,
+    };
+    let statements = &statements();
+    for clients in [1, 64] {
+        let what = format!("10,000 distinct statements, {clients} at a time");
+        let figures = plan.run::<5>(
+            &mut servers,
+            &Passes {
+                statements,
+                clients,
+            },
+        );
+        let [base, others @ ..] = figures;
+        print_base(&what, &base);
+        for (at, (server, time)) in servers[1..].iter_mut().zip(others).enumerate() {
+            server.settle(targets);
+            let (name, ratio) = (&server.name, time.over(&base));
+            match at {
+                0 | 1 => targets.at_most(&format!("{what}, time under {name}"), &ratio, 1.03),
+                _ => print_ratio(&format!("time under {name}"), &ratio),
+            }
+        }
+    }
+    servers[3..].iter().for_each(print_calls_kept);
+}

@@ -1,0 +1,48 @@
+//! What the extension costs PostgreSQL, beside pg_stat_statements and the server's own log.
+//!
+//! Each configuration has a server of its own, and all of a comparison are up at once. `PARTS`
+//! chooses among the parts, and `ROUNDS=0.25` runs a quarter of the rounds.
+
+mod added;
+mod distinct;
+mod idle;
+mod logged;
+mod long;
+mod pinned;
+mod psql;
+mod rounds;
+mod server;
+
+#[allow(dead_code)]
+#[path = "../../tests/support"]
+mod support {
+    pub mod cluster;
+    pub mod process;
+    pub mod rsyslog;
+    pub mod session;
+}
+
+use std::process::ExitCode;
+use std::time::Instant;
+
+use cmdstat_benches::{Targets, wanted};
+
+fn main() -> ExitCode {
+    println!("{}", support::cluster::pg_config("--version"));
+    let mut targets = Targets::default();
+    for (name, run) in [
+        ("added", added::run as fn(&mut Targets)),
+        ("distinct", distinct::run),
+        ("psql", psql::run),
+        ("logged", logged::run),
+        ("long", long::run),
+        ("idle", idle::run),
+    ] {
+        if wanted(name) {
+            let began = Instant::now();
+            run(&mut targets);
+            println!("The part `{name}` took {:.0?}.\n", began.elapsed());
+        }
+    }
+    targets.exit_code()
+}
