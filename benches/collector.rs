@@ -9,7 +9,7 @@ use cmdstat_benches::{chart, interleave, statement, wanted};
 use cmdstat_client::{Client, Event, Labels};
 
 const ROUND: Duration = Duration::from_millis(1500);
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 9;
 
 struct Case {
     workload: Workload,
@@ -73,14 +73,14 @@ impl Case {
 fn flood_peer(batches: &[Batch]) -> (f64, f64) {
     // A new one each time, or its reports would disturb the other rounds.
     let peer = Collectd::start(2);
-    let started = Instant::now();
+    let (before, started) = (peer.cpu(), Instant::now());
     for batches in batches.chunks(16).cycle() {
         batches.iter().for_each(|batch| peer.send(batch));
         if started.elapsed() >= ROUND {
             break;
         }
     }
-    let (counted, cpu) = (peer.settle() as f64, peer.cpu());
+    let (counted, cpu) = (peer.settle() as f64, peer.cpu() - before);
     (
         counted / 1e6 / cpu.as_secs_f64(),
         cpu.div_duration_f64(ROUND),

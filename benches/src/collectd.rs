@@ -98,9 +98,10 @@ impl Collectd {
         self.socket.send(&batch.bytes).unwrap();
     }
 
-    /// The CPU time of its receiving thread. What its reports cost is left out.
+    /// The CPU time of its receiving thread, and of the idle main one whose name that shares.
+    /// What its reports cost is left out.
     pub fn cpu(&self) -> Duration {
-        self.process.cpu_of("statsd")
+        self.process.cpu_of("collectd")
     }
 
     /// Waits for its report, and returns the events counted since the last call.

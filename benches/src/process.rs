@@ -61,6 +61,11 @@ impl Process {
         (mib("VmRSS:"), mib("VmHWM:"))
     }
 
+    /// The KiB of memory that no other process shares.
+    pub fn private_kib(&self) -> f64 {
+        self.number("smaps_rollup", "Private_Dirty:")
+    }
+
     /// The bytes that it has written to files.
     pub fn written(&self) -> f64 {
         self.number("io", "wchar:")
