@@ -182,7 +182,7 @@ impl Warnings {
             "incomplete",
             health.incomplete,
             "event",
-            "arrived with an incomplete text, and stand apart in the report: \
+            "arrived with an incomplete text, which the report shows apart: \
              keep commands within 16 MiB, or raise --recv-buffer",
         );
         self.count(
