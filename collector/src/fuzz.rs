@@ -154,6 +154,11 @@ pub fn normalizer(input: &[u8]) {
     );
     // Nothing of one command is left over for the next.
     assert_eq!(normalizer.normalize(raw, syntax).fingerprint, fingerprint);
+    if let Some(shape) = group::Shaper::default().shape(raw)
+        && normalizer.shape_is_sound(shape, syntax)
+    {
+        assert_eq!(normalizer.normalize(shape, syntax).fingerprint, fingerprint);
+    }
     let tags = group::tags(raw, syntax);
     assert!(
         [tags.route, tags.controller, tags.traceparent]

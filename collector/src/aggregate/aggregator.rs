@@ -4,12 +4,11 @@ mod offer;
 
 use std::sync::Arc;
 
-use cmdstat_protocol::Syntax;
 use cmdstat_protocol::datagram::{self, Counter, Event, Header, MAX_COUNTER_NAME, Records, cut};
 use cmdstat_protocol::snapshot::{Group, Run, Stats};
 
-use super::cache::{Cache, Known};
 use super::delta::{Claim, Limits};
+use super::recognizer::{Known, Recognizer, Rules};
 use super::texts::Text;
 use super::{Delta, GroupKey, Lexed, Lexer, Settings, Texts, lossy, scope};
 use crate::group::{self, Normalized};
@@ -54,16 +53,8 @@ impl<'a> Raw<'a> {
 #[derive(Clone, Copy)]
 struct Backend {
     scope: u64,
-    syntax: Syntax,
+    rules: Rules,
     pid: u32,
-}
-
-/// What the last event with one of the datagram's texts found.
-#[derive(Clone, Copy, Default)]
-struct Memo {
-    /// The rules that the text was read by, and its command's length; 0 if it was not read.
-    reading: u64,
-    known: Known,
 }
 
 /// The receiver's side of aggregation.
@@ -71,14 +62,13 @@ pub struct Aggregator {
     pub(crate) log: Option<Log>,
     delta: Delta,
     limits: Limits,
-    cache: Cache,
+    recognizer: Recognizer,
     lexer: Lexer,
     texts: Arc<Texts>,
     keep_literals: bool,
     /// Of the datagram at hand.
     base_ns: u64,
     backends: Vec<Backend>,
-    memos: Vec<Memo>,
     /// The texts that were logged of its events in `other`, by fingerprint.
     unplaced: ahash::AHashMap<u64, Text>,
 }
@@ -89,13 +79,12 @@ impl Aggregator {
             log: None,
             delta: Delta::default(),
             limits: Limits::new(&settings),
-            cache: Cache::new(settings.max_commands),
+            recognizer: Recognizer::new(settings.max_commands),
             lexer: Lexer::new(settings.grouping),
             texts,
             keep_literals: settings.keep_literals,
             base_ns: 0,
             backends: Vec::new(),
-            memos: Vec::new(),
             unplaced: ahash::AHashMap::new(),
         }
     }
@@ -105,8 +94,7 @@ impl Aggregator {
         self.base_ns = header.base_ns;
         self.lexer.renew();
         self.unplaced.clear();
-        self.memos.clear();
-        self.memos.resize(records.texts_len(), Memo::default());
+        self.recognizer.begin(records.texts_len());
         self.backends.clear();
         self.backends
             .extend((0..records.labels_len()).map(|position| {
@@ -115,7 +103,7 @@ impl Aggregator {
                     [labels.service, labels.database, labels.user].map(String::from_utf8_lossy);
                 Backend {
                     scope: scope(&service, &database, &user),
-                    syntax: labels.syntax,
+                    rules: Rules::new(labels.syntax),
                     pid: if labels.pid == 0 {
                         header.pid
                     } else {
@@ -125,7 +113,30 @@ impl Aggregator {
             }));
     }
 
-    /// Counts one of those events, in its group or else in `other`.
+    /// Counts the events of a datagram, but for those whose texts come in chunks.
+    pub(crate) fn count_all(&mut self, header: &Header, records: Records<'_>) {
+        self.begin(header, records);
+        for position in 0..records.events_len() {
+            let event = records.event(position);
+            if event.transfer.is_none() {
+                let raw = Raw::new(records.text(event.text), &event);
+                let rules = self.backends[usize::from(event.labels)].rules;
+                self.recognizer.expect(event.text, raw, rules);
+            }
+        }
+        self.recognizer.look_up(records, |known| {
+            (self.delta.slots.get(known.slot as usize)).inspect(|slot| slot.prefetch());
+        });
+        for position in 0..records.events_len() {
+            let event = records.event(position);
+            if event.transfer.is_none() {
+                let raw = Raw::new(records.text(event.text), &event);
+                self.count(records, &event, raw, None);
+            }
+        }
+    }
+
+    /// Counts an event of the datagram that was begun, in its group or else in `other`.
     #[inline(always)]
     pub(crate) fn count(
         &mut self,
@@ -145,18 +156,23 @@ impl Aggregator {
         let ended_ns = self.ended_ns(event);
         let delta = &mut self.delta;
         delta.incomplete += u64::from(!raw.whole);
-        let stats = match delta.slots.get_mut(known.slot as usize) {
+        let (stats, pending) = match delta.slots.get_mut(known.slot as usize) {
             Some(slot) if delta.bytes < self.limits.bytes => {
                 if event.query_id.is_some() {
                     slot.group.query_id = event.query_id;
                 }
-                &mut slot.group.stats
+                (&mut slot.group.stats, Some(&mut slot.pending))
             }
             _ => {
                 delta.overflowed += 1;
-                &mut delta.other[usize::from(event.nested)]
+                (&mut delta.other[usize::from(event.nested)], None)
             }
         };
+        let covered = stats.calls > 0 && (stats.min_ns..=stats.max_ns).contains(&event.duration_ns);
+        match pending.filter(|_| covered) {
+            Some(pending) => pending.push(event.duration_ns, &mut stats.histogram),
+            None => delta.bytes += stats.histogram.record(event.duration_ns),
+        }
         if stats.record(event.duration_ns, event.rows, ended_ns) {
             delta.bytes -= stats.slowest.heap_size();
             let run = &mut stats.slowest;
@@ -164,13 +180,12 @@ impl Aggregator {
             (run.ended_ns, run.pid) = (ended_ns, backend.pid);
             let tags = match lexed {
                 Some(lexed) => lexed.tags.clone(),
-                None if known.tagged => self.lexer.tags(raw.command, backend.syntax),
+                None if known.tagged => self.lexer.tags(raw.command, backend.rules.syntax),
                 None => None,
             };
             describe(run, tags, Some(raw.command).filter(|_| self.keep_literals));
             delta.bytes += run.heap_size();
         }
-        delta.bytes += stats.histogram.record(event.duration_ns);
         if event.error.is_some() || !event.counters.is_empty() {
             delta.bytes += add_named(stats, records, event.error, event.counters);
         }
@@ -181,7 +196,6 @@ impl Aggregator {
         (self.base_ns).saturating_add_signed(event.end_us.saturating_mul(1000))
     }
 
-    /// Tries the datagram's earlier events, then the cache, and only then the normaliser.
     #[inline(always)]
     fn find(
         &mut self,
@@ -190,43 +204,41 @@ impl Aggregator {
         raw: Raw<'_>,
         backend: Backend,
     ) -> Known {
-        let [dialect, departures] = backend.syntax.to_bytes();
-        let rules = u32::from_le_bytes([dialect, departures, raw.whole.into(), 1]);
-        let reading = u64::from(rules) << 32 | raw.command.len() as u64;
+        let known = self.recognizer.recall(event.text, raw, backend.rules);
         let scope = backend.scope | u64::from(event.nested);
-
-        let memo = self.memos[usize::from(event.text)];
-        let (hash, known) = match memo.reading == reading {
-            true => (None, Some(memo.known)),
-            false => {
-                let hash = self.cache.hash(raw.command, rules);
-                (Some(hash), self.cache.get(hash))
-            }
-        };
-        let is_placed = |known: &Known| {
-            let (slot, fingerprint) =
-                (self.delta.slots.get(known.slot as usize), known.fingerprint);
+        let is_placed = |&Known {
+                             fingerprint, slot, ..
+                         }: &Known| {
+            let slot = self.delta.slots.get(slot as usize);
             slot.is_some_and(|slot| slot.key == GroupKey { fingerprint, scope })
         };
-        let known = match known.filter(is_placed) {
+        match known.filter(is_placed) {
             Some(known) => known,
-            None => {
-                let Some(known) = self.place(records, *event, raw, backend, known) else {
-                    return Known {
-                        slot: OTHER,
-                        ..Known::default()
-                    };
-                };
-                hash.inspect(|&hash| self.cache.put(hash, known));
-                known
-            }
+            None => self.find_slowly(records, *event, raw, backend, known),
+        }
+    }
+
+    #[inline(never)]
+    fn find_slowly(
+        &mut self,
+        records: Records<'_>,
+        event: Event<'_>,
+        raw: Raw<'_>,
+        backend: Backend,
+        known: Option<Known>,
+    ) -> Known {
+        let Some(known) = self.place(records, event, raw, backend, known) else {
+            return Known {
+                slot: OTHER,
+                ..Known::default()
+            };
         };
-        self.memos[usize::from(event.text)] = Memo { reading, known };
+        let command = (raw.command, backend.rules.syntax);
+        (self.recognizer).learn(event.text, command, known, &mut self.lexer);
         known
     }
 
     /// Finds or opens the event's slot. `None` if the datagram's budget for normalising is spent.
-    #[inline(never)]
     fn place(
         &mut self,
         records: Records<'_>,
@@ -251,7 +263,7 @@ impl Aggregator {
         }
         let normalized = self
             .lexer
-            .normalize(raw.command, backend.syntax, raw.whole)?;
+            .normalize(raw.command, backend.rules.syntax, raw.whole)?;
         let Normalized {
             fingerprint,
             tagged,

@@ -1,16 +1,8 @@
-//! From a raw text to its fingerprint, so that a repeated text is not normalised again.
+//! A small memory of what was found for a text, by the text's hash.
 
 use twox_hash::XxHash3_128;
 
-/// What is known of a raw text.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Known {
-    pub fingerprint: u64,
-    /// Where its group was last found in a delta. Only a hint: the slot's key decides.
-    pub slot: u32,
-    /// It may hold sqlcommenter tags.
-    pub tagged: bool,
-}
+use crate::sys::prefetch;
 
 /// The texts themselves are not kept. With a secret seed, 128 bits do not collide.
 pub(super) type Hash = [u64; 2];
@@ -18,16 +10,17 @@ pub(super) type Hash = [u64; 2];
 /// Two entries in one cache line, the newer first.
 #[derive(Clone, Copy, Default)]
 #[repr(align(64))]
-struct Set([(Hash, Known); 2]);
+struct Set<T>([(Hash, T); 2]);
 
-pub(super) struct Cache {
-    sets: Box<[Set]>,
+pub(super) struct Cache<T> {
+    sets: Box<[Set<T>]>,
     seed: u64,
 }
 
-impl Cache {
+impl<T: Copy + Default> Cache<T> {
     /// Large enough that `texts` of them seldom displace each other.
     pub fn new(texts: usize) -> Self {
+        const { assert!(size_of::<Set<T>>() == 64) };
         let sets = (2 * texts).clamp(1 << 10, 1 << 20).next_power_of_two();
         Self {
             sets: vec![Set::default(); sets].into(),
@@ -35,30 +28,33 @@ impl Cache {
         }
     }
 
-    /// `rules` stands for all else that decides the fingerprint.
+    /// Also begins to fetch the entry. `rules` stands for all else that decides the fingerprint.
     #[inline]
-    pub fn hash(&self, raw: &[u8], rules: u32) -> Hash {
-        let hash = XxHash3_128::oneshot_with_seed(self.seed, raw);
-        [hash as u64 ^ u64::from(rules), (hash >> 64) as u64]
+    pub fn hash(&self, text: &[u8], rules: u32) -> Hash {
+        let hash = XxHash3_128::oneshot_with_seed(self.seed, text);
+        let hash = [hash as u64 ^ u64::from(rules), (hash >> 64) as u64];
+        prefetch(&self.sets[self.place(hash)]);
+        hash
     }
 
     #[inline]
-    fn set(&mut self, hash: Hash) -> &mut [(Hash, Known); 2] {
-        &mut self.sets[hash[0] as usize & (self.sets.len() - 1)].0
+    fn place(&self, hash: Hash) -> usize {
+        hash[0] as usize & (self.sets.len() - 1)
     }
 
     #[inline]
-    pub fn get(&mut self, hash: Hash) -> Option<Known> {
-        let set = self.set(hash);
-        let (key, known) = set[usize::from(set[1].0[1] == hash[1])];
-        (key == hash).then_some(known)
+    pub fn get(&self, hash: Hash) -> Option<T> {
+        let set = &self.sets[self.place(hash)].0;
+        let (key, value) = set[usize::from(set[1].0[1] == hash[1])];
+        (key == hash).then_some(value)
     }
 
-    pub fn put(&mut self, hash: Hash, known: Known) {
-        let set = self.set(hash);
+    #[inline]
+    pub fn put(&mut self, hash: Hash, value: T) {
+        let set = &mut self.sets[self.place(hash)].0;
         if set[0].0 != hash {
             set[1] = set[0];
         }
-        set[0] = (hash, known);
+        set[0] = (hash, value);
     }
 }

@@ -1,16 +1,36 @@
 //! The groups of one interval, private to the thread that holds it.
 
+use std::mem::offset_of;
 use std::sync::Arc;
 
 use ahash::AHashMap;
 use cmdstat_protocol::snapshot::{Group, Stats};
 
+use super::pending::Pending;
 use super::texts::Text;
 use super::{GroupKey, Settings, size_without_text};
+use crate::sys::prefetch;
 
+#[repr(C, align(64))]
 pub(super) struct Slot {
     pub key: GroupKey,
+    pub pending: Pending,
     pub group: Group,
+}
+
+impl Slot {
+    /// Begins to fetch what every event touches.
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        const { assert!(offset_of!(Self, group.stats.histogram) <= 128) };
+        prefetch(&self.key);
+        prefetch(&self.group.stats.last_seen_ns);
+    }
+
+    pub fn into_group(mut self) -> (GroupKey, Group) {
+        self.pending.flush(&mut self.group.stats.histogram);
+        (self.key, self.group)
+    }
 }
 
 /// The events of one interval, added up.
@@ -97,7 +117,12 @@ impl Delta {
         }
         self.bytes += size;
         let slot = self.slots.len() as u32;
-        self.slots.push(Slot { key, group });
+        let pending = Pending::default();
+        self.slots.push(Slot {
+            key,
+            pending,
+            group,
+        });
         self.index.insert(key, slot);
         slot
     }

@@ -42,6 +42,11 @@ impl Lexer {
         })
     }
 
+    pub(super) fn shape_is_sound(&mut self, shape: &[u8], syntax: Syntax) -> Option<bool> {
+        self.spend(shape)?;
+        Some(self.normalizer.shape_is_sound(shape, syntax))
+    }
+
     pub(super) fn tags(&mut self, raw: &[u8], syntax: Syntax) -> Option<Tags> {
         self.spend(raw).map(|()| group::tags(raw, syntax))
     }

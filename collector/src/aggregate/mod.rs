@@ -6,7 +6,11 @@ mod cache;
 mod delta;
 mod evict;
 mod lexer;
+mod pending;
+mod recognizer;
 mod table;
+#[cfg(test)]
+mod tests;
 mod texts;
 
 use std::sync::{Arc, LazyLock, mpsc};

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ahash::AHashMap;
 use cmdstat_protocol::snapshot::{Group, Snapshot, Stats};
 
+use super::delta::Slot;
 use super::evict::{self, Ghosts, Load, Standing};
 use super::{Delta, GroupKey, Settings, Texts, size_without_text};
 
@@ -82,13 +83,13 @@ impl Table {
         }
         let passed = now.saturating_sub(std::mem::replace(&mut self.merged_at, now));
         self.fade(passed);
-        for slot in delta.slots.drain(..) {
+        for (key, group) in delta.slots.drain(..).map(Slot::into_group) {
             // A slot is empty if the delta filled up between its opening and its first event.
-            if slot.group.stats.calls > 0
-                && let Some(spent) = self.add(slot.key, slot.group)
+            if group.stats.calls > 0
+                && let Some(spent) = self.add(key, group)
                 && let Some(witness) = &mut witness
             {
-                witness.group(slot.key, spent);
+                witness.group(key, spent);
             }
         }
         self.snapshot.other.merge(&delta.other[0]);

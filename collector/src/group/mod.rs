@@ -13,6 +13,7 @@ mod words;
 use cmdstat_protocol::{Dialect, Syntax};
 
 use self::sql::Rules;
+pub use self::sql::shape::Shaper;
 pub use self::tags::{Tags, tags};
 use self::text::Text;
 
@@ -87,6 +88,13 @@ impl Normalizer {
     /// no whole command does, and the fingerprint covers it.
     pub fn normalize_start(&mut self, raw: &[u8], syntax: Syntax) -> Normalized<'_> {
         self.run(without_split_character(raw), syntax, false)
+    }
+
+    /// Whether all whole commands with this shape, from a [`Shaper`], have one normalised text.
+    pub fn shape_is_sound(&mut self, shape: &[u8], syntax: Syntax) -> bool {
+        Rules::of(syntax).is_some_and(|rules| {
+            sql::shape::is_sound(shape, rules, self.normalize(shape, syntax).bytes)
+        })
     }
 
     fn run(&mut self, raw: &[u8], syntax: Syntax, whole: bool) -> Normalized<'_> {

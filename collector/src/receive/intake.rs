@@ -276,23 +276,15 @@ impl Intake {
 
 impl Books {
     fn events(&mut self, header: &Header, records: Records<'_>, time: Time) {
-        self.aggregator.begin(header, records);
+        self.aggregator.count_all(header, records);
+        if records.transfers_len() == 0 {
+            return;
+        }
         for event in records.events() {
-            let text = records.text(event.text);
             if let Some(transfer) = event.transfer {
                 let held = Held::new(header, records, &event, &mut self.encoder);
-                let size = held.records.len();
-                (self.reassembly).announce(
-                    header.sender,
-                    transfer,
-                    text.bytes,
-                    held,
-                    size,
-                    time.awake,
-                );
-            } else {
-                self.aggregator
-                    .count(records, &event, Raw::new(text, &event), None);
+                let (head, size) = (records.text(event.text).bytes, held.records.len());
+                (self.reassembly).announce(header.sender, transfer, head, held, size, time.awake);
             }
         }
     }

@@ -126,11 +126,13 @@ impl<'a> Records<'a> {
         self.spans.texts.len()
     }
 
+    #[inline]
     pub fn events_len(&self) -> usize {
         self.spans.events.len()
     }
 
     /// How many of the events have their text in chunks.
+    #[inline]
     pub fn transfers_len(&self) -> usize {
         self.spans.transfers
     }
@@ -142,6 +144,7 @@ impl<'a> Records<'a> {
         event(span.flags, self.body(span)).unwrap_or_default()
     }
 
+    #[inline]
     pub fn events(self) -> impl Iterator<Item = Event<'a>> {
         (0..self.events_len()).map(move |position| self.event(position))
     }

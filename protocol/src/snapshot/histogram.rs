@@ -46,15 +46,6 @@ static FIRST: [u16; 64 * 32] = {
     first
 };
 
-#[inline]
-fn slot_of(duration_ns: u64) -> usize {
-    let ns = duration_ns.max(1);
-    let zeros = ns.leading_zeros() as usize;
-    let cell = (63 - zeros) * 32 + (ns << zeros >> 58) as usize % 32;
-    let slot = usize::from(FIRST[cell]);
-    slot + usize::from(ns > UPPER[slot])
-}
-
 /// A mergeable histogram of durations. Its buckets are those of Prometheus' native histograms
 /// at schema 4 and of OpenTelemetry's at scale 4, for values in seconds.
 #[derive(Clone, Debug, Default)]
@@ -110,7 +101,24 @@ impl Histogram {
     #[doc(hidden)]
     #[inline]
     pub fn record(&mut self, duration_ns: u64) -> usize {
-        let slot = slot_of(duration_ns);
+        self.record_in(Self::slot_of(duration_ns))
+    }
+
+    /// The first half of `record`.
+    #[doc(hidden)]
+    #[inline]
+    pub fn slot_of(duration_ns: u64) -> u16 {
+        let ns = duration_ns.max(1);
+        let zeros = ns.leading_zeros() as usize;
+        let slot = FIRST[(63 - zeros) * 32 + (ns << zeros >> 58) as usize % 32];
+        slot + u16::from(ns > UPPER[usize::from(slot)])
+    }
+
+    /// The second half.
+    #[doc(hidden)]
+    #[inline]
+    pub fn record_in(&mut self, slot: u16) -> usize {
+        let slot = usize::from(slot);
         match self.counts.get_mut(slot.wrapping_sub(self.first)) {
             Some(count) => {
                 *count += 1;

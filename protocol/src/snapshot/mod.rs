@@ -75,7 +75,11 @@ impl Snapshot {
 /// All events with one normalised text, service, database and user.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
+// The figures come first, to share a cache line with what the collector keeps before them.
+#[repr(C)]
 pub struct Group {
+    /// The figures, which cover the time since `stats.first_seen_ns`.
+    pub stats: Stats,
     /// XXH3-64 of the whole normalised text.
     pub fingerprint: u64,
     /// The version of the normaliser that made the text.
@@ -96,8 +100,6 @@ pub struct Group {
     pub user: Arc<str>,
     /// The host's own id for the command, as last reported.
     pub query_id: Option<u64>,
-    /// The figures, which cover the time since `stats.first_seen_ns`.
-    pub stats: Stats,
 }
 
 /// A connection or worker, and what it was doing.

@@ -2,7 +2,7 @@
 //! time. It remembers only the kind of the last token and the brackets that are open. Where
 //! later tokens make earlier ones needless, as in a list, it takes back what it wrote.
 //!
-//! `quick`, `marks` and `pen` only make this faster. The rules are in the other modules.
+//! `quick`, `marks`, `pen` and `shape` only make this faster. The rules are in the other modules.
 
 mod constant;
 mod context;
@@ -19,6 +19,7 @@ mod pen;
 mod positions;
 mod quick;
 mod quotes;
+pub mod shape;
 mod statement;
 mod suffixes;
 mod tables;

@@ -62,14 +62,33 @@ impl Block {
 
     #[inline(always)]
     pub fn leading_digits(self) -> usize {
-        (self.between(b'0', b'9').to_bitmask() as u16).trailing_ones() as usize
+        (self.digits() as u16).trailing_ones() as usize
     }
 
     /// The place of the first `one` or `other`.
     #[inline(always)]
     pub fn find(self, one: u8, other: u8) -> Option<usize> {
-        let found = (self.0.simd_eq(splat(one)) | self.0.simd_eq(splat(other))).to_bitmask();
+        let found = self.either(one, other);
         (found != 0).then(|| found.trailing_zeros() as usize)
+    }
+
+    /// A bit for each `one` or `other`.
+    #[inline(always)]
+    pub fn either(self, one: u8, other: u8) -> u32 {
+        (self.0.simd_eq(splat(one)) | self.0.simd_eq(splat(other))).to_bitmask()
+    }
+
+    /// A bit for each digit.
+    #[inline(always)]
+    pub fn digits(self) -> u32 {
+        self.between(b'0', b'9').to_bitmask()
+    }
+
+    /// A bit for each letter, underscore and byte that is not ASCII.
+    #[inline(always)]
+    pub fn letters(self) -> u32 {
+        let ascii = Self(self.0 | splat(0x20)).between(b'a', b'z');
+        (ascii | self.0.simd_eq(splat(b'_')) | self.0).to_bitmask()
     }
 
     /// A bit for each byte that can be in an ASCII word.

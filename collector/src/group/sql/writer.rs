@@ -88,7 +88,9 @@ impl<'a> Writer<'a> {
     pub fn any_token(&mut self) {
         match self.lexer.next() {
             Token::End | Token::Nothing => {}
-            Token::Comment => self.tagged |= memchr::memchr(b'=', self.lexer.token()).is_some(),
+            Token::Comment => {
+                self.tagged |= memchr::memchr2(b'=', b'\'', self.lexer.token()).is_some()
+            }
             Token::Word => self.word(self.lexer.word),
             Token::LongWord
                 if self.text.as_bytes().ends_with(b" AS") && self.lexer.routine_body() =>
