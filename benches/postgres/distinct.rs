@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use cmdstat_benches::{Targets, scattered};
+use cmdstat_benches::{Samples, Targets, scattered};
 
-use crate::rounds::{Plan, Work, print_base, print_ratio};
+use crate::rounds::{Plan, Work, joined, print_base, print_ratio};
 use crate::server::Server;
 use crate::support::session::Session;
 
@@ -30,23 +30,36 @@ fn statements() -> Vec<String> {
     all
 }
 
-/// The clients share one pass after another through the statements.
-struct Passes<'a> {
-    statements: &'a [String],
-    clients: usize,
+/// One client makes pass after pass through the statements, a few in each turn.
+struct Alone<'a>(&'a [String]);
+
+impl Work for Alone<'_> {
+    type Ready = Session;
+
+    fn prepare(&self, server: &Server) -> Session {
+        server.cluster.connect()
+    }
+
+    fn turn(&self, server: &Server, session: &mut Session) -> (f64, u64) {
+        const COUNT: usize = 25;
+        let first = server.statements as usize % self.0.len();
+        let began = Instant::now();
+        (self.0[first..][..COUNT].iter()).for_each(|it| _ = session.run(it));
+        (
+            began.elapsed().as_nanos() as f64 / COUNT as f64,
+            COUNT as u64,
+        )
+    }
 }
 
-impl Work for Passes<'_> {
+/// 64 clients share the passes.
+struct Together<'a>(&'a [String]);
+
+impl Work for Together<'_> {
     type Ready = Vec<Session>;
 
     fn prepare(&self, server: &Server) -> Vec<Session> {
-        (0..self.clients)
-            .map(|_| server.cluster.connect())
-            .collect()
-    }
-
-    fn on_one_core(&self) -> bool {
-        self.clients == 1
+        (0..64).map(|_| server.cluster.connect()).collect()
     }
 
     fn turn(&self, server: &Server, sessions: &mut Vec<Session>) -> (f64, u64) {
@@ -57,7 +70,7 @@ impl Work for Passes<'_> {
                 scope.spawn(|| {
                     while began.elapsed() < TURN {
                         let at = next.fetch_add(1, Ordering::Relaxed);
-                        session.run(&self.statements[at % self.statements.len()]);
+                        session.run(&self.0[at % self.0.len()]);
                     }
                 });
             }
@@ -92,21 +105,9 @@ pub fn run(targets: &mut Targets) {
     let plain = Server::plain("nothing", &[]);
     let mut servers = [plain, ours(5000), ours(1000), theirs(5000), theirs(1000)];
     servers.iter_mut().for_each(Server::start);
-    let plan = Plan {
-        series: 2,
-        rounds: 10,
-        exclusive: true,
-    };
     let statements = &statements();
-    for clients in [1, 64] {
-        let what = format!("10,000 distinct statements, {clients} at a time");
-        let figures = plan.run::<5>(
-            &mut servers,
-            &Passes {
-                statements,
-                clients,
-            },
-        );
+    let mut judge = |clients: &str, servers: &mut [Server], figures: [Samples; 5]| {
+        let what = format!("10,000 distinct statements, {clients}");
         let [base, others @ ..] = figures;
         print_base(&what, &base);
         for (at, (server, time)) in servers[1..].iter_mut().zip(others).enumerate() {
@@ -117,6 +118,20 @@ pub fn run(targets: &mut Targets) {
                 _ => print_ratio(&format!("time under {name}"), &ratio),
             }
         }
-    }
+    };
+    let plan = Plan {
+        series: 8,
+        rounds: 400,
+        exclusive: false,
+    };
+    let figures = plan.run(&mut servers, &Alone(statements));
+    judge("1 client", &mut servers, figures.map(|it| joined(&it, 200)));
+    let plan = Plan {
+        series: 2,
+        rounds: 12,
+        exclusive: true,
+    };
+    let figures = plan.run(&mut servers, &Together(statements));
+    judge("64 clients", &mut servers, figures);
     servers[3..].iter().for_each(print_calls_kept);
 }

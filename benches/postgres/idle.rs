@@ -39,7 +39,7 @@ fn print_idle_cpu(what: &str, server: &Server) {
     // For the last events to settle.
     sleep(Duration::from_secs(2));
     let (before, began) = (server.assistants_cpu(), Instant::now());
-    sleep(Duration::from_secs(scaled(8) as u64));
+    sleep(Duration::from_secs(scaled(5) as u64));
     for ((role, now), (_, before)) in server.assistants_cpu().into_iter().zip(before) {
         let share = (now - before).div_duration_f64(began.elapsed());
         println!("{what}: the {role} takes {:.3}% of a core", 100.0 * share);

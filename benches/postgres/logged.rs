@@ -58,7 +58,7 @@ pub fn run(targets: &mut Targets) {
         rounds: 10,
         exclusive: true,
     };
-    for (threads, each) in [(1, 10_000), (12, 1200)] {
+    for (threads, each) in [(1, 6000), (12, 800)] {
         let what = format!("pgbench -S -j {threads}");
         let figures = plan.run::<6>(&mut servers, &Selects { threads, each });
         let [base, theirs, ours @ ..] = figures;

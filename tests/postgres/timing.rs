@@ -107,6 +107,10 @@ fn no_time_is_counted_twice_and_the_clients_pauses_not_at_all() {
     round_trip(&|it| it.execute("p", 2).sync());
     round_trip(&|it| it.execute("p", 2).sync());
     round_trip(&|it| it.query("COMMIT").ready());
+    round_trip(&|it| {
+        it.extended("SELECT pg_sleep(0.1) AS c", &[]);
+        it.extended("SELECT pg_sleep(0.1) AS d", &[]).sync()
+    });
     // Outside a transaction block, the next Sync would end the portal.
     round_trip(&|it| {
         it.parse("", "VALUES (1), (2)")
@@ -121,6 +125,8 @@ fn no_time_is_counted_twice_and_the_clients_pauses_not_at_all() {
     for (command, least) in [
         ("SELECT pg_sleep(?) AS a", 100),
         ("SELECT pg_sleep(?) AS b", 100),
+        ("SELECT pg_sleep(?) AS c", 100),
+        ("SELECT pg_sleep(?) AS d", 100),
         ("SELECT pg_sleep(?) FROM generate_series(?, ?)", 300),
     ] {
         let group = group(&snapshot, command);

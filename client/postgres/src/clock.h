@@ -1,6 +1,7 @@
 // Clocks, in nanoseconds. Linux serves these without a system call.
 #pragma once
 
+#include <sys/time.h>
 #include <time.h>
 
 #define MILLISECOND INT64CONST(1000000)
@@ -25,7 +26,10 @@ static inline int64 clock_coarse(void) {
 #endif
 }
 
-// Since 1970.
+// Since 1970, in whole microseconds. The server stamps its messages by this call, and so keeps it
+// in the caches.
 static inline int64 clock_wall(void) {
-    return clock_read(CLOCK_REALTIME);
+    struct timeval now;
+    gettimeofday(&now, NULL);
+    return now.tv_sec * SECOND + now.tv_usec * 1000;
 }

@@ -47,10 +47,20 @@ static void begin_next(TimestampTz in_message, int64 now) {
     cost_add_usage(&usage, -1);
 }
 
+static int64 start_of_lap(TimestampTz in_message) {
+    return in_message == message && last_end != 0 ? last_end : wall_of(in_message);
+}
+
+void lap_extend(void) {
+    TimestampTz in_message = GetCurrentStatementStartTimestamp();
+    last_end = start_of_lap(in_message);
+    message = in_message;
+}
+
 void lap_end(Event *event) {
     TimestampTz in_message = GetCurrentStatementStartTimestamp();
     int64 now = clock_wall();
-    int64 elapsed = now - (in_message == message && last_end != 0 ? last_end : wall_of(in_message));
+    int64 elapsed = now - start_of_lap(in_message);
     // A step either way takes the clock out of this range.
     if (unlikely((uint64)(now - offset_at) > LEAST_STEP / 2))
         elapsed = without_step(elapsed, now);

@@ -8,6 +8,9 @@
 // Adds the lap that ends now to the event's cost, and makes now its end.
 void lap_end(Event *event);
 
+// Lets the lap run on into the Sync that follows, which spares a reading of the clock.
+void lap_extend(void);
+
 // Charges nobody for what has been used since the last lap.
 void lap_skip(void);
 

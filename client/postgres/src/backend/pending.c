@@ -3,6 +3,7 @@
 #include "lib/ilist.h"
 
 #include "room.h"
+#include "lap.h"
 #include "pending.h"
 #include "report.h"
 
@@ -59,10 +60,13 @@ void pending_settle(void) {
 
 APART void pending_hold(const Event *event) {
     pending_settle();
-    if (keep(&held, event))
+    if (keep(&held, event)) {
         last = &held.event;
-    else
-        report_event(event);
+    } else {
+        Event now = *event;
+        lap_end(&now);
+        report_event(&now);
+    }
 }
 
 static void portal_dropped(void *arg) {

@@ -166,10 +166,13 @@ static Text text_in_message(void) {
                             : text_of(start);
 }
 
-// Ends the lap, and joins it to the earlier parts of a suspended portal.
-static void close_event(void) {
+// Ends the lap, unless it runs on, and joins the event to the earlier parts of a suspended portal.
+static void close_event(bool runs_on) {
     pending_settle();
-    end_lap(&event);
+    if (runs_on)
+        lap_extend();
+    else
+        end_lap(&event);
     if (likely(!event.text.ptr))
         event.text = text_in_message();
     uint64 rows = event.rows;
@@ -180,14 +183,14 @@ static void close_event(void) {
 
 pg_noinline void top_suspended(void) {
     if (debug_query_string) {
-        close_event();
+        close_event(false);
         if (tracked())
             pending_suspend(progress.portal, &event);
     }
     forget();
 }
 
-pg_noinline EVERY_STATEMENT void top_completed(uint64 rows) {
+pg_noinline EVERY_STATEMENT void top_completed(uint64 rows, bool sync_is_next) {
     if (unlikely(!debug_query_string))
         return;
     // Only a simple query analyses and completes a statement in one message.
@@ -195,13 +198,14 @@ pg_noinline EVERY_STATEMENT void top_completed(uint64 rows) {
     if (simple && in_message)
         event.quoting = batch.quoting;
     event.rows = Max(event.rows, rows);
-    close_event();
+    bool held = !simple && tracked() && IsTransactionState();
+    close_event(held && sync_is_next && !IsTransactionBlock());
     if (likely(simple && in_message))
         batch.next = text_end(event.text) - debug_query_string;
     else if (simple)
         batch.next = progress.end > 0 ? progress.end : (int)strlen(debug_query_string);
 
-    if (tracked() && !simple && IsTransactionState())
+    if (held)
         pending_hold(&event);
     else if (tracked())
         report_event(&event);
@@ -253,7 +257,7 @@ SELDOM void top_failed(int sqlstate, bool fatal) {
         if (!progress.analysed && !progress.running)
             event.text = unseen_text(sqlstate);
         event.sqlstate = sqlstate;
-        close_event();
+        close_event(false);
         if (tracked() && event.text.len > 0)
             report_event(&event);
     } else {

@@ -25,7 +25,7 @@ void top_parsed(void);
 void top_bound(void);
 void top_sent_row(void);
 void top_suspended(void);
-void top_completed(uint64 rows);
+void top_completed(uint64 rows, bool sync_is_next);
 void top_was_empty(void);
 void top_failed(int sqlstate, bool fatal);
 void top_ready(bool in_transaction);

@@ -42,6 +42,17 @@ static PQcommMethods methods;
 
 static enum { STARTING, SERVING, ENDING } phase;
 static char last_reply;
+// Whether a Bind has come since the server was last ready.
+static bool bound;
+
+static pg_noinline bool sync_is_next(void) {
+    if (!pq_buffer_has_data() || pq_is_reading_msg())
+        return false;
+    pq_startmsgread();
+    int next = pq_peekbyte();
+    pq_endmsgread();
+    return next == 'S';
+}
 
 // The count that ends a tag such as "INSERT 0 5", or 0.
 static uint64 rows_in(const char *tag, size_t size) {
@@ -86,12 +97,14 @@ static pg_noinline EVERY_STATEMENT int hear(char reply, const char *body, size_t
         return next_methods->putmessage(reply, body, size);
 
     if (reply == COMMAND_COMPLETE) {
-        top_completed(rows_in(body, size));
+        top_completed(rows_in(body, size), bound && sync_is_next());
     } else if (reply == READY_FOR_QUERY) {
         // In case another extension has swallowed an error.
         nesting.depth = 0;
+        bound = false;
         top_ready(size > 0 && body[0] != 'I');
     } else if (reply == BIND_COMPLETE) {
+        bound = true;
         top_bound();
     } else {
         hear_other(reply, body, size);
