@@ -34,11 +34,7 @@ impl Case {
 
     /// Sends for a round, at up to `rate` events a second. Returns those that were counted.
     fn send(&mut self, rate: f64) -> f64 {
-        let builder = || {
-            Client::builder()
-                .address(&self.collector.address)
-                .threadless()
-        };
+        let builder = || self.collector.client().threadless();
         let client = |_| builder().max_datagram(self.datagram).build().unwrap();
         let clients: Vec<_> = (0..self.senders).map(client).collect();
         let backend = |it: &Client| it.backend(Labels::new().service("shop"));

@@ -6,7 +6,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use cmdstat_benches::{Collector, Samples, Targets, interleave, statement};
-use cmdstat_client::{Client, Labels};
+use cmdstat_client::Labels;
 use cmdstat_protocol::datagram::{self, Encoder, Event, Header, Text};
 
 const MODES: [&str; 4] = ["adaptive", "on-off", "blocking", "spin"];
@@ -52,10 +52,7 @@ fn trickle(mode: &str, gap: Duration) -> (f64, f64, u64) {
 /// With a client that is connected, and so sends heartbeats.
 fn idle() -> Samples {
     let collector = Collector::start(&[]);
-    let client = Client::builder()
-        .address(&collector.address)
-        .build()
-        .unwrap();
+    let client = collector.client().build().unwrap();
     let backend = client.backend(Labels::new());
     backend.start("SELECT 1").finish(1);
     collector.settle(1);

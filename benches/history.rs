@@ -1,16 +1,13 @@
-//! Readers over a day of history in which 1,000 commands run in every minute, and what recording
-//! costs a collector with 10,000 active groups.
+//! Readers over a day of history in which 1,000 commands run in every minute.
 
 use std::fs;
 use std::path::Path;
 use std::process::ExitCode;
-use std::thread::sleep;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Instant, SystemTime};
 
 use cmdstat::history::record::{Recorder, Settings};
 use cmdstat::history::{HOUR, Mark, Room, Sums};
-use cmdstat_benches::{Collector, Samples, Targets, interleave, scattered, statement};
-use cmdstat_client::{Client, Event, Labels};
+use cmdstat_benches::{Collector, Targets, interleave, scattered, statement};
 use cmdstat_protocol::snapshot::{Group, Snapshot};
 
 const MINUTE: u64 = HOUR / 60;
@@ -66,48 +63,6 @@ fn read(dir: &Path, args: &[&str]) -> (f64, String) {
     (started.elapsed().as_secs_f64(), printed)
 }
 
-/// The CPU time of a collector's thread so far, in ms.
-fn thread_ms(collector: &Collector, name: &str) -> f64 {
-    let pid = collector.settle(0).collector.pid;
-    let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
-    let file = |thread: &fs::DirEntry, name| fs::read_to_string(thread.path().join(name)).unwrap();
-    let named = threads.filter(|it| file(it, "comm").trim() == name);
-    let ns = |it| {
-        file(&it, "schedstat")
-            .split(' ')
-            .next()
-            .unwrap()
-            .parse::<f64>()
-            .unwrap()
-    };
-    named.map(ns).fold(0.0, f64::max) / 1e6
-}
-
-/// For each second of load: the writer's ms, and the history thread's. Then the peak MiB.
-fn cost(flags: &[&str]) -> [f64; 3] {
-    const SECONDS: u32 = 10;
-    let collector = Collector::start(flags);
-    let client = Client::builder()
-        .address(&collector.address)
-        .build()
-        .unwrap();
-    let backend = client.backend(Labels::new());
-    let (started, mut random) = (Instant::now(), scattered(10_000));
-    for round in 1..=SECONDS * 100 {
-        for n in 0..1000 {
-            let text = statement(round as usize % 10 * 1000 + n, 0);
-            let micros = 100 + random.next().unwrap() as u64;
-            backend.record(Event::new(&text, Duration::from_micros(micros)));
-        }
-        sleep((Duration::from_millis(10) * round).saturating_sub(started.elapsed()));
-    }
-    client.close();
-    collector.settle(client.stats().events);
-    let [writer, history] =
-        ["writer", "history"].map(|it| thread_ms(&collector, it) / f64::from(SECONDS));
-    [writer, history, collector.memory().1]
-}
-
 fn main() -> ExitCode {
     let mut targets = Targets::default();
     let temp = tempfile::tempdir().unwrap();
@@ -132,16 +87,5 @@ fn main() -> ExitCode {
     let [report, show, diff] = interleave(7, |which| read(temp.path(), &readers[which]).0);
     targets.at_most("  report over a day, seconds", &report, 1.0);
     println!("  show over a day: {show}; diff of its halves: {diff}");
-
-    println!("10,000 groups, all active, at 100,000 events/s:");
-    let contenders: [&[&str]; 2] = [&["--no-history"], &[]];
-    let rounds: Vec<_> = (0..3).map(|_| contenders.map(cost)).collect();
-    for (which, name) in ["without history", "with history"].into_iter().enumerate() {
-        let [writer, history, peak] =
-            [0, 1, 2].map(|figure| Samples(rounds.iter().map(|it| it[which][figure]).collect()));
-        println!(
-            "  {name}: writer {writer:.1} ms/s, history {history:.1} ms/s, peak {peak:.0} MiB"
-        );
-    }
     targets.exit_code()
 }

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use cmdstat_benches::{Collector, Samples, Targets, interleave, thread_cpu};
-use cmdstat_client::{Client, Event, Labels};
+use cmdstat_client::{Event, Labels};
 
 const SHAPES: [&str; 3] = ["a long string", "a long list", "deep brackets"];
 const SIZES: [usize; 2] = [1_000_000, 10_000_000];
@@ -26,11 +26,7 @@ fn main() -> ExitCode {
         let texts = SIZES.map(|size| statement(shape, size));
         let collector = Collector::start(&["--recv-buffer", "208KiB"]);
         // Threadless, so that this thread's CPU time covers the sends too.
-        let client = Client::builder()
-            .address(&collector.address)
-            .threadless()
-            .build()
-            .unwrap();
+        let client = collector.client().threadless().build().unwrap();
         let backend = client.backend(Labels::new().unlisted());
         let (mut in_client, mut events) = (<[Samples; 2]>::default(), 0);
         let in_collector: [Samples; 2] = interleave(7, |size| {

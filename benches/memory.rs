@@ -6,7 +6,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use cmdstat_benches::{Collector, Samples, Targets};
-use cmdstat_client::{Client, Event, Labels};
+use cmdstat_client::{Event, Labels};
 
 fn one_off(n: u64) -> String {
     format!("SELECT id, total, placed_at FROM orders_{n} WHERE customer = 7 AND kind = 'web'")
@@ -15,10 +15,7 @@ fn one_off(n: u64) -> String {
 /// Returns the peak in MiB.
 fn flood() -> f64 {
     let collector = Collector::start(&[]);
-    let client = Client::builder()
-        .address(&collector.address)
-        .build()
-        .unwrap();
+    let client = collector.client().build().unwrap();
     let backend = client.backend(Labels::new());
     for n in 0..1_000_000 {
         backend.record(Event::new(&one_off(n), Duration::from_micros(50 + n % 900)));
@@ -59,11 +56,7 @@ fn soak(length: Duration) -> Vec<f64> {
         if started.elapsed() >= length {
             break;
         }
-        let client = Client::builder()
-            .address(&collector.address)
-            .threadless()
-            .build()
-            .unwrap();
+        let client = collector.client().threadless().build().unwrap();
         let backend = client.backend(Labels::new().user(format!("user_{sender}")));
         for n in events..events + 100 {
             let (text, code, counter) = (one_off(n), format!("E{n}"), format!("c{n}"));

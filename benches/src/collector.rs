@@ -5,6 +5,7 @@ use std::ops::Deref;
 use std::path::PathBuf;
 use std::process::Command;
 
+use cmdstat_client::{Builder, Client};
 use cmdstat_protocol::snapshot::Snapshot;
 use tempfile::TempDir;
 
@@ -40,6 +41,11 @@ impl Collector {
             process,
             temp,
         }
+    }
+
+    /// The start of a client that sends to it.
+    pub fn client(&self) -> Builder {
+        Client::builder().address(&self.address)
     }
 
     /// Its directory.

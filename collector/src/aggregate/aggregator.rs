@@ -1,26 +1,22 @@
 //! Finds each event's group in the delta, and adds the event to it: the collector's hot path.
 
 mod offer;
+mod place;
 
 use std::sync::Arc;
 
 use cmdstat_protocol::datagram::{self, Counter, Event, Header, MAX_COUNTER_NAME, Records, cut};
-use cmdstat_protocol::snapshot::{Group, Run, Stats};
+use cmdstat_protocol::snapshot::{Run, Stats};
 
-use super::delta::{Claim, Limits};
+use super::delta::Limits;
 use super::recognizer::{Known, Recognizer, Rules};
 use super::texts::Text;
-use super::{Delta, GroupKey, Lexed, Lexer, Settings, Texts, lossy, scope};
-use crate::group::{self, Normalized};
+use super::{Delta, GroupKey, Lexed, Lexer, Settings, Texts, scope};
+use crate::group;
 use crate::log::Log;
-use crate::sys::clock::MILLISECOND;
 
-/// An event this slow gets a slot in a delta that is too full for other new groups.
-const SLOW: u64 = 100 * MILLISECOND;
 /// The most raw text that is kept of a slowest run.
 const MAX_RUN_TEXT: usize = 4096;
-/// The slot of an event that goes to `other`.
-const OTHER: u32 = u32::MAX;
 
 /// An event's text, as it ran.
 #[derive(Clone, Copy)]
@@ -206,100 +202,14 @@ impl Aggregator {
     ) -> Known {
         let known = self.recognizer.recall(event.text, raw, backend.rules);
         let scope = backend.scope | u64::from(event.nested);
-        let is_placed = |&Known {
-                             fingerprint, slot, ..
-                         }: &Known| {
-            let slot = self.delta.slots.get(slot as usize);
+        let is_placed = |known: &Known| {
+            let fingerprint = known.fingerprint;
+            let slot = self.delta.slots.get(known.slot as usize);
             slot.is_some_and(|slot| slot.key == GroupKey { fingerprint, scope })
         };
         match known.filter(is_placed) {
             Some(known) => known,
             None => self.find_slowly(records, *event, raw, backend, known),
-        }
-    }
-
-    #[inline(never)]
-    fn find_slowly(
-        &mut self,
-        records: Records<'_>,
-        event: Event<'_>,
-        raw: Raw<'_>,
-        backend: Backend,
-        known: Option<Known>,
-    ) -> Known {
-        let Some(known) = self.place(records, event, raw, backend, known) else {
-            return Known {
-                slot: OTHER,
-                ..Known::default()
-            };
-        };
-        let command = (raw.command, backend.rules.syntax);
-        (self.recognizer).learn(event.text, command, known, &mut self.lexer);
-        known
-    }
-
-    /// Finds or opens the event's slot. `None` if the datagram's budget for normalising is spent.
-    fn place(
-        &mut self,
-        records: Records<'_>,
-        event: Event<'_>,
-        raw: Raw<'_>,
-        backend: Backend,
-        known: Option<Known>,
-    ) -> Option<Known> {
-        let mut opening = Opening {
-            delta: &mut self.delta,
-            limits: &self.limits,
-            texts: &self.texts,
-            records,
-            event: &event,
-            backend,
-            whole: raw.whole,
-        };
-        if let Some(known) = known
-            && let Some(slot) = opening.slot(known.fingerprint, None::<fn() -> Text>)
-        {
-            return Some(Known { slot, ..known });
-        }
-        let normalized = self
-            .lexer
-            .normalize(raw.command, backend.rules.syntax, raw.whole)?;
-        let Normalized {
-            fingerprint,
-            tagged,
-            cut,
-            ..
-        } = normalized;
-        let slot = opening.slot(fingerprint, Some(|| (normalized.text().into(), cut)))?;
-        Some(Known {
-            fingerprint,
-            slot,
-            tagged,
-        })
-    }
-
-    #[cold]
-    fn find_lexed(
-        &mut self,
-        records: Records<'_>,
-        event: &Event<'_>,
-        backend: Backend,
-        lexed: &Lexed,
-    ) -> Known {
-        let mut opening = Opening {
-            delta: &mut self.delta,
-            limits: &self.limits,
-            texts: &self.texts,
-            records,
-            event,
-            backend,
-            whole: true,
-        };
-        let slot = opening.slot(lexed.fingerprint, Some(|| lexed.text.clone()));
-        Known {
-            fingerprint: lexed.fingerprint,
-            slot: slot.unwrap_or(OTHER),
-            tagged: false,
         }
     }
 
@@ -319,54 +229,6 @@ impl Aggregator {
 
     pub(crate) fn discard(&mut self) {
         self.delta.clear();
-    }
-}
-
-/// An event in search of a slot.
-struct Opening<'a> {
-    delta: &'a mut Delta,
-    limits: &'a Limits,
-    texts: &'a Texts,
-    records: Records<'a>,
-    event: &'a Event<'a>,
-    backend: Backend,
-    whole: bool,
-}
-
-impl Opening<'_> {
-    /// Its group's slot, which may be [`OTHER`]; `None` if that takes a text and none is given.
-    #[inline]
-    fn slot(&mut self, fingerprint: u64, text: Option<impl FnOnce() -> Text>) -> Option<u32> {
-        let scope = self.backend.scope | u64::from(self.event.nested);
-        let key = GroupKey { fingerprint, scope };
-        if let Some(&slot) = self.delta.index.get(&key) {
-            return Some(slot);
-        }
-        let in_table = self.texts.get(fingerprint);
-        let claim = match (self.event.duration_ns >= SLOW, &in_table) {
-            (true, _) => Claim::Slow,
-            (false, Some(_)) => Claim::Known,
-            (false, None) => Claim::New,
-        };
-        if !self.delta.has_room(self.limits, claim) {
-            return Some(OTHER);
-        }
-        let held = in_table.or_else(|| self.delta.new_texts.get(&fingerprint).cloned());
-        let is_new = held.is_none();
-        let mut group = Group::default();
-        (group.command, group.cut) = held.or_else(|| text.map(|make| make()))?;
-        (group.fingerprint, group.normalizer) = (fingerprint, group::VERSION);
-        (group.nested, group.incomplete) = (self.event.nested, !self.whole);
-        let shared = self
-            .delta
-            .labels
-            .entry(self.backend.scope)
-            .or_insert_with(|| {
-                let labels = self.records.labels(self.event.labels);
-                [labels.service, labels.database, labels.user].map(lossy)
-            });
-        [group.service, group.database, group.user] = shared.clone();
-        Some(self.delta.open(key, group, is_new))
     }
 }
 
