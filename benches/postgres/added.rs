@@ -1,13 +1,12 @@
 //! The time that is added to a statement, beside pg_stat_statements.
 
-use std::fs;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use cmdstat_benches::{Samples, Targets, process_cpu};
 
 use crate::rounds::{Plan, Work, difference, print_base, print_ratio};
-use crate::server::Server;
+use crate::server::{Server, is_running};
 use crate::support::session::Session;
 
 const BATCH: usize = 60;
@@ -32,8 +31,7 @@ impl Work for Nested {
 
 /// The CPU time of a session's backend, which is exact only while that sleeps.
 fn backend_cpu(session: &Session) -> Duration {
-    let path = format!("/proc/{}/stat", session.pid);
-    while !fs::read_to_string(&path).unwrap().contains(") S ") {
+    while is_running(session.pid) {
         sleep(Duration::from_micros(200));
     }
     process_cpu(session.pid)

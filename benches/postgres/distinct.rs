@@ -93,7 +93,7 @@ fn print_calls_kept(server: &Server) {
     );
 }
 
-pub fn run(targets: &mut Targets) {
+fn compare(targets: &mut Targets, clients: &str, measure: impl Fn(&mut [Server]) -> [Samples; 5]) {
     let theirs = |room| {
         let name = format!("pg_stat_statements with room for {room}");
         Server::pg_stat_statements(&name, &[&format!("pg_stat_statements.max = {room}")])
@@ -105,33 +105,39 @@ pub fn run(targets: &mut Targets) {
     let plain = Server::plain("nothing", &[]);
     let mut servers = [plain, ours(5000), ours(1000), theirs(5000), theirs(1000)];
     servers.iter_mut().for_each(Server::start);
-    let statements = &statements();
-    let mut judge = |clients: &str, servers: &mut [Server], figures: [Samples; 5]| {
-        let what = format!("10,000 distinct statements, {clients}");
-        let [base, others @ ..] = figures;
-        print_base(&what, &base);
-        for (at, (server, time)) in servers[1..].iter_mut().zip(others).enumerate() {
-            server.settle(targets);
-            let (name, ratio) = (&server.name, time.over(&base));
-            match at {
-                0 | 1 => targets.at_most(&format!("{what}, time under {name}"), &ratio, 1.03),
-                _ => print_ratio(&format!("time under {name}"), &ratio),
-            }
+    let what = format!("10,000 distinct statements, {clients}");
+    let [base, others @ ..] = measure(&mut servers);
+    print_base(&what, &base);
+    for (at, (server, time)) in servers[1..].iter_mut().zip(others).enumerate() {
+        server.settle(targets);
+        let (name, ratio) = (&server.name, time.over(&base));
+        match at {
+            0 | 1 => targets.at_most(&format!("{what}, time under {name}"), &ratio, 1.03),
+            _ => print_ratio(&format!("time under {name}"), &ratio),
         }
-    };
+    }
+    servers[3..].iter().for_each(print_calls_kept);
+}
+
+pub fn alone(targets: &mut Targets) {
     let plan = Plan {
         series: 8,
         rounds: 400,
         exclusive: false,
     };
-    let figures = plan.run(&mut servers, &Alone(statements));
-    judge("1 client", &mut servers, figures.map(|it| joined(&it, 200)));
+    compare(targets, "1 client", |servers| {
+        let figures = plan.run(servers, &Alone(&statements()));
+        figures.map(|it| joined(&it, 200))
+    });
+}
+
+pub fn together(targets: &mut Targets) {
     let plan = Plan {
         series: 2,
         rounds: 12,
         exclusive: true,
     };
-    let figures = plan.run(&mut servers, &Together(statements));
-    judge("64 clients", &mut servers, figures);
-    servers[3..].iter().for_each(print_calls_kept);
+    compare(targets, "64 clients", |servers| {
+        plan.run(servers, &Together(&statements()))
+    });
 }

@@ -33,7 +33,7 @@ impl Work for Selects {
     }
 }
 
-pub fn run(targets: &mut Targets) {
+pub fn run(targets: &mut Targets, threads: u64, each: u64) {
     let mut servers = [
         Server::plain("nothing", &[]),
         Server::own_file("PostgreSQL's log file"),
@@ -58,16 +58,14 @@ pub fn run(targets: &mut Targets) {
         rounds: 10,
         exclusive: true,
     };
-    for (threads, each) in [(1, 6000), (12, 800)] {
-        let what = format!("pgbench -S -j {threads}");
-        let figures = plan.run::<6>(&mut servers, &Selects { threads, each });
-        let [base, theirs, ours @ ..] = figures;
-        print_base(&what, &base);
-        print_ratio("throughput with PostgreSQL's log file", &base.over(&theirs));
-        for (server, time) in servers[2..].iter_mut().zip(ours) {
-            server.settle(targets);
-            let row = format!("{what}, throughput with {}", server.name);
-            targets.at_least(&row, &base.over(&time), 0.9);
-        }
+    let what = format!("pgbench -S -j {threads}");
+    let figures = plan.run::<6>(&mut servers, &Selects { threads, each });
+    let [base, theirs, ours @ ..] = figures;
+    print_base(&what, &base);
+    print_ratio("throughput with PostgreSQL's log file", &base.over(&theirs));
+    for (server, time) in servers[2..].iter_mut().zip(ours) {
+        server.settle(targets);
+        let row = format!("{what}, throughput with {}", server.name);
+        targets.at_least(&row, &base.over(&time), 0.9);
     }
 }

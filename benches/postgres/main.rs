@@ -1,7 +1,7 @@
 //! What the extension costs PostgreSQL, beside pg_stat_statements and the server's own log.
 //!
 //! Each configuration has a server of its own, and all of a comparison are up at once. `PARTS`
-//! chooses among the parts, and `ROUNDS=0.25` runs a quarter of the rounds.
+//! chooses among the parts, and `ROUNDS=0.25` runs a quarter of the series.
 
 mod added;
 mod distinct;
@@ -32,9 +32,11 @@ fn main() -> ExitCode {
     let mut targets = Targets::default();
     for (name, run) in [
         ("added", added::run as fn(&mut Targets)),
-        ("distinct", distinct::run),
+        ("distinct-1", distinct::alone),
+        ("distinct-64", distinct::together),
         ("psql", psql::run),
-        ("logged", logged::run),
+        ("logged-1", |it| logged::run(it, 1, 6000)),
+        ("logged-12", |it| logged::run(it, 12, 800)),
         ("long", long::run),
         ("idle", idle::run),
     ] {

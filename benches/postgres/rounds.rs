@@ -31,9 +31,9 @@ pub struct Plan {
     /// about a percent, which no number of rounds would average out.
     pub series: usize,
     pub rounds: usize,
-    /// Outside its turns a server's collector and syslog daemon are stopped. The work
-    /// that they put off then falls in their own next turn, and never in a rival's. It suits
-    /// turns of about half a second, the period of the snapshot.
+    /// A turn lasts until the server's collector and syslog daemon have caught up, and outside its
+    /// turns they are stopped, so none of their work falls in a rival's turn. It suits turns of
+    /// about half a second, the period of the snapshot.
     pub exclusive: bool,
 }
 
@@ -72,8 +72,9 @@ impl Plan {
             if self.exclusive {
                 server.thaw();
             }
-            let (each, statements) = work.turn(server, &mut ready[at]);
+            let (mut each, statements) = work.turn(server, &mut ready[at]);
             if self.exclusive {
+                each += server.catch_up().as_nanos() as f64 / statements as f64;
                 server.freeze();
             }
             server.statements += statements;

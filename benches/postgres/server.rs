@@ -196,6 +196,18 @@ impl Server {
         self.signal_assistants(Signal::CONT);
     }
 
+    /// Waits until they have done the work that they were kept from, and returns how long that took.
+    pub fn catch_up(&self) -> Duration {
+        let is_busy = || self.assistants.iter().any(|it| is_running(it.pid));
+        let (began, mut took) = (Instant::now(), Duration::ZERO);
+        // Twice, since they hand work to each other.
+        while is_busy() || is_busy() {
+            sleep(Duration::from_micros(100));
+            took = began.elapsed();
+        }
+        took
+    }
+
     /// The role of each process that works beside the backends, and its CPU time so far.
     pub fn assistants_cpu(&self) -> Vec<(&'static str, Duration)> {
         let cpu = |it: &Assistant| (it.role, process_cpu(it.pid));
@@ -250,6 +262,8 @@ impl Server {
         println!("  {name}: {lost} of {statements} events lost; CPU for each: {cpu}");
         targets.lost(lost);
         if lost > 0 {
+            let snapshot = collector.settle(self.statements);
+            println!("  {:?}, {:?}", snapshot.ledger.total, snapshot.health);
             // A figure that was bought with losses does not count.
             targets.at_most(
                 &format!("{name}, events lost"),
@@ -264,6 +278,13 @@ impl Drop for Server {
     fn drop(&mut self) {
         self.thaw();
     }
+}
+
+/// Whether any thread of a process has a core or waits for one.
+pub fn is_running(pid: u32) -> bool {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap();
+    let mut states = threads.filter_map(|it| fs::read_to_string(it.ok()?.path().join("stat")).ok());
+    states.any(|it| it.contains(") R "))
 }
 
 /// Counts the lines that end a record: a whole one, or the last chunk of a long one.
