@@ -11,7 +11,8 @@ use crate::rounds::{Plan, Work, joined, print_base, print_ratio};
 use crate::server::Server;
 use crate::support::session::Session;
 
-const TURN: Duration = Duration::from_millis(500);
+/// A collector writes a snapshot as its turn begins, and would write another after 500 ms.
+const TURN: Duration = Duration::from_millis(450);
 
 /// `SELECT 1` and 50 random terms. The operators tell the statements apart.
 fn statements() -> Vec<String> {
