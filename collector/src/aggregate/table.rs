@@ -8,6 +8,10 @@ use cmdstat_protocol::snapshot::{Group, Snapshot, Stats};
 use super::delta::Slot;
 use super::evict::{self, Ghosts, Load, Standing};
 use super::{Delta, GroupKey, Settings, Texts, size_without_text};
+use crate::sys::prefetch;
+
+/// So many groups are fetched from memory at a time.
+const WARMED: usize = 16;
 
 struct Entry {
     key: GroupKey,
@@ -83,15 +87,20 @@ impl Table {
         }
         let passed = now.saturating_sub(std::mem::replace(&mut self.merged_at, now));
         self.fade(passed);
-        for (key, group) in delta.slots.drain(..).map(Slot::into_group) {
-            // A slot is empty if the delta filled up between its opening and its first event.
-            if group.stats.calls > 0
-                && let Some(spent) = self.add(key, group)
-                && let Some(witness) = &mut witness
-            {
-                witness.group(key, spent);
+        let mut slots = delta.slots.drain(..);
+        while slots.len() > 0 {
+            self.warm(&slots.as_slice()[..slots.len().min(WARMED)]);
+            for (key, group) in slots.by_ref().take(WARMED).map(Slot::into_group) {
+                // A slot is empty if the delta filled up between its opening and its first event.
+                if group.stats.calls > 0
+                    && let Some(spent) = self.add(key, group)
+                    && let Some(witness) = &mut witness
+                {
+                    witness.group(key, spent);
+                }
             }
         }
+        drop(slots);
         self.snapshot.other.merge(&delta.other[0]);
         self.snapshot.other_nested.merge(&delta.other[1]);
         delta.other.iter().for_each(|it| self.recent.add(load(it)));
@@ -110,6 +119,24 @@ impl Table {
         }
         delta.clear();
         (0..self.entries.len()).for_each(|position| self.admit(position));
+    }
+
+    /// Fetches what merging these slots will touch, so that the waits for memory overlap.
+    fn warm(&self, slots: &[Slot]) {
+        let mut known = [None; WARMED];
+        for (known, slot) in known.iter_mut().zip(slots) {
+            *known = self.index.get(&slot.key).map(|&position| {
+                prefetch(&self.entries[position]);
+                let group = &self.snapshot.groups[position];
+                let start = std::ptr::from_ref(group).cast::<u8>();
+                (0..=size_of::<Group>())
+                    .step_by(64)
+                    .for_each(|at| prefetch(start.wrapping_add(at)));
+                group
+            });
+        }
+        let groups = slots.iter().map(|slot| &slot.group);
+        (groups.chain(known.into_iter().flatten())).for_each(|it| it.stats.histogram.warm());
     }
 
     /// Forgets every event.

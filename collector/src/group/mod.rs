@@ -30,7 +30,7 @@ pub struct Options {
     pub fold_suffixes: bool,
 }
 
-/// Normalises commands. It reuses its buffers, so an ordinary command allocates nothing.
+/// Normalises commands. It reuses its buffers, which stay as large as the longest command made them.
 ///
 /// ```
 /// use cmdstat::group::{Normalizer, Options};

@@ -11,9 +11,6 @@ const START_MARK: &str = " …";
 /// Stands in for [`START_MARK`] where a whole command happens to end so.
 const ESCAPED_MARK: &str = r" \xE2\x80\xA6";
 
-/// The most that a buffer keeps between commands.
-pub const KEPT_BYTES: usize = 4 * MAX_TEXT;
-
 /// The size of a piece that is copied whole, however little of it counts.
 pub const BLOCK: usize = 16;
 
@@ -129,9 +126,6 @@ impl Text {
         if cut {
             self.cut(if whole { "" } else { START_MARK });
         }
-        if self.buffer.capacity() > KEPT_BYTES {
-            self.buffer = self.as_bytes().to_vec();
-        }
         (fingerprint, cut)
     }
 
@@ -179,17 +173,4 @@ fn is_clean(bytes: &[u8]) -> bool {
 fn escaped(byte: u8) -> [u8; 4] {
     let digit = |value: u8| b"0123456789ABCDEF"[usize::from(value)];
     [b'\\', b'x', digit(byte >> 4), digit(byte & 15)]
-}
-
-#[cfg(test)]
-mod tests {
-    use super::{KEPT_BYTES, Text};
-
-    #[test]
-    fn memory_is_given_back_as_soon_as_a_huge_text_is_hashed() {
-        let mut text = Text::default();
-        text.push(&vec![b'a'; 10 * KEPT_BYTES]);
-        text.finish(true);
-        assert!(text.buffer.capacity() <= KEPT_BYTES);
-    }
 }

@@ -3,7 +3,8 @@
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::{io, thread};
+use std::time::Duration;
+use std::{io, iter, thread};
 
 use cmdstat_protocol::Syntax;
 use cmdstat_protocol::datagram::{Counter, Encoder, Event, HEADER_LEN, Header, Records, Text};
@@ -14,6 +15,8 @@ use crate::group::{self, Normalizer};
 
 /// Texts up to this length are normalised by the receiver itself.
 pub const INLINE: usize = 64 << 10;
+/// The thread keeps its buffers this long for the next text, since fresh memory is slow.
+const KEEP_WARM: Duration = Duration::from_secs(3);
 
 /// An event taken out of its datagram. It is kept as the records of a datagram of its own, so
 /// that it is later counted by the same code as any other.
@@ -75,6 +78,33 @@ pub struct Finished {
     pub bytes: usize,
 }
 
+fn work(
+    options: group::Options,
+    inbox: &Receiver<Job>,
+    outbox: &Sender<Finished>,
+    wake: &dyn Fn(),
+) {
+    for first in inbox {
+        let mut normalizer = Normalizer::new(options);
+        for job in iter::once(first).chain(iter::from_fn(|| inbox.recv_timeout(KEEP_WARM).ok())) {
+            let (held, text) = (job.held, join(job.pieces));
+            let end = held
+                .parameters_at
+                .map_or(text.len(), |at| text.len().min(at as usize));
+            let finished = Finished {
+                lexed: Lexed::new(&mut normalizer, &text[..end], held.syntax),
+                held,
+                text,
+                bytes: job.bytes,
+            };
+            if outbox.send(finished).is_err() {
+                return;
+            }
+            wake();
+        }
+    }
+}
+
 /// The thread. Its queues are bounded by the reassembly's bytes.
 pub struct Worker {
     jobs: Sender<Job>,
@@ -89,33 +119,7 @@ impl Worker {
         let (outbox, finished) = mpsc::channel();
         thread::Builder::new()
             .name("long-texts".into())
-            .spawn(move || {
-                let mut normalizer = Normalizer::new(options);
-                for Job {
-                    held,
-                    pieces,
-                    bytes,
-                } in inbox
-                {
-                    let text = join(pieces);
-                    let end = held
-                        .parameters_at
-                        .map_or(text.len(), |at| text.len().min(at as usize));
-                    let lexed = Lexed::new(&mut normalizer, &text[..end], held.syntax);
-                    if outbox
-                        .send(Finished {
-                            held,
-                            text,
-                            lexed,
-                            bytes,
-                        })
-                        .is_err()
-                    {
-                        return;
-                    }
-                    wake();
-                }
-            })?;
+            .spawn(move || work(options, &inbox, &outbox, &*wake))?;
         Ok(Self {
             jobs,
             finished,

@@ -2,6 +2,7 @@
 //!
 //! bincode's traits are not implemented for the public types, which would make it part of the API.
 
+use std::hint::black_box;
 use std::sync::Arc;
 
 use bincode::config::{self, Configuration, Limit, LittleEndian, Varint};
@@ -17,6 +18,11 @@ const CONFIG: Configuration<LittleEndian, Varint, Limit<{ 32 << 20 }>> =
 pub(super) trait Field: Sized {
     fn put(&self, out: &mut Vec<u8>);
     fn take(input: &mut &[u8]) -> Option<Self>;
+
+    /// Reads a little of each cache line that it points to. A few parts that are warmed together
+    /// wait for memory once, and not each in turn.
+    #[inline]
+    fn warm(&self) {}
 }
 
 struct Append<'a>(&'a mut Vec<u8>);
@@ -57,14 +63,39 @@ macro_rules! plain {
     )*};
 }
 
-plain!(bool, u8, u16, u32, i32, u64, u128);
+plain!(bool, u8, u16, u32, i32, u128);
 plain!(Option<u64>, [u8; 16], [u64; 16]);
+
+impl Field for u64 {
+    /// Most of a snapshot is small counts, for which a call into bincode costs too much.
+    #[inline(always)]
+    fn put(&self, out: &mut Vec<u8>) {
+        match *self {
+            ..=250 => out.push(*self as u8),
+            251..=0xffff => out.extend_from_slice(&[251, *self as u8, (*self >> 8) as u8]),
+            _ => put(self, out),
+        }
+    }
+
+    #[inline]
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        take(input)
+    }
+}
 
 macro_rules! text {
     ($($type:ty),*) => {$(
         impl Field for $type {
             fn put(&self, out: &mut Vec<u8>) {
-                put(&**self, out);
+                (self.len() as u64).put(out);
+                if !self.is_empty() {
+                    out.extend_from_slice(self.as_bytes());
+                }
+            }
+
+            #[inline]
+            fn warm(&self) {
+                black_box((self.bytes().next(), self.bytes().next_back()));
             }
 
             fn take(input: &mut &[u8]) -> Option<Self> {
@@ -88,8 +119,11 @@ impl Field for (String, u64) {
 
 impl<T: Field> Field for Vec<T> {
     fn put(&self, out: &mut Vec<u8>) {
-        put(self.len(), out);
-        self.iter().for_each(|item| item.put(out));
+        (self.len() as u64).put(out);
+        for items in self.chunks(16) {
+            items.iter().for_each(T::warm);
+            items.iter().for_each(|item| item.put(out));
+        }
     }
 
     fn take(input: &mut &[u8]) -> Option<Self> {

@@ -136,6 +136,14 @@ impl Histogram {
         self.heap_size() - before
     }
 
+    /// Brings the counts into the processor's cache.
+    #[doc(hidden)]
+    #[inline]
+    pub fn warm(&self) {
+        let lines = self.counts.chunks(8);
+        std::hint::black_box(lines.fold(0, |all, line| all | line[0]));
+    }
+
     /// The index of the first bucket used, and the counts from there to the last one used.
     #[doc(hidden)]
     pub fn to_counts(&self) -> (i32, &[u64]) {

@@ -13,6 +13,11 @@ macro_rules! structures {
                 codec::put_framed(out, |out| { $(self.$field.put(out);)* });
             }
 
+            #[inline]
+            fn warm(&self) {
+                $(self.$field.warm();)*
+            }
+
             fn take(input: &mut &[u8]) -> Option<Self> {
                 let mut fields = codec::take_framed(input)?;
                 Some(Self { $($field: Field::take(&mut fields)?),* })
@@ -58,7 +63,14 @@ structures! {
 
 impl Field for Histogram {
     fn put(&self, out: &mut Vec<u8>) {
-        codec::put(self.to_counts(), out);
+        let (index, counts) = self.to_counts();
+        codec::put((index, counts.len()), out);
+        counts.iter().for_each(|count| count.put(out));
+    }
+
+    #[inline]
+    fn warm(&self) {
+        Self::warm(self);
     }
 
     fn take(input: &mut &[u8]) -> Option<Self> {

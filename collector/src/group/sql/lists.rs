@@ -9,7 +9,7 @@ use super::constant::is_constant;
 use super::kind::Kind;
 use super::level::Level;
 use super::writer::Writer;
-use crate::group::text::{KEPT_BYTES, Text};
+use crate::group::text::Text;
 
 /// Lists within more lists than this are left as they are, which bounds their memory.
 const MAX_LISTS: usize = 1024;
@@ -246,8 +246,5 @@ impl Writer<'_> {
             nesting.end_cut_list(self.text);
         }
         (nesting.level, nesting.last_row, nesting.mixed_end) = (Level::Query, 0..0, 0);
-        if nesting.outer.capacity() > KEPT_BYTES {
-            nesting.outer = Vec::new();
-        }
     }
 }
