@@ -156,6 +156,10 @@ impl Writer<'_> {
             }
             Kind::Second if written.ends_with(b"GROUPING") => self.keyword(Kind::Grouping),
             Kind::Second if written.ends_with(b" FETCH") => self.keyword(Kind::Lead),
+            Kind::Second if let Some(start) = self.row_lock_start() => {
+                self.text.since(start).make_ascii_uppercase();
+                self.keyword(Kind::Keyword);
+            }
             Kind::Second if matches!(self.prev, Kind::Keyword | Kind::Direction) => {
                 self.keyword(Kind::Keyword);
             }
@@ -172,6 +176,17 @@ impl Writer<'_> {
             }
             _ => self.short_name(),
         }
+    }
+
+    /// Where `FOR KEY SHARE` or `FOR NO KEY UPDATE` starts, if its `KEY` was just read.
+    fn row_lock_start(&self) -> Option<usize> {
+        let written = self.text.as_bytes();
+        let before = written.strip_suffix(b" no").unwrap_or(written);
+        let start = before.strip_suffix(b" FOR")?.len();
+        self.lexer
+            .next_byte()
+            .is_ascii_alphabetic()
+            .then_some(start)
     }
 }
 
