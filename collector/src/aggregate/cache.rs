@@ -31,8 +31,8 @@ impl<T: Copy + Default> Cache<T> {
     /// Also begins to fetch the entry. `rules` stands for all else that decides the fingerprint.
     #[inline]
     pub fn hash(&self, text: &[u8], rules: u32) -> Hash {
-        let hash = XxHash3_128::oneshot_with_seed(self.seed, text);
-        let hash = [hash as u64 ^ u64::from(rules), (hash >> 64) as u64];
+        let hash = XxHash3_128::oneshot_with_seed(self.seed ^ u64::from(rules), text);
+        let hash = [hash as u64, (hash >> 64) as u64];
         prefetch(&self.sets[self.place(hash)]);
         hash
     }

@@ -39,6 +39,32 @@ const DIALECTS: [Dialect; 4] = [
     Dialect::Raw,
 ];
 
+#[test]
+fn a_long_text_that_backends_of_each_dialect_share_is_not_lexed_again_and_again() {
+    let mut encoder = Encoder::new(usize::MAX);
+    for syntax in DIALECTS.map(Syntax::from) {
+        encoder.labels(&Labels {
+            syntax,
+            ..Labels::default()
+        });
+    }
+    let bytes = &[b'a'; 4000];
+    let text = encoder.text(Text { bytes, cut: false });
+    for labels in (0..4).cycle().take(2000) {
+        encoder.event(&Event {
+            text,
+            labels,
+            ..Event::default()
+        });
+    }
+    let mut decoder = Decoder::default();
+    let records = decoder.decode(&encoder.bytes()[HEADER_LEN..]).unwrap();
+    let mut aggregator = Aggregator::new(SETTINGS, Arc::default());
+    aggregator.count_all(&Header::default(), records);
+    // With the datagram's budget for lexing spent, events would go to `other`.
+    assert_eq!(aggregator.swap(Delta::default()).overflowed, 0);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 40,
