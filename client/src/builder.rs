@@ -76,7 +76,8 @@ impl Builder {
     }
 
     /// The largest UDP payload, from 512 to 65,507 bytes. The default is 65,000 to a loopback
-    /// address on Linux, and elsewhere 1,400, which an MTU of 1,500 carries unfragmented.
+    /// address (8,192 on systems other than Linux), and elsewhere 1,400, which an MTU of 1,500
+    /// carries unfragmented.
     pub fn max_datagram(mut self, bytes: usize) -> Self {
         self.max_datagram = Some(bytes.clamp(512, MAX_LEN));
         self

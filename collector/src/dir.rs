@@ -16,7 +16,7 @@ pub const LISTENING: u8 = 1;
 /// The lock file holds the latest write error, padded with spaces to this length. It is
 /// rewritten in place, which works on a full disk.
 pub const NOTE_LEN: usize = 512;
-/// A collector touches the lock file every second.
+/// A collector touches the lock file twice a second.
 const STALLED_AFTER: Duration = Duration::from_secs(4);
 
 /// The `--dir` flag.
