@@ -83,11 +83,15 @@ fn main() -> ExitCode {
             );
         }
         targets.at_most(
-            "  adaptive over blocking, send",
+            &format!("  adaptive over blocking every {gap:?}, send"),
             &send[0].over(&send[2]),
             0.75,
         );
-        targets.at_most("  adaptive over blocking, CPU", &cpu[0].over(&cpu[2]), 0.5);
+        targets.at_most(
+            &format!("  adaptive over blocking every {gap:?}, CPU"),
+            &cpu[0].over(&cpu[2]),
+            0.5,
+        );
     }
     targets.at_most("idle collector, % of a core", &idle(), 0.5);
     targets.exit_code()

@@ -198,7 +198,7 @@ fn against_fprintf(folder: &Path, targets: &mut Targets) {
     println!("million jsonl records to a file per CPU-second, the kernel's share included");
     println!("  fprintf {theirs}\n  the log's threads {ours}");
     println!("  (the receiver's copy takes {offering:.0} ns a record)");
-    targets.at_least("  ratio", &ours.over(&theirs), 3.0);
+    targets.at_least("  log over fprintf", &ours.over(&theirs), 3.0);
 }
 
 /// Starts a reader for each kind of destination, and the log to it when asked.
@@ -264,7 +264,7 @@ fn long_records(folder: &Path, targets: &mut Targets) {
         });
         driver.log.close();
         let (small_ms, large_ms) = (small.median(), large.median());
-        let what = format!("  {kind:<11} {small_ms:.1} and {large_ms:.1}, ratio");
+        let what = format!("  log to {kind}: 10 MB over 1 MB ({large_ms:.1} ms, {small_ms:.1} ms)");
         targets.at_most(&what, &large.over(&small), 12.0);
     }
 }

@@ -49,9 +49,9 @@ fn main() -> ExitCode {
         println!("{name}: CPU ms for 1 MB and for 10 MB; {incomplete} of {events} incomplete");
         for (end, [small, large]) in [("client", in_client), ("collector", in_collector)] {
             let what = format!(
-                "  {end:<9} {:.1} and {:.1}, ratio",
-                small.median(),
-                large.median()
+                "  {name}, {end}: 10 MB over 1 MB ({:.1} ms, {:.1} ms)",
+                large.median(),
+                small.median()
             );
             targets.at_most(&what, &large.over(&small), 12.0);
         }

@@ -12,11 +12,12 @@ fn one_off(n: u64) -> String {
     format!("SELECT id, total, placed_at FROM orders_{n} WHERE customer = 7 AND kind = 'web'")
 }
 
-/// Returns the peak in MiB.
-fn flood() -> f64 {
+/// Pauses for a millisecond after each `burst` of commands. Returns the peak in MiB.
+fn flood(burst: u64) -> f64 {
     let collector = Collector::start(&[]);
     let client = collector.client().build().unwrap();
     let backend = client.backend(Labels::new());
+    let started = Instant::now();
     for n in 0..1_000_000 {
         backend.record(Event::new(&one_off(n), Duration::from_micros(50 + n % 900)));
         if n % 20 == 0 {
@@ -29,10 +30,11 @@ fn flood() -> f64 {
                 Duration::from_secs(30),
             ));
         }
-        if n % 1000 == 0 {
+        if n % burst == 0 {
             sleep(Duration::from_millis(1));
         }
     }
+    let rate = 1.0 / started.elapsed().as_secs_f64();
     client.close();
     let snapshot = collector.settle(client.stats().events);
     let names = snapshot.groups.iter().map(|group| &group.command);
@@ -41,7 +43,7 @@ fn flood() -> f64 {
         .count();
     let lost = snapshot.ledger.total.lost();
     println!(
-        "a million distinct commands: {kept} of 55 hot and slow ones kept, {lost} events lost"
+        "a million distinct commands at {rate:.2}M a second: {kept} of 55 hot and slow ones kept, {lost} events lost"
     );
     collector.memory().1
 }
@@ -79,11 +81,14 @@ fn soak(length: Duration) -> Vec<f64> {
 
 fn main() -> ExitCode {
     let mut targets = Targets::default();
-    targets.at_most(
-        "  peak MiB",
-        &Samples((0..3).map(|_| flood()).collect()),
-        100.0,
-    );
+    for (burst, pace) in [(200, "steady"), (1000, "a flood")] {
+        let peaks = Samples((0..3).map(|_| flood(burst)).collect());
+        targets.at_most(
+            &format!("  a million distinct commands, {pace}: peak MiB"),
+            &peaks,
+            100.0,
+        );
+    }
 
     let minutes = std::env::var("SOAK_MINUTES").map_or(10, |text| text.parse().unwrap());
     if minutes > 0 {
@@ -92,7 +97,7 @@ fn main() -> ExitCode {
         let tenths: Vec<_> = tenths.map(|part| Samples(part.to_vec()).median()).collect();
         println!("soak of {minutes} minutes, resident MiB in each tenth: {tenths:.1?}");
         targets.at_most(
-            "  last tenth over fifth",
+            "  memory in a soak, last tenth over fifth",
             &Samples(vec![tenths[9] / tenths[4]]),
             1.05,
         );
