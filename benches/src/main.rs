@@ -3,7 +3,7 @@
 use std::io;
 
 const WIDTH: f64 = 760.0;
-const LABELS: f64 = 230.0;
+const LABELS: f64 = 270.0;
 const ROW: f64 = 20.0;
 /// On a background of its own, so that it reads in a dark page too.
 const STYLE: &str = "text{font:13px sans-serif;fill:#222}.title{font-weight:bold}\
