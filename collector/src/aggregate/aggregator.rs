@@ -3,6 +3,7 @@
 mod offer;
 mod place;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use cmdstat_protocol::datagram::{self, Counter, Event, Header, MAX_COUNTER_NAME, Records, cut};
@@ -17,6 +18,8 @@ use crate::log::Log;
 
 /// The most raw text that is kept of a slowest run.
 const MAX_RUN_TEXT: usize = 4096;
+/// So many events are looked up together: what is fetched for them fits the nearest cache.
+const BLOCK: usize = 64;
 
 /// An event's text, as it ran.
 #[derive(Clone, Copy)]
@@ -112,7 +115,14 @@ impl Aggregator {
     /// Counts the events of a datagram, but for those whose texts come in chunks.
     pub(crate) fn count_all(&mut self, header: &Header, records: Records<'_>) {
         self.begin(header, records);
-        for position in 0..records.events_len() {
+        for start in (0..records.events_len()).step_by(BLOCK) {
+            self.count_block(records, start..records.events_len().min(start + BLOCK));
+        }
+    }
+
+    #[inline(always)]
+    fn count_block(&mut self, records: Records<'_>, block: Range<usize>) {
+        for position in block.clone() {
             let event = records.event(position);
             if event.transfer.is_none() {
                 let raw = Raw::new(records.text(event.text), &event);
@@ -123,7 +133,7 @@ impl Aggregator {
         self.recognizer.look_up(records, |known| {
             (self.delta.slots.get(known.slot as usize)).inspect(|slot| slot.prefetch());
         });
-        for position in 0..records.events_len() {
+        for position in block {
             let event = records.event(position);
             if event.transfer.is_none() {
                 let raw = Raw::new(records.text(event.text), &event);
