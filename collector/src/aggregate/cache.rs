@@ -31,8 +31,10 @@ impl<T: Copy + Default> Cache<T> {
     /// Also begins to fetch the entry. `rules` stands for all else that decides the fingerprint.
     #[inline]
     pub fn hash(&self, text: &[u8], rules: u32) -> Hash {
+        // In the seed, the rules spread one text over the sets. That alone does not keep them apart:
+        // XXH3 combines its seed with a short text by XOR, so a change in one can undo the other.
         let hash = XxHash3_128::oneshot_with_seed(self.seed ^ u64::from(rules), text);
-        let hash = [hash as u64, (hash >> 64) as u64];
+        let hash = [hash as u64 ^ u64::from(rules), (hash >> 64) as u64];
         prefetch(&self.sets[self.place(hash)]);
         hash
     }
@@ -56,5 +58,29 @@ impl<T: Copy + Default> Cache<T> {
             set[1] = set[0];
         }
         set[0] = (hash, value);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::Cache;
+
+    #[test]
+    fn a_change_of_text_never_cancels_a_change_of_rules() {
+        let mut cache = Cache::<()>::new(0);
+        cache.seed = 1;
+        let mut seen = HashSet::new();
+        for rules in (0..8).map(|dialect| dialect << 16) {
+            for number in 0..1u32 << 12 {
+                let mut text = *b"SELECT 1";
+                for (place, byte) in [1, 2, 5, 6].into_iter().enumerate() {
+                    text[byte] ^= (number >> (3 * place)) as u8 & 7;
+                }
+                let hash = cache.hash(&text, rules);
+                assert!(seen.insert(hash), "{} {rules}", text.escape_ascii());
+            }
+        }
     }
 }
