@@ -183,9 +183,9 @@ fn a_window_reaches_the_last_snapshot_and_says_what_it_covers() {
         collector.read(&["report", "--by", "host"]).status.code(),
         Some(2)
     );
-    assert!(text(&collector.read(&["diff"]).stderr).contains("nothing to compare with"));
     for (args, status, cause) in [
         ("report 15m", 1, "write --since '15m'"),
+        ("diff --since 1h", 1, "nothing to compare with"),
         (
             "diff --before-until 1h",
             1,

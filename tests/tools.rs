@@ -1,6 +1,5 @@
 //! `send`, `normalize` and `demo`.
 
-use std::fmt::Write as _;
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::net::UdpSocket;
@@ -9,7 +8,7 @@ use std::process::{Child, Output, Stdio};
 
 use serde_json::{Value, json};
 
-use crate::support::{Collector, cmdstat, run_with_input, signal, text, wait_for};
+use crate::support::{Collector, cmdstat, run_with_input, signal, text, wait_for, wait_for_exit};
 
 const EVENT: &str = "{\"command\": \"SELECT 1\", \"duration_ms\": 1}\n";
 
@@ -102,8 +101,12 @@ fn normalize_answers_line_by_line_and_takes_a_closed_pipe_calmly() {
         .read_line(&mut answer)
         .unwrap();
     assert!(answer.contains("SELECT ?"), "{answer}");
-    input.write_all(EVENT.as_bytes()).unwrap();
-    assert!(child.wait().unwrap().success());
+    // A process that another test is starting may hold the pipe open for a moment.
+    let status = wait_for("the closed pipe to end it", || {
+        let _ = input.write_all(EVENT.as_bytes());
+        child.try_wait().unwrap()
+    });
+    assert!(status.success());
 }
 
 #[test]
@@ -202,7 +205,7 @@ fn send_delivers_while_its_input_stays_open_and_says_goodbye_on_a_signal() {
     input.write_all(EVENT.as_bytes()).unwrap();
     assert!(collector.wait_for_calls(1).backends.is_empty());
     signal(child.id(), "TERM");
-    assert_eq!(child.wait().unwrap().signal(), Some(15));
+    assert_eq!(wait_for_exit(&mut child).signal(), Some(15));
     assert_eq!(collector.stop().ledger.senders[0].state.name(), "closed");
 }
 
@@ -258,7 +261,7 @@ fn four_senders_at_the_default_pace_lose_nothing_to_a_small_buffer() {
     for n in 0..25_000 {
         let command = format!("SELECT '{n:200}' FROM t{}", n % 100);
         let line = json!({"command": command, "duration_ms": 1, "pid": n % 5000});
-        writeln!(input, "{line}").unwrap();
+        input += &format!("{line}\n");
     }
     std::thread::scope(|scope| {
         for _ in 0..4 {
@@ -356,7 +359,7 @@ fn an_interrupted_demo_leaves_no_file_and_no_collector() {
         .read_line(&mut said)
         .unwrap();
     signal(child.id(), "INT");
-    assert_eq!(child.wait().unwrap().signal(), Some(2));
+    assert_eq!(wait_for_exit(&mut child).signal(), Some(2));
     assert_eq!(fs::read_dir(&temp).unwrap().count(), 0);
     let address = said.split_whitespace().last().unwrap();
     wait_for("the collector's port", || UdpSocket::bind(address).ok());

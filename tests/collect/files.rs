@@ -254,9 +254,12 @@ fn a_start_that_fails_does_not_shorten_the_outage() {
     let mut collector = Collector::start(&[]);
     collector.end_with("KILL");
     let crashed = std::time::UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64;
-    let taken = std::net::UdpSocket::bind(&collector.address).unwrap();
+    // A socket of this process could live on in a child that another test is starting.
+    let mut rival = Collector::stopped(&[]);
+    rival.address.clone_from(&collector.address);
+    rival.restart();
     refusal(&mut collector.command());
-    drop(taken);
+    rival.stop();
     collector.restart();
     assert!(collector.snapshot().collector.outages[0].from_ns <= crashed);
 }

@@ -9,7 +9,7 @@ use std::thread;
 
 use super::{ALL_AT_ONCE, destination, numbers, parse, planned, records};
 use super::{report_numbered, wait_for_log};
-use crate::support::{Collector, signal, text, wait_for};
+use crate::support::{Collector, signal, text, wait_for, wait_for_exit};
 
 /// With `command`, these are over ten times what a queue, a pipe and a socket's buffers hold.
 const EVENTS: u64 = 10_000;
@@ -110,7 +110,7 @@ fn a_stalled_standard_error_delays_no_exit_and_the_counts_match_what_it_took() {
 
     flood(&collector, &path);
     signal(child.0.id(), "TERM");
-    assert!(wait_for("its end", || child.0.try_wait().unwrap()).success());
+    assert!(wait_for_exit(&mut child.0).success());
 
     let mut said = Vec::new();
     stderr.read_to_end(&mut said).unwrap();

@@ -1,7 +1,7 @@
 //! Flags and destinations that are wrong at the start.
 
 use std::fs;
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::process::Command;
 
 use super::{report_numbered, wait_for_lines};
@@ -21,16 +21,16 @@ fn refuses(args: &str, code: i32, cause: &str) {
 
 #[test]
 fn a_destination_that_cannot_be_used_stops_the_start_and_is_named() {
-    let closed = TcpListener::bind("127.0.0.1:0").and_then(|it| it.local_addr());
+    // The near end of a connection: a port that refuses, and that no other test can take.
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let near = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    let closed = near.local_addr().unwrap();
     for (target, cause) in [
         ("file:no/such/log", "its directory does not exist"),
         ("file:.", "Is a directory"),
         ("file:pipe", "it is a socket, or a pipe that nothing reads"),
         ("syslog+unix:none", "no syslog daemon answers at none"),
-        (
-            &format!("syslog+tcp://{}", closed.unwrap()),
-            "cannot connect",
-        ),
+        (&format!("syslog+tcp://{closed}"), "cannot connect"),
     ] {
         let cause = format!("cannot log to {target}: {cause}");
         refuses(&format!("--log {target}"), 1, &cause);

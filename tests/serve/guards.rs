@@ -8,7 +8,7 @@ use base64::engine::general_purpose::STANDARD;
 
 use super::http::{connect, exchange, request};
 use super::{Server, TOKEN};
-use crate::support::{Collector, signal, text};
+use crate::support::{Collector, signal, text, wait_for_exit};
 
 const PATHS: [&str; 5] = [
     "/",
@@ -115,7 +115,7 @@ fn a_request_that_never_ends_is_cut_off_and_holds_up_no_other() {
         stream.read_to_end(&mut Vec::new()).unwrap();
     }
     signal(server.process.child.id(), "TERM");
-    assert!(server.process.child.wait().unwrap().success());
+    assert!(wait_for_exit(&mut server.process.child).success());
 }
 
 #[test]

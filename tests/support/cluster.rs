@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 
 use tempfile::TempDir;
 
-use super::process::{signal, succeed, text, wait_for};
+use super::process::{signal, succeed, text, wait_for, wait_for_exit};
 use super::session::{Failure, Session};
 
 /// PostgreSQL refuses to run as root.
@@ -152,9 +152,7 @@ impl Cluster {
     /// A fast shutdown.
     pub fn stop(&mut self) {
         signal(self.pid(), "INT");
-        let status = wait_for("the server to end", || {
-            self.server.as_mut().unwrap().try_wait().unwrap()
-        });
+        let status = wait_for_exit(self.server.as_mut().unwrap());
         self.server = None;
         assert!(status.success(), "{}", self.log());
     }

@@ -8,7 +8,7 @@ use cmdstat_client::Client;
 use cmdstat_protocol::snapshot::Snapshot;
 use tempfile::TempDir;
 
-use super::{cmdstat, run_with_input, signal, text, wait_for};
+use super::{cmdstat, run_with_input, signal, text, wait_for, wait_for_exit};
 
 pub struct Collector {
     pub address: String,
@@ -75,8 +75,7 @@ impl Collector {
     /// Sends a signal, and waits for the process to end.
     pub fn end_with(&mut self, name: &str) -> ExitStatus {
         signal(self.pid(), name);
-        let child = self.child.as_mut().unwrap();
-        let status = wait_for("the collector to end", || child.try_wait().unwrap());
+        let status = wait_for_exit(self.child.as_mut().unwrap());
         self.child = None;
         status
     }

@@ -5,8 +5,8 @@ use std::process::{Child, Command, Stdio};
 
 use cmdstat_protocol::snapshot::{Group, Snapshot};
 
-use super::Collector;
 pub use super::process::succeed;
+use super::{Collector, wait_for_exit};
 
 /// A program that runs in the collector's temporary folder, and reports to it.
 pub fn host(program: impl AsRef<OsStr>, collector: &Collector) -> Command {
@@ -23,7 +23,8 @@ pub fn host(program: impl AsRef<OsStr>, collector: &Collector) -> Command {
 pub fn while_running(command: &mut Command, watch: impl FnOnce(&mut Child)) {
     let mut child = command.stdin(Stdio::piped()).spawn().unwrap();
     watch(&mut child);
-    assert!(child.wait().unwrap().success());
+    drop(child.stdin.take());
+    assert!(wait_for_exit(&mut child).success());
 }
 
 /// The one group whose command starts so, in whatever case.

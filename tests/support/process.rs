@@ -1,7 +1,7 @@
 //! Running programs, and waiting for them. The benchmarks use this too.
 
 use std::io::Write;
-use std::process::{Command, Output, Stdio};
+use std::process::{Child, Command, ExitStatus, Output, Stdio};
 use std::time::{Duration, Instant};
 
 /// Runs a command to its end, with `input` on its standard input.
@@ -44,6 +44,12 @@ pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
         assert!(Instant::now() < deadline, "gave up waiting for {what}");
         std::thread::sleep(Duration::from_millis(10));
     }
+}
+
+/// Waits for a process to end. Unlike `Child::wait`, it has a deadline and leaves the input open.
+#[track_caller]
+pub fn wait_for_exit(child: &mut Child) -> ExitStatus {
+    wait_for("a process to end", || child.try_wait().unwrap())
 }
 
 /// Sends a signal, such as `TERM`, to a process that the test started.
