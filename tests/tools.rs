@@ -4,10 +4,11 @@ use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::net::UdpSocket;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Child, Output, Stdio};
+use std::process::{Child, Command, Output, Stdio};
 
 use serde_json::{Value, json};
 
+use crate::support::hosts::succeed;
 use crate::support::{Collector, cmdstat, run_with_input, signal, text, wait_for, wait_for_exit};
 
 const EVENT: &str = "{\"command\": \"SELECT 1\", \"duration_ms\": 1}\n";
@@ -346,6 +347,17 @@ fn the_demo_reports_a_slow_and_a_failing_statement_and_leaves_nothing() {
     );
     assert_eq!(report["warnings"], json!([]));
     assert_eq!(fs::read_dir(&temp).unwrap().count(), 0);
+}
+
+/// The README starts the demo so. A real `cargo run` would replace the binary under other tests.
+#[test]
+fn cargo_run_chooses_cmdstat_among_the_workspace_s_binaries() {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["metadata", "--no-deps", "--format-version=1"]);
+    let metadata: Value = serde_json::from_str(&succeed(&mut cargo, "")).unwrap();
+    let packages = metadata["packages"].as_array().unwrap().iter();
+    let chosen = Vec::from_iter(packages.filter_map(|it| it["default_run"].as_str()));
+    assert_eq!(chosen, ["cmdstat"]);
 }
 
 #[test]
