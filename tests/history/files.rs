@@ -62,6 +62,13 @@ fn neither_a_quiet_collector_nor_a_reader_writes() {
     let mut collector = Collector::start(&QUICK);
     run(&collector, &[(ORDERS, &[1000])]);
     wait_until_stored(&collector);
+    // The collector's next read moves a mark in the log's index to the last frame, once.
+    // The offsets are those of SQLite's "WAL-mode File Format".
+    wait_for("the collector to read what it stored", || {
+        let index = fs::read(collector.dir.join("history.db-shm")).unwrap();
+        let (last_frame, marks) = (&index[16..20], &index[100..120]);
+        marks.chunks(4).any(|it| it == last_frame).then_some(())
+    });
     let before = files(&collector.dir);
     for _ in 0..3 {
         next_period();
