@@ -6,21 +6,47 @@ use super::{Collector, Health, LogDestination, Outage};
 use super::{Counts, Ledger, Sender, SenderState, Stream};
 use crate::State;
 
+/// Gives each structure its encoding, from `Type { required, fields; appended, fields }`.
+///
+/// The fields after the semicolon came after the first release. One that a file lacks takes its
+/// default, so the writer leaves out those at the end that have their default.
 macro_rules! structures {
-    ($($type:ident { $($field:ident),* $(,)? })*) => {$(
+    ($($type:ident { $($field:ident),* $(,)? $(; $($appended:ident),* $(,)?)? })*) => {$(
         impl Field for $type {
             fn put(&self, out: &mut Vec<u8>) {
-                codec::put_framed(out, |out| { $(self.$field.put(out);)* });
+                codec::put_framed(out, |out| {
+                    $(self.$field.put(out);)*
+                    $(
+                        fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+                            *value == T::default()
+                        }
+                        let mut end = out.len();
+                        $(
+                            self.$appended.put(out);
+                            if !is_default(&self.$appended) {
+                                end = out.len();
+                            }
+                        )*
+                        out.truncate(end);
+                    )?
+                });
             }
 
             #[inline]
             fn warm(&self) {
                 $(self.$field.warm();)*
+                $($(self.$appended.warm();)*)?
             }
 
             fn take(input: &mut &[u8]) -> Option<Self> {
                 let mut fields = codec::take_framed(input)?;
-                Some(Self { $($field: Field::take(&mut fields)?),* })
+                Some(Self {
+                    $($field: Field::take(&mut fields)?,)*
+                    $($($appended: match fields {
+                        [] => Default::default(),
+                        _ => Field::take(&mut fields)?,
+                    },)*)?
+                })
             }
         }
     )*};
@@ -96,5 +122,38 @@ impl Field for SenderState {
     fn take(input: &mut &[u8]) -> Option<Self> {
         let all = [Self::Live, Self::Closed, Self::Vanished];
         all.get(usize::from(u8::take(input)?)).copied()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Field, codec};
+
+    #[derive(Debug, PartialEq)]
+    struct Grown {
+        id: u64,
+        count: u64,
+        name: String,
+    }
+
+    structures! { Grown { id; count, name } }
+
+    #[test]
+    fn appended_fields_are_optional_but_never_partial() {
+        let framed = |fields: &[u8]| [&[fields.len() as u8, 0, 0, 0], fields].concat();
+        for (fields, count, name) in [
+            (&[7][..], 0, ""),
+            (&[7, 3], 3, ""),
+            (&[7, 0, 1, b'a'], 0, "a"),
+        ] {
+            let (id, name, mut written) = (7, name.into(), Vec::new());
+            let grown = Grown { id, count, name };
+            grown.put(&mut written);
+            assert_eq!(written, framed(fields));
+            assert_eq!(Grown::take(&mut &written[..]), Some(grown));
+        }
+        for damaged in [&[][..], &[7, 3, 2, b'a']] {
+            assert_eq!(Grown::take(&mut &framed(damaged)[..]), None);
+        }
     }
 }
