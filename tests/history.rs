@@ -1,6 +1,7 @@
 //! History, and the readers on it: windows, `diff` and `show`.
 
 mod files;
+mod ledger;
 
 use std::fs;
 use std::net::UdpSocket;

@@ -27,7 +27,7 @@ fn files(dir: &Path) -> BTreeMap<String, (Vec<u8>, SystemTime)> {
     names.into_iter().filter_map(read).collect()
 }
 
-fn wait_until_stored(collector: &Collector) {
+pub fn wait_until_stored(collector: &Collector) {
     calls(collector);
     let open = collector.dir.join("snapshot.period");
     wait_for("the period to end", || (!open.exists()).then_some(()));

@@ -18,6 +18,7 @@ mod sums;
 #[cfg(test)]
 mod tests;
 
+use period::Change;
 pub use period::{HOUR, Mark, Span, Tally};
 pub use schema::files;
 pub use sums::{Room, Sums};

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use cmdstat_protocol::snapshot::Snapshot;
 use serde::{Deserialize, Serialize};
 
-use super::{Mark, Room, Span, Sums, Tally};
+use super::{Change, Mark, Room, Span, Sums, Tally};
 use crate::dir::Dir;
 
 /// Groups are encoded so many at a time, so that they are never all in memory twice.
@@ -23,6 +23,9 @@ pub struct Head {
     pub token: i64,
     pub span: Span,
     pub tally: Tally,
+    /// Loss of earlier periods that late datagrams have taken back in this one.
+    #[serde(default)]
+    pub recovered: u64,
     pub mark: Mark,
     /// Why the database cannot be written.
     pub error: Option<String>,
@@ -44,6 +47,13 @@ pub fn path(dir: &Dir) -> PathBuf {
 }
 
 impl Head {
+    /// Enters the loss that was found, and the loss that was taken back.
+    pub(super) fn add_loss(&mut self, change: Change) {
+        let lost = self.tally.lost.saturating_add(change.lost);
+        self.tally.lost = lost.saturating_sub(change.recovered);
+        self.recovered = (self.recovered).saturating_add(change.recovered.saturating_sub(lost));
+    }
+
     pub fn read(file: &mut impl BufRead) -> io::Result<Self> {
         let mut line = Vec::new();
         file.take(MAX_HEAD).read_until(b'\n', &mut line)?;

@@ -48,6 +48,22 @@ pub struct Mark {
     pub taken_ns: u64,
     pub calls: u64,
     pub lost: u64,
+    /// Events that history has and the checkpoint that was resumed from lacks. The ledger is
+    /// about to find them missing, but in history they are not lost.
+    #[serde(default)]
+    pub ahead: u64,
+}
+
+/// How the ledger has moved from one mark to another.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Change {
+    pub calls: u64,
+    /// Events that were found lost.
+    pub lost: u64,
+    /// Events that had been found lost, and came late.
+    pub recovered: u64,
+    /// What [`Mark::ahead`] is afterwards.
+    pub ahead: u64,
 }
 
 impl Mark {
@@ -58,6 +74,7 @@ impl Mark {
             taken_ns: snapshot.collector.taken_ns,
             calls: snapshot.calls(),
             lost: snapshot.ledger.total.lost(),
+            ahead: 0,
         }
     }
 
@@ -69,12 +86,28 @@ impl Mark {
         }
     }
 
-    /// The calls that `later` has and this lacks.
-    pub(super) fn calls_behind(&self, later: &Self) -> u64 {
-        match later.since_ns < self.since_ns && later.taken_ns <= self.taken_ns {
-            // A checkpoint from before a reset.
-            true => 0,
-            false => later.calls.saturating_sub(self.within(later).0),
+    /// What `later` has and this lacks.
+    pub(super) fn change_to(&self, later: &Self) -> Change {
+        if later.since_ns < self.since_ns && later.taken_ns <= self.taken_ns {
+            // `later` is a checkpoint from before a reset.
+            return Change::default();
+        }
+        let (calls, lost) = self.within(later);
+        let ahead = self.ahead * u64::from(self.since_ns == later.since_ns);
+        if calls > later.calls {
+            // `later` is an older checkpoint.
+            let sent = calls.saturating_add(lost).saturating_add(ahead);
+            return Change {
+                ahead: sent.saturating_sub(later.calls.saturating_add(later.lost)),
+                ..Change::default()
+            };
+        }
+        let missing = later.lost.saturating_sub(lost);
+        Change {
+            calls: later.calls - calls,
+            lost: missing.saturating_sub(ahead),
+            recovered: lost.saturating_sub(later.lost),
+            ahead: ahead.saturating_sub(missing),
         }
     }
 }

@@ -29,7 +29,7 @@ pub use window::{Range, Window, snapshot_of};
 
 use super::open::{self, Head, Open};
 use super::schema::{self, Result};
-use super::{Mark, Room};
+use super::{Change, Mark, Room};
 use crate::dir::{Dir, Liveness};
 use crate::sys::clock::Now;
 
@@ -61,8 +61,8 @@ pub struct History {
     collector: Collector,
     /// The present if the collector is live, else just after its last snapshot.
     ends_ns: u64,
-    /// Calls that the snapshot has and history lacks.
-    behind: u64,
+    /// What the snapshot has and history lacks.
+    behind: Change,
 }
 
 impl History {
@@ -90,11 +90,9 @@ impl History {
             let caught_up = (same_process && mark.taken_ns >= wanted.taken_ns)
                 || mark.within(&wanted) == (wanted.calls, wanted.lost);
             if caught_up || !live || !same_process || Instant::now() >= deadline {
-                it.behind = if caught_up {
-                    0
-                } else {
-                    mark.calls_behind(&wanted)
-                };
+                if !caught_up {
+                    it.behind = mark.change_to(&wanted);
+                }
                 it.collector = latest.collector.clone();
                 let present = if live { Now::read().wall } else { 0 };
                 it.ends_ns = present.max(wanted.taken_ns.max(mark.taken_ns) + 1);
@@ -142,7 +140,7 @@ impl History {
             open: None,
             collector: Collector::default(),
             ends_ns: Now::read().wall,
-            behind: 0,
+            behind: Change::default(),
         })
     }
 

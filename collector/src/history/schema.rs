@@ -108,6 +108,32 @@ pub fn set_mark(db: &Connection, mark: &Mark) -> Result<()> {
     set(db, "mark", text)
 }
 
+/// Notes that the period `number` took back loss of earlier ones, which never change.
+pub fn set_recovered(db: &Connection, number: u64, events: u64) -> Result<()> {
+    match events {
+        0 => Ok(()),
+        _ => set(db, &recovered_key(number), Wide(events)),
+    }
+}
+
+/// The loss of earlier periods that this period, or those of this hour, took back.
+pub fn recovered(db: &Connection, period: &Stored) -> Result<u64> {
+    let sql = "SELECT CAST(total(value) AS INTEGER) FROM meta WHERE key BETWEEN ? AND ?";
+    let keys = [period.first_number, period.last_number].map(recovered_key);
+    Ok(db.query_row(sql, keys, |row| Wide::at(row, 0))?)
+}
+
+/// Removes those notes for the periods up to `number`.
+pub fn forget_recovered(db: &Connection, number: u64) -> Result<()> {
+    let keys = [0, number].map(recovered_key);
+    db.execute("DELETE FROM meta WHERE key BETWEEN ? AND ?", keys)?;
+    Ok(())
+}
+
+fn recovered_key(number: u64) -> String {
+    format!("recovered {number:020}")
+}
+
 /// Whether the open period with this token has been stored.
 pub fn holds(db: &Connection, token: i64) -> Result<bool> {
     let sql = "SELECT EXISTS (SELECT 1 FROM periods WHERE token = ?)";

@@ -82,15 +82,23 @@ impl History {
     fn add_up(&self, range: Range) -> Result<Window> {
         let choice = self.choose(range, true)?;
         let (mut sums, mut tally) = self.sum(&choice.stored)?;
+        let mut recovered = 0_u64;
+        for period in &choice.stored {
+            recovered = recovered.saturating_add(schema::recovered(&self.db, period)?);
+        }
         if let Some(open) = self.open.as_ref().filter(|_| choice.open) {
             (open.sums.groups.iter()).for_each(|group| sums.add_group(group.clone()));
             sums.add_other(&open.sums.other[0], false);
             sums.add_other(&open.sums.other[1], true);
             tally.add(open.tally());
+            recovered = recovered.saturating_add(open.head.recovered);
         }
         if choice.covered.contains(self.collector.taken_ns) {
-            tally.unrecorded = tally.unrecorded.saturating_add(self.behind);
+            tally.unrecorded = tally.unrecorded.saturating_add(self.behind.calls);
+            tally.lost = tally.lost.saturating_add(self.behind.lost);
+            recovered = recovered.saturating_add(self.behind.recovered);
         }
+        tally.lost = tally.lost.saturating_sub(recovered);
         let mut snapshot = snapshot_of(sums, &mut tally);
         let collector = &mut snapshot.collector;
         collector.clone_from(&self.collector);
@@ -198,8 +206,8 @@ impl History {
 pub fn snapshot_of<K: Copy + Eq + Hash>(sums: Sums<K>, tally: &mut Tally) -> Snapshot {
     tally.folded = tally.folded.saturating_add(sums.folded);
     let mut snapshot = sums.into_snapshot();
-    let calls = snapshot.calls();
-    snapshot.ledger.total.counted = calls;
-    snapshot.ledger.total.sent = calls.saturating_add(tally.lost);
+    let counted = snapshot.calls().saturating_add(tally.unrecorded);
+    snapshot.ledger.total.counted = counted;
+    snapshot.ledger.total.sent = counted.saturating_add(tally.lost);
     snapshot
 }

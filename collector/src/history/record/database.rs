@@ -146,6 +146,7 @@ impl Database {
         schema::set(self, "begins_ns", Wide(begins_ns))?;
         schema::set(self, "last_number", Wide(number))?;
         schema::set_mark(self, &open.head.mark)?;
+        schema::set_recovered(self, number, open.head.recovered)?;
         Ok(change.commit()?)
     }
 

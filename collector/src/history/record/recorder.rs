@@ -32,9 +32,6 @@ pub struct Recorder {
     mark: Mark,
     /// Where the last period ended.
     ended_ns: u64,
-    /// Events that history has and the checkpoint that was resumed from lacks. The ledger is
-    /// about to find them missing, but here they are not lost.
-    recorded_ahead: u64,
     outage: Option<Outage>,
     /// Roll-up or retention may be due.
     untidy: bool,
@@ -56,7 +53,6 @@ impl Recorder {
             unshared: true,
             mark: Mark::of(resumed),
             ended_ns: 0,
-            recorded_ahead: 0,
             outage: resumed.collector.outages.last().cloned(),
             untidy: true,
             retry_ns: 0,
@@ -117,12 +113,12 @@ impl Recorder {
             taken_ns: stopped_ns,
             ..self.mark
         };
-        let (calls, lost) = before.within(&resumed);
-        self.recorded_ahead =
-            (calls.saturating_add(lost)).saturating_sub(resumed.calls.saturating_add(resumed.lost));
-        let unrecorded = before.calls_behind(&resumed);
-        if unrecorded > 0 {
-            self.touch(stopped_ns).head.tally.unrecorded += unrecorded;
+        let change = before.change_to(&resumed);
+        self.mark.ahead = change.ahead;
+        if (change.calls, change.lost, change.recovered) != (0, 0, 0) {
+            let head = &mut self.touch(stopped_ns).head;
+            head.tally.unrecorded = head.tally.unrecorded.saturating_add(change.calls);
+            head.add_loss(change);
         }
         if let Some(open) = &mut self.open {
             open.head.mark = self.mark;
@@ -145,25 +141,18 @@ impl Recorder {
             self.close(u64::MAX);
         }
 
-        if now > mark.started_ns + SENDERS_HEARD || mark.since_ns != before.since_ns {
-            self.recorded_ahead = 0;
+        let change = before.change_to(&mark);
+        if now <= mark.started_ns + SENDERS_HEARD {
+            self.mark.ahead = change.ahead;
         }
-        let lost_before = before.within(&mark).1;
-        if batch.is_empty() && mark.lost == lost_before {
+        if batch.is_empty()
+            && (mark.lost, self.mark.ahead) == (before.within(&mark).1, before.ahead)
+        {
             return;
         }
-        let found_missing = mark.lost.saturating_sub(lost_before);
-        let recorded = found_missing.min(self.recorded_ahead);
-        self.recorded_ahead -= recorded;
         let open = self.touch(now);
         open.sums.absorb(batch);
-        // A late datagram takes back loss, but not from a period that has ended.
-        let lost = open
-            .head
-            .tally
-            .lost
-            .saturating_add(found_missing - recorded);
-        open.head.tally.lost = lost.saturating_sub(lost_before.saturating_sub(mark.lost));
+        open.head.add_loss(change);
     }
 
     /// The open period, which now reaches to `now`: one that cannot be stored grows longer.

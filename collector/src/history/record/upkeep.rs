@@ -137,6 +137,7 @@ impl Database {
             let begins_ns = Wide(period.span.end_ns);
             self.execute("DELETE FROM outages WHERE until_ns < ?", [&begins_ns])?;
             schema::set(self, "begins_ns", begins_ns)?;
+            schema::forget_recovered(self, period.last_number)?;
         }
         Ok(change.commit()?)
     }

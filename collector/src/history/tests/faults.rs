@@ -54,6 +54,7 @@ fn what_an_older_checkpoint_lacks_is_not_also_lost() {
     let checkpoint = rig.snapshot.clone();
     rig.steady([1, 2, 3]);
     rig.snapshot = checkpoint;
+    rig.start(4 * MINUTE - SECOND);
     rig.start(4 * MINUTE);
     // The sender's running count shows those three, and two that were sent meanwhile.
     rig.snapshot.ledger.total.sent += 5;
@@ -71,13 +72,19 @@ fn neither_a_late_datagram_nor_a_reset_makes_a_figure_negative() {
     assert_eq!(calls_lost_unrecorded(&rig), (1, 6, 0));
     rig.snapshot.ledger.total.sent -= 1;
     rig.steady([1]);
-    assert_eq!(calls_lost_unrecorded(&rig), (2, 6, 0));
+    assert_eq!(calls_lost_unrecorded(&rig), (2, 5, 0));
+    assert_eq!(rig.window(MINUTE, HOUR).tally.lost, 0);
 
     (rig.snapshot.other, rig.snapshot.ledger) = Default::default();
     rig.snapshot.collector.since_ns = T0 + 2 * MINUTE;
     rig.snapshot.ledger.total.sent += 2;
     rig.steady([2]);
-    assert_eq!(calls_lost_unrecorded(&rig), (3, 8, 0));
+    assert_eq!(calls_lost_unrecorded(&rig), (3, 7, 0));
+    rig.record(50 * HOUR, []);
+    assert_eq!(calls_lost_unrecorded(&rig), (3, 7, 0));
+    rig.record(2000 * HOUR, []);
+    let notes = "SELECT count(*) FROM meta WHERE key LIKE 'recovered%'";
+    assert_eq!(rig.sql(notes), 0);
 }
 
 #[test]
