@@ -1,8 +1,7 @@
 //! Flags and destinations that are wrong at the start.
 
 use std::fs;
-use std::net::{TcpListener, TcpStream};
-use std::process::Command;
+use std::os::unix::net::UnixDatagram;
 
 use super::{report_numbered, wait_for_lines};
 use crate::support::{Collector, text};
@@ -11,8 +10,7 @@ use crate::support::{Collector, text};
 fn refuses(args: &str, code: i32, cause: &str) {
     let collector = Collector::stopped(&args.split(' ').collect::<Vec<_>>());
     let folder = collector.temp.path();
-    let made = Command::new("mkfifo").arg(folder.join("pipe")).status();
-    assert!(made.unwrap().success());
+    let _socket = UnixDatagram::bind(folder.join("socket")).unwrap();
     let output = collector.command().current_dir(folder).output().unwrap();
     let said = text(&output.stderr);
     assert!(said.contains(cause), "{args}: {said}");
@@ -20,17 +18,14 @@ fn refuses(args: &str, code: i32, cause: &str) {
 }
 
 #[test]
-fn a_destination_that_cannot_be_used_stops_the_start_and_is_named() {
-    // The near end of a connection: a port that refuses, and that no other test can take.
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let near = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-    let closed = near.local_addr().unwrap();
+fn a_destination_that_is_a_mistake_stops_the_start_and_is_named() {
+    let too_long = format!("syslog+unix:{}", "s".repeat(200));
     for (target, cause) in [
         ("file:no/such/log", "its directory does not exist"),
         ("file:.", "Is a directory"),
-        ("file:pipe", "it is a socket, or a pipe that nothing reads"),
-        ("syslog+unix:none", "no syslog daemon answers at none"),
-        (&format!("syslog+tcp://{closed}"), "cannot connect"),
+        ("file:socket", "it is a socket"),
+        ("syslog+unix:.", "it is not a socket"),
+        (&too_long, "path must be shorter"),
     ] {
         let cause = format!("cannot log to {target}: {cause}");
         refuses(&format!("--log {target}"), 1, &cause);
@@ -52,6 +47,7 @@ fn flags_that_make_no_sense_are_wrong_usage() {
     refuses("--log slow.log", 2, "file:PATH");
     for (flags, cause) in [
         ("--log stderr", "twice"),
+        ("--log syslog+tcp://127.0.0.1/logs", "//HOST:PORT"),
         ("--log file:a --log file:./a", "file:a and --log file:./a"),
         ("--log-min-duration 250", "unit"),
         ("--log-sample-rate 10", "from 0 to 1"),

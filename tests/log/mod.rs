@@ -5,10 +5,12 @@ mod choice;
 mod files;
 mod flags;
 mod formats;
+mod inetutils;
 mod order;
 mod pgbadger;
 mod rsyslog;
 mod syslog;
+mod unreachable;
 
 use std::fs;
 use std::ops::Range;

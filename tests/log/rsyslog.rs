@@ -41,9 +41,9 @@ fn as_documented(words: &str, input: &[u8]) -> Vec<u8> {
     output.stdout
 }
 
-/// The records in one of rsyslog's files, once there are this many.
-fn joined(path: &Path, count: usize) -> String {
-    wait_for("rsyslog to write every chunk", || {
+/// The records in a daemon's file, once there are this many.
+pub fn joined(path: &Path, count: usize) -> String {
+    wait_for("the daemon to write every chunk", || {
         let lines = wait_for_lines(path, count);
         let records = text(&as_documented("### Long records", lines.as_bytes()));
         (records.lines().count() == count).then_some(records)

@@ -106,7 +106,13 @@ fn chunks_keep_within_their_size_split_no_character_and_join_up_in_every_format(
         let (mut stream, mut joined, mut longest) = (accept(&server), String::new(), 0);
         for expected in 1.. {
             let message = counted(&mut stream);
-            longest = body(&message).len().max(longest);
+            // The default size counts the header, and one that is given does not.
+            let measured = if size == 1024 {
+                &message
+            } else {
+                body(&message)
+            };
+            longest = measured.len().max(longest);
             let (mark, piece) = body(&message).split_once("] ").unwrap();
             let (at, total) = mark.split_once(' ').unwrap().1.split_once('/').unwrap();
             assert_eq!(at, expected.to_string());

@@ -105,14 +105,15 @@ pub struct Args {
     #[arg(default_value = "cmdstat", value_parser = parse_tag)]
     pub(super) tag: String,
 
-    /// Split a longer record into numbered syslog messages of at most this size
+    /// Split a longer record into numbered syslog messages of at most this size, not counting
+    /// their header [default: what fits in 1KiB with the header]
     #[arg(
         long = "syslog-chunk-size",
         id = "syslog_chunk_size",
         value_name = "SIZE"
     )]
-    #[arg(default_value = "1KiB", value_parser = size_from(128))]
-    pub(super) chunk_size: u64,
+    #[arg(value_parser = size_from(128))]
+    pub(super) chunk_size: Option<u64>,
 }
 
 impl Args {
@@ -148,7 +149,7 @@ impl Args {
             ));
         }
         match targets.iter().find(|it| it.takes_datagrams()) {
-            Some(target) if self.chunk_size > MAX_DATAGRAM_CHUNK => wrong(format!(
+            Some(target) if self.chunk_size > Some(MAX_DATAGRAM_CHUNK) => wrong(format!(
                 "--syslog-chunk-size can be at most {} for {target}",
                 size(MAX_DATAGRAM_CHUNK)
             )),

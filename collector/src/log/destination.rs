@@ -16,6 +16,7 @@ const SYNC_EVERY: Duration = Duration::from_millis(100);
 pub fn run(mut sink: Box<dyn Sink>, queue: &Queue, format: Format, pool: &Pool) {
     let sink = &mut *sink;
     let mut formatter = Formatter::new(format, 1.0);
+    connect(sink, queue);
     let mut synced = Instant::now();
     loop {
         let goes_on = match queue.next() {
@@ -47,6 +48,23 @@ pub fn run(mut sink: Box<dyn Sink>, queue: &Queue, format: Format, pool: &Pool) 
             return queue.end();
         }
     }
+}
+
+/// Tries to reach the destination until that works or the collector exits. It does not wait for
+/// a first record, so that `status` shows an outage, and its end, while nothing is logged.
+fn connect(sink: &mut dyn Sink, queue: &Queue) {
+    let mut back_off = FIRST_BACK_OFF;
+    // From here on, a resolver or a server that does not answer shows as a stall.
+    queue.moved(0, false);
+    while let Err(error) = sink.connect() {
+        queue.failed(&error);
+        if queue.outlook().closing {
+            return;
+        }
+        queue.back_off(back_off);
+        back_off = (back_off * 2).min(LONGEST_BACK_OFF);
+    }
+    queue.moved(0, true);
 }
 
 /// Writes all of a block. Returns false if the collector is exiting and that failed.

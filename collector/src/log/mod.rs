@@ -66,7 +66,8 @@ pub struct Log {
 }
 
 impl Log {
-    /// Opens every destination and starts the threads. There is no log without a destination.
+    /// Checks every destination and starts the threads, which keep trying those that cannot be
+    /// reached for now. There is no log without a destination.
     pub fn start(args: &Args, keep_literals: bool, file_mode: u32) -> anyhow::Result<Option<Self>> {
         if args.targets.is_empty() {
             if !args.is_default() {

@@ -230,7 +230,7 @@ impl Queue {
         state.progress.error = error.to_string();
         if !state.announced && may_complain(&mut state.quiet_until[0]) {
             state.announced = true;
-            self.say(&state.progress.error);
+            self.say(&format!("{error}; trying again"));
         }
     }
 

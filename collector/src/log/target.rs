@@ -87,7 +87,10 @@ fn remote(text: &str, daemon: fn(String, u16) -> Daemon) -> Result<Place, &'stat
             "" => SYSLOG_PORT,
             _ => rest.strip_prefix(':')?.parse().ok()?,
         };
-        (!host.is_empty() && port != 0).then(|| Place::Syslog(daemon(host.into(), port)))
+        // A name that is only unknown is looked up again for ever, so refuse what is no name.
+        let in_host = |byte: u8| byte.is_ascii_alphanumeric() || b"-._:%".contains(&byte);
+        (!host.is_empty() && host.bytes().all(in_host) && port != 0)
+            .then(|| Place::Syslog(daemon(host.into(), port)))
     };
     parse().ok_or("write the server as //HOST:PORT, as in //logs.example:514 or //[::1]:514")
 }
@@ -117,6 +120,8 @@ mod tests {
             "//h:65536",
             "//::1",
             "//[::1",
+            "//h/path",
+            "//user@h",
         ] {
             assert_eq!(place(&format!("syslog+udp:{server}")), None, "{server}");
         }

@@ -3,7 +3,7 @@
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use super::rotate::Rotation;
@@ -54,7 +54,11 @@ impl FileSink {
             fsync: args.fsync,
             open: None,
         };
-        let open = sink.open_anew()?;
+        let open = match sink.open_anew() {
+            Err(error) if is_mistake(&error) => return Err(error),
+            Err(_) => return Ok(sink),
+            Ok(open) => open,
+        };
         // Rotating `/dev/stdout` would rename the link, and put a file in its place.
         if open.is_own && sink.rotation.is_some() && path.is_some_and(|it| it.is_symlink()) {
             return Err(io::Error::other(
@@ -98,6 +102,7 @@ impl FileSink {
         // Without O_NONBLOCK, opening a named pipe would wait for a reader.
         let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
         options.append(true).mode(self.mode).custom_flags(flags);
+        let explain = |error| explain(error, path);
         let file = match options.clone().create_new(true).open(path) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 return options.create(true).open(path).map_err(explain);
@@ -126,7 +131,7 @@ impl FileSink {
             }
         }
         let Some(open) = self.open.take() else {
-            self.open = Some(self.open_anew().map_err(doing("cannot open it"))?);
+            self.connect()?;
             return self.make_room(record);
         };
         let open = self.open.insert(open);
@@ -169,6 +174,13 @@ impl Open {
 }
 
 impl Sink for FileSink {
+    fn connect(&mut self) -> io::Result<()> {
+        if self.open.is_none() {
+            self.open = Some(self.open_anew().map_err(doing("cannot open it"))?);
+        }
+        Ok(())
+    }
+
     fn write(&mut self, block: &Block, from: usize, _: bool) -> io::Result<usize> {
         let start = block.start(from);
         let (open, room) = self.make_room(block.start(from + 1) - start)?;
@@ -218,10 +230,28 @@ fn ends_within_a_line(path: &Path, len: u64) -> bool {
     last != [b'\n']
 }
 
-fn explain(error: io::Error) -> io::Error {
+/// Whether the path is wrong, as opposed to a disk that is full or a reader that is not there yet.
+fn is_mistake(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        ErrorKind::NotFound
+            | ErrorKind::NotADirectory
+            | ErrorKind::IsADirectory
+            | ErrorKind::PermissionDenied
+            | ErrorKind::InvalidFilename
+            | ErrorKind::InvalidInput
+    )
+}
+
+fn explain(error: io::Error, path: &Path) -> io::Error {
+    let is_socket = || (path.metadata()).is_ok_and(|found| found.file_type().is_socket());
     match error.raw_os_error() {
-        Some(libc::ENOENT) => io::Error::other("its directory does not exist"),
-        Some(libc::ENXIO) => io::Error::other("it is a socket, or a pipe that nothing reads"),
+        Some(libc::ENOENT) => io::Error::new(ErrorKind::NotFound, "its directory does not exist"),
+        Some(libc::ENXIO) if is_socket() => io::Error::new(
+            ErrorKind::InvalidInput,
+            "it is a socket: use syslog+unix:PATH",
+        ),
+        Some(libc::ENXIO) => io::Error::other("it is a pipe that nothing reads"),
         _ => error,
     }
 }

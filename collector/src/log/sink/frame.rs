@@ -14,6 +14,8 @@ use crate::sys::outlet;
 
 const WARNING: u8 = 4;
 const INFO: u8 = 6;
+/// RFC 3164's limit for a message with its header. Traditional daemons cut off the rest.
+const MAX_MESSAGE: usize = 1024;
 /// Ends a chunk, since journald would trim the blanks there.
 const END: u8 = b'|';
 
@@ -101,7 +103,8 @@ struct Split {
 
 pub struct Framer {
     header: Header,
-    chunk_size: usize,
+    /// The most bytes after the header, if the operator chose that.
+    chunk_size: Option<usize>,
     /// The format may have newlines and tabs within a record.
     multi_line: bool,
     /// The record in hand without them; empty if it had none.
@@ -130,7 +133,7 @@ impl Framer {
                 origin,
                 text: Vec::new(),
             },
-            chunk_size: args.chunk_size.try_into().unwrap_or(usize::MAX),
+            chunk_size: (args.chunk_size).map(|size| size.try_into().unwrap_or(usize::MAX)),
             multi_line: args.format != Format::Jsonl,
             flat: Vec::new(),
             split: None,
@@ -159,7 +162,9 @@ impl Framer {
             false => &self.flat,
         };
         let header = &mut self.header.text;
-        if record.len() <= self.chunk_size {
+        let chunk_size = (self.chunk_size)
+            .unwrap_or_else(|| MAX_MESSAGE - header.len() - usize::from(how == Framing::Line));
+        if self.split.is_none() && record.len() <= chunk_size {
             add([header, record, &[]], how, out);
             out.record_ends.push(out.bytes.len());
             return true;
@@ -167,7 +172,7 @@ impl Framer {
 
         let split = self.split.get_or_insert_with(|| {
             self.id += 1;
-            Split::new(record, self.chunk_size, self.id, header)
+            Split::new(record, chunk_size, self.id, header)
         });
         let piece = cut(&record[split.at..], split.piece);
         split.at += piece.len();

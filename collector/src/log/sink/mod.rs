@@ -21,6 +21,9 @@ use crate::sys::outlet;
 const PATIENCE: Duration = Duration::from_millis(200);
 
 pub trait Sink: Send {
+    /// Opens the file or the connection, unless it is open.
+    fn connect(&mut self) -> io::Result<()>;
+
     /// Writes some of a block, from record `from` on, and returns how many records that
     /// completed. It is called again with the rest, so it may stop within a record.
     /// `WouldBlock` means that nothing could be written for now. `behind` asks for haste.
@@ -37,6 +40,8 @@ pub trait Sink: Send {
     }
 }
 
+/// Fails only for a mistake in the destination, which no wait would mend. It leaves the network
+/// to [`Sink::connect`], so that a slow resolver or server cannot delay the collector's start.
 pub fn open(target: &Target, args: &Args, file_mode: u32) -> io::Result<Box<dyn Sink>> {
     Ok(match &target.place {
         Place::File(path) => Box::new(FileSink::open(Some(path), args, file_mode)?),

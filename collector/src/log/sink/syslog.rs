@@ -1,6 +1,9 @@
 //! A syslog daemon, local or remote.
 
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::FileTypeExt;
+
+use socket2::SockAddr;
 
 use super::Sink;
 use super::frame::{Framer, Framing, Messages};
@@ -15,7 +18,7 @@ const STREAM_BATCH: usize = 128 << 10;
 
 pub struct Syslog {
     daemon: Daemon,
-    /// None after a failure.
+    /// None at first, and after a failure.
     link: Option<Link>,
     attempts: usize,
     framer: Framer,
@@ -26,14 +29,32 @@ pub struct Syslog {
 
 impl Syslog {
     pub fn open(daemon: &Daemon, args: &Args) -> io::Result<Self> {
+        if let Daemon::Unix(path) = daemon {
+            SockAddr::unix(path)?;
+            if (path.metadata()).is_ok_and(|found| !found.file_type().is_socket()) {
+                return Err(io::Error::other("it is not a socket"));
+            }
+        }
         Ok(Self {
             daemon: daemon.clone(),
-            link: Some(Link::connect(daemon, 0)?),
+            link: None,
             attempts: 0,
             framer: Framer::new(args, matches!(daemon, Daemon::Unix(_))),
             messages: Messages::default(),
             sent: 0,
         })
+    }
+
+    /// The open connection, or else a new one.
+    fn take_link(&mut self) -> io::Result<Link> {
+        if let Some(link) = self.link.take() {
+            return Ok(link);
+        }
+        // What the daemon had of a record may be gone with it, so all of it goes again.
+        self.sent = self.messages.bytes.len();
+        self.framer.rewind();
+        self.attempts += 1;
+        Link::connect(&self.daemon, self.attempts - 1)
     }
 
     fn frame(&mut self, block: &Block, mut index: usize, framing: Framing) {
@@ -50,17 +71,13 @@ impl Syslog {
 }
 
 impl Sink for Syslog {
+    fn connect(&mut self) -> io::Result<()> {
+        self.link = Some(self.take_link()?);
+        Ok(())
+    }
+
     fn write(&mut self, block: &Block, from: usize, behind: bool) -> io::Result<usize> {
-        let mut link = match self.link.take() {
-            Some(link) => link,
-            None => {
-                // What the daemon had of a record may be gone with it, so all of it goes again.
-                self.sent = self.messages.bytes.len();
-                self.framer.rewind();
-                self.attempts += 1;
-                Link::connect(&self.daemon, self.attempts)?
-            }
-        };
+        let mut link = self.take_link()?;
         if self.sent == self.messages.bytes.len() {
             self.frame(block, from, link.framing);
         }
