@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::net::UnixDatagram;
+use std::process::Command;
 use std::time::Duration;
 
 use super::{refusal, report};
@@ -125,6 +126,36 @@ fn systemd_hears_when_it_is_ready() {
         .unwrap();
     let len = systemd.recv(&mut notice).unwrap();
     assert_eq!(notice[..len].trim_ascii(), b"READY=1");
+}
+
+#[test]
+#[ignore = "needs systemd-analyze"]
+fn the_units_are_valid_and_never_give_up() {
+    let folder = tempfile::tempdir().unwrap();
+    let binary = env!("CARGO_BIN_EXE_cmdstat");
+    for name in ["cmdstat", "cmdstat-serve", "cmdstat-ship"] {
+        let source = format!("{}/service/{name}.service", env!("CARGO_MANIFEST_DIR"));
+        let unit = fs::read_to_string(source).unwrap();
+        let path = folder.path().join(format!("{name}.service"));
+        fs::write(&path, unit.replace("/usr/local/bin/cmdstat", binary)).unwrap();
+        let mut verify = Command::new("systemd-analyze");
+        let verified = verify
+            .args(["verify", "--man=no"])
+            .arg(path)
+            .output()
+            .unwrap();
+        // A key that is unknown, or in the wrong section, only draws a warning.
+        let said = text(&verified.stderr);
+        assert!(verified.status.success() && !said.contains(name), "{said}");
+
+        let setting = |key: &str| unit.lines().find_map(|line| line.strip_prefix(key));
+        assert_eq!(setting("StartLimitIntervalSec="), Some("0"), "{name}");
+        assert_eq!(setting("Restart="), Some("on-failure"), "{name}");
+        let words = setting("ExecStart=").unwrap().split(' ').skip(1);
+        let flags = words.filter(|word| !word.starts_with('$'));
+        let parsed = cmdstat().args(flags).arg("--help").output().unwrap();
+        assert!(parsed.status.success(), "{parsed:?}");
+    }
 }
 
 #[test]
