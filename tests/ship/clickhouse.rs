@@ -23,6 +23,11 @@ impl ClickHouse {
     /// Its users are `default`, `shipper` with [`PASSWORD`], and `reader`, who may only read.
     /// Its cluster `pair` has the databases `left` and `right` for shards.
     pub fn start() -> Self {
+        Self::start_with("")
+    }
+
+    /// The same, with further elements of its configuration.
+    pub fn start_with(more: &str) -> Self {
         let home = TempDir::new().unwrap();
         let listeners = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         let [http, https, tcp] = listeners.map(|it| it.local_addr().unwrap().port());
@@ -42,7 +47,7 @@ impl ClickHouse {
              <verificationMode>none</verificationMode></server></openSSL>
              <path>{path}/data/</path><users_config>users.xml</users_config>
              <mark_cache_size>10000000</mark_cache_size><timezone>Asia/Tokyo</timezone>
-             <remote_servers><pair>{}</pair></remote_servers></yandex>",
+             <remote_servers><pair>{}</pair></remote_servers>{more}</yandex>",
             shards.concat()
         );
         let users = [
@@ -58,7 +63,8 @@ impl ClickHouse {
         });
         let users = format!(
             "<yandex><profiles><default><insert_distributed_sync>1</insert_distributed_sync>
-             </default><readonly><readonly>1</readonly></readonly></profiles>
+             </default><readonly><log_queries>1</log_queries><readonly>1</readonly></readonly>
+             </profiles>
              <users>{}</users><quotas><default/></quotas></yandex>",
             users.concat()
         );

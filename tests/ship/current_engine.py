@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
-"""Runs cmdstat's tables and queries on ClickHouse's current engine, as embedded in chdb.
+"""Runs cmdstat's tables and queries on a recent engine of ClickHouse, as embedded in chdb.
 
-chdb takes 1 GB, so tests/run leaves this out. With a Python that has it:
+chdb takes 1 GB, so tests/run leaves this out. Run it with a Python that has the current chdb, and
+with one that has chdb==3.0.1, whose engine is 24.8.4:
 
     cargo build && python tests/ship/current_engine.py [target/debug/cmdstat]
 """
@@ -16,11 +17,17 @@ import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from chdb.session import Session
 
 CMDSTAT = Path(sys.argv[1] if sys.argv[1:] else "target/debug/cmdstat").resolve()
+OUTPUT_SETTINGS = [
+    "enable_named_columns_in_function_tuple",
+    "output_format_json_named_tuples_as_objects",
+    "output_format_json_quote_64bit_integers",
+    "output_format_json_array_of_rows",
+]
 HOSTS = ["one", "it's \\ two"]
 
 
@@ -29,7 +36,12 @@ def serve(engine: Session) -> str:
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
-            start = parse_qs(urlsplit(self.path).query).get("query", [""])[0]
+            settings = dict(parse_qsl(urlsplit(self.path).query))
+            del settings["wait_end_of_query"]
+            start = settings.pop("query", "")
+            if settings:
+                listed = ", ".join(f"{name} = '{value}'" for name, value in settings.items())
+                start = start.replace(" FORMAT ", f" SETTINGS {listed} FORMAT ")
             body = self.rfile.read(int(self.headers["Content-Length"])).decode()
             try:
                 status, answer = 200, engine.query(f"{start}\n{body}", "JSONEachRow").bytes()
@@ -104,6 +116,21 @@ def check(engine: Session) -> None:
         cmdstat("ship", "--once", "--dir", host, "--host", host, *fleet)
         assert report("--host", host, "--since", "1h", *fleet) == report(host)
     assert report(*fleet) == report(*HOSTS)
+
+    # The readers understand the answers however a profile has them written.
+    for value in [1, 0]:
+        for name in OUTPUT_SETTINGS:
+            engine.query(f"SET {name} = {value}")
+        assert report(*fleet) == report(*HOSTS)
+
+    # A repair gets through to a table that deduplicates inserts, as a replicated one does.
+    engine.query("SYSTEM START MERGES")
+    engine.query("ALTER TABLE cmdstat.samples MODIFY SETTING non_replicated_deduplication_window=9")
+    for _ in range(2):
+        engine.query("ALTER TABLE cmdstat.samples DELETE WHERE 1 SETTINGS mutations_sync = 1")
+        for host in HOSTS:
+            cmdstat("ship", "--once", "--dir", host, "--host", host, *fleet)
+        assert report(*fleet) == report(*HOSTS)
 
     # With no cluster at hand, its statements can only be parsed.
     for statement in cmdstat("ship", "--print-schema", "--cluster", "main").split(";\n")[:-1]:

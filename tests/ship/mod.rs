@@ -2,6 +2,8 @@
 
 mod access;
 mod clickhouse;
+mod proxy;
+mod replicated;
 
 use std::fs::{self, File};
 use std::path::PathBuf;
@@ -269,4 +271,45 @@ fn diff_over_a_sharded_fleet_names_the_statement_that_slowed_on_one_host() {
     }
     assert_eq!(diff(&["--by", "host"])["host"], "slow");
     assert_eq!(diff(&["--host", "calm"])["added_ms"], 0.0);
+}
+
+/// A tuple is an array in the JSON of some servers, and an object in that of others.
+/// `current_engine.py` meets those; this server can tell whether any query returns one.
+#[test]
+#[ignore = "needs clickhouse-server"]
+fn no_query_of_a_reader_returns_a_tuple() {
+    let server = ClickHouse::start();
+    let mut collector = Collector::start(&[]);
+    work(&collector, 1, 1);
+    collector.stop();
+    succeeds(ship(&server, &collector, "one").arg("--once"));
+    agrees(&server, &[], &[&collector]);
+    let queries = wait_for("the server to log the reader's last query", || {
+        server.sql("SYSTEM FLUSH LOGS");
+        let logged = "SELECT DISTINCT query FROM system.query_log WHERE user = 'reader'";
+        let queries = server.try_sql(&format!("{logged} FORMAT TSVRaw")).ok()?;
+        queries.contains(".commands FINAL").then_some(queries)
+    });
+    assert!(queries.contains("sumMap"), "{queries}");
+    for query in queries.lines() {
+        let query = query.trim_end_matches("FORMAT JSONEachRow");
+        let columns = server.sql(&format!("DESCRIBE ({query})"));
+        assert!(!columns.contains("Tuple"), "{columns}");
+    }
+}
+
+#[test]
+#[ignore = "needs clickhouse-server"]
+fn a_host_ships_a_period_only_after_its_own_delay() {
+    let server = ClickHouse::start();
+    let collector = Collector::start(&["--history-period", "6s"]);
+    // This name gives over nine tenths of the longest delay, which is half a period.
+    let shipper = Shipper::start(&server, &collector, "web2");
+    shipper.says("up to date");
+    work(&collector, 1, 1);
+    wait_for_shipped(&server, 1);
+    let now_ns = jiff::Timestamp::now().as_nanosecond();
+    let end_ns = server.sql("SELECT min(end_ns) FROM cmdstat.periods");
+    let waited_ns = now_ns - end_ns.parse::<i128>().unwrap();
+    assert!(waited_ns > 2_700_000_000, "{waited_ns}");
 }

@@ -8,6 +8,7 @@ mod access;
 mod batch;
 mod hosts;
 mod progress;
+mod proxy;
 mod schema;
 mod server;
 pub mod ship;

@@ -1,7 +1,9 @@
 //! Statements over ClickHouse's HTTP interface.
 
+use std::env;
 use std::fmt::Write;
 use std::io::{BufRead, BufReader, Read};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
@@ -11,6 +13,7 @@ use serde::{Deserialize, Deserializer};
 use ureq::{Agent, Body};
 
 use super::access::{Access, Credentials, is_loopback};
+use super::proxy;
 use crate::message::say;
 
 const CONNECT: Duration = Duration::from_secs(10);
@@ -20,6 +23,18 @@ const ROW_BYTES: u64 = 16 << 20;
 const MESSAGE_BYTES: u64 = 600;
 /// ClickHouse's codes for an unknown user, a wrong or missing password, and a failed login.
 const LOGIN_CODES: [&str; 4] = ["Code: 192", "Code: 193", "Code: 194", "Code: 516"];
+/// The settings that turn off the deduplication of inserts; a server knows some of them.
+///
+/// A replicated table skips a block that it has seen before, even if it has lost those rows
+/// since, which would undo a repair. Rows that come twice do no harm: the tables keep one.
+const NO_DEDUPLICATION: [Setting; 3] = [
+    ("insert_deduplicate", "0"),
+    ("async_insert_deduplicate", "0"),
+    ("deduplicate_insert", "disable"),
+];
+
+/// A name and a value.
+type Setting = (&'static str, &'static str);
 
 /// Trying again with the same credentials is of no use.
 #[derive(Debug, thiserror::Error)]
@@ -36,13 +51,15 @@ pub struct Server {
     credentials: Option<Credentials>,
     /// A password would cross a network as plain text.
     exposes_password: bool,
+    /// Asked of the server before the first insert.
+    insert_settings: OnceLock<Vec<Setting>>,
 }
 
 impl Server {
     /// Reads the files that the flags name. It does not connect yet.
     pub fn new(access: &Access) -> anyhow::Result<Self> {
         let (url, credentials) = (access.url()?, access.credentials()?);
-        let mut config = Agent::config_builder()
+        let config = Agent::config_builder()
             .http_status_as_error(false)
             .max_redirects(0)
             // The server closes idle connections sooner than the next period ends.
@@ -50,10 +67,8 @@ impl Server {
             .timeout_connect(Some(CONNECT))
             .timeout_global(Some(STATEMENT))
             .user_agent(concat!("cmdstat/", env!("CARGO_PKG_VERSION")))
+            .proxy(proxy::for_url(&url, |name| env::var(name).ok())?)
             .tls_config(access.tls()?);
-        if is_loopback(&url) {
-            config = config.proxy(None);
-        }
         Ok(Self {
             database: access.database().into(),
             agent: config.build().new_agent(),
@@ -62,6 +77,7 @@ impl Server {
                 && (credentials.as_ref()).is_some_and(|it| !it.password.is_empty()),
             url: url.to_string(),
             credentials,
+            insert_settings: OnceLock::new(),
         })
     }
 
@@ -75,12 +91,36 @@ impl Server {
         format!("`{}`.{name}", self.database)
     }
 
+    /// A server refuses an insert with a setting that it does not know, or that is locked.
+    fn insert_settings(&self) -> anyhow::Result<&[Setting]> {
+        #[derive(Deserialize)]
+        struct Known {
+            name: String,
+            /// Old servers lack the column.
+            #[serde(default)]
+            readonly: u8,
+        }
+        if let Some(settings) = self.insert_settings.get() {
+            return Ok(settings);
+        }
+        let names = NO_DEDUPLICATION.map(|(name, _)| literal(name)).join(", ");
+        let known: Vec<Known> = self.all(&format!(
+            "SELECT * FROM system.settings WHERE name IN ({names})"
+        ))?;
+        let may_set = |(name, _): &Setting| {
+            (known.iter()).any(|known| known.name == *name && known.readonly == 0)
+        };
+        let settings = NO_DEDUPLICATION.into_iter().filter(may_set).collect();
+        Ok(self.insert_settings.get_or_init(|| settings))
+    }
+
     /// `sql` goes in the URL if there is `data` for the body.
     fn post(&self, sql: &str, data: Option<&[u8]>) -> anyhow::Result<Body> {
         // Otherwise a statement that fails late still has the status 200.
         let mut request = self.agent.post(&self.url).query("wait_end_of_query", "1");
         if data.is_some() {
             request = request.query("query", sql);
+            request = request.query_pairs(self.insert_settings()?.iter().copied());
         }
         if let Some(Credentials { user, password }) = &self.credentials {
             let login = BASE64_STANDARD.encode(format!("{user}:{password}"));
@@ -154,8 +194,13 @@ impl Server {
             if read.context("ClickHouse's answer broke off")? == 0 {
                 return Ok(());
             }
+            // With `output_format_json_array_of_rows`, brackets and commas surround the rows.
+            let row = match line.trim_ascii() {
+                b"" | b"[" | b"]" => continue,
+                row => row.strip_suffix(b",").unwrap_or(row),
+            };
             let strange = || format!("this is no row of ClickHouse: {}", self.quotable(&line));
-            take(serde_json::from_slice(&line).with_context(strange)?)?;
+            take(serde_json::from_slice(row).with_context(strange)?)?;
         }
     }
 

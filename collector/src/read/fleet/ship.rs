@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use clap::builder::NonEmptyStringValueParser;
 use signal_hook::consts::{SIGINT, SIGTERM};
+use twox_hash::XxHash3_64;
 
 use super::access::{Access, parse_name};
 use super::batch::{Batch, Origin, Texts};
@@ -21,6 +22,8 @@ use crate::read::print::{self, human::plural};
 use crate::sys;
 
 const POLL: Duration = Duration::from_secs(1);
+/// A fleet's inserts are spread over half a period, but over no more than this.
+const LONGEST_SPREAD: Duration = Duration::from_secs(15);
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 const AUDIT_EVERY: Duration = Duration::from_secs(1800);
 const COMPLAIN_EVERY: Duration = Duration::from_secs(600);
@@ -94,7 +97,7 @@ fn follow(shipper: &mut Shipper, access: &Access) -> anyhow::Result<ExitCode> {
                     say!("up to date: {}", shipper.account());
                 }
                 wait = POLL;
-                thread::sleep(POLL);
+                shipper.wait_for_turn();
             }
             Err(error) if first && error.is::<Refused>() => return Err(error),
             Err(error) => {
@@ -121,6 +124,13 @@ fn follow(shipper: &mut Shipper, access: &Access) -> anyhow::Result<ExitCode> {
     }
 }
 
+/// How long after a period's end a host ships it. Periods end at the same instant on every host,
+/// and ClickHouse makes a part of each insert, so each host has its own delay, by its name.
+fn delay(host: &str, period: Duration) -> Duration {
+    let share = XxHash3_64::oneshot(host.as_bytes()) as f64 / u64::MAX as f64;
+    (period / 2).min(LONGEST_SPREAD).mul_f64(share)
+}
+
 struct Shipper {
     server: Server,
     dir: Dir,
@@ -137,6 +147,17 @@ impl Shipper {
     fn account(&self) -> String {
         let (periods, calls) = (plural(self.periods, "period"), plural(self.calls, "call"));
         format!("shipped {periods} with {calls}, as the host {}", self.host)
+    }
+
+    /// Sleeps until it is time to look again, and for this host's delay if a period has ended.
+    fn wait_for_turn(&self) {
+        thread::sleep(POLL);
+        // An error is left for `catch_up` to meet and report.
+        let next = History::finished(&self.dir).and_then(|history| history.next(&self.cursor));
+        if let Some(span) = next.ok().flatten().map(|next| next.period.span) {
+            let period = Duration::from_nanos(span.end_ns.saturating_sub(span.start_ns));
+            thread::sleep(delay(&self.host, period));
+        }
     }
 
     fn catch_up(&mut self) -> anyhow::Result<()> {
@@ -219,5 +240,25 @@ impl Shipper {
         self.periods += batch.len;
         self.calls = self.calls.saturating_add(batch.calls);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::delay;
+
+    #[test]
+    fn hosts_with_like_names_are_spread_evenly() {
+        let mut each_second = [0; 15];
+        for number in 0..1500 {
+            let delay = delay(&format!("web{number}"), Duration::from_secs(60));
+            each_second[delay.as_secs() as usize] += 1;
+        }
+        assert!(
+            each_second.iter().all(|hosts| (70..130).contains(hosts)),
+            "{each_second:?}"
+        );
     }
 }

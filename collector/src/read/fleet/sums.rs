@@ -18,30 +18,52 @@ fn wide(column: &str, high: &str) -> String {
     format!("[sum(bitAnd({column}, 4294967295)), sum(bitShiftRight({column}, 32)), sum({high})]")
 }
 
+/// The keys and the sums of a `sumMap`, as two columns. The server computes it once.
+fn sum_map(keys: &str, values: &str, alias: &str) -> String {
+    let map = format!("sumMap({keys}, {values})");
+    format!("tupleElement({map}, 1) AS {alias}_keys, tupleElement({map}, 2) AS {alias}_totals")
+}
+
 /// Old servers' `sumMap` takes no strings for keys, so the names go beside their hashes.
-fn named(names: &str, values: &str) -> String {
+fn named(names: &str, values: &str, alias: &str) -> String {
     let hashes = |names: &str| format!("arrayMap(x -> cityHash64(x), {names})");
     let distinct = format!("groupUniqArrayArray({names})");
-    let sums = format!("sumMap({}, {values})", hashes(names));
-    format!("tuple({distinct}, {}, {sums})", hashes(&distinct))
+    format!(
+        "{distinct} AS {alias}_labels, {} AS {alias}_hashes, {}",
+        hashes(&distinct),
+        sum_map(&hashes(names), values, alias)
+    )
+}
+
+/// The slowest run. Of runs that are equally slow, the earliest is kept, as in a collector.
+fn slowest() -> String {
+    let run = "argMax(tuple(slowest_ended_ns, slowest_pid, slowest_route, slowest_controller, \
+               slowest_traceparent), tuple(max_ns, bitNot(slowest_ended_ns)))";
+    let [ended, pid, route, controller, traceparent] =
+        [1, 2, 3, 4, 5].map(|place| format!("tupleElement({run}, {place})"));
+    format!(
+        "{ended} AS run_ended_ns, {pid} AS run_pid, \
+         [{route}, {controller}, {traceparent}] AS run_tags"
+    )
 }
 
 /// The other columns of a [`Sum`]. No alias is a column's name, which it would hide.
-/// Of runs that are equally slow, the earliest is kept, as in a collector.
+///
+/// No column is a tuple: in JSON that is an array or an object, by the server's version and
+/// settings, and a read-only user may not change those.
 pub fn columns() -> String {
     format!(
         "sum(calls) AS events, {} AS all_rows, {} AS total, {} AS all_squares, \
          [min(min_ns), max(max_ns), min(first_seen_ns), max(last_seen_ns)] AS bounds, \
-         sumMap(buckets, bucket_calls) AS histogram, {} AS failures, {} AS counters, \
-         sum(counters_omitted) AS omitted, \
-         argMaxIf(query_id, last_seen_ns, query_id != 0) AS last_query_id, \
-         argMax(tuple(slowest_ended_ns, slowest_pid, slowest_route, slowest_controller, \
-         slowest_traceparent), tuple(max_ns, bitNot(slowest_ended_ns))) AS slowest",
+         {}, {}, {}, sum(counters_omitted) AS omitted, \
+         argMaxIf(query_id, last_seen_ns, query_id != 0) AS last_query_id, {}",
         wide("rows", "0"),
         wide("total_ns", "total_ns_high"),
         wide("squares", "squares_high"),
-        named("error_codes", "error_calls"),
-        named("counter_names", "counter_sums"),
+        sum_map("buckets", "bucket_calls", "bucket"),
+        named("error_codes", "error_calls", "error"),
+        named("counter_names", "counter_sums", "counter"),
+        slowest(),
     )
 }
 
@@ -55,24 +77,23 @@ impl Wide {
     }
 }
 
-/// Names, their hashes, and the sums by hash.
-#[derive(Deserialize)]
-struct Named(Vec<String>, Vec<Number>, (Vec<Number>, Vec<Number>));
-
-impl Named {
-    fn sums(&self) -> Vec<(&str, u64)> {
-        let Self(names, hashes, (keys, sums)) = self;
-        // `sumMap` sorts its keys, and leaves out sums of 0.
-        let sum_of = |hash: &Number| {
-            let at = keys.binary_search_by_key(&hash.0, |key| key.0).ok();
-            at.and_then(|at| sums.get(at)).map_or(0, |sum| sum.0)
-        };
-        let names = names.iter().map(String::as_str);
-        let mut all: Vec<_> = names.zip(hashes.iter().map(sum_of)).collect();
-        // The largest first, since a group has room for only so many.
-        all.sort_by_key(|&(name, sum)| (std::cmp::Reverse(sum), name));
-        all
-    }
+/// Pairs names with their sums, given each name's hash and the sums by hash.
+fn by_name<'a>(
+    names: &'a [String],
+    hashes: &[Number],
+    keys: &[Number],
+    sums: &[Number],
+) -> Vec<(&'a str, u64)> {
+    // `sumMap` sorts its keys, and leaves out sums of 0.
+    let sum_of = |hash: &Number| {
+        let at = keys.binary_search_by_key(&hash.0, |key| key.0).ok();
+        at.and_then(|at| sums.get(at)).map_or(0, |sum| sum.0)
+    };
+    let names = names.iter().map(String::as_str);
+    let mut all: Vec<_> = names.zip(hashes.iter().map(sum_of)).collect();
+    // The largest first, since a group has room for only so many.
+    all.sort_by_key(|&(name, sum)| (std::cmp::Reverse(sum), name));
+    all
 }
 
 #[derive(Deserialize)]
@@ -92,12 +113,21 @@ pub struct Sum {
     total: Wide,
     all_squares: Wide,
     bounds: [Number; 4],
-    histogram: (Vec<i16>, Vec<Number>),
-    failures: Named,
-    counters: Named,
+    bucket_keys: Vec<i16>,
+    bucket_totals: Vec<Number>,
+    error_labels: Vec<String>,
+    error_hashes: Vec<Number>,
+    error_keys: Vec<Number>,
+    error_totals: Vec<Number>,
+    counter_labels: Vec<String>,
+    counter_hashes: Vec<Number>,
+    counter_keys: Vec<Number>,
+    counter_totals: Vec<Number>,
     omitted: Number,
     last_query_id: Number,
-    slowest: (Number, u32, Box<str>, Box<str>, Box<str>),
+    run_ended_ns: Number,
+    run_pid: u32,
+    run_tags: [Box<str>; 3],
 }
 
 impl Sum {
@@ -110,15 +140,8 @@ impl Sum {
         }
         group.stats = self.stats()?;
         let run = &mut group.stats.slowest;
-        let ended_ns;
-        (
-            ended_ns,
-            run.pid,
-            run.route,
-            run.controller,
-            run.traceparent,
-        ) = self.slowest;
-        run.ended_ns = ended_ns.0;
+        (run.ended_ns, run.pid) = (self.run_ended_ns.0, self.run_pid);
+        [run.route, run.controller, run.traceparent] = self.run_tags;
         group.normalizer = self.normalizer;
         (group.nested, group.incomplete) = (self.nested != 0, self.incomplete != 0);
         group.service = self.service.into();
@@ -136,15 +159,25 @@ impl Sum {
         let [min_ns, max_ns, first_seen_ns, last_seen_ns] = self.bounds.map(|it| it.0);
         (stats.min_ns, stats.max_ns) = (min_ns, max_ns);
         (stats.first_seen_ns, stats.last_seen_ns) = (first_seen_ns, last_seen_ns);
-        for (index, calls) in self.histogram.0.iter().zip(&self.histogram.1) {
+        for (index, calls) in self.bucket_keys.iter().zip(&self.bucket_totals) {
             let bucket = Histogram::from_counts((*index).into(), vec![calls.0]);
             (stats.histogram).merge(&bucket.context("ClickHouse holds an unknown bucket")?);
         }
-        for (code, calls) in self.failures.sums() {
+        for (code, calls) in by_name(
+            &self.error_labels,
+            &self.error_hashes,
+            &self.error_keys,
+            &self.error_totals,
+        ) {
             stats.add_errors(code.as_bytes(), calls);
         }
         stats.counters_omitted = self.omitted.0;
-        for (name, sum) in self.counters.sums() {
+        for (name, sum) in by_name(
+            &self.counter_labels,
+            &self.counter_hashes,
+            &self.counter_keys,
+            &self.counter_totals,
+        ) {
             stats.add_counter(0, name.as_bytes(), sum);
         }
         Ok(stats)
