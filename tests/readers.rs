@@ -354,6 +354,7 @@ fn every_reader_says_how_much_is_missing_and_what_to_change() {
         (it.ledger.total.sent, it.ledger.total.dropped_by_client) = (100, 6);
         (it.ledger.vanished, it.collector.resets) = (2, 1);
         (it.health.kernel_drops, it.health.overflowed) = (3, 1234);
+        it.collector.recv_buffer_asked = it.collector.recv_buffer;
         let mut log = LogDestination::default();
         (log.due, log.written, log.dropped) = (9, 5, 4);
         (log.name, log.error) = ("file:slow.log".into(), "disk full".into());
@@ -413,4 +414,22 @@ fn readers_say_when_the_collector_cannot_write() {
         &output.stderr,
         &["the collector cannot write", "the data is"],
     );
+}
+
+#[test]
+fn advice_names_only_the_limit_that_was_met() {
+    let mut collector = counting(&["--max-commands", "100"], &numbered(300));
+    let advice = "raise --max-commands (100), or try";
+    assert_says(&collector.read(&["report"]).stderr, &[advice]);
+    rewrite(&mut collector, |it| {
+        (it.collector.max_commands, it.ledger.total.sent) = (1000, 400);
+        (it.collector.recv_buffer, it.collector.recv_buffer_asked) = (1000, 2000);
+        (it.health.kernel_drops, it.health.incomplete) = (1, 2);
+    });
+    let phrases = [
+        "raise --max-memory, or try",
+        "lost on the way: raise sysctl net.core.rmem_max to 2000",
+        "2 events arrived with an incomplete text, under an older collector",
+    ];
+    assert_says(&collector.read(&["report"]).stderr, &phrases);
 }

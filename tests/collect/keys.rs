@@ -23,8 +23,9 @@ fn keygen(collector: &Collector, name: &str) -> PathBuf {
     path
 }
 
+/// A collector with a key, and with the smallest ledger: 1,024 senders.
 fn keyed() -> (Collector, PathBuf) {
-    let mut collector = Collector::stopped(&["--key-file"]);
+    let mut collector = Collector::stopped(&["--max-memory", "2MiB", "--key-file"]);
     let path = keygen(&collector, "key");
     collector.args.push(path.to_str().unwrap().into());
     collector.restart();
@@ -91,6 +92,93 @@ fn forged_and_replayed_datagrams_are_ignored_also_after_a_reset_and_a_crash() {
     honest.socket.send(&recorded).unwrap();
     let snapshot = collector.stop();
     assert_eq!((snapshot.calls(), snapshot.health.duplicates), (0, 1));
+}
+
+#[test]
+fn wrong_clocks_and_a_full_ledger_refuse_only_replays_and_raise_no_warning() {
+    let (mut collector, key) = keyed();
+    let (mut wire, mut recorded) = (wire(&collector, 0, Some(&key)), Vec::new());
+    for id in 0..1500 {
+        wire.become_short_lived(id, [120, 0, -120, 0, 280][id as usize % 5]);
+        recorded.push(wire.send(&[("SELECT 1", 1)]));
+        // No more at once than the smallest receive buffer holds.
+        if id % 250 == 249 {
+            collector.wait_for_calls(id + 1);
+        }
+    }
+    let status = collector.json(&["status"]);
+    assert!(status["health"]["senders_evicted"].as_u64() > Some(250));
+    assert_eq!(status["warnings"], serde_json::json!([]));
+
+    collector.end_with("KILL");
+    collector.restart();
+    for replay in recorded.iter().step_by(10) {
+        wire.socket.send(replay).unwrap();
+    }
+    wire.become_short_lived(1500, 0);
+    wire.send(&[("SELECT 1", 1)]);
+    let snapshot = collector.stop();
+    let refused = snapshot.health.stale + snapshot.health.duplicates;
+    assert_eq!((snapshot.calls(), refused), (1501, 150));
+}
+
+#[test]
+fn each_refusal_is_shown_with_its_cause_and_source_until_a_reset() {
+    let (mut collector, key) = keyed();
+    let (mut wire, event) = (wire(&collector, 0, Some(&key)), [("SELECT 1", 1)]);
+    let mut forged = wire.datagram(&event);
+    forged[90] ^= 1;
+    for bad in [&b"hits:1|c"[..], b"hits:2|c", &forged[..100], &forged] {
+        wire.socket.send(bad).unwrap();
+    }
+    for ahead_s in [400, -400] {
+        wire.become_short_lived(1, ahead_s);
+        wire.send(&event);
+    }
+    for key in [None, Some(keygen(&collector, "another"))] {
+        wire.key = key.map(|path| Key::from_file(path).unwrap());
+        wire.send(&event);
+    }
+    collector.stop();
+    collector.restart();
+
+    let from = wire.socket.local_addr().unwrap().to_string();
+    let said = text(&collector.read(&["report"]).stderr);
+    for (what, why) in [
+        ("2 datagrams refused as malformed", "not cmdstat's format"),
+        ("1 datagram refused as malformed", "shorter or longer"),
+        (
+            "1 datagram refused as stale",
+            "dated over five minutes ahead",
+        ),
+        (
+            "1 datagram refused as stale",
+            "dated over five minutes behind",
+        ),
+        (
+            "1 datagram refused as unauthenticated",
+            "the seal is broken",
+        ),
+        (
+            "1 datagram refused as unauthenticated",
+            "the sender has no key",
+        ),
+        (
+            "1 datagram refused as unauthenticated",
+            "the sender's key is not in",
+        ),
+    ] {
+        assert!(
+            said.contains(&format!("{what} (last from {from}): {why}")),
+            "{why}: {said}"
+        );
+    }
+    assert_eq!(
+        collector.json(&["status"])["causes"][0],
+        serde_json::json!({"counter": "malformed", "cause": "foreign", "count": 2, "last_from": from})
+    );
+    assert!(collector.read(&["reset"]).status.success());
+    assert_eq!(collector.stop().health.causes, []);
 }
 
 #[test]

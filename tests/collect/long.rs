@@ -5,8 +5,8 @@ use std::time::Duration;
 use cmdstat_client::{Client, Event, Labels};
 
 use super::group;
-use crate::support::Collector;
 use crate::support::wire::Relay;
+use crate::support::{Collector, text};
 
 fn ending_in(word: &str, len: usize) -> String {
     let (start, end) = ("SELECT * FROM t WHERE a = '", format!("' AND {word}"));
@@ -109,5 +109,54 @@ fn a_lost_chunk_or_too_long_a_text_is_counted_apart_as_incomplete() {
     assert_eq!(
         (snapshot.health.incomplete, snapshot.ledger.total.lost()),
         (2, 0)
+    );
+    assert_causes(
+        &collector,
+        &["chunks were lost", "the text is over the limit"],
+    );
+}
+
+/// Checks that the warnings of incomplete texts give these causes, and no other.
+fn assert_causes(collector: &Collector, causes: &[&str]) {
+    let said = text(&collector.read(&["report"]).stderr);
+    let from = format!(
+        "incomplete text (last from pid {} at 127.0.0.1)",
+        std::process::id()
+    );
+    for cause in causes {
+        assert!(
+            said.contains(&format!("{from}: {cause}")),
+            "{cause}: {said}"
+        );
+    }
+    assert_eq!(
+        said.matches("incomplete text").count(),
+        causes.len(),
+        "{said}"
+    );
+}
+
+#[test]
+fn a_text_that_the_host_cut_is_blamed_on_no_limit_of_the_collector() {
+    let collector = Collector::start(&[]);
+    let client = collector.client();
+    let event = Event::new("SELECT a FROM", Duration::from_secs(1));
+    client.backend(Labels::new()).record(event.cut(true));
+    client.close();
+    collector.wait_for_calls(1);
+    assert_causes(&collector, &["the host gave its client only the start"]);
+}
+
+#[test]
+fn texts_that_the_chunk_rate_held_back_are_blamed_on_it() {
+    let mut collector = Collector::start(&[]);
+    let builder = Client::builder().address(&collector.address);
+    // Four fill the client's queue, and closing does not wait for the first.
+    let commands = vec![ending_in("a", 16 << 20); 5];
+    deliver(&builder.chunk_rate(1 << 20).build().unwrap(), &commands);
+    assert_eq!(collector.stop().health.incomplete, 5);
+    assert_causes(
+        &collector,
+        &["long texts came faster", "the client closed before"],
     );
 }

@@ -35,6 +35,20 @@ impl Wire {
         }
     }
 
+    /// Becomes a new sender, whose clock is `ahead_s` seconds ahead, and which closes at once.
+    pub fn become_short_lived(&mut self, id: u64, ahead_s: i64) {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64;
+        let now = now.strict_add_signed(ahead_s * 1_000_000_000);
+        self.header = Header {
+            sender: u128::from(id).to_le_bytes(),
+            started_ns: now,
+            sent_ns: now,
+            base_ns: now,
+            goodbye: true,
+            ..Header::default()
+        };
+    }
+
     /// The next datagram, with an event for each command and its nanoseconds.
     pub fn datagram(&mut self, events: &[(&str, u64)]) -> Vec<u8> {
         let mut encoder = Encoder::new(MAX_LEN);

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use cmdstat_protocol::datagram::{MAX_HEAD, MAX_TEXT, Transfer, cut};
+use cmdstat_protocol::datagram::{CutReason, MAX_HEAD, MAX_TEXT, Transfer, cut};
 
 use super::Senders;
 use super::sender::{Body, Sender};
@@ -71,9 +71,15 @@ impl Sender {
     /// Adds the event with no more than the start of its command.
     fn add_start(&mut self, labels: &KeyedLabels, event: &Event<'_>) {
         let head = self.head(labels, event, event.command.text);
+        let cut_reason = match event.command.text.len() {
+            len if len > MAX_TEXT => Some(CutReason::TooLong),
+            _ if event.cut => Some(CutReason::Host),
+            len => (len > head.len()).then_some(CutReason::ClientFull),
+        };
         let body = Body {
             command: head.into(),
-            cut: event.cut || head.len() < event.command.text.len(),
+            cut: cut_reason.is_some(),
+            cut_reason,
             ..Body::default()
         };
         self.stream.count_incomplete(body.cut.into());
@@ -92,6 +98,7 @@ impl Sender {
         let body = Body {
             command: head.into(),
             cut: true,
+            cut_reason: None,
             parameters_at: parameters_at(event),
             transfer: Some(transfer),
         };

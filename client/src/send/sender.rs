@@ -21,6 +21,8 @@ const HEARTBEAT: i64 = 7 * SECOND / 2;
 pub(super) struct Body<'a> {
     pub command: Command<'a>,
     pub cut: bool,
+    /// Why the rest of a cut command will not follow.
+    pub cut_reason: Option<datagram::CutReason>,
     pub parameters_at: Option<u32>,
     pub transfer: Option<Transfer>,
 }
@@ -107,7 +109,10 @@ impl Sender {
         let cut = body.cut;
         let record = datagram::Event {
             labels: known_labels.map_or_else(|| self.write_labels(labels), |it| it.position),
-            text: known_text.unwrap_or_else(|| self.write_text(key, Text { bytes, cut })),
+            text: known_text.unwrap_or_else(|| match body.cut_reason {
+                Some(reason) => self.encoder.cut_text(bytes, reason),
+                None => self.write_text(key, Text { bytes, cut }),
+            }),
             end_us: end_ns / 1000,
             duration_ns: event.duration_ns,
             rows: event.rows,

@@ -4,6 +4,7 @@
 //! ([`warnings`]), and prints it as a table, JSON or CSV ([`print`]).
 
 pub mod activity;
+mod causes;
 pub mod diff;
 pub mod fleet;
 mod gain;

@@ -224,7 +224,7 @@ fn open(path: &Path) -> anyhow::Result<Snapshot> {
 }
 
 /// The counts that the warnings of a snapshot are made from.
-pub fn mishaps(snapshot: &mut Snapshot) -> [&mut u64; 15] {
+pub fn mishaps(snapshot: &mut Snapshot) -> [&mut u64; 16] {
     let (ledger, health) = (&mut snapshot.ledger, &mut snapshot.health);
     [
         &mut ledger.total.sent,
@@ -241,6 +241,7 @@ pub fn mishaps(snapshot: &mut Snapshot) -> [&mut u64; 15] {
         &mut health.evicted,
         &mut health.overflowed,
         &mut health.senders_evicted,
+        &mut health.senders_evicted_closed,
         &mut health.backends_refused,
     ]
 }
@@ -249,6 +250,10 @@ pub fn mishaps(snapshot: &mut Snapshot) -> [&mut u64; 15] {
 fn add(mut sum: Snapshot, mut more: Snapshot) -> Snapshot {
     for (total, part) in mishaps(&mut sum).into_iter().zip(mishaps(&mut more)) {
         *total = total.saturating_add(*part);
+    }
+    for part in more.health.causes {
+        let total = sum.health.cause(&part.counter, &part.name);
+        (total.count, total.last_from) = (total.count.saturating_add(part.count), part.last_from);
     }
     sum.groups.extend(more.groups);
     sum.other.merge(&more.other);

@@ -1,8 +1,9 @@
 //! What is missing from the figures: how much, and what to change.
 
-use cmdstat_protocol::snapshot::Snapshot;
+use cmdstat_protocol::snapshot::{Cause, Snapshot};
 use serde::Serialize;
 
+use super::causes::explain;
 use super::print::human::{self, percent, plural};
 use super::reading::{Condition, Reading};
 use super::scope::Scope;
@@ -19,6 +20,12 @@ pub struct Warning {
 #[derive(Debug, Default, Serialize)]
 pub struct Warnings(pub Vec<Warning>);
 
+/// Whether datagrams were refused that may have been a sender's. They leave a gap, as loss does.
+fn has_refused_senders(snapshot: &Snapshot) -> bool {
+    let of_a_sender = |cause: &Cause| cause.counter != "incomplete" && cause.name != "foreign";
+    (snapshot.health.causes.iter()).any(|cause| cause.count > 0 && of_a_sender(cause))
+}
+
 impl Warnings {
     pub fn of(reading: &Reading) -> Self {
         let mut warnings = Self::default();
@@ -31,7 +38,7 @@ impl Warnings {
         }
         warnings.of_loss(&reading.snapshot);
         warnings.of_refusals(&reading.snapshot);
-        warnings.of_limits(&reading.snapshot);
+        warnings.of_limits(reading);
         warnings
     }
 
@@ -118,12 +125,30 @@ impl Warnings {
             let sent = plural(total.sent, "event");
             format!("{} of {sent} ({part})", human::count(lost))
         };
+        let buffer_limit = match collector.recv_buffer < collector.recv_buffer_asked {
+            true => format!(
+                "sysctl net.core.rmem_max to {}",
+                collector.recv_buffer_asked
+            ),
+            false => "--recv-buffer".into(),
+        };
         if total.lost_on_the_way() > 0 {
-            let mend = match (kernel_drops > 0, collector.down_ns > 0) {
-                (true, _) => "raise --recv-buffer, or slow the senders",
-                (false, true) => "keep the collector running, and check the network",
-                (false, false) => "check the network, and start the collector before the senders",
-            };
+            let enlarge = format!("raise {buffer_limit}, or slow the senders");
+            let mends = [
+                (kernel_drops > 0, &*enlarge),
+                (collector.down_ns > 0, "keep the collector running"),
+                (
+                    has_refused_senders(snapshot),
+                    "see why datagrams were refused",
+                ),
+            ];
+            let mends = mends
+                .iter()
+                .filter_map(|&(applies, mend)| applies.then_some(mend));
+            let mut mend = Vec::from_iter(mends).join("; ");
+            if mend.is_empty() {
+                mend += "check the network, and start the collector before the senders";
+            }
             let share = share(total.lost_on_the_way());
             self.add(
                 "lost_on_the_way",
@@ -139,52 +164,72 @@ impl Warnings {
             self.add("dropped_by_client", message);
         }
         let buffer = size(collector.recv_buffer);
-        let mend = match collector.recv_buffer < collector.recv_buffer_asked {
-            true => format!(
-                "sysctl net.core.rmem_max to {}",
-                collector.recv_buffer_asked
-            ),
-            false => "--recv-buffer".into(),
-        };
-        let rest = format!("dropped by the kernel at a receive buffer of {buffer}: raise {mend}");
+        let rest =
+            format!("dropped by the kernel at a receive buffer of {buffer}: raise {buffer_limit}");
         self.count("kernel_drops", kernel_drops, "datagram", &rest);
-        self.count(
-            "vanished",
-            snapshot.ledger.vanished,
-            "sender",
-            "vanished without a goodbye, so any events after the last datagram are in no count: \
-             close the client before its process exits",
-        );
+        let mut rest = "vanished without a goodbye, so any events after the last datagram are in \
+            no count: killed, cut off, or ended without closing the client"
+            .to_owned();
+        for (applies, fate) in [
+            (collector.down_ns > 0, "came while the collector was down"),
+            (kernel_drops > 0, "was dropped by the kernel"),
+            (has_refused_senders(snapshot), "was refused"),
+        ] {
+            if applies {
+                rest += &format!("; or the goodbye {fate}");
+            }
+        }
+        self.count("vanished", snapshot.ledger.vanished, "sender", &rest);
+    }
+
+    /// Adds a warning for each cause of the counter `kind`, and one for what has no known cause.
+    fn by_cause(
+        &mut self,
+        snapshot: &Snapshot,
+        kind: &'static str,
+        total: u64,
+        noun: &str,
+        what: &str,
+    ) {
+        let mut unexplained = total;
+        for cause in (snapshot.health.causes.iter()).filter(|cause| cause.counter == kind) {
+            let from = match &*cause.last_from {
+                "" => String::new(),
+                from => format!(" (last from {from})"),
+            };
+            let rest = format!("{what}{from}: {}", explain(cause, snapshot));
+            self.count(kind, cause.count, noun, &rest);
+            unexplained = unexplained.saturating_sub(cause.count);
+        }
+        let rest = format!("{what}, under an older collector that did not record why");
+        self.count(kind, unexplained, noun, &rest);
     }
 
     fn of_refusals(&mut self, snapshot: &Snapshot) {
         let health = &snapshot.health;
-        let unauthenticated = match snapshot.collector.keyed {
-            true => "refused as unauthenticated: give every sender a key from --key-file",
-            false => "refused as sealed with a key: give the collector that key with --key-file",
-        };
-        let unsupported = "refused for a newer format: upgrade the collector";
-        let malformed = "refused as malformed: see what else sends to the collector's port";
-        let stale = "refused as too old or too far ahead: check the senders' clocks";
-        for (kind, count, rest) in [
-            ("unauthenticated", health.unauthenticated, unauthenticated),
-            ("unsupported", health.unsupported, unsupported),
-            ("malformed", health.malformed, malformed),
-            ("stale", health.stale, stale),
+        for (kind, count, what) in [
+            (
+                "unauthenticated",
+                health.unauthenticated,
+                "refused as unauthenticated",
+            ),
+            (
+                "unsupported",
+                health.unsupported,
+                "refused for an unknown format version",
+            ),
+            ("malformed", health.malformed, "refused as malformed"),
+            ("stale", health.stale, "refused as stale"),
         ] {
-            self.count(kind, count, "datagram", rest);
+            self.by_cause(snapshot, kind, count, "datagram", what);
         }
     }
 
-    fn of_limits(&mut self, snapshot: &Snapshot) {
-        let health = &snapshot.health;
-        self.count(
-            "incomplete",
-            health.incomplete,
-            "event",
-            "arrived with an incomplete text, which the report shows apart: \
-             keep commands within 16 MiB, or raise --recv-buffer",
-        );
+    fn of_limits(&mut self, reading: &Reading) {
+        let snapshot = &reading.snapshot;
+        let (collector, health) = (&snapshot.collector, &snapshot.health);
+        let what = "arrived with an incomplete text";
+        self.by_cause(snapshot, "incomplete", health.incomplete, "event", what);
         self.count(
             "overflow",
             health.overflowed,
@@ -192,36 +237,46 @@ impl Warnings {
             "went straight to `other` while the collector's writer was behind: \
              raise --max-memory, or put --snapshot on a faster disk",
         );
+        // The table shows which limit it has met, unless a restart may have changed the limits.
+        let one_run = matches!(reading.scope, Scope::Whole) && collector.outages.is_empty();
+        let by_number = format!("--max-commands ({})", human::count(collector.max_commands));
+        let limit = match (
+            one_run,
+            snapshot.groups.len() as u64 >= collector.max_commands,
+        ) {
+            (true, true) => by_number,
+            (true, false) => "--max-memory".into(),
+            (false, _) => by_number + " or --max-memory",
+        };
         let calls = (snapshot.other.calls).saturating_add(snapshot.other_nested.calls);
         let rest = format!(
-            "evicted, and `other` holds {} of the calls: \
-             raise --max-commands ({}) or --max-memory, or try --fold-suffixes",
+            "evicted, and `other` holds {} of the calls: raise {limit}, or try --fold-suffixes",
             percent(calls.into(), snapshot.calls().into()),
-            human::count(snapshot.collector.max_commands),
         );
         self.count("evicted", health.evicted, "group", &rest);
         self.count(
             "senders_evicted",
-            health.senders_evicted,
+            (health.senders_evicted).saturating_sub(health.senders_evicted_closed),
             "sender",
-            "left the full ledger early, so later losses may not show: \
-             share one client in each process",
+            "left the full ledger before saying goodbye, so later losses may not show: \
+             raise --max-memory, or share one client in each process",
         );
         self.count(
             "backends_refused",
             health.backends_refused,
             "report",
-            "of backends found no room in the activity view: open fewer backends",
+            "of backends found no room in the activity view: raise --max-memory",
         );
     }
 
     /// Adds what concerns the statement log, which only `status` speaks of.
     pub fn of_logs(&mut self, snapshot: &Snapshot) {
         for log in &snapshot.collector.logs {
-            let rest = format!(
-                "dropped from the log {}: raise --log-min-duration, or mend the destination",
-                log.name
-            );
+            let mend = match log.error.is_empty() {
+                true => "it was failing, or too slow; if this goes on, raise --log-min-duration",
+                false => "mend the destination",
+            };
+            let rest = format!("dropped from the log {}: {mend}", log.name);
             self.count("log_dropped", log.dropped, "record", &rest);
             if !log.error.is_empty() {
                 let message = format!("the log {} is failing: {}", log.name, log.error);

@@ -5,14 +5,14 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use cmdstat_protocol::Key;
-use cmdstat_protocol::datagram::{self, Decoder, Encoder, Header, Records};
-use cmdstat_protocol::snapshot::{self, Health, LogDestination};
+use cmdstat_protocol::datagram::{self, CutReason, Decoder, Encoder, Header, Records};
+use cmdstat_protocol::snapshot::{self, Health, LogDestination, SenderState};
 
 use super::Time;
 use super::activity::Activity;
 use super::ledger::{Ledger, Refusal};
 use super::long::{self, Held, Job, Worker};
-use super::reassembly::{Done, Reassembly};
+use super::reassembly::{Done, GivenUp, Reassembly};
 use crate::aggregate::{Aggregator, Delta, Interval, Lexed, Raw, Settings, Texts};
 use crate::log::Log;
 
@@ -21,16 +21,8 @@ use crate::log::Log;
 pub enum Refused {
     #[error(transparent)]
     Format(#[from] datagram::Error),
-    #[error("it was heard before")]
-    Duplicate,
-    #[error("it is too old to be told from a replay")]
-    Stale,
-    #[error("its send time is more than five minutes from this host's clock")]
-    Skewed,
-    #[error(
-        "it is dated before datagrams that are already forgotten, so it may be a replay; if a clock was set back, new senders are refused until it has caught up"
-    )]
-    Predated,
+    #[error(transparent)]
+    Ledger(#[from] Refusal),
 }
 
 /// All that the receiver thread knows.
@@ -94,28 +86,50 @@ impl Intake {
     pub fn datagram(
         &mut self,
         bytes: &mut [u8],
-        source: impl FnOnce() -> Option<SocketAddr>,
+        source: impl Fn() -> Option<SocketAddr>,
         time: Time,
     ) -> Result<(), Refused> {
         self.health.datagrams += 1;
         self.health.bytes += bytes.len() as u64;
-        let outcome = self.admit(bytes, source, time);
-        let health = &mut self.health;
+        let outcome = self.admit(bytes, &source, time);
         match outcome {
             Ok(()) => self.finish_transfers(),
-            Err(Refused::Duplicate) => health.duplicates += 1,
-            Err(Refused::Stale | Refused::Skewed | Refused::Predated) => health.stale += 1,
-            Err(Refused::Format(error)) => match error {
-                datagram::Error::Version(_) => health.unsupported += 1,
-                datagram::Error::Unsealed
-                | datagram::Error::UnknownKey
-                | datagram::Error::Forged => {
-                    health.unauthenticated += 1;
-                }
-                _ => health.malformed += 1,
-            },
+            Err(why) => self.count_refusal(why, source()),
         }
         outcome
+    }
+
+    fn count_refusal(&mut self, why: Refused, source: Option<SocketAddr>) {
+        use Refused::{Format, Ledger};
+        use datagram::Error;
+        let (counter, name) = match why {
+            Ledger(Refusal::Duplicate) => return self.health.duplicates += 1,
+            Ledger(Refusal::Stale) => ("stale", "late"),
+            Ledger(Refusal::Ahead) => ("stale", "ahead"),
+            Ledger(Refusal::Behind) => ("stale", "behind"),
+            Ledger(Refusal::CrowdedAhead) => ("stale", "crowded_ahead"),
+            Ledger(Refusal::Predated) => ("stale", "predated"),
+            Ledger(Refusal::ClockSetBack) => ("stale", "clock_set_back"),
+            Format(Error::Version(_)) => ("unsupported", "version"),
+            Format(Error::Unsealed) => ("unauthenticated", "unsealed"),
+            Format(Error::UnknownKey) if self.keys.is_empty() => ("unauthenticated", "no_key"),
+            Format(Error::UnknownKey) => ("unauthenticated", "unknown_key"),
+            Format(Error::Forged) => ("unauthenticated", "forged"),
+            Format(Error::Foreign) => ("malformed", "foreign"),
+            Format(Error::Length) => ("malformed", "length"),
+            Format(Error::Reference) => ("malformed", "reference"),
+            Format(Error::Range) => ("malformed", "range"),
+        };
+        let health = &mut self.health;
+        match counter {
+            "stale" => health.stale += 1,
+            "unsupported" => health.unsupported += 1,
+            "unauthenticated" => health.unauthenticated += 1,
+            _ => health.malformed += 1,
+        }
+        let cause = health.cause(counter, name);
+        cause.count += 1;
+        cause.last_from = source.map(|from| from.to_string()).unwrap_or_default();
     }
 
     fn admit(
@@ -131,19 +145,13 @@ impl Intake {
             return Err(datagram::Error::Range.into());
         }
         let books = &mut self.books;
-        let account = (books.ledger)
-            .admit(&header, (events, records.transfers_len() as u64), time)
-            .map_err(|refusal| match refusal {
-                Refusal::Duplicate => Refused::Duplicate,
-                Refusal::Stale => Refused::Stale,
-                Refusal::Predated => Refused::Predated,
-                Refusal::Skewed => Refused::Skewed,
-            })?;
+        let transfers = records.transfers_len() as u64;
+        let account = books.ledger.admit(&header, (events, transfers), time)?;
         let address = || source().map_or("unknown".into(), |it| it.ip().to_canonical().to_string());
         let service = (records.labels_len() > 0).then(|| records.labels(0).service);
         account.name(address, service);
 
-        books.events(&header, records, time);
+        books.events(&header, records, &mut self.health, time);
         for chunk in records.chunks() {
             books.reassembly.chunk(header.sender, &chunk, time.awake);
         }
@@ -160,18 +168,22 @@ impl Intake {
         }) = self.books.reassembly.next_done()
         {
             let job = match pieces {
-                Some(pieces) if bytes > long::INLINE => self.books.worker.submit(Job {
+                Ok(pieces) if bytes > long::INLINE => self.books.worker.submit(Job {
                     held,
                     pieces,
                     bytes,
                 }),
-                Some(pieces) => Some(Job {
+                Ok(pieces) => Some(Job {
                     held,
                     pieces,
                     bytes,
                 }),
-                None => {
-                    self.count_held(&held, None, None);
+                Err(why) => {
+                    if !self.count_held(&held, None, None) {
+                        let name = self.books.cause_of(why, &held.header);
+                        self.books
+                            .note_incomplete(&held.header, name, &mut self.health);
+                    }
                     None
                 }
             };
@@ -196,19 +208,22 @@ impl Intake {
     }
 
     /// Counts an event with its whole text, or else with the start that came with it.
-    fn count_held(&mut self, held: &Held, whole: Option<Vec<u8>>, lexed: Option<&Lexed>) {
+    /// Returns whether its command is whole, as it is if only parameters are missing.
+    fn count_held(&mut self, held: &Held, whole: Option<Vec<u8>>, lexed: Option<&Lexed>) -> bool {
         let records = (self.decoder.decode(&held.records)).expect("the encoder wrote them");
         let (event, aggregator) = (records.event(0), &mut self.books.aggregator);
         let text = whole
             .as_deref()
             .map(|bytes| datagram::Text { bytes, cut: false });
         let raw = Raw::new(text.unwrap_or(records.text(event.text)), &event);
+        let is_whole = raw.whole;
         aggregator.begin(&held.header, records);
         aggregator.count(records, &event, raw, lexed);
         if let (Some(text), Some(lexed)) = (whole, lexed) {
             aggregator.offer_long(records, &event, text, lexed);
         }
         self.books.ledger.settle(&held.header.sender);
+        is_whole
     }
 
     /// Lets go of what has been silent for too long.
@@ -261,6 +276,7 @@ impl Intake {
         let delta = self.swap(spare);
         let books = &mut self.books;
         self.health.senders_evicted += std::mem::take(&mut books.ledger.evicted);
+        self.health.senders_evicted_closed += std::mem::take(&mut books.ledger.evicted_closed);
         self.health.chunks_refused += std::mem::take(&mut books.reassembly.refused);
         let interval = Interval {
             now: time.now,
@@ -275,9 +291,9 @@ impl Intake {
 }
 
 impl Books {
-    fn events(&mut self, header: &Header, records: Records<'_>, time: Time) {
+    fn events(&mut self, header: &Header, records: Records<'_>, health: &mut Health, time: Time) {
         self.aggregator.count_all(header, records);
-        if records.transfers_len() == 0 {
+        if records.transfers_len() == 0 && !records.has_cut_text() {
             return;
         }
         for event in records.events() {
@@ -285,7 +301,38 @@ impl Books {
                 let held = Held::new(header, records, &event, &mut self.encoder);
                 let (head, size) = (records.text(event.text).bytes, held.records.len());
                 (self.reassembly).announce(header.sender, transfer, head, held, size, time.awake);
+            } else if !Raw::new(records.text(event.text), &event).whole {
+                let name = match records.cut_reason(event.text) {
+                    Some(CutReason::Host) => "host_cut",
+                    Some(CutReason::TooLong) => "too_long",
+                    Some(CutReason::ClientFull) => "client_full",
+                    _ => "sender_cut",
+                };
+                self.note_incomplete(header, name, health);
             }
         }
+    }
+
+    /// Names the cause of a text that was given up, whose event came under `header`.
+    fn cause_of(&self, why: GivenUp, header: &Header) -> &'static str {
+        match (why, self.ledger.account(&header.sender)) {
+            (GivenUp::NoRoom, _) => "no_room",
+            (GivenUp::Contradicted, _) => "contradicted",
+            (GivenUp::TooSlow, _) => "too_slow",
+            (_, Some(account)) if account.has_gap_after(header.sequence) => "chunks_lost",
+            (_, Some(account)) if account.sender.state == SenderState::Closed => "client_closed",
+            (GivenUp::Stalled, _) => "stalled",
+            (GivenUp::Stopped, _) => "stopped",
+        }
+    }
+
+    /// Records the cause of an event that the aggregator counts as incomplete.
+    fn note_incomplete(&self, header: &Header, name: &str, health: &mut Health) {
+        let cause = health.cause("incomplete", name);
+        cause.count += 1;
+        cause.last_from = match self.ledger.account(&header.sender) {
+            Some(account) => format!("pid {} at {}", header.pid, account.sender.address),
+            None => format!("pid {}", header.pid),
+        };
     }
 }

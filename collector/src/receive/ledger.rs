@@ -10,6 +10,7 @@ use cmdstat_protocol::datagram::{Header, SenderId};
 use cmdstat_protocol::snapshot::{self, Counts, Sender, SenderState, Stream};
 
 use super::Time;
+use super::tombstones::Tombstones;
 use crate::sys::clock::SECOND;
 
 /// As a stream's first sequence number: its account begins with the next datagram heard.
@@ -27,15 +28,23 @@ const FORGET_CLOSED_AFTER: u64 = 2 * CLOCK_TOLERANCE;
 const FORGET_VANISHED_AFTER: u64 = 86_400 * SECOND;
 
 /// Why a well-formed datagram is ignored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
+    #[error("it was heard before")]
     Duplicate,
     /// It may be a replay, or belongs to the time before the statistics began.
+    #[error("it is too late to be told from a replay")]
     Stale,
-    /// Its send time is too far from the collector's clock.
-    Skewed,
-    /// Its sender is unknown, and it is no newer than a forgotten sender's last.
+    #[error("it is dated more than five minutes ahead of this host's clock")]
+    Ahead,
+    #[error("it is dated more than five minutes behind this host's clock")]
+    Behind,
+    #[error("it is dated ahead of this host's clock, and the ledger is full of such senders")]
+    CrowdedAhead,
+    #[error("it may be a replay, since the full ledger has forgotten senders of its time")]
     Predated,
+    #[error("this host's clock was set back, and new senders are refused until it has caught up")]
+    ClockSetBack,
 }
 
 pub struct Account {
@@ -47,18 +56,23 @@ pub struct Account {
     heard: Option<u64>,
     /// It was heard more than once.
     proven: bool,
+    /// The highest sequence number that had not come when a later one did.
+    last_gap: u64,
 }
 
 pub struct Ledger {
     accounts: AHashMap<SenderId, Account>,
     /// Its total is that of the forgotten senders alone, and it lists no senders.
     rest: snapshot::Ledger,
+    tombstones: Tombstones,
     since_ns: u64,
     keyed: bool,
     max_senders: usize,
     changed: bool,
     /// Senders forgotten early, since this was last taken.
     pub evicted: u64,
+    /// Those of them that had said goodbye.
+    pub evicted_closed: u64,
 }
 
 fn was_heard(stream: &Stream, sequence: u64) -> bool {
@@ -106,18 +120,21 @@ impl Ledger {
                 waiting: 0,
                 heard: None,
                 proven: true,
+                last_gap: 0,
             };
             account.balance();
             accounts.insert(account.sender.id, account);
         }
         Self {
             accounts,
+            tombstones: Tombstones::resume(std::mem::take(&mut stored.tombstones), max_senders),
             rest: stored,
             since_ns,
             keyed,
             max_senders,
             changed: false,
             evicted: 0,
+            evicted_closed: 0,
         }
     }
 
@@ -129,14 +146,25 @@ impl Ledger {
         (events, waiting): (u64, u64),
         time: Time,
     ) -> Result<&mut Account, Refusal> {
-        if self.keyed && header.sent_ns.abs_diff(time.now.wall) > CLOCK_TOLERANCE {
-            return Err(Refusal::Skewed);
+        let now_ns = time.now.wall;
+        if self.keyed && header.sent_ns.abs_diff(now_ns) > CLOCK_TOLERANCE {
+            return Err([Refusal::Behind, Refusal::Ahead][usize::from(header.sent_ns > now_ns)]);
         }
-        let maybe_forgotten = header.started_ns <= self.rest.forgotten_started_ns;
+        let forgotten_at = self.tombstones.sequence(&header.sender);
+        if forgotten_at.is_some_and(|sequence| header.sequence <= sequence) {
+            return Err(Refusal::Stale);
+        }
+        let maybe_forgotten =
+            forgotten_at.is_some() || header.started_ns <= self.rest.forgotten_started_ns;
+        let predated = self.keyed && header.sent_ns <= self.rest.forgotten_sent_ns;
         let known = self.accounts.contains_key(&header.sender);
         if !known {
-            if self.keyed && header.sent_ns <= self.rest.forgotten_sent_ns {
+            if predated && self.rest.forgotten_sent_ns > now_ns {
+                return Err(Refusal::ClockSetBack);
+            } else if predated {
                 return Err(Refusal::Predated);
+            } else if self.keyed && self.tombstones.is_crowded_for(header.sent_ns, now_ns) {
+                return Err(Refusal::CrowdedAhead);
             }
             self.open(header, events, maybe_forgotten, time);
         }
@@ -151,13 +179,18 @@ impl Ledger {
             }
             let skipped = (header.sequence - stream.sequence).min(WINDOW);
             (0..skipped).for_each(|back| mark(stream, header.sequence - back, false));
-            (stream.sequence, stream.sent_ns) =
-                (header.sequence, header.sent_ns.max(stream.sent_ns));
+            if skipped > 1 {
+                account.last_gap = header.sequence - 1;
+            }
+            stream.sequence = header.sequence;
             (stream.events, stream.dropped) = (header.events, header.dropped);
         } else if stream.sequence - header.sequence >= WINDOW {
             return Err(Refusal::Stale);
         } else if was_heard(stream, header.sequence) {
             return Err(Refusal::Duplicate);
+        } else if predated {
+            // It may have been counted under an earlier account of the same sender.
+            return Err(Refusal::Stale);
         } else if header.sequence < stream.first_sequence {
             // It was overtaken by the first one heard. The account can begin with it instead,
             // unless that would reach back over a reset or into a forgotten account.
@@ -170,6 +203,7 @@ impl Ledger {
             begin_at(stream, header, events);
         }
         mark(stream, header.sequence, true);
+        stream.sent_ns = stream.sent_ns.max(header.sent_ns);
 
         let sender = &mut account.sender;
         if sender.state == SenderState::Vanished && begun {
@@ -202,6 +236,7 @@ impl Ledger {
             waiting: 0,
             heard: Some(time.awake),
             proven: false,
+            last_gap: 0,
         };
         self.accounts.insert(header.sender, account);
     }
@@ -221,6 +256,10 @@ impl Ledger {
                 self.rest.total.merge(&one);
             }
         }
+    }
+
+    pub fn account(&self, sender: &SenderId) -> Option<&Account> {
+        self.accounts.get(sender)
     }
 
     pub fn is_live(&self, sender: &SenderId) -> bool {
@@ -247,6 +286,9 @@ impl Ledger {
         for (id, may_return) in old {
             self.forget(&id, may_return, time);
         }
+        let expired_ns = time.now.wall.saturating_sub(CLOCK_TOLERANCE);
+        let watermark = self.tombstones.remove_until(expired_ns, time.now.wall);
+        self.raise_watermarks(watermark, true);
     }
 
     /// Forgets an eighth of the senders. Invented ones, heard once, go before those at work.
@@ -259,6 +301,8 @@ impl Ledger {
             .collect();
         let (least, ..) = all.select_nth_unstable(self.accounts.len() / 8);
         for (_, id) in least {
+            let closed = self.accounts[id].sender.state == SenderState::Closed;
+            self.evicted_closed += u64::from(closed);
             self.forget(id, true, time);
             self.evicted += 1;
         }
@@ -268,16 +312,30 @@ impl Ledger {
         let Some(Account { sender, .. }) = self.accounts.remove(id) else {
             return;
         };
+        self.rest.total.merge(&sender.counts);
+        let (sequence, mut sent_ns) = (sender.stream.sequence, sender.stream.sent_ns);
+        if !self.keyed {
+            // An invented time far in the future must not excuse all later senders' losses.
+            sent_ns = sender.heard_ns;
+        }
+        if may_return || sent_ns > time.now.wall {
+            let watermark = self
+                .tombstones
+                .insert(*id, sequence, sent_ns, time.now.wall);
+            self.raise_watermarks(watermark, true);
+        } else {
+            self.raise_watermarks(sent_ns, false);
+        }
+    }
+
+    /// Notes that senders heard up to `sent_ns` are no longer known by their identity.
+    fn raise_watermarks(&mut self, sent_ns: u64, may_return: bool) {
         let rest = &mut self.rest;
-        rest.total.merge(&sender.counts);
         if self.keyed {
-            rest.forgotten_sent_ns = rest.forgotten_sent_ns.max(sender.stream.sent_ns);
+            rest.forgotten_sent_ns = rest.forgotten_sent_ns.max(sent_ns);
         }
         if may_return {
-            // An invented start far in the future must not excuse all later senders' losses.
-            let latest = time.now.wall + if self.keyed { CLOCK_TOLERANCE } else { 0 };
-            rest.forgotten_started_ns =
-                rest.forgotten_started_ns.max(sender.started_ns.min(latest));
+            rest.forgotten_started_ns = rest.forgotten_started_ns.max(sent_ns);
         }
     }
 
@@ -305,6 +363,7 @@ impl Ledger {
 
     pub fn view(&self) -> snapshot::Ledger {
         let mut ledger = self.rest.clone();
+        ledger.tombstones = self.tombstones.view();
         ledger.senders = self.accounts.values().map(|it| it.sender.clone()).collect();
         for sender in &ledger.senders {
             ledger.total.merge(&sender.counts);
@@ -314,6 +373,11 @@ impl Ledger {
 }
 
 impl Account {
+    /// Whether a datagram after the one with this sequence number has gone missing.
+    pub fn has_gap_after(&self, sequence: u64) -> bool {
+        self.last_gap > sequence
+    }
+
     /// Fills in what the sender is known by, the first time that it can be told.
     pub fn name(&mut self, address: impl FnOnce() -> String, service: Option<&[u8]>) {
         if self.sender.address.is_empty() {

@@ -8,6 +8,7 @@ mod ledger;
 mod long;
 mod reassembly;
 mod socket;
+mod tombstones;
 
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
@@ -23,6 +24,7 @@ use signal_hook_mio::v1_0::Signals;
 pub use drain::Mode;
 use drain::{Found, Pace, Step};
 pub use intake::{Intake, Refused};
+use ledger::Refusal;
 pub use socket::Socket;
 
 use crate::aggregate::{Delta, Handover, Occasion};
@@ -197,7 +199,8 @@ impl Running {
                 .it
                 .intake
                 .datagram(bytes, || source.address(), self.time);
-            if let Err(why @ (Refused::Format(_) | Refused::Skewed | Refused::Predated)) = outcome
+            if let Err(why) = outcome
+                && !matches!(why, Refused::Ledger(Refusal::Duplicate | Refusal::Stale))
                 && self.time.now.monotonic >= self.next_complaint
                 && let Some(source) = source.address()
             {

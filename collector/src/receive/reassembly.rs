@@ -18,6 +18,16 @@ const MAX_AGE: u64 = 90 * SECOND;
 
 type Key = (SenderId, u32);
 
+/// Why a text was given up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GivenUp {
+    NoRoom,
+    Contradicted,
+    Stalled,
+    TooSlow,
+    Stopped,
+}
+
 struct Partial<E> {
     len: u32,
     /// By offset. Memory follows the bytes that came, not the length that was claimed.
@@ -26,6 +36,8 @@ struct Partial<E> {
     event: Option<E>,
     /// It can no longer be whole. It stays, so that its later chunks take no room.
     doomed: bool,
+    /// A chunk was refused for its length or its offset.
+    contradicted: bool,
     bytes: usize,
     began: u64,
     moved: u64,
@@ -34,8 +46,8 @@ struct Partial<E> {
 /// An event that waits no longer.
 pub struct Done<E> {
     pub event: E,
-    /// The whole text in order, or `None` if it was given up.
-    pub pieces: Option<Vec<Vec<u8>>>,
+    /// The whole text in order, or why it was given up.
+    pub pieces: Result<Vec<Vec<u8>>, GivenUp>,
     /// To be given to [`Reassembly::release`] when the pieces are freed.
     pub bytes: usize,
 }
@@ -71,10 +83,13 @@ impl<E> Reassembly<E> {
     ) {
         let key = (sender, transfer.id);
         let room = self.bytes + size + head.len() + TRANSFER_OVERHEAD + PIECE_OVERHEAD <= MAX_BYTES;
-        let fits = |it: &Partial<E>| !it.doomed && it.event.is_none() && it.len == transfer.len;
-        if !room || head.len() > transfer.len as usize || !self.partials.get(&key).is_none_or(fits)
-        {
-            return self.give_up(event);
+        let known = self.partials.get(&key);
+        if !room || known.is_some_and(|partial| partial.doomed) {
+            return self.give_up(event, GivenUp::NoRoom);
+        }
+        let fits = |partial: &Partial<E>| partial.event.is_none() && partial.len == transfer.len;
+        if head.len() > transfer.len as usize || !known.is_none_or(fits) {
+            return self.give_up(event, GivenUp::Contradicted);
         }
         let partial = self.open(key, transfer.len, now);
         partial.event = Some(event);
@@ -91,13 +106,14 @@ impl<E> Reassembly<E> {
             self.refused += 1;
             if known.is_some() {
                 // Its bytes may let another text finish.
-                self.abandon(key);
+                self.abandon(key, GivenUp::NoRoom);
                 self.open(key, chunk.transfer.len, now).doomed = true;
             }
         } else if self.open(key, chunk.transfer.len, now).len == chunk.transfer.len {
             self.add(key, chunk.offset, chunk.bytes, now);
         } else {
             self.refused += 1;
+            self.open(key, chunk.transfer.len, now).contradicted = true;
         }
     }
 
@@ -110,6 +126,7 @@ impl<E> Reassembly<E> {
                 received: 0,
                 event: None,
                 doomed: false,
+                contradicted: false,
                 bytes: TRANSFER_OVERHEAD,
                 began: now,
                 moved: now,
@@ -125,6 +142,7 @@ impl<E> Reassembly<E> {
         let before = partial.pieces.range(..end).next_back();
         if before.is_some_and(|(start, piece)| start + piece.len() as u32 > offset) {
             self.refused += 1;
+            partial.contradicted = true;
             return;
         }
         if !bytes.is_empty() {
@@ -140,7 +158,7 @@ impl<E> Reassembly<E> {
         {
             self.done.push(Done {
                 event,
-                pieces: Some(whole.pieces.into_values().collect()),
+                pieces: Ok(whole.pieces.into_values().collect()),
                 bytes: whole.bytes,
             });
             // It is the next one's turn now.
@@ -150,21 +168,21 @@ impl<E> Reassembly<E> {
         }
     }
 
-    fn give_up(&mut self, event: E) {
+    fn give_up(&mut self, event: E, why: GivenUp) {
         self.done.push(Done {
             event,
-            pieces: None,
+            pieces: Err(why),
             bytes: 0,
         });
     }
 
-    fn abandon(&mut self, key: Key) {
+    fn abandon(&mut self, key: Key, why: GivenUp) {
         if let Some(partial) = self.partials.remove(&key) {
             self.bytes -= partial.bytes;
             partial
                 .event
                 .into_iter()
-                .for_each(|event| self.give_up(event));
+                .for_each(|event| self.give_up(event, why));
         }
     }
 
@@ -178,16 +196,21 @@ impl<E> Reassembly<E> {
                 partial.moved = partial.moved.max(ahead.1);
             }
             ahead = (key.0, partial.moved);
-            if now - partial.moved > STALLED_AFTER || now - partial.began > MAX_AGE {
-                stalled.push(key);
+            if now - partial.moved > STALLED_AFTER {
+                let why = [GivenUp::Stalled, GivenUp::Contradicted];
+                stalled.push((key, why[usize::from(partial.contradicted)]));
+            } else if now - partial.began > MAX_AGE {
+                stalled.push((key, GivenUp::TooSlow));
             }
         }
-        stalled.into_iter().for_each(|key| self.abandon(key));
+        stalled
+            .into_iter()
+            .for_each(|(key, why)| self.abandon(key, why));
     }
 
     pub fn abandon_all(&mut self) {
         while let Some((&key, _)) = self.partials.first_key_value() {
-            self.abandon(key);
+            self.abandon(key, GivenUp::Stopped);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::cursor::Cursor;
 use super::record::{flag, kind};
-use super::{Activity, Chunk, Counter, Error, Event, Labels, Text, Transfer};
+use super::{Activity, Chunk, Counter, CutReason, Error, Event, Labels, Text, Transfer};
 use super::{MAX_CODE, MAX_COUNTERS, MAX_HEAD, MAX_LABEL, MAX_LEN, MAX_TEXT, cut};
 use crate::{State, Syntax};
 
@@ -116,6 +116,19 @@ impl<'a> Records<'a> {
             bytes: self.body(span),
             cut: span.flags & flag::CUT != 0,
         }
+    }
+
+    /// Why the text at a position is cut, if its sender says so.
+    pub fn cut_reason(&self, position: u16) -> Option<CutReason> {
+        let bits = self.spans.texts[usize::from(position)].flags & flag::CUT_REASON;
+        let reasons = [CutReason::Host, CutReason::TooLong, CutReason::ClientFull];
+        reasons.into_iter().find(|&reason| reason as u8 == bits)
+    }
+
+    /// Whether any text is only the start of a command.
+    #[inline]
+    pub fn has_cut_text(&self) -> bool {
+        (self.spans.texts.iter()).any(|span| span.flags & flag::CUT != 0)
     }
 
     pub fn labels_len(&self) -> usize {

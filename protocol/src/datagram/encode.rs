@@ -86,6 +86,14 @@ impl Encoder {
         self.texts - 1
     }
 
+    /// Adds the start of a command whose rest will not follow, and returns its position.
+    pub fn cut_text(&mut self, bytes: &[u8], reason: super::CutReason) -> u16 {
+        let flags_at = self.buffer.len() + 1;
+        let position = self.text(Text { bytes, cut: true });
+        self.buffer[flags_at] |= reason as u8;
+        position
+    }
+
     /// Adds an event.
     #[inline(always)]
     pub fn event(&mut self, event: &Event<'_>) {

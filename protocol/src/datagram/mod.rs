@@ -9,7 +9,7 @@ mod record;
 pub use decode::{Decoder, Records};
 pub use encode::Encoder;
 pub use header::{HEADER_LEN, Header, SenderId, open};
-pub use record::{Activity, Chunk, Counter, Event, Labels, Text, Transfer};
+pub use record::{Activity, Chunk, Counter, CutReason, Event, Labels, Text, Transfer};
 
 /// The format version that this crate writes.
 pub const VERSION: u8 = 1;

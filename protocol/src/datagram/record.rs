@@ -16,6 +16,7 @@ pub(super) mod kind {
 pub(super) mod flag {
     // Of a text.
     pub const CUT: u8 = 1;
+    pub const CUT_REASON: u8 = 2 | 4;
     // Of an event. The optional fields follow in this order.
     pub const WIDE: u8 = 1;
     pub const ERROR: u8 = 2;
@@ -63,6 +64,18 @@ pub struct Text<'a> {
 impl Text<'_> {
     /// The bytes that the record takes beyond the text.
     pub const OVERHEAD: usize = FRAME_LEN;
+}
+
+/// Why a sender has only the start of a command to send. The numbers are flags of the text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CutReason {
+    /// The host gave the client no more.
+    Host = 2,
+    /// The command is longer than [`MAX_TEXT`](super::MAX_TEXT).
+    TooLong = 4,
+    /// The client had no room for another long text.
+    ClientFull = 6,
 }
 
 /// A counter as it lies in an event: the position of its name, then its value.

@@ -109,4 +109,40 @@ pub struct Health {
     pub backends_refused: u64,
     /// Snapshots and checkpoints that could not be written.
     pub write_failures: u64,
+    /// Those of `senders_evicted` that had said goodbye, so that their accounts were final.
+    pub senders_evicted_closed: u64,
+    /// Why datagrams were refused and texts were incomplete. What a collector of the first
+    /// release counted has no cause.
+    pub causes: Vec<Cause>,
+}
+
+/// The part of one of [`Health`]'s counters that has one cause.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Cause {
+    /// The counter's name, such as `malformed`.
+    pub counter: String,
+    /// The cause's name, such as `foreign`.
+    pub name: String,
+    /// How much of the counter it accounts for.
+    pub count: u64,
+    /// Who sent the latest; empty if that is not known.
+    pub last_from: String,
+}
+
+impl Health {
+    /// The entry for a cause, which is added if need be.
+    #[doc(hidden)]
+    pub fn cause(&mut self, counter: &str, name: &str) -> &mut Cause {
+        let is_it = |cause: &Cause| cause.counter == counter && cause.name == name;
+        let position = self.causes.iter().position(is_it).unwrap_or_else(|| {
+            self.causes.push(Cause {
+                counter: counter.into(),
+                name: name.into(),
+                ..Cause::default()
+            });
+            self.causes.len() - 1
+        });
+        &mut self.causes[position]
+    }
 }

@@ -2,8 +2,8 @@
 
 use super::codec::{self, Field};
 use super::{Backend, Group, Histogram, Run, Snapshot, Stats};
-use super::{Collector, Health, LogDestination, Outage};
-use super::{Counts, Ledger, Sender, SenderState, Stream};
+use super::{Cause, Collector, Health, LogDestination, Outage};
+use super::{Counts, Ledger, Sender, SenderState, Stream, Tombstone};
 use crate::State;
 
 /// Gives each structure its encoding, from `Type { required, fields; appended, fields }`.
@@ -64,9 +64,12 @@ structures! {
     Health {
         datagrams, bytes, kernel_drops, malformed, unsupported, unauthenticated, duplicates, stale,
         incomplete, chunks_refused, evicted, overflowed, senders_evicted, backends_refused,
-        write_failures,
+        write_failures;
+        senders_evicted_closed, causes,
     }
-    Ledger { total, vanished, forgotten_started_ns, forgotten_sent_ns, senders }
+    Cause { counter, name, count, last_from }
+    Ledger { total, vanished, forgotten_started_ns, forgotten_sent_ns, senders; tombstones }
+    Tombstone { sender, sequence, sent_ns }
     Counts { sent, counted, dropped_by_client }
     Sender { id, pid, address, service, started_ns, heard_ns, state, counts, stream }
     Stream {

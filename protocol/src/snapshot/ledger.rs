@@ -19,6 +19,20 @@ pub struct Ledger {
     /// A datagram sent by then may have been counted for a sender that was forgotten.
     #[doc(hidden)]
     pub forgotten_sent_ns: u64,
+    /// The forgotten senders that the two times above do not cover yet.
+    #[doc(hidden)]
+    pub tombstones: Vec<Tombstone>,
+}
+
+/// What a collector needs to refuse the replays of a sender that has left the ledger.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Tombstone {
+    /// The sender's identity.
+    pub sender: [u8; 16],
+    /// The highest sequence number heard.
+    pub sequence: u64,
+    /// The latest send time heard.
+    pub sent_ns: u64,
 }
 
 /// `sent = counted + lost`.
@@ -110,7 +124,7 @@ pub struct Stream {
     pub sequence: u64,
     /// Bit `n % 1024` says that datagram `n`, among the last 1,024, was heard.
     pub window: [u64; 16],
-    /// The send time of datagram `sequence`.
+    /// The latest send time heard.
     pub sent_ns: u64,
     /// Its running count of events.
     pub events: u64,

@@ -25,12 +25,12 @@ mod stats;
 
 use std::sync::Arc;
 
-pub use collector::{Collector, Health, LogDestination, Outage};
+pub use collector::{Cause, Collector, Health, LogDestination, Outage};
 pub use file::{Error, VERSION};
 pub use histogram::{Bucket, Histogram};
-#[doc(hidden)]
-pub use ledger::Stream;
 pub use ledger::{Counts, Ledger, Sender, SenderState};
+#[doc(hidden)]
+pub use ledger::{Stream, Tombstone};
 pub use stats::{Run, Stats};
 
 use crate::State;

@@ -147,6 +147,10 @@ fn subtract(later: &mut Snapshot, earlier: &mut Snapshot) {
     for (figure, part) in mishaps(later).into_iter().zip(mishaps(earlier)) {
         *figure = figure.saturating_sub(*part);
     }
+    for part in &earlier.health.causes {
+        let cause = later.health.cause(&part.counter, &part.name);
+        cause.count = cause.count.saturating_sub(part.count);
+    }
     let mut known: HashMap<GroupKey, &Group> =
         (earlier.groups.iter().map(|it| (GroupKey::of(it), it))).collect();
     for group in &mut later.groups {

@@ -20,6 +20,7 @@ struct Document<'a> {
     collector: Collector<'a>,
     ledger: Ledger,
     health: BTreeMap<&'static str, u64>,
+    causes: Vec<Cause<'a>>,
     down_ms: Millis,
     outages: Vec<Outage>,
     logs: Vec<Log<'a>>,
@@ -63,6 +64,14 @@ struct Ledger {
     account: Account,
     senders: usize,
     vanished: u64,
+}
+
+#[derive(Serialize)]
+struct Cause<'a> {
+    counter: &'a str,
+    cause: &'a str,
+    count: u64,
+    last_from: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -147,7 +156,11 @@ pub fn document(
     let snapshot = &reading.snapshot;
     let (ledger, health) = (&snapshot.ledger, &snapshot.health);
     let mishaps = super::mishaps(health).map(|(field, _, value)| (field, value));
-    let traffic = [("datagrams", health.datagrams), ("bytes", health.bytes)];
+    let harmless = [
+        ("datagrams", health.datagrams),
+        ("bytes", health.bytes),
+        ("senders_evicted_closed", health.senders_evicted_closed),
+    ];
     let outages = snapshot.collector.outages.iter().map(|outage| Outage {
         from: Time(outage.from_ns),
         until: Time(outage.until_ns),
@@ -160,6 +173,12 @@ pub fn document(
         dropped: log.dropped,
         error: known(&log.error),
     });
+    let causes = health.causes.iter().map(|cause| Cause {
+        counter: &cause.counter,
+        cause: &cause.name,
+        count: cause.count,
+        last_from: known(&cause.last_from),
+    });
     print::json(&Document {
         live: reading.condition == Condition::Live,
         collector: collector(reading),
@@ -168,7 +187,8 @@ pub fn document(
             senders: ledger.senders.len(),
             vanished: ledger.vanished,
         },
-        health: traffic.into_iter().chain(mishaps).collect(),
+        health: harmless.into_iter().chain(mishaps).collect(),
+        causes: causes.collect(),
         down_ms: snapshot.collector.down_ns.into(),
         outages: outages.collect(),
         logs: logs.collect(),

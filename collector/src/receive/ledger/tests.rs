@@ -195,8 +195,8 @@ fn with_a_key_a_forgotten_sender_cannot_be_replayed() {
     }
     assert!(!ledger.accounts.contains_key(&goodbye.sender));
     let mut restarted = Ledger::resume(ledger.view(), SINCE, true, MAX_SENDERS);
-    assert_eq!(hear(&mut restarted, goodbye, 3), Err(Refusal::Predated));
-    assert_eq!(hear(&mut restarted, goodbye, 301), Err(Refusal::Skewed));
+    assert_eq!(hear(&mut restarted, goodbye, 3), Err(Refusal::Stale));
+    assert_eq!(hear(&mut restarted, goodbye, 301), Err(Refusal::Behind));
 }
 
 #[test]
@@ -217,4 +217,87 @@ fn what_a_sender_out_of_touch_lost_before_a_reset_is_not_lost_after_it() {
             ((20, 0), 1)
         );
     }
+}
+
+/// The only datagram of a sender that comes and goes at `ms` by its own clock.
+fn short_lived(sender: u32, ms: u64) -> Header {
+    let sent_ns = SINCE + ms * 1_000_000;
+    Header {
+        started_ns: sent_ns,
+        sent_ns,
+        goodbye: true,
+        ..header(sender, 0)
+    }
+}
+
+#[test]
+fn wrong_clocks_never_cost_a_correct_sender_and_no_replay_counts() {
+    // A new sender each millisecond: far more than the ledger and its tombstones hold.
+    for (offsets_ms, expected) in [
+        ([120_000, 0, 280_000], Refusal::CrowdedAhead),
+        ([-120_000, 0, 0], Refusal::Predated),
+    ] {
+        let (mut ledger, mut counted, mut refused) = (ledger(true), Vec::new(), 0);
+        for sender in 0..90_000 {
+            let (ms, offset) = (200_000 + u64::from(sender), offsets_ms[sender as usize % 3]);
+            let header = short_lived(sender, ms.strict_add_signed(offset));
+            match hear(&mut ledger, header, ms / 1000) {
+                Ok(()) => counted.push(header),
+                Err(why) => {
+                    assert_eq!((why, offset != 0, sender > 20_000), (expected, true, true));
+                    refused += 1;
+                }
+            }
+        }
+        let view = ledger.view();
+        assert!(refused > 0 && view.tombstones.len() <= 28_672);
+        let mut restarted = Ledger::resume(view, SINCE, true, MAX_SENDERS);
+        for seconds in [290, 500, 700] {
+            restarted.sweep(at(seconds));
+            assert!(
+                counted
+                    .iter()
+                    .all(|&replay| hear(&mut restarted, replay, seconds).is_err())
+            );
+            let newcomer = short_lived(seconds as u32 * 1000, seconds * 1000);
+            assert_eq!(hear(&mut restarted, newcomer, seconds), Ok(()));
+        }
+    }
+}
+
+#[test]
+fn an_evicted_sender_with_a_fast_clock_neither_hides_loss_nor_invents_it() {
+    for keyed in [true, false] {
+        let mut ledger = ledger(keyed);
+        let fast = |sequence| Header {
+            sequence,
+            events: 10 * (sequence + 1),
+            ..short_lived(0, 121_000)
+        };
+        hear(&mut ledger, fast(0), 1).unwrap();
+        for sender in 1..=MAX_SENDERS as u32 {
+            hear(&mut ledger, short_lived(sender, 2000), 2).unwrap();
+        }
+        hear(&mut ledger, fast(1), 3).unwrap();
+        assert_eq!(hear(&mut ledger, fast(0), 3), Err(Refusal::Stale));
+        assert_eq!(counted_and_lost(&ledger).1, 0);
+        let first_was_lost = Header {
+            sequence: 1,
+            events: 20,
+            ..short_lived(5000, 3000)
+        };
+        hear(&mut ledger, first_was_lost, 3).unwrap();
+        assert_eq!(counted_and_lost(&ledger).1, 10);
+    }
+}
+
+#[test]
+fn a_collector_whose_clock_was_set_back_says_so() {
+    let mut ledger = ledger(true);
+    hear(&mut ledger, short_lived(0, 1_000_000), 1000).unwrap();
+    ledger.sweep(at(1700));
+    assert_eq!(
+        hear(&mut ledger, short_lived(1, 900_000), 900),
+        Err(Refusal::ClockSetBack)
+    );
 }

@@ -1,6 +1,6 @@
 use cmdstat_protocol::datagram::{Chunk, Transfer};
 
-use super::{MAX_BYTES, Reassembly};
+use super::{GivenUp, MAX_BYTES, Reassembly};
 use crate::sys::clock::SECOND;
 
 const SENDER: [u8; 16] = [1; 16];
@@ -22,7 +22,7 @@ fn piece(it: &mut Reassembly<u32>, id: u32, range: std::ops::Range<usize>, now: 
     it.chunk(SENDER, &chunk, now);
 }
 
-fn done(it: &mut Reassembly<u32>) -> Option<(u32, Option<Vec<u8>>)> {
+fn done(it: &mut Reassembly<u32>) -> Option<(u32, Result<Vec<u8>, GivenUp>)> {
     let done = it.next_done()?;
     it.release(done.bytes);
     Some((done.event, done.pieces.map(|pieces| pieces.concat())))
@@ -43,7 +43,7 @@ fn pieces_make_the_text_in_any_order() {
             assert_eq!(done(&mut it), None);
             piece(&mut it, 7, [0..3, 3..8, 8..11][n].clone(), 0);
         }
-        assert_eq!((done(&mut it), it.bytes), (Some((7, Some(TEXT.into()))), 0));
+        assert_eq!((done(&mut it), it.bytes), (Some((7, Ok(TEXT.into()))), 0));
     }
 }
 
@@ -55,7 +55,10 @@ fn overlapping_pieces_never_fill_a_hole() {
     }
     assert_eq!((done(&mut it), it.refused), (None, 1));
     it.sweep(3 * SECOND);
-    assert_eq!((done(&mut it), it.bytes), (Some((7, None)), 0));
+    assert_eq!(
+        (done(&mut it), it.bytes),
+        (Some((7, Err(GivenUp::Contradicted))), 0)
+    );
 }
 
 #[test]
@@ -70,10 +73,10 @@ fn a_text_waits_its_turn_behind_one_that_moves() {
     it.sweep(12 * SECOND);
     assert_eq!(
         [done(&mut it), done(&mut it)],
-        [Some((1, Some(TEXT.into()))), None]
+        [Some((1, Ok(TEXT.into()))), None]
     );
     it.sweep(13 * SECOND);
-    assert_eq!(done(&mut it), Some((2, None)));
+    assert_eq!(done(&mut it), Some((2, Err(GivenUp::Stalled))));
 }
 
 #[test]
@@ -122,6 +125,17 @@ fn texts_that_were_given_up_do_not_crowd_out_the_rest() {
             )
         });
     }
-    let whole = std::iter::from_fn(|| it.next_done()).map(|done| done.pieces.is_some());
-    assert_eq!(whole.filter(|&whole| whole).count(), 4);
+    let outcomes = std::iter::from_fn(|| it.next_done()).map(|done| done.pieces.err());
+    let given_up: Vec<_> = outcomes.collect();
+    let count = |why| given_up.iter().filter(|&&other| other == why).count();
+    assert_eq!((count(None), count(Some(GivenUp::NoRoom))), (4, 8));
+}
+
+#[test]
+fn a_text_that_moves_but_never_ends_is_too_slow() {
+    let mut it = Reassembly::new();
+    piece(&mut it, 1, 0..1, 0);
+    piece(&mut it, 1, 1..2, 90 * SECOND);
+    it.sweep(91 * SECOND);
+    assert_eq!(done(&mut it), Some((1, Err(GivenUp::TooSlow))));
 }
