@@ -1,7 +1,9 @@
 //! History, and the readers on it: windows, `diff` and `show`.
 
+mod damage;
 mod files;
 mod ledger;
+mod literals;
 
 use std::fs;
 use std::net::UdpSocket;

@@ -250,8 +250,9 @@ fn a_banner_tells_of_loss_and_of_a_dead_collector_until_it_is_back() {
     top.until("a live collector", |it| {
         it.contains("top  live") && !it.contains("is not running")
     });
-    // In one step: the collector would add files to a folder that is being emptied.
-    fs::rename(&collector.dir, collector.temp.path().join("gone")).unwrap();
+    // A live collector would put its directory back.
+    collector.stop();
+    fs::remove_dir_all(&collector.dir).unwrap();
     top.sees("no statistics in");
 }
 

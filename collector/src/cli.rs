@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::message::say;
-use crate::{collect, control, read, tools};
+use crate::{collect, control, literals, read, tools};
 
 /// Which commands cost your backends the most, what runs now, and which runs were slow.
 #[derive(Parser)]
@@ -33,6 +33,7 @@ enum Command {
     Send(tools::send::Args),
     Normalize(tools::normalize::Args),
     Reset(control::Args),
+    EraseLiterals(literals::erase::Args),
     Keygen(tools::keygen::Args),
     Man(tools::manual::ManArgs),
     Completions(tools::manual::CompletionsArgs),
@@ -55,6 +56,7 @@ pub fn main() -> ExitCode {
         Command::Send(args) => tools::send::run(args),
         Command::Normalize(args) => tools::normalize::run(args),
         Command::Reset(args) => control::reset(args),
+        Command::EraseLiterals(args) => literals::erase::run(args),
         Command::Keygen(args) => tools::keygen::run(args),
         Command::Man(args) => tools::manual::man(args, Cli::command()),
         Command::Completions(args) => tools::manual::completions(args, Cli::command()),

@@ -4,6 +4,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::net::Shutdown;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -14,10 +15,11 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use socket2::{Domain, SockAddr, Socket, Type};
+use socket2::{Domain, SockAddr, SockRef, Socket, Type};
 
 use crate::dir::{Dir, DirFlag};
 use crate::message::say;
+use crate::write::Stamp;
 
 const RESET: &str = "reset";
 const DONE: &str = "ok";
@@ -58,14 +60,62 @@ pub fn reset(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Listens for as long as the process lives. Each reset goes to `resets`, with a way to answer.
+/// The collector's end. It removes the socket when it is dropped.
+pub struct Listener {
+    dir: Dir,
+    answer: Arc<dyn Fn(UnixStream) -> io::Result<()> + Send + Sync>,
+    /// The socket, which a thread shares, and the [`Stamp::id`] of its file.
+    socket: Option<Arc<UnixListener>>,
+    file_id: Option<(u64, u64)>,
+}
+
+impl Listener {
+    /// Whether the socket's file has been removed or replaced.
+    pub fn is_missing(&self) -> bool {
+        self.file_id.is_none() || Stamp::id_of(&self.dir.control()) != self.file_id
+    }
+
+    /// Makes the socket, in place of any earlier one.
+    pub fn listen(&mut self) -> io::Result<()> {
+        let socket = Arc::new(at_socket(&self.dir, bind)?);
+        let file_id = Stamp::id_of(&self.dir.control());
+        let (shared, answer) = (Arc::downgrade(&socket), Arc::clone(&self.answer));
+        let work = move || {
+            while let Some(socket) = shared.upgrade() {
+                if socket
+                    .accept()
+                    .and_then(|(stream, _)| answer(stream))
+                    .is_err()
+                {
+                    // `accept` fails at once, again and again, while descriptors are short.
+                    thread::sleep(Duration::from_millis(50));
+                }
+            }
+        };
+        thread::Builder::new().name("control".into()).spawn(work)?;
+        self.file_id = file_id;
+        if let Some(old) = self.socket.replace(socket) {
+            // This wakes its thread, which then ends.
+            let _ = SockRef::from(&*old).shutdown(Shutdown::Both);
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        if !self.is_missing() {
+            let _ = fs::remove_file(self.dir.control());
+        }
+    }
+}
+
+/// Begins to listen. Each reset goes to `resets`, with a way to answer.
 pub fn serve(
     dir: &Dir,
     resets: mpsc::Sender<mpsc::Sender<Result<(), String>>>,
     wake: Arc<dyn Fn() + Send + Sync>,
-) -> anyhow::Result<()> {
-    let listener =
-        at_socket(dir, bind).with_context(|| format!("cannot make {}", dir.control().display()))?;
+) -> anyhow::Result<Listener> {
     let answer = move |mut stream: UnixStream| {
         if read_line(&stream, REQUEST_TIMEOUT)? != RESET {
             return writeln!(stream, "unknown request");
@@ -76,16 +126,14 @@ pub fn serve(
         let outcome = outcome.recv().map_err(io::Error::other)?;
         writeln!(stream, "{}", outcome.err().as_deref().unwrap_or(DONE))
     };
-    let work = move || {
-        for stream in listener.incoming() {
-            if stream.and_then(&answer).is_err() {
-                // `accept` fails at once, again and again, while descriptors are short.
-                thread::sleep(Duration::from_millis(50));
-            }
-        }
+    let mut listener = Listener {
+        dir: dir.clone(),
+        answer: Arc::new(answer),
+        socket: None,
+        file_id: None,
     };
-    (thread::Builder::new().name("control".into()).spawn(work)).context("cannot start a thread")?;
-    Ok(())
+    (listener.listen()).with_context(|| format!("cannot make {}", dir.control().display()))?;
+    Ok(listener)
 }
 
 fn bind(path: &Path) -> io::Result<UnixListener> {

@@ -98,6 +98,21 @@ impl Dir {
         self.0.join("control")
     }
 
+    /// What the collector has done about damaged or missing files.
+    pub fn notices(&self) -> PathBuf {
+        self.0.join("notices")
+    }
+
+    /// An empty file that is there while other files may hold raw texts.
+    pub fn literals(&self) -> PathBuf {
+        self.0.join("literals")
+    }
+
+    /// How far history's database had got when the collector last wrote to it.
+    pub fn history_position(&self) -> PathBuf {
+        self.0.join("history.position")
+    }
+
     /// The collector itself must not call this: closing the file would release its locks.
     pub fn pulse(&self) -> io::Result<Pulse> {
         let down = Pulse {

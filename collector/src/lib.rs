@@ -11,9 +11,11 @@ pub mod fuzz;
 pub mod group;
 #[doc(hidden)]
 pub mod history;
+mod literals;
 #[doc(hidden)]
 pub mod log;
 mod message;
+mod notices;
 mod read;
 mod receive;
 mod sys;

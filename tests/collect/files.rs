@@ -8,7 +8,7 @@ use cmdstat_client::Labels;
 use cmdstat_protocol::snapshot::Snapshot;
 
 use super::{group, refusal, report, under};
-use crate::support::{Collector, text, wait_for};
+use crate::support::{Collector, signal, text, wait_for};
 
 fn names(folder: &Path) -> Vec<String> {
     let entries = fs::read_dir(folder).unwrap();
@@ -262,4 +262,130 @@ fn a_start_that_fails_does_not_shorten_the_outage() {
     rival.stop();
     collector.restart();
     assert!(collector.snapshot().collector.outages[0].from_ns <= crashed);
+}
+
+/// Runs `change` while the collector is suspended, so that it finds all of it done.
+fn while_suspended(collector: &Collector, change: impl FnOnce()) {
+    signal(collector.pid(), "STOP");
+    change();
+    signal(collector.pid(), "CONT");
+}
+
+fn calls_in_history(collector: &Collector) -> serde_json::Value {
+    collector.json(&["report", "--since", "1h"])["totals"]["calls"].take()
+}
+
+#[test]
+fn removed_files_are_put_back_and_keep_a_second_collector_out_meanwhile() {
+    let collector = Collector::start(&["--history-period", "1s"]);
+    report(&collector, "SELECT 1", 7);
+    collector.wait_for_calls(7);
+    assert_eq!(calls_in_history(&collector), 7);
+    let mut second = Collector::stopped(&[]);
+    second.dir.clone_from(&collector.dir);
+    while_suspended(&collector, || {
+        for name in names(&collector.dir) {
+            fs::remove_file(collector.dir.join(name)).unwrap();
+        }
+        let mut rival = under(&["timeout", "30"], &second.command());
+        assert!(refusal(&mut rival).contains("another collector"));
+    });
+    wait_for("the files", || {
+        let all = [
+            "lock",
+            "control",
+            "snapshot",
+            "checkpoint",
+            "history.db",
+            "history.position",
+        ];
+        all.iter()
+            .all(|name| collector.dir.join(name).exists())
+            .then_some(())
+    });
+    let status = collector.read(&["status"]);
+    assert!(status.status.success());
+    for said in [collector.stderr(), text(&status.stderr)] {
+        assert!(
+            said.contains("put back: lock, control socket, snapshot"),
+            "{said}"
+        );
+    }
+    assert_eq!(calls_in_history(&collector), 7);
+    assert!(refusal(&mut second.command()).contains(&format!("pid {}", collector.pid())));
+
+    for name in ["control", "checkpoint"] {
+        let path = collector.dir.join(name);
+        fs::remove_file(&path).unwrap();
+        wait_for(name, || path.exists().then_some(()));
+    }
+    assert_eq!(
+        Snapshot::open(collector.dir.join("checkpoint"))
+            .unwrap()
+            .calls(),
+        7
+    );
+    assert!(collector.read(&["reset"]).status.success());
+}
+
+#[test]
+fn a_directory_that_is_removed_just_before_the_exit_costs_nothing() {
+    let mut collector = Collector::start(&[]);
+    report(&collector, "SELECT 1", 3);
+    collector.stop();
+    collector.restart();
+    report(&collector, "SELECT 1", 4);
+    signal(collector.pid(), "STOP");
+    fs::remove_dir_all(&collector.dir).unwrap();
+    signal(collector.pid(), "TERM");
+    assert!(
+        collector.end_with("CONT").success(),
+        "{}",
+        collector.stderr()
+    );
+    assert!(collector.stderr().contains("put back: directory, lock"));
+    assert_eq!(
+        Snapshot::open(collector.dir.join("checkpoint"))
+            .unwrap()
+            .calls(),
+        7
+    );
+    assert_eq!(calls_in_history(&collector), 7);
+}
+
+#[test]
+fn a_collector_whose_directory_another_has_taken_saves_its_totals_and_stops() {
+    for second_still_runs in [true, false] {
+        let mut first = Collector::start(&[]);
+        report(&first, "SELECT 1", 7);
+        first.wait_for_calls(7);
+        signal(first.pid(), "STOP");
+        fs::remove_dir_all(&first.dir).unwrap();
+        let mut second = Collector::stopped(&[]);
+        second.dir.clone_from(&first.dir);
+        second.restart();
+        report(&second, "SELECT 1", 2);
+        if !second_still_runs {
+            second.stop();
+        }
+        assert_eq!(first.end_with("CONT").code(), Some(1));
+        let said = first.stderr();
+        let saved = said.split_once("`cmdstat report ").unwrap().1;
+        let saved = Snapshot::open(saved.split_once('`').unwrap().0).unwrap();
+        assert_eq!(saved.calls(), 7);
+        if second_still_runs {
+            assert!(second.dir.join("control").exists());
+            second.stop();
+        }
+        assert_eq!(
+            second
+                .stderr()
+                .lines()
+                .filter(|line| line.contains("removed"))
+                .count(),
+            0
+        );
+        assert_eq!(second.snapshot().calls(), 2);
+        assert_eq!(calls_in_history(&second), 2);
+    }
 }

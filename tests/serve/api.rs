@@ -144,3 +144,22 @@ fn it_serves_before_a_collector_starts_and_without_history() {
             .contains("--no-history")
     );
 }
+
+#[test]
+fn history_serves_raw_texts_only_while_the_collector_keeps_literals() {
+    let mut collector = Collector::start(&["--keep-literals"]);
+    let event = json!({"command": "SELECT 's3cret'", "duration_ms": 1});
+    report(&collector, &[event]);
+    let server = Server::start(&collector, &[]);
+    let shows = || {
+        server
+            .json("/api/v1/report?since=1h")
+            .to_string()
+            .contains("s3cret")
+    };
+    assert!(shows());
+    collector.stop();
+    collector.args.clear();
+    collector.restart();
+    assert!(!shows());
+}

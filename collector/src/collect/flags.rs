@@ -176,10 +176,17 @@ impl Args {
             .filter(|path| in_dir(path))
             .and_then(|it| it.file_name());
         let named = |file: PathBuf| own_name == file.file_name();
-        if [dir.checkpoint(), dir.lock(), dir.control()]
-            .into_iter()
-            .chain(history::files(&dir))
-            .any(named)
+        if [
+            dir.checkpoint(),
+            dir.lock(),
+            dir.control(),
+            dir.notices(),
+            dir.literals(),
+            dir.history_position(),
+        ]
+        .into_iter()
+        .chain(history::files(&dir))
+        .any(named)
         {
             bail!("--snapshot names a file that the collector needs for something else");
         }
@@ -187,8 +194,7 @@ impl Args {
         Ok(Store {
             elsewhere: elsewhere.filter(|_| !is_default),
             named_by_operator: self.snapshot.is_some(),
-            mode: self.file_mode,
-            dir,
+            ..Store::in_dir(dir, self.file_mode)
         })
     }
 

@@ -11,9 +11,8 @@
 mod config;
 mod flags;
 
-use std::fs;
 use std::process::ExitCode;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::Duration;
 
@@ -25,13 +24,13 @@ use sd_notify::NotifyState;
 pub use flags::Args;
 
 use crate::aggregate::{Delta, Table, Texts};
-use crate::control;
 use crate::history::record::{Feed, Recorder};
 use crate::log::Log;
 use crate::message::{self, say};
 use crate::receive::{Channels, Intake, Receiver, Socket, Wakers};
 use crate::sys::clock::Now;
 use crate::write::{self, Lock, Writer};
+use crate::{control, literals};
 
 /// How long an exiting collector waits for its disk.
 const LAST_WRITE: Duration = Duration::from_secs(30);
@@ -48,9 +47,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     // Taken before the port opens, so that no sender heard can have begun unseen in between.
     let started_ns = Now::read().wall;
     let socket = Socket::bind(args.listen, args.recv_buffer)?;
-    let store = args.store()?;
+    let mut store = args.store()?;
+    store.lock_id = Arc::new(Mutex::new(lock.id()));
     let mut log = Log::start(&args.log, args.keep_literals, args.file_mode)?;
     let mut stored = write::resume(&store, &lock, started_ns)?;
+    literals::at_start(&store, stored.collector.keep_literals, args.keep_literals);
     describe(&mut stored.collector, &args, &socket, started_ns);
     stored.collector.logs = log.as_mut().map(Log::destinations).unwrap_or_default();
 
@@ -64,7 +65,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (ask_reset, resets) = mpsc::channel();
     let (writer_ended, last_write) = mpsc::channel();
     give_back.send(Delta::default())?;
-    control::serve(&dir, ask_reset, wakers.wake())?;
+    let control = control::serve(&dir, ask_reset, wakers.wake())?;
     let recorder = (args.history.settings(&settings))
         .map(|history| Recorder::start(history, store.clone(), &stored))
         .transpose()?;
@@ -74,6 +75,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         table,
         store,
         lock,
+        control,
         args.checkpoint_interval.as_nanos() as u64,
         history,
     )?;
@@ -113,8 +115,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let received = receiver.run().context("cannot receive");
 
     let _ = sd_notify::notify(&[NotifyState::Stopping]);
-    // While the writer still holds the directory, or this could be a successor's.
-    let _ = fs::remove_file(dir.control());
     let written = (last_write.recv_timeout(LAST_WRITE))
         .unwrap_or_else(|_| Err(anyhow!("the last snapshot could not be written in time")));
     let code = received.and(written).map_or_else(

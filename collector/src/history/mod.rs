@@ -8,8 +8,10 @@
 //! An event enters one batch, and so one period: nothing is ever subtracted. [`record`] is the
 //! collector's side and [`read`] the readers'; the other modules are what they agree on.
 
+pub(crate) mod literals;
 mod open;
 mod period;
+mod position;
 pub mod read;
 pub mod record;
 mod sample;

@@ -46,6 +46,14 @@ pub fn path(dir: &Dir) -> PathBuf {
     beside(&target.map_or(dir.snapshot(), |it| dir.path().join(it)))
 }
 
+/// Whether reading the file failed for what is in it.
+pub fn is_damage(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        ErrorKind::InvalidData | ErrorKind::UnexpectedEof
+    )
+}
+
 impl Head {
     /// Enters the loss that was found, and the loss that was taken back.
     pub(super) fn add_loss(&mut self, change: Change) {
@@ -89,6 +97,13 @@ impl Open {
 
     /// `None` if there is no such file.
     pub fn read(path: &Path, room: Room) -> io::Result<Option<Self>> {
+        Self::read_file(path, room).map_err(|error| match error.kind() {
+            ErrorKind::UnexpectedEof => io::Error::new(error.kind(), "it is cut short"),
+            _ => error,
+        })
+    }
+
+    fn read_file(path: &Path, room: Room) -> io::Result<Option<Self>> {
         let mut file = match File::open(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             other => BufReader::new(other?),

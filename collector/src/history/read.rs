@@ -14,11 +14,11 @@ mod window;
 
 use std::fs::File;
 use std::io::{BufReader, ErrorKind};
-use std::path::{self, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 use cmdstat_protocol::snapshot::{Collector, Snapshot};
 use rusqlite::{Connection, OpenFlags};
 
@@ -28,6 +28,7 @@ pub use series::{Line, Series};
 pub use window::{Range, Window, snapshot_of};
 
 use super::open::{self, Head, Open};
+use super::position::Position;
 use super::schema::{self, Result};
 use super::{Change, Mark, Room};
 use crate::dir::{Dir, Liveness};
@@ -63,6 +64,8 @@ pub struct History {
     ends_ns: u64,
     /// What the snapshot has and history lacks.
     behind: Change,
+    /// Damage that leaves the rest readable.
+    damage: Vec<String>,
 }
 
 impl History {
@@ -74,16 +77,17 @@ impl History {
         loop {
             // In this order, a period that ends in between is seen twice rather than not at all.
             let path = open::path(dir);
+            let mut damage = None;
             let open = match Open::read(&path, ROOM) {
                 // A power cut can leave it in pieces; what it held then counts as unrecorded.
-                Err(it)
-                    if matches!(it.kind(), ErrorKind::InvalidData | ErrorKind::UnexpectedEof) =>
-                {
+                Err(error) if open::is_damage(&error) => {
+                    damage = Some(format!("{} is damaged: {error}", path.display()));
                     None
                 }
                 other => other.with_context(|| format!("cannot read {}", path.display()))?,
             };
             let mut it = Self::finished(dir)?;
+            it.damage.extend(damage);
             let mark = it.take_up(open);
             let mark = it.explain(mark)?.unwrap_or_default();
             let same_process = mark.started_ns == wanted.started_ns;
@@ -107,14 +111,25 @@ impl History {
     pub fn finished(dir: &Dir) -> anyhow::Result<Self> {
         let [path, log, index] = schema::files(dir);
         let unreadable = || format!("cannot read {}", path.display());
+        // Read first, so that it is not ahead of the database that is seen.
+        let known = Position::read(dir);
         // SQLite would not say why it cannot open the file.
         if let Err(error) = path.metadata() {
             match error.kind() {
+                ErrorKind::NotFound if known.is_some() => {
+                    bail!(
+                        "{} has been removed; a collector begins it anew",
+                        path.display()
+                    )
+                }
                 ErrorKind::NotFound => bail!(Absent(dir.path().into())),
                 _ => return Err(error).with_context(unreadable),
             }
         }
         let connect = || -> Result<_> {
+            if schema::is_emptied(dir) {
+                return Err(schema::Error::Emptied);
+            }
             // Without these two, no collector has it open, and SQLite would want to make them.
             let how = match log.exists() && index.exists() {
                 true => "readonly_shm=1",
@@ -131,11 +146,19 @@ impl History {
                 Err(cause) => cause.into(),
             })?;
             db.execute_batch("BEGIN")?;
-            Ok(schema::check(&db)?.then_some(db))
+            let ready = schema::check(&db)?;
+            let loss = match &known {
+                Some(_) if !ready => return Err(schema::Error::Emptied),
+                Some(known) => known.loss(&Position::of(&db)?),
+                None => None,
+            };
+            Ok(ready.then_some((db, loss)))
         };
-        let db = connect().with_context(unreadable)?;
+        let connected = connect().map_err(|error| explain(&path, error))?;
+        let (db, loss) = connected.ok_or_else(|| Absent(dir.path().into()))?;
         Ok(Self {
-            db: db.ok_or_else(|| Absent(dir.path().into()))?,
+            db,
+            damage: Vec::from_iter(loss.map(|loss| format!("{} {loss}", path.display()))),
             path,
             open: None,
             collector: Collector::default(),
@@ -173,7 +196,22 @@ impl History {
         self.open.as_ref()?.head.error.as_deref()
     }
 
+    /// What is wrong with the files, where the rest of history can still be read.
+    pub fn damage(&self) -> &[String] {
+        &self.damage
+    }
+
     fn explain<T>(&self, result: Result<T>) -> anyhow::Result<T> {
-        result.with_context(|| format!("cannot read {}", self.path.display()))
+        result.map_err(|error| explain(&self.path, error))
+    }
+}
+
+fn explain(path: &Path, error: schema::Error) -> anyhow::Error {
+    let path = path.display();
+    match error.is_damage() {
+        true => anyhow!(
+            "cannot read {path}: {error}; a collector sets a damaged file aside, and begins anew"
+        ),
+        false => anyhow!(error).context(format!("cannot read {path}")),
     }
 }

@@ -19,6 +19,10 @@ pub enum Error {
     Newer(i64),
     #[error("it is not a cmdstat history")]
     Foreign,
+    #[error("it is empty: it was cut short, or its write-ahead log was lost")]
+    Emptied,
+    #[error("it is damaged ({0})")]
+    Unsound(String),
     #[error("a reader has held a transaction open for too long")]
     Held,
     #[error("{0}")]
@@ -42,7 +46,7 @@ impl Error {
         use rusqlite::Error::{FromSqlConversionFailure, IntegralValueOutOfRange};
         use rusqlite::Error::{InvalidColumnType, QueryReturnedNoRows};
         match self {
-            Self::Foreign => true,
+            Self::Foreign | Self::Emptied | Self::Unsound(_) => true,
             Self::Sqlite(FromSqlConversionFailure(..) | InvalidColumnType(..)) => true,
             Self::Sqlite(IntegralValueOutOfRange(..) | QueryReturnedNoRows) => true,
             Self::Sqlite(error) => matches!(
@@ -57,6 +61,23 @@ impl Error {
 /// The database, its write-ahead log and that log's index.
 pub fn files(dir: &Dir) -> [PathBuf; 3] {
     ["", "-wal", "-shm"].map(|suffix| dir.path().join(format!("history.db{suffix}")))
+}
+
+/// Whether the database was cut to nothing. Ask before opening it: SQLite would take it for a
+/// new one, and remove its log.
+pub fn is_emptied(dir: &Dir) -> bool {
+    let [database, log, _] = files(dir);
+    let was_used = log.exists() || dir.history_position().exists();
+    was_used && database.metadata().is_ok_and(|file| file.len() == 0)
+}
+
+/// Reads every page, and fails if one is damaged.
+pub fn check_pages(db: &Connection) -> Result<()> {
+    let verdict: String = db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+    match verdict.lines().last() {
+        Some("ok") | None => Ok(()),
+        Some(finding) => Err(Error::Unsound(finding.into())),
+    }
 }
 
 /// Whether the tables are there; an empty database has none yet.

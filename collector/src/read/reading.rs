@@ -50,6 +50,8 @@ pub struct Reading {
     pub write_error: Option<String>,
     /// What is wrong with the snapshot, if the checkpoint stands in for it.
     pub fallback: Option<String>,
+    /// What is wrong with the files of history that a window was read from.
+    pub history_damage: Vec<String>,
     pub now: Now,
     /// For how long a stalled collector has shown no sign of life.
     silent_ns: u64,
@@ -90,6 +92,7 @@ impl Reading {
             condition,
             write_error,
             fallback,
+            history_damage: Vec::new(),
             now: Now::read(),
             silent_ns,
         })
@@ -103,6 +106,7 @@ impl Reading {
             scope,
             write_error: self.write_error.clone(),
             fallback: self.fallback.clone(),
+            history_damage: Vec::new(),
             ..*self
         }
     }
@@ -116,6 +120,7 @@ impl Reading {
             condition: Condition::Saved,
             write_error: None,
             fallback: None,
+            history_damage: Vec::new(),
             now: Now::read(),
             silent_ns: 0,
         }

@@ -19,6 +19,7 @@ use crate::dir::{Dir, DirFlag};
 use crate::history::Tally;
 use crate::history::read::{History, Range, Window};
 use crate::sys::clock::{Now, SECOND};
+use crate::{literals, notices};
 
 /// What the snapshot in a [`Reading`] is of.
 #[derive(Clone, Debug, Default)]
@@ -91,10 +92,13 @@ impl Reading {
     /// A reading of one window of this collector's history.
     pub fn window(&self, history: &History, asked: Range) -> anyhow::Result<Self> {
         let Window {
-            snapshot,
+            mut snapshot,
             covered,
             tally,
         } = history.window(asked)?;
+        if !self.snapshot.collector.keep_literals {
+            literals::strip_snapshot(&mut snapshot);
+        }
         let scope = Scope::Window {
             asked,
             covered,
@@ -102,7 +106,9 @@ impl Reading {
             error: history.write_error().map(String::from),
             hosts: None,
         };
-        Ok(self.with(snapshot, scope))
+        let mut reading = self.with(snapshot, scope);
+        reading.history_damage = history.damage().into();
+        Ok(reading)
     }
 
     /// Saved snapshots, added up. A collector's directory stands for its snapshot.
@@ -292,6 +298,9 @@ impl Warnings {
                     hosts.warn(self, asked.until_ns.min(reading.now.wall));
                 }
                 self.of_history_error(error.as_deref());
+                for damage in &reading.history_damage {
+                    self.add("history_damaged", damage.clone());
+                }
                 let lost = reading.snapshot.ledger.total.lost();
                 let rest = "found lost in this period: `cmdstat status` shows where";
                 self.count("lost", lost, "event", rest);
@@ -334,7 +343,7 @@ impl Warnings {
 
     fn of_tally(&mut self, tally: &Tally) {
         let rest = "counted but missing from history: \
-                    the collector crashed, was behind, or ran with --no-history";
+                    the collector crashed, was behind or did not record, or a file was damaged";
         self.count("unrecorded", tally.unrecorded, "event", rest);
         let rest = "moved to `other` by history, for lack of room in a period: \
                     raise --max-commands or --max-memory, or try --fold-suffixes";
@@ -351,9 +360,18 @@ impl Warnings {
         }
     }
 
-    /// Adds whether history can be written, which `status` tells without reading it.
+    /// Adds what `status` tells of history and the other files, without reading them.
     pub fn of_history(&mut self, reading: &Reading) {
         let error = crate::history::read::write_error(&reading.dir);
         self.of_history_error(error.filter(|_| reading.is_current()).as_deref());
+        for (time_ns, message) in notices::recent(&reading.dir) {
+            self.add(
+                "repaired",
+                format!("at {}, {message}", human::time(time_ns)),
+            );
+        }
+        if !reading.snapshot.collector.keep_literals && reading.dir.literals().exists() {
+            self.add("literals_on_disk", literals::warning(&reading.dir));
+        }
     }
 }

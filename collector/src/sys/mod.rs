@@ -13,6 +13,18 @@ pub fn is_root() -> bool {
     unsafe { libc::geteuid() == 0 }
 }
 
+/// Makes a process of root that user's for good, with that group alone. For root it does nothing.
+pub fn become_user(user: u32, group: u32) -> std::io::Result<()> {
+    // SAFETY: the list of groups is empty, so its pointer is not read; the rest take numbers.
+    let done = user == 0
+        || unsafe {
+            libc::setgroups(0, std::ptr::null()) == 0
+                && libc::setgid(group) == 0
+                && libc::setuid(user) == 0
+        };
+    done.then_some(()).ok_or_else(std::io::Error::last_os_error)
+}
+
 /// Asks the processor to fetch the cache line where `place` begins, and does not wait for it.
 #[inline(always)]
 pub fn prefetch<T>(place: *const T) {

@@ -2,7 +2,9 @@
 
 mod checkpoint;
 mod lock;
+mod repair;
 mod resume;
+mod stamp;
 mod store;
 
 use std::fs::File;
@@ -15,10 +17,13 @@ use cmdstat_protocol::snapshot::{Health, Snapshot};
 
 use checkpoint::Checkpointer;
 pub use lock::Lock;
+use repair::{Files, Repair};
 pub use resume::{resume, set_aside};
-pub use store::{Store, create_dir};
+pub use stamp::Stamp;
+pub use store::{Store, create_dir, temporary_prefix};
 
 use crate::aggregate::{Delta, Handover, Interval, Occasion, Table, Witness, grow};
+use crate::control::Listener;
 use crate::message::say;
 use crate::sys::clock::{self, Now, SECOND};
 
@@ -42,6 +47,8 @@ pub trait Follower: Witness + Send {
 pub struct Writer {
     table: Table,
     store: Store,
+    /// Before the lock, so that the control socket is removed while the directory is still ours.
+    repair: Repair,
     lock: Lock,
     checkpointer: Checkpointer,
     history: Option<Box<dyn Follower>>,
@@ -62,6 +69,7 @@ impl Writer {
         table: Table,
         store: Store,
         lock: Lock,
+        control: Listener,
         checkpoint_every: u64,
         history: Option<Box<dyn Follower>>,
     ) -> anyhow::Result<Self> {
@@ -69,6 +77,7 @@ impl Writer {
             table,
             checkpointer: Checkpointer::start(store.clone()).context("cannot start a thread")?,
             history,
+            repair: Repair::new(store.clone(), control),
             store,
             lock,
             checkpoint_every,
@@ -112,7 +121,13 @@ impl Writer {
                 continue;
             };
             self.enter(interval);
+            let owns_directory = self.put_back();
             match occasion {
+                Occasion::Last if !owns_directory => {
+                    self.table.snapshot.collector.stopped = true;
+                    return Err(self.repair.rescue(&self.table.snapshot));
+                }
+                _ if !owns_directory => {}
                 Occasion::Regular => self.publish(false),
                 Occasion::Reset(_, answer) => drop(answer.send(self.save())),
                 Occasion::Last => {
@@ -126,6 +141,28 @@ impl Writer {
             }
         }
         Ok(())
+    }
+
+    /// Sees to files that were removed. False if another collector has taken the directory.
+    fn put_back(&mut self) -> bool {
+        self.end_checkpoint(false);
+        let [snapshot, checkpoint] = self.errors.each_ref().map(Option::is_none);
+        let written = Files {
+            snapshot,
+            checkpoint: checkpoint && self.next_checkpoint > 0 && !self.checkpointer.is_busy(),
+        };
+        let (lock_id, collector) = (self.lock.id(), &self.table.snapshot.collector);
+        let Some(missing) = self.repair.run(&mut self.lock, collector, written) else {
+            return false;
+        };
+        if self.lock.id() != lock_id {
+            self.note();
+        }
+        self.unwritten |= missing.snapshot;
+        if missing.checkpoint {
+            (self.unsynced, self.next_checkpoint) = (true, 0);
+        }
+        true
     }
 
     fn reset(&mut self, since_ns: u64) {
@@ -180,7 +217,7 @@ impl Writer {
 
     /// With `sync`, it also waits until a checkpoint of this snapshot is on disk.
     fn publish(&mut self, sync: bool) {
-        if self.unwritten || !self.store.dir.snapshot().exists() {
+        if self.unwritten {
             let outcome = self.write_snapshot();
             self.report(Written::Snapshot, outcome);
         }

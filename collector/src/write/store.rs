@@ -5,7 +5,9 @@ use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 
+use super::Stamp;
 use crate::dir::Dir;
 
 #[derive(Clone, Debug)]
@@ -16,6 +18,8 @@ pub struct Store {
     /// `elsewhere` came from `--snapshot`, so what is there may be the operator's.
     pub named_by_operator: bool,
     pub mode: u32,
+    /// The [`Stamp::id`] of the lock file that this process holds, for [`Store::fence`].
+    pub lock_id: Arc<Mutex<Option<(u64, u64)>>>,
 }
 
 fn parent(path: &Path) -> &Path {
@@ -24,7 +28,7 @@ fn parent(path: &Path) -> &Path {
 }
 
 /// Has the file's name in it, since other collectors may write to the same folder.
-fn temporary_prefix(path: &Path) -> OsString {
+pub fn temporary_prefix(path: &Path) -> OsString {
     let mut prefix = OsString::from(".");
     prefix.push(path.file_name().unwrap_or_default());
     prefix.push(".tmp-");
@@ -42,6 +46,29 @@ pub fn create_dir(path: &Path, file_mode: u32) -> io::Result<()> {
 }
 
 impl Store {
+    /// One that keeps every file in `dir`.
+    pub fn in_dir(dir: Dir, mode: u32) -> Self {
+        Self {
+            dir,
+            elsewhere: None,
+            named_by_operator: false,
+            mode,
+            lock_id: Arc::default(),
+        }
+    }
+
+    /// Fails if the directory has a lock file other than ours, as when it was removed and
+    /// another collector made it anew. Call it just before changing any file.
+    pub fn fence(&self) -> io::Result<()> {
+        let ours = self.lock_id.lock().unwrap_or_else(PoisonError::into_inner);
+        match (*ours, Stamp::id_of(&self.dir.lock())) {
+            (Some(ours), Some(found)) if ours != found => Err(io::Error::other(
+                "the directory's lock is not this collector's",
+            )),
+            _ => Ok(()),
+        }
+    }
+
     /// The snapshot itself, and not a link to it.
     pub fn snapshot(&self) -> PathBuf {
         self.elsewhere.clone().unwrap_or(self.dir.snapshot())
@@ -49,7 +76,12 @@ impl Store {
 
     /// Removes the temporary files that a crash left behind.
     pub fn sweep(&self) {
-        for path in [self.snapshot(), self.dir.snapshot(), self.dir.checkpoint()] {
+        for path in [
+            self.snapshot(),
+            self.dir.snapshot(),
+            self.dir.checkpoint(),
+            self.dir.notices(),
+        ] {
             self.sweep_for(&path);
         }
     }
@@ -77,6 +109,7 @@ impl Store {
             .map_err(|error| io::Error::from(error.kind()))?;
         (file.as_file()).set_permissions(Permissions::from_mode(self.mode))?;
         fill(file.as_file_mut())?;
+        self.fence()?;
         file.persist(path)?;
         Ok(())
     }

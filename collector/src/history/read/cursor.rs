@@ -1,7 +1,8 @@
 //! Finished periods one after another, for a reader that copies them elsewhere.
 //!
 //! A database has a random id for life, and numbers the periods that it stores 1, 2, 3… without
-//! holes. A period is on disk before anyone sees it, and never changes. Quiet time has no period.
+//! holes, unless damage took some. A period is on disk before anyone sees it, and never changes.
+//! Quiet time has no period.
 //!
 //! An hour holds the same events as the periods `first_number..=last_number`. It is handed out
 //! only when retention has taken those and the cursor is just before them, so each event comes

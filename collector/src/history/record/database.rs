@@ -3,7 +3,7 @@
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::ops::Deref;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{self, PathBuf};
 use std::time::Duration;
 
@@ -17,7 +17,8 @@ use crate::history::Sums;
 use crate::history::open::Open;
 use crate::history::sample::{self, OTHER, Wide};
 use crate::history::schema::{self, Error, Load, Result, Stored};
-use crate::write::{self, Store};
+use crate::sys::clock::Now;
+use crate::write::{self, Stamp, Store};
 
 /// The log is cut back to this size once it has been copied to the database.
 const LOG_KEPT: u64 = 4 << 20;
@@ -25,8 +26,18 @@ const LOG_KEPT: u64 = 4 << 20;
 pub struct Database {
     db: Connection,
     files: [PathBuf; 3],
-    inode: u64,
+    /// The files as this connection left them.
+    stamps: [Option<Stamp>; 3],
     max_log: u64,
+}
+
+fn stamps(files: &[PathBuf; 3]) -> [Option<Stamp>; 3] {
+    let mut stamps = files.each_ref().map(|path| Stamp::of(path));
+    if let Some(index) = &mut stamps[2] {
+        // Readers write to the log's index.
+        index.modified = (0, 0);
+    }
+    stamps
 }
 
 impl Deref for Database {
@@ -38,7 +49,11 @@ impl Deref for Database {
 }
 
 impl Database {
-    pub fn open(store: &Store, settings: &Settings, now_ns: u64) -> Result<Self> {
+    /// Makes the tables if there are none. That is damage if the database `had_tables`.
+    pub fn open(store: &Store, settings: &Settings, now_ns: u64, had_tables: bool) -> Result<Self> {
+        if schema::is_emptied(&store.dir) {
+            return Err(Error::Emptied);
+        }
         let files = schema::files(&store.dir);
         if !files[0].exists() {
             // Its log would be taken for this one's.
@@ -56,7 +71,9 @@ impl Database {
         // The log and its index stay, since a reader that may not write cannot make them.
         db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         let ready = schema::check(&db)?;
-        if !ready {
+        if !ready && had_tables {
+            return Err(Error::Emptied);
+        } else if !ready {
             db.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
         }
         // With a log, readers and the writer never wait for each other. FULL, because a period
@@ -65,9 +82,9 @@ impl Database {
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
              PRAGMA journal_size_limit = {LOG_KEPT}; PRAGMA temp_store = MEMORY"
         ))?;
-        let it = Self {
+        let mut it = Self {
             db,
-            inode: fs::metadata(&files[0])?.ino(),
+            stamps: stamps(&files),
             files,
             max_log: (settings.max_bytes / 8).max(4 * LOG_KEPT),
         };
@@ -79,18 +96,37 @@ impl Database {
         }
         schema::set(&change, "period_ns", Wide(settings.period_ns))?;
         change.commit()?;
+        it.stamps = stamps(&it.files);
         Ok(it)
     }
 
-    /// Whether the file has been removed or replaced since it was opened.
-    pub fn is_gone(&self) -> bool {
-        !fs::metadata(&self.files[0]).is_ok_and(|it| it.ino() == self.inode)
+    /// Whether another program has changed, replaced or removed any of the files.
+    pub fn was_changed(&self) -> bool {
+        stamps(&self.files) != self.stamps
+    }
+
+    /// Whether this connection still reads what it wrote, which a removal does not change.
+    pub fn is_intact(&self) -> bool {
+        let mut pairs = stamps(&self.files).into_iter().zip(self.stamps);
+        pairs.all(|(now, before)| now.is_none() || now == before)
+    }
+
+    /// Takes the changes to the files for this connection's own, unless they cannot be.
+    pub fn restamp(&mut self) {
+        let (now, before) = (stamps(&self.files), self.stamps);
+        let ids = |all: [Option<Stamp>; 3]| all.map(|file| file.map(|stamp| stamp.id));
+        let len = |all: [Option<Stamp>; 3]| all[0].map(|stamp| stamp.len);
+        if ids(now) == ids(before)
+            && (len(now) >= len(before) || len(now) == self.bytes("page_count").ok())
+        {
+            self.stamps = now;
+        }
     }
 
     /// Renames a database that no connection has open, with its log.
-    pub fn set_aside(dir: &Dir, now_ns: u64) -> io::Result<PathBuf> {
+    pub fn set_aside(dir: &Dir) -> io::Result<PathBuf> {
         let [database, log, _] = schema::files(dir);
-        let aside = write::set_aside(&database, now_ns)?;
+        let aside = write::set_aside(&database, Now::read().wall)?;
         let mut log_aside = aside.clone().into_os_string();
         log_aside.push("-wal");
         let _ = fs::rename(log, log_aside);
@@ -229,6 +265,9 @@ impl Database {
 impl Drop for Database {
     /// Leaves everything in the one file, which can then be copied alone.
     fn drop(&mut self) {
-        let _ = self.empty_log();
+        // SQLite would copy a damaged log into the database unchecked.
+        if self.is_intact() {
+            let _ = self.empty_log();
+        }
     }
 }

@@ -90,6 +90,7 @@ fn run(mut recorder: Recorder, inbox: &Receiver<(Sums, Mark)>, give_back: &Sende
                 Err(_) => return recorder.finish(),
             },
         };
+        recorder.watch();
         recorder.record(&mut batch, mark);
         let _ = give_back.send(batch);
         recorder.share();

@@ -4,6 +4,7 @@ mod database;
 mod feed;
 mod flags;
 mod recorder;
+mod supervisor;
 mod upkeep;
 
 pub use feed::Feed;

@@ -4,17 +4,19 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::bail;
-use cmdstat_protocol::snapshot::{Outage, Snapshot};
+use cmdstat_protocol::snapshot::Snapshot;
 
 use super::Settings;
 use super::database::Database;
+use super::supervisor::Supervisor;
 use crate::dir::Dir;
 use crate::history::open::{self, Head, Open};
 use crate::history::schema::{self, Error, Result};
 use crate::history::{Mark, Room, Span, Sums};
 use crate::message::say;
 use crate::sys::clock::SECOND;
-use crate::write::Store;
+use crate::write::{self, Stamp, Store};
+use crate::{literals, notices};
 
 const RETRY_AFTER: u64 = 2 * SECOND;
 /// The senders that outlived a restart have all been heard from by then.
@@ -25,14 +27,15 @@ const CLOCK_SLACK: u64 = 5 * SECOND;
 pub struct Recorder {
     settings: Settings,
     store: Store,
-    database: Option<Database>,
+    supervisor: Supervisor,
     open: Option<Open>,
     /// The open period's file is out of date.
     unshared: bool,
+    /// That file as it was written.
+    shared: Option<Stamp>,
     mark: Mark,
     /// Where the last period ended.
     ended_ns: u64,
-    outage: Option<Outage>,
     /// Roll-up or retention may be due.
     untidy: bool,
     retry_ns: u64,
@@ -47,22 +50,35 @@ impl Recorder {
         let (now, left) = (resumed.collector.started_ns, open::path(&store.dir));
         let mut it = Self {
             settings,
+            supervisor: Supervisor::new(store.clone(), settings, &resumed.collector),
             store,
-            database: None,
+            shared: None,
             open: None,
             unshared: true,
             mark: Mark::of(resumed),
             ended_ns: 0,
-            outage: resumed.collector.outages.last().cloned(),
             untidy: true,
             retry_ns: 0,
             errors: [None, None],
         };
         let stopped_ns = std::mem::replace(&mut it.mark.taken_ns, now);
         it.open = Open::read(&left, settings.room).unwrap_or_else(|error| {
-            say!("cannot use {}: {error}", left.display());
+            let aside = write::set_aside(&left, now)
+                .map(|path| format!("; it is kept as {}", path.display()));
+            let (path, aside) = (left.display(), aside.unwrap_or_default());
+            let message = format!(
+                "{path} cannot be used: {error}{aside}, and its events count as unrecorded"
+            );
+            notices::post(&it.store, &message);
             None
         });
+        if let Some(open) = it
+            .open
+            .as_mut()
+            .filter(|_| !resumed.collector.keep_literals)
+        {
+            literals::strip(&mut open.sums.groups, &mut open.sums.other);
+        }
         let token = it.open.as_ref().map(|open| open.head.token);
         let found = it.attempt(|db| {
             let stored = token.map_or(Ok(false), |token| schema::holds(db, token))?;
@@ -98,13 +114,7 @@ impl Recorder {
 
     /// One with no collector around it, for tests and benchmarks.
     pub fn in_folder(settings: Settings, dir: &Path, resumed: &Snapshot) -> anyhow::Result<Self> {
-        let store = Store {
-            dir: Dir(dir.into()),
-            elsewhere: None,
-            named_by_operator: false,
-            mode: 0o640,
-        };
-        Self::start(settings, store, resumed)
+        Self::start(settings, Store::in_dir(Dir(dir.into()), 0o640), resumed)
     }
 
     /// Accounts for the difference between history and the snapshot that was resumed from.
@@ -127,6 +137,32 @@ impl Recorder {
 
     pub(super) fn room(&self) -> Room {
         self.settings.room
+    }
+
+    /// Notices what other programs have done to history's files, and mends it.
+    pub fn watch(&mut self) {
+        if self.may_try() && self.supervisor.is_due() {
+            let (now, mark) = (self.begins_ns(), self.mark);
+            // Without a mark, readers would take every event for one that a new database missed.
+            let outcome = self.supervisor.inspect(now, |db| match schema::mark(db)? {
+                Some(_) => Ok(()),
+                None => schema::set_mark(db, &mark),
+            });
+            self.tell(&outcome);
+        }
+        let path = self.open_path();
+        if self
+            .shared
+            .take_if(|shared| Stamp::of(&path) != Some(*shared))
+            .is_some()
+        {
+            self.unshared = true;
+            let path = path.display();
+            notices::post(
+                &self.store,
+                &format!("{path} was removed or changed, and is written again"),
+            );
+        }
     }
 
     /// Takes what `batch` holds: the events up to the snapshot that `mark` is of.
@@ -212,11 +248,12 @@ impl Recorder {
             }
             None => {
                 // One that stays does no harm: its token is in the database.
-                let _ = fs::remove_file(&path);
+                let _ = self.store.fence().and_then(|()| fs::remove_file(&path));
                 Ok(())
             }
         };
         self.unshared = outcome.is_err();
+        self.shared = Stamp::of(&path);
         self.report(1, path, outcome.err().map(|error| error.to_string()));
     }
 
@@ -231,7 +268,7 @@ impl Recorder {
         let waiting = self.open.as_ref().and(self.errors[0].as_ref()).is_some();
         let step = |db: &mut Database| db.tidy(&settings, now, open_ns);
         let outcome = match waiting {
-            true => self.with_database(step),
+            true => self.supervisor.run(self.begins_ns(), step),
             false => self.attempt(step),
         };
         self.untidy = outcome.unwrap_or(false);
@@ -249,41 +286,19 @@ impl Recorder {
         wait == 0 || wait > RETRY_AFTER
     }
 
-    fn with_database<T>(&mut self, work: impl Fn(&mut Database) -> Result<T>) -> Result<T> {
-        let run = |it: &mut Self| {
-            it.database.take_if(|database| database.is_gone());
-            let database = match &mut it.database {
-                Some(database) => database,
-                closed => {
-                    let open_ns = it.open.as_ref().map(|open| open.head.span.start_ns);
-                    let now = open_ns.unwrap_or(it.mark.taken_ns);
-                    let database = Database::open(&it.store, &it.settings, now)?;
-                    if let Some(outage) = it.outage.take() {
-                        database.add_outage(&outage)?;
-                    }
-                    closed.insert(database)
-                }
-            };
-            work(database)
-        };
-        match run(self) {
-            Err(error) if error.is_damage() => {
-                self.database = None;
-                let aside = Database::set_aside(&self.store.dir, self.mark.taken_ns)?;
-                say!(
-                    "cannot use {}: {error}; it is kept as {}, and history begins anew",
-                    self.database_path().display(),
-                    aside.display()
-                );
-                run(self)
-            }
-            outcome => outcome,
-        }
+    /// Where a new database would begin.
+    fn begins_ns(&self) -> u64 {
+        (self.open.as_ref()).map_or(self.mark.taken_ns, |open| open.head.span.start_ns)
     }
 
     /// Works on the database, and tells of a failure.
     fn attempt<T>(&mut self, work: impl Fn(&mut Database) -> Result<T>) -> Result<T> {
-        let outcome = self.with_database(work);
+        let outcome = self.supervisor.run(self.begins_ns(), work);
+        self.tell(&outcome);
+        outcome
+    }
+
+    fn tell<T>(&mut self, outcome: &Result<T>) {
         if outcome.is_err() {
             self.retry_ns = self.mark.taken_ns + RETRY_AFTER;
         }
@@ -292,7 +307,6 @@ impl Recorder {
             let error = outcome.as_ref().err().map(Error::to_string);
             self.report(0, self.database_path(), error);
         }
-        outcome
     }
 
     /// Speaks only when something changes.

@@ -41,7 +41,7 @@ impl Database {
         Ok(true)
     }
 
-    fn bytes(&self, pages: &str) -> Result<u64> {
+    pub(super) fn bytes(&self, pages: &str) -> Result<u64> {
         let value = |name| self.pragma_query_value(None, name, |row| Wide::<u64>::at(row, 0));
         Ok(value(pages)? * value("page_size")?)
     }

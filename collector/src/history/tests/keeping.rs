@@ -105,7 +105,9 @@ fn a_copier_that_was_away_gets_hours_and_is_told_what_it_missed() {
         ..cursor.clone()
     };
     assert!(rig.history().next(&ahead).is_err());
+    rig.stop();
     fs::remove_file(&files(&rig.dir)[0]).unwrap();
-    rig.steady([202]);
+    rig.start(201 * MINUTE + 30 * SECOND);
+    rig.steady([202, 203]);
     assert_eq!(copy(&rig, &mut cursor), [(1, 1, 1, Some(Gap::Replaced))]);
 }
