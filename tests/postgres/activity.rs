@@ -52,3 +52,45 @@ fn every_connection_is_listed_with_its_state_until_it_ends() {
     admin.run(format!("SELECT pg_terminate_backend({pid})"));
     collector.wait_until("an empty view", |it| it.backends.is_empty());
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_text_that_does_not_parse_does_not_end_the_worker_under_exit_on_error() {
+    let (collector, cluster) = start(&["exit_on_error = on"]);
+    let worker = cluster.worker();
+    let mut session = cluster.connect();
+    let long = format!("SELECT pg_sleep(60), '{}'", "x".repeat(2000));
+    session.query(long).send();
+    wait_for_backend(&collector, session.pid, |backend| {
+        &*backend.command == "SELECT pg_sleep(?), …"
+    });
+    assert_eq!(cluster.worker(), worker);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_running_command_is_shown_whatever_its_escapes_and_encoding() {
+    let (collector, cluster) = start(&[]);
+    let create = "CREATE DATABASE old ENCODING 'LATIN1' TEMPLATE template0";
+    cluster.untracked().run(create);
+    let long = format!("E'\\u00e9' /* éé */, '{}'", "é".repeat(2000));
+    let cases: [(&str, &[u8], &str); 5] = [
+        ("postgres", b"E'caf\\u00e9'", "?"),
+        ("postgres", b"U&'caf\\00e9'", "?"),
+        ("postgres", long.as_bytes(), "?, …"),
+        ("old", b"E'caf\\xe9'", "?"),
+        ("old", b"E'\xe9\\u00e9'", "?"),
+    ];
+    let sessions = cases.map(|(database, columns, shown)| {
+        let mut session = cluster.connect_with(&[("database", database)]);
+        let sql = [b"SELECT pg_sleep(60), ", columns].concat();
+        session.query(sql).send();
+        (session, shown)
+    });
+    for (session, shown) in sessions {
+        let active = wait_for_backend(&collector, session.pid, |backend| {
+            &*backend.wait == "Timeout:PgSleep"
+        });
+        assert_eq!(*active.command, format!("SELECT pg_sleep(?), {shown}"));
+    }
+}

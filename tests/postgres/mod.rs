@@ -2,7 +2,11 @@
 
 mod activity;
 mod faults;
+mod neighbours;
+mod parameters;
 mod pgbench;
+mod resolver;
+mod roles;
 mod secrets;
 mod settings;
 mod standby;

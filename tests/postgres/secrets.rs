@@ -21,7 +21,7 @@ const MALFORMED: [&str; 9] = [
 ];
 
 #[track_caller]
-fn assert_no_password(collector: &Collector) {
+pub fn assert_no_password(collector: &Collector) {
     let files = contents(collector.temp.path());
     assert!(
         files.contains("ALTER"),
@@ -31,7 +31,7 @@ fn assert_no_password(collector: &Collector) {
 }
 
 /// A collector that logs every statement to a file beside its directory.
-fn logging(more: &[&str]) -> Collector {
+pub fn logging(more: &[&str]) -> Collector {
     let mut collector = Collector::stopped(&[&["--log-min-duration", "0"], more].concat());
     let log = collector.temp.path().join("statements");
     collector.args.push(format!("--log=file:{}", log.display()));

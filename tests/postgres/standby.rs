@@ -2,7 +2,6 @@
 
 use super::activity::wait_for_backend;
 use super::{assert_groups, finish, start};
-use crate::support::postgres::extension;
 use crate::support::{Collector, wait_for};
 
 #[test]
@@ -14,7 +13,7 @@ fn a_standby_reports_reads_and_recovery_conflicts_and_goes_on_once_promoted() {
 
     let mut collector = Collector::start(&[]);
     let mut standby = primary.standby();
-    standby.add_file("cmdstat.so", &std::fs::read(extension()).unwrap());
+    standby.add_extension();
     standby.configure(&[
         &format!("cmdstat.address = '{}'", collector.address),
         "cluster_name = replica",

@@ -1,6 +1,7 @@
 //! Every kind of statement is counted once, under its own text.
 
 use super::{assert_groups, counter, find, finish, group, start};
+use crate::support::hosts::succeed;
 
 const TABLE: &str =
     "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t SELECT generate_series(1, 10)";
@@ -301,4 +302,80 @@ fn processes_without_an_ordinary_client_are_reported_from_the_hooks() {
     assert_groups(&snapshot, &expected);
     let group = group(&snapshot, "SELECT ?");
     assert_eq!([&*group.database, &*group.user], ["postgres", "admin"]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_fast_path_call_is_no_statement_even_if_it_fails() {
+    let (mut collector, mut cluster) = start(&[]);
+    let divide = cluster.untracked().function_oid("int4div");
+    for track_activities in ["on", "off"] {
+        let mut session = cluster.connect_with(&[("track_activities", track_activities)]);
+        session.call(divide, &["4", "2"]).unwrap();
+        session.run("BEGIN");
+        for code in ["22012", "25P02"] {
+            assert_eq!(session.call(divide, &["4", "0"]).unwrap_err().code, code);
+        }
+        session.run("ROLLBACK");
+        session.bind("", "unknown", &[]).sync().unwrap_err();
+    }
+    assert_groups(
+        &finish(&mut collector, &mut cluster),
+        &["BEGIN | 2 0", "ROLLBACK | 2 0", "? | 2 0 26000"],
+    );
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn many_open_portals_and_cursors_are_each_counted_once() {
+    let (mut collector, mut cluster) = start(&["cmdstat.track = all"]);
+    cluster.untracked().run(TABLE);
+    let mut session = cluster.connect();
+    session.run("BEGIN");
+    session.parse("read", "SELECT id FROM t");
+    // Its rows are stored, so its last Execute is known only by its text.
+    session.parse("stored", "SHOW port");
+    for number in 0..300 {
+        for statement in ["read", "stored"] {
+            let portal = format!("{statement}{number}");
+            session.bind(&portal, statement, &[]).execute(&portal, 1);
+        }
+        session.sync().unwrap();
+        session.run(format!("DECLARE c{number} CURSOR FOR TABLE t"));
+    }
+    for number in (0..300).step_by(2) {
+        session.execute(&format!("read{number}"), 0);
+        session.execute(&format!("stored{number}"), 0);
+        session.sync().unwrap();
+        session.run(format!("MOVE 3 FROM c{number}"));
+    }
+    session.run("COMMIT");
+
+    assert_groups(
+        &finish(&mut collector, &mut cluster),
+        &[
+            "BEGIN | 1 0",
+            "SELECT id FROM t | 300 1650",
+            "SHOW port | 300 300",
+            "DECLARE ? CURSOR FOR TABLE t | 300 0",
+            "DECLARE ? CURSOR FOR TABLE t | 300 450 nested",
+            "MOVE ? FROM ? | 150 450",
+            "COMMIT | 1 0",
+        ],
+    );
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn only_a_function_body_that_the_server_keeps_no_text_of_is_incomplete() {
+    let (mut collector, mut cluster) = start(&["cmdstat.track = all"]);
+    cluster.untracked().run(TABLE);
+    // It calls obj_description, which has a BEGIN ATOMIC body.
+    let describe = ["-X", "-c", "\\dt+"];
+    succeed(cluster.program("psql").args(describe), "");
+
+    let snapshot = finish(&mut collector, &mut cluster);
+    let cut: Vec<_> = snapshot.groups.iter().filter(|it| it.incomplete).collect();
+    assert!(cut.len() == 1 && cut[0].nested, "{cut:#?}");
+    assert_eq!(&*cut[0].command, "SELECT …");
 }

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::{MILLISECOND, counter, finish, group, start};
 use crate::support::session::{Failure, Rows, Session};
+use crate::support::wait_for;
 
 #[test]
 #[ignore = "needs PostgreSQL"]
@@ -133,5 +134,64 @@ fn no_time_is_counted_twice_and_the_clients_pauses_not_at_all() {
         let [planning, running] = ["plan_ns", "exec_ns"].map(|name| counter(group, name));
         assert!(planning > 0 && running >= least * MILLISECOND, "{group:?}");
         assert!(planning + running <= group.stats.max_ns, "{group:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_pause_before_sync_is_left_out_and_the_commit_after_it_is_not() {
+    let (mut collector, mut cluster) = start(&[]);
+    cluster.untracked().run(
+        "CREATE TABLE t (id int);
+         CREATE TABLE late (id int UNIQUE INITIALLY DEFERRED);
+         CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS
+           $$ DECLARE v text; BEGIN v := pg_sleep(0.1); RETURN NULL; END $$;
+         CREATE CONSTRAINT TRIGGER late AFTER INSERT ON t INITIALLY DEFERRED
+           FOR EACH ROW EXECUTE FUNCTION slow()",
+    );
+    // A statement, its row limit, its command, and the milliseconds that its commit takes.
+    let cases = [
+        ("SELECT 1", 0, "SELECT ?", 0),
+        ("SHOW ALL", 1, "SHOW ALL", 0),
+        ("INSERT INTO t SELECT 1", 0, "INSERT INTO t SELECT ?", 100),
+        (
+            "INSERT INTO late VALUES (1), (1)",
+            0,
+            "INSERT INTO late VALUES (?)",
+            0,
+        ),
+        (
+            "DECLARE c CURSOR WITH HOLD FOR SELECT pg_sleep(0.1)::text",
+            0,
+            "DECLARE ? CURSOR WITH HOLD FOR SELECT pg_sleep(?)::text",
+            100,
+        ),
+    ];
+    let mut admin = cluster.untracked();
+    let began = Instant::now();
+    let mut sessions = cases.map(|(sql, limit, ..)| {
+        let mut session = cluster.connect();
+        session.parse("", sql).bind("", "", &[]);
+        session.execute("", limit).send();
+        session
+    });
+    let waiting = "SELECT count(*) FROM pg_stat_activity
+                     WHERE state = 'active' AND wait_event = 'ClientRead'";
+    wait_for("the statements to end", || {
+        (admin.run(waiting) == [["5"]]).then_some(())
+    });
+    let before = began.elapsed();
+    // The pause is what is tested.
+    sleep(before + Duration::from_secs(1));
+    let resumed = Instant::now();
+    let failures = sessions.iter_mut().filter_map(|each| each.sync().err());
+    assert_eq!(failures.count(), 1);
+    let unpaused = before + resumed.elapsed();
+
+    let snapshot = finish(&mut collector, &mut cluster);
+    for (_, _, command, least) in cases {
+        let took = group(&snapshot, command).stats.max_ns;
+        let expected = least * MILLISECOND..unpaused.as_nanos() as u64;
+        assert!(expected.contains(&took), "{command}: {took} ns");
     }
 }

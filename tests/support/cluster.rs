@@ -17,6 +17,9 @@ use super::session::{Failure, Session};
 /// PostgreSQL refuses to run as root.
 const NOBODY: u32 = 65_534;
 
+/// How the name of a file with a sanitizer's finding begins.
+const SANITIZER_REPORT: &str = "sanitizer";
+
 pub fn pg_config(option: &str) -> String {
     let program = std::env::var_os("PG_CONFIG").unwrap_or("pg_config".into());
     succeed(Command::new(program).arg(option), "").trim().into()
@@ -30,6 +33,8 @@ pub struct Cluster {
     server: Option<Child>,
     /// A program and its arguments, which must end by executing the server's command line.
     pub launcher: Vec<String>,
+    /// The server's `LD_PRELOAD`.
+    pub preload: Vec<PathBuf>,
 }
 
 impl Cluster {
@@ -60,6 +65,7 @@ impl Cluster {
             as_nobody,
             server: None,
             launcher: Vec::new(),
+            preload: Vec::new(),
         };
         cluster.give(cluster.folder());
         succeed(&mut command(&cluster), "");
@@ -139,6 +145,12 @@ impl Cluster {
         words.push(PROGRAMS.join("postgres"));
         let mut server = self.command(&words[0]);
         server.args(&words[1..]);
+        server.env("LD_PRELOAD", std::env::join_paths(&self.preload).unwrap());
+        // The server frees nothing at exit. A sanitizer's report goes to a file, which outlasts
+        // a restart and which `drop` looks for.
+        let reports = self.folder().join(SANITIZER_REPORT);
+        let options = format!("detect_leaks=0:log_path={}", reports.display());
+        server.envs([("ASAN_OPTIONS", &options), ("UBSAN_OPTIONS", &options)]);
         self.server = Some(server.args(["-D", "data"]).stderr(log).spawn().unwrap());
         wait_for("the server to start", || {
             let ended = self.server.as_mut().unwrap().try_wait().unwrap();
@@ -206,6 +218,12 @@ impl Drop for Cluster {
         {
             signal(server.id(), "QUIT");
             let _ = server.wait();
+        }
+        for file in fs::read_dir(self.folder()).unwrap().map(Result::unwrap) {
+            if file.path().file_stem() == Some(SANITIZER_REPORT.as_ref()) {
+                eprintln!("{}", fs::read_to_string(file.path()).unwrap());
+                assert!(std::thread::panicking(), "a sanitizer found an error");
+            }
         }
     }
 }

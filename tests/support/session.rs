@@ -27,6 +27,16 @@ fn string(bytes: impl AsRef<[u8]>) -> Vec<u8> {
     [bytes.as_ref(), b"\0"].concat()
 }
 
+/// The values of a Bind or a function call, all in text format.
+fn text_values(values: &[&str]) -> Vec<u8> {
+    let mut bytes = vec![0, 0, 0, values.len() as u8];
+    for value in values {
+        bytes.extend((value.len() as u32).to_be_bytes());
+        bytes.extend(value.bytes());
+    }
+    bytes
+}
+
 fn row(mut body: &[u8]) -> Vec<String> {
     let mut values = Vec::new();
     body = &body[2..];
@@ -122,13 +132,8 @@ impl Session {
     }
 
     pub fn bind(&mut self, portal: &str, statement: &str, values: &[&str]) -> &mut Self {
-        let mut body = [string(portal), string(statement)].concat();
-        body.extend([0, 0, 0, values.len() as u8]);
-        for value in values {
-            body.extend((value.len() as u32).to_be_bytes());
-            body.extend(value.bytes());
-        }
-        self.message(b"B", &[&body, &[0, 0]])
+        let names = [string(portal), string(statement)].concat();
+        self.message(b"B", &[&names, &text_values(values), &[0, 0]])
     }
 
     /// With a `limit` of 0, to the end.
@@ -139,6 +144,18 @@ impl Session {
     /// Parse, Bind and Execute, all unnamed.
     pub fn extended(&mut self, sql: &str, values: &[&str]) -> &mut Self {
         self.parse("", sql).bind("", "", values).execute("", 0)
+    }
+
+    pub fn function_oid(&mut self, name: &str) -> u32 {
+        let rows = self.run(format!("SELECT '{name}'::regproc::oid"));
+        rows[0][0].parse().unwrap()
+    }
+
+    /// A fast-path function call.
+    pub fn call(&mut self, function: u32, arguments: &[&str]) -> Result<Rows, Failure> {
+        let function = function.to_be_bytes();
+        self.message(b"F", &[&function, &text_values(arguments), &[0, 0]])
+            .ready()
     }
 
     /// A Sync, without waiting for its reply.

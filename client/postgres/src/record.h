@@ -34,6 +34,9 @@ typedef struct Record {
     uint64 query_id;
 } __attribute__((packed)) Record;
 
+// The most text and parameters that the client library carries whole.
+#define MAX_TEXT (16 << 20)
+
 #define MAX_RECORD_HEAD (sizeof(Record) + COUNTERS * sizeof(uint64))
 
 typedef struct Labels {

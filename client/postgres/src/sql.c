@@ -96,11 +96,6 @@ static Text token_from(const char *at, const char *end, bool backslash_escapes) 
     return text_between(start, at);
 }
 
-Text sql_located(const char *source, int location, int len) {
-    const char *start = source + Max(location, 0);
-    return location < 0 || len <= 0 ? text_of(start) : (Text){start, strnlen(start, len)};
-}
-
 Text sql_first_statement(Text text, bool backslash_escapes) {
     const char *end = text_end(text);
     Text token = {text.ptr, 0};

@@ -4,9 +4,6 @@
 
 #include "text.h"
 
-// The statement that a parse tree or a plan locates in its source.
-Text sql_located(const char *source, int location, int len);
-
 // The first statement of a text that the server has parsed; empty if there is none.
 Text sql_first_statement(Text text, bool backslash_escapes);
 

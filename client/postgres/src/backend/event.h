@@ -18,6 +18,7 @@ typedef enum Quoting { QUOTING_UNKNOWN, QUOTING_STANDARD, QUOTING_BACKSLASH } Qu
 typedef struct Event {
     Text text;
     Text parameters;
+    const char *user; // NULL is the role of the current top-level statement
     Spent cost;
     uint64 rows;
     uint64 query_id;

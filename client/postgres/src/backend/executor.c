@@ -7,9 +7,11 @@
 
 #include "hooks.h"
 #include "inner.h"
+#include "message.h"
 #include "nesting.h"
+#include "report.h"
 #include "settings.h"
-#include "sql.h"
+#include "source.h"
 #include "top.h"
 
 static ExecutorStart_hook_type next_start;
@@ -36,11 +38,16 @@ static Text text_of_plan(const QueryDesc *query) {
         strncmp(query->sourceText, caller->source, text_end(caller->text) - caller->source) == 0)
         return (Text){query->sourceText + (caller->text.ptr - caller->source), caller->text.len};
     const PlannedStmt *plan = query->plannedstmt;
-    return sql_located(query->sourceText, plan->stmt_location, plan->stmt_len);
+    return source_statement(query->sourceText, plan->stmt_location, plan->stmt_len);
 }
 
 static void start_inner(QueryDesc *query, int flags) {
     Execution *execution = inner_new();
+    if (unlikely(!execution)) {
+        report_lost();
+        next_start(query, flags);
+        return;
+    }
     inner_begin(&execution->event, text_of_plan(query), query->plannedstmt->queryId,
                 nesting_is_nested());
     PG_TRY();
@@ -138,6 +145,9 @@ static void step_top(QueryDesc *query, const Step *step) {
 }
 
 static APART void take_any_step(QueryDesc *query, const Step *step) {
+    // This is the first hook of a commit that runs a cursor WITH HOLD to its end.
+    if (nesting.depth == 0)
+        message_text();
     Execution *execution = inner_find(query);
     if (execution)
         step_inner(query, step, execution);

@@ -1,28 +1,32 @@
-// Parse analysis and planning.
+// The hooks for parse analysis, planning, function look-ups and commits.
 
 #include "postgres.h"
 
+#include "access/xact.h"
+#include "fmgr.h"
 #include "optimizer/planner.h"
 #include "parser/analyze.h"
-#include "tcop/tcopprot.h"
 
 #include "hooks.h"
 #include "inner.h"
+#include "message.h"
 #include "nesting.h"
 #include "report.h"
 #include "settings.h"
-#include "sql.h"
+#include "source.h"
 #include "top.h"
 
 static post_parse_analyze_hook_type next_analysed;
 static planner_hook_type next_plan;
+static needs_fmgr_hook_type next_function_lookup;
 
 static bool is_in_message(const char *source) {
-    return top_has_client && nesting.depth == 0 && source && source == debug_query_string;
+    return nesting.depth == 0 && source == message_text() && source;
 }
 
 static EVERY_STATEMENT void analysed(ParseState *state, Query *query, JumbleState *jumble) {
     report_quoting();
+    source_analysed(state->p_sourcetext, query);
     if (likely(is_in_message(state->p_sourcetext)))
         top_analysed(query);
     if (next_analysed)
@@ -44,7 +48,7 @@ static APART PlannedStmt *plan_any(Query *query, const char *source, int options
     // A statement that fails here never reaches the executor, where it would be counted.
     Event event;
     if (owner == OWNER_ITSELF) {
-        inner_begin(&event, sql_located(source, query->stmt_location, query->stmt_len),
+        inner_begin(&event, source_statement(source, query->stmt_location, query->stmt_len),
                     query->queryId, nesting_is_nested());
         inner_resume(&event);
     }
@@ -77,7 +81,22 @@ static EVERY_STATEMENT PlannedStmt *plan(Query *query, const char *source, int o
     return planned;
 }
 
+// The server calls this when it looks up a function that is not built in. Such a function can run
+// before any other hook: in a domain's check at Bind, a deferred trigger or a fast-path call.
+static bool on_function_lookup(Oid function) {
+    message_text();
+    return next_function_lookup && next_function_lookup(function);
+}
+
+static EVERY_STATEMENT void on_transaction_event(XactEvent event, void *arg pg_attribute_unused()) {
+    if (event == XACT_EVENT_PRE_COMMIT)
+        top_committing();
+}
+
 void hooks_install(void) {
+    next_function_lookup = needs_fmgr_hook;
+    needs_fmgr_hook = on_function_lookup;
+    RegisterXactCallback(on_transaction_event, NULL);
     next_analysed = post_parse_analyze_hook;
     post_parse_analyze_hook = analysed;
     next_plan = planner_hook ? planner_hook : standard_planner;

@@ -8,14 +8,13 @@
 
 int inner_fatal_sqlstate = ERRCODE_ADMIN_SHUTDOWN;
 
-// The newest first, which is nearly always the one that is looked for.
-static dlist_head followed = DLIST_STATIC_INIT(followed);
 // For reuse, so that only a new depth of nesting allocates.
 static dlist_head spare = DLIST_STATIC_INIT(spare);
 
 void inner_begin(Event *event, Text text, uint64 query_id, bool nested) {
     event->text = text;
     event->parameters = text_of("");
+    event->user = NULL;
     event->cost = (Spent){0};
     event->rows = 0;
     event->query_id = query_id;
@@ -53,7 +52,7 @@ void inner_end(Execution *execution) {
         return;
     execution->reported = true;
     Event *event = &execution->event;
-    // The statements of a BEGIN ATOMIC body have no text.
+    // The server keeps no text for the statements of a BEGIN ATOMIC or RETURN body.
     if (unlikely(event->text.len == 0)) {
         event->text = verb_of(execution->operation);
         event->flags |= RECORD_CUT;
@@ -63,7 +62,7 @@ void inner_end(Execution *execution) {
 
 Execution *inner_new(void) {
     if (unlikely(dlist_is_empty(&spare)))
-        return MemoryContextAlloc(TopMemoryContext, sizeof(Execution));
+        return MemoryContextAllocExtended(TopMemoryContext, sizeof(Execution), MCXT_ALLOC_NO_OOM);
     return dlist_container(Execution, node, dlist_pop_head_node(&spare));
 }
 
@@ -71,11 +70,11 @@ void inner_discard(Execution *execution) {
     dlist_push_head(&spare, &execution->node);
 }
 
-// After an abort the executor is not ended, and only a portal is sure to have the text still.
+// After an abort the executor is not ended, and its source text may have been freed already.
 static void freed(void *arg) {
     Execution *execution = arg;
     if (execution->ran && !execution->reported) {
-        if (!execution->in_portal)
+        if (!execution->owns_text)
             execution->event.text.len = 0;
         if (execution->running) {
             inner_pause(&execution->event);
@@ -83,28 +82,43 @@ static void freed(void *arg) {
         }
         inner_end(execution);
     }
-    dlist_delete(&execution->node);
     inner_discard(execution);
 }
 
-void inner_follow(Execution *execution, QueryDesc *query) {
-    execution->query = query;
-    execution->operation = query->operation;
-    execution->in_portal = ActivePortal && ActivePortal->visible &&
-                           ActivePortal->sourceText == query->sourceText &&
-                           ActivePortal->portalContext == CurrentMemoryContext;
-    execution->ran = execution->running = execution->reported = false;
-    execution->on_free = (MemoryContextCallback){.func = freed, .arg = execution};
-    MemoryContextRegisterResetCallback(query->estate->es_query_cxt, &execution->on_free);
-    dlist_push_head(&followed, &execution->node);
+// A cursor outlives the statement that opened it, so it keeps its own role and text. The text lies
+// in the executor's memory, which is freed only after the callback.
+static pg_noinline void detach_cursor(Execution *execution, MemoryContext memory) {
+    Event *event = &execution->event;
+    report_pin_user(event, execution->user);
+    char *copy = MemoryContextAllocExtended(memory, event->text.len, MCXT_ALLOC_NO_OOM);
+    if (copy)
+        event->text.ptr = memcpy(copy, event->text.ptr, event->text.len);
+    execution->owns_text = copy != NULL;
 }
 
+void inner_follow(Execution *execution, QueryDesc *query) {
+    // Another extension's hook may run the plan without the standard executor.
+    if (unlikely(!query->estate)) {
+        inner_discard(execution);
+        return;
+    }
+    execution->operation = query->operation;
+    execution->owns_text = execution->ran = execution->running = execution->reported = false;
+    if (ActivePortal && ActivePortal->visible && ActivePortal->sourceText == query->sourceText &&
+        ActivePortal->portalContext == CurrentMemoryContext)
+        detach_cursor(execution, query->estate->es_query_cxt);
+    execution->on_free = (MemoryContextCallback){.func = freed, .arg = execution};
+    MemoryContextRegisterResetCallback(query->estate->es_query_cxt, &execution->on_free);
+}
+
+// The executor's memory has few callbacks, however many cursors are open.
 Execution *inner_find(const QueryDesc *query) {
-    dlist_iter iter;
-    dlist_foreach (iter, &followed) {
-        Execution *execution = dlist_container(Execution, node, iter.cur);
-        if (execution->query == query)
-            return execution;
+    if (unlikely(!query->estate))
+        return NULL;
+    for (const MemoryContextCallback *callback = query->estate->es_query_cxt->reset_cbs; callback;
+         callback = callback->next) {
+        if (callback->func == freed)
+            return callback->arg;
     }
     return NULL;
 }

@@ -10,12 +10,12 @@
 
 // A plan, from the start of its executor to the end.
 typedef struct Execution {
-    QueryDesc *query;
     Event event;
     CmdType operation;
-    bool in_portal; // which owns the text
+    bool owns_text;
     bool ran, running, reported;
-    dlist_node node;
+    char user[NAMEDATALEN];
+    dlist_node node; // while it is spare
     MemoryContextCallback on_free;
 } Execution;
 
@@ -38,7 +38,7 @@ static inline void inner_pause(Event *event) {
 // Within PG_CATCH: pauses, and reports the event with the error that was caught.
 void inner_fail(Event *event);
 
-// One to be followed or discarded.
+// One to be followed or discarded, or NULL if memory has run out.
 Execution *inner_new(void);
 
 void inner_discard(Execution *execution);

@@ -2,8 +2,8 @@
 
 #include "access/parallel.h"
 #include "tcop/pquery.h"
-#include "tcop/tcopprot.h"
 
+#include "message.h"
 #include "nesting.h"
 #include "settings.h"
 #include "top.h"
@@ -17,9 +17,11 @@ static bool is_active_portals(const char *source) {
 // Depth alone cannot tell: deferred triggers run at none. An Execute message has its own copy
 // of the portal's text.
 bool nesting_is_clients(const char *source) {
-    return nesting.depth == 0 && top_has_client && source && debug_query_string &&
-           is_active_portals(source) &&
-           (likely(source == debug_query_string) || strcmp(source, debug_query_string) == 0);
+    if (nesting.depth > 0)
+        return false;
+    const char *text = message_text();
+    return text && source && is_active_portals(source) &&
+           (likely(source == text) || strcmp(source, text) == 0);
 }
 
 // EXECUTE runs its plan in a portal that is hidden from pg_cursors.

@@ -1,8 +1,9 @@
 #include "postgres.h"
 
-#include "lib/ilist.h"
+#include "common/hashfn.h"
 
 #include "room.h"
+#include "hash_table.h"
 #include "lap.h"
 #include "pending.h"
 #include "report.h"
@@ -10,6 +11,7 @@
 typedef struct Kept {
     Event event;
     Room text, parameters;
+    char user[NAMEDATALEN];
 } Kept;
 
 // Lives in its portal's memory.
@@ -17,16 +19,19 @@ typedef struct Suspended {
     Kept kept;
     Portal portal;
     bool waiting;
-    dlist_node node;
+    HashEntry by_portal;
+    HashEntry by_source; // only while it is waiting
     MemoryContextCallback on_drop;
 } Suspended;
 
 static Kept held, resumed;
 static Event *last;
-static dlist_head suspended = DLIST_STATIC_INIT(suspended);
+static HashTable by_portal, by_source;
 
 static bool keep(Kept *kept, const Event *event) {
     kept->event = *event;
+    if (unlikely(event->user))
+        report_pin_user(&kept->event, kept->user);
     return room_keep(&kept->text, &kept->event.text) &&
            room_keep(&kept->parameters, &kept->event.parameters);
 }
@@ -39,6 +44,8 @@ static void discard(Kept *kept) {
 static void move(Kept *to, Kept *from) {
     discard(to);
     *to = *from;
+    if (to->event.user)
+        to->event.user = to->user;
     *from = (Kept){0};
 }
 
@@ -71,7 +78,9 @@ APART void pending_hold(const Event *event) {
 
 static void portal_dropped(void *arg) {
     Suspended *it = arg;
-    dlist_delete(&it->node);
+    hash_table_remove(&by_portal, &it->by_portal);
+    if (it->waiting)
+        hash_table_remove(&by_source, &it->by_source);
     if (last == &it->kept.event) {
         // This may be its commit, which is not over yet.
         move(&held, &it->kept);
@@ -82,12 +91,31 @@ static void portal_dropped(void *arg) {
     discard(&it->kept);
 }
 
-static Suspended *find(Portal portal, const char *source) {
+static uint32 hash_portal(Portal portal) {
+    return murmurhash32((uint32)((uintptr_t)portal >> 3));
+}
+
+static uint32 hash_source(const char *source) {
+    return hash_bytes((const unsigned char *)source, strlen(source));
+}
+
+// The portal is only compared: a COMMIT or ROLLBACK has freed its own by the time it completes.
+static Suspended *find_by_portal(Portal portal) {
     dlist_iter iter;
-    dlist_foreach (iter, &suspended) {
-        Suspended *it = dlist_container(Suspended, node, iter.cur);
-        if (portal ? it->portal == portal
-                   : it->waiting && strcmp(it->portal->sourceText, source) == 0)
+    dlist_foreach (iter, hash_table_chain(&by_portal, hash_portal(portal))) {
+        Suspended *it = dlist_container(Suspended, by_portal.node, iter.cur);
+        if (it->portal == portal)
+            return it;
+    }
+    return NULL;
+}
+
+static Suspended *find_by_source(const char *source) {
+    uint32 hash = hash_source(source);
+    dlist_iter iter;
+    dlist_foreach (iter, hash_table_chain(&by_source, hash)) {
+        Suspended *it = dlist_container(Suspended, by_source.node, iter.cur);
+        if (it->by_source.hash == hash && strcmp(it->portal->sourceText, source) == 0)
             return it;
     }
     return NULL;
@@ -100,18 +128,20 @@ static Suspended *watch(Portal portal) {
         it->portal = portal;
         it->on_drop = (MemoryContextCallback){.func = portal_dropped, .arg = it};
         MemoryContextRegisterResetCallback(portal->portalContext, &it->on_drop);
-        dlist_push_head(&suspended, &it->node);
+        hash_table_insert(&by_portal, &it->by_portal, hash_portal(portal));
     }
     return it;
 }
 
 pg_noinline void pending_suspend(Portal portal, const Event *event) {
     pending_settle();
-    Suspended *it = portal ? find(portal, portal->sourceText) : NULL;
+    Suspended *it = portal ? find_by_portal(portal) : NULL;
     if (portal && !it)
         it = watch(portal);
-    if (it && keep(&it->kept, event)) {
+    if (it && !it->waiting && keep(&it->kept, event)) {
+        report_pin_user(&it->kept.event, it->kept.user);
         it->waiting = true;
+        hash_table_insert(&by_source, &it->by_source, hash_source(portal->sourceText));
         last = &it->kept.event;
     } else {
         report_event(event);
@@ -119,15 +149,17 @@ pg_noinline void pending_suspend(Portal portal, const Event *event) {
 }
 
 static pg_noinline bool resume(Portal portal, const char *source, Event *event) {
-    Suspended *it = find(portal, source);
+    Suspended *it = portal ? find_by_portal(portal) : find_by_source(source);
     if (!it || !it->waiting)
         return false;
     pending_settle();
     it->waiting = false;
+    hash_table_remove(&by_source, &it->by_source);
     move(&resumed, &it->kept);
     const Event *earlier = &resumed.event;
     event->text = earlier->text;
     event->parameters = earlier->parameters;
+    event->user = earlier->user;
     event->query_id = earlier->query_id;
     event->rows += earlier->rows;
     cost_add(&event->cost, &earlier->cost);
@@ -135,5 +167,5 @@ static pg_noinline bool resume(Portal portal, const char *source, Event *event) 
 }
 
 bool pending_resume(Portal portal, const char *source, Event *event) {
-    return unlikely(!dlist_is_empty(&suspended)) && resume(portal, source, event);
+    return unlikely(by_source.count > 0) && resume(portal, source, event);
 }

@@ -12,9 +12,8 @@
 #include "settings.h"
 #include "sql.h"
 #include "stream.h"
+#include "top.h"
 
-// The most that the client library carries whole.
-#define MAX_TEXT (16 << 20)
 // What is kept of a text for which there is no room.
 #define TEXT_START 1024
 
@@ -70,9 +69,21 @@ void report_follow_track(void) {
         my_slot->connection.hidden = settings.track == TRACK_NONE;
 }
 
-static SELDOM void label_user(void) {
-    if (!IsTransactionState())
+SELDOM void report_follow_user_without_catalogs(void) {
+    if (GetOuterUserId() == labelled_user)
         return;
+    // A setting has the name as it was when it was set, so the next hook asks the catalogs.
+    labelled_user = InvalidOid;
+    const char *setting = OidIsValid(GetCurrentRoleId()) ? "role" : "session_authorization";
+    set_label(labels.user, GetConfigOption(setting, true, false));
+}
+
+static SELDOM void label_user(void) {
+    if (!IsTransactionState()) {
+        if (top_has_client)
+            report_follow_user_without_catalogs();
+        return;
+    }
     labelled_user = GetUserId();
     set_label(labels.user, GetUserNameFromId(labelled_user, true));
     if (!labels.database[0])
@@ -82,6 +93,10 @@ static SELDOM void label_user(void) {
 void report_follow_user(void) {
     if (GetUserId() != labelled_user)
         label_user();
+}
+
+void report_pin_user(Event *event, char copy[NAMEDATALEN]) {
+    event->user = memmove(copy, event->user ? event->user : labels.user, NAMEDATALEN);
 }
 
 Quoting report_quoting(void) {
@@ -193,12 +208,24 @@ static pg_noinline void report_with_labels(const Event *given, Quoting quoting, 
         labels.backslash_escapes = quoting == QUOTING_BACKSLASH;
         labels_written = false;
     }
+    char current_user[NAMEDATALEN];
+    memcpy(current_user, labels.user, NAMEDATALEN);
+    set_label(labels.user, event.user);
     if (!labels_written)
         set_label(labels.application, application_name);
     if (labels_written || write_labels(slot))
         write_event(slot, &event);
     else
         shared_count(&slot->dropped);
+    set_label(labels.user, current_user);
+}
+
+SELDOM void report_lost(void) {
+    Slot *slot = slot_of_process();
+    if (slot) {
+        shared_count(&slot->events);
+        shared_count(&slot->dropped);
+    }
 }
 
 pg_noinline EVERY_STATEMENT void report_event(const Event *event) {
@@ -210,7 +237,7 @@ pg_noinline EVERY_STATEMENT void report_event(const Event *event) {
     }
     if (!(event->flags & RECORD_NESTED))
         set_label(labels.application, application_name);
-    if (unlikely(!labels_written || !is_certain ||
+    if (unlikely(!labels_written || !is_certain || event->user ||
                  labels.backslash_escapes != (quoting == QUOTING_BACKSLASH))) {
         report_with_labels(event, quoting, is_certain);
         return;

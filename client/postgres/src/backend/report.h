@@ -12,8 +12,15 @@ void report_disconnect(void);
 // Hides the connection from the view, or shows it again, as cmdstat.track says.
 void report_follow_track(void);
 
-// Labels later events with the current role. It may read the catalogs.
+// Labels later events with the current role. Call it when a top-level statement begins, and the
+// one before has been reported. It may read the catalogs.
 void report_follow_user(void);
+
+// The same for a client's connection, where the catalogs cannot be read, as during an error.
+void report_follow_user_without_catalogs(void);
+
+// Gives an event that may outlast the current statement its own copy of the role's name.
+void report_pin_user(Event *event, char copy[NAMEDATALEN]);
 
 // How the server reads backslashes now. Call it whenever a text has been parsed, so that a
 // change of the setting is noticed.
@@ -21,6 +28,9 @@ Quoting report_quoting(void);
 
 // Appends the event, or its start, or counts it as lost.
 void report_event(const Event *event);
+
+// Counts an event that could not be measured as lost.
+void report_lost(void);
 
 // Wakes the worker if much is waiting. Call it when the client has been sent its replies.
 void report_replied(void);

@@ -5,12 +5,15 @@
 #include "parser/parser.h"
 #include "parser/scansup.h"
 #include "tcop/pquery.h"
-#include "tcop/tcopprot.h"
+#include "utils/backend_status.h"
 #include "utils/guc.h"
 #include "utils/snapmgr.h"
 
 #include "room.h"
+#include "clock.h"
 #include "lap.h"
+#include "message.h"
+#include "parameters.h"
 #include "pending.h"
 #include "report.h"
 #include "settings.h"
@@ -33,10 +36,16 @@ static struct Progress {
 
 // Of a simple query, which may hold many statements and is parsed as a whole before any runs.
 static struct Batch {
-    int next; // where the text after the last complete statement begins
     Quoting quoting;
     bool commit_is_unowned;
 } batch;
+
+// The server does not note when a Sync arrives. One that had not arrived when the last statement
+// ended may follow a pause, so its commit is timed from the first hook that it calls.
+static struct LateSync {
+    bool is_expected;
+    int64 commit_start; // on the monotonic clock; 0 until then
+} late_sync;
 
 // The cost of Parse messages, which is charged to the first run of the same text.
 static struct Parsed {
@@ -56,9 +65,36 @@ static void end_lap(Event *of) {
         lap_skip();
 }
 
+static pg_noinline void charge_late_commit(Event *last) {
+    uint64 before = last->cost.ns;
+    end_lap(last);
+    int64 elapsed = late_sync.commit_start ? clock_monotonic() - late_sync.commit_start : 0;
+    last->cost.ns = before + elapsed / 1000 * 1000;
+}
+
+static void charge_commit(Event *last) {
+    if (unlikely(late_sync.is_expected))
+        charge_late_commit(last);
+    else
+        end_lap(last);
+}
+
+void top_textless_work(void) {
+    if (pending_last())
+        late_sync.commit_start = clock_monotonic();
+    else
+        report_follow_user_without_catalogs();
+}
+
+void top_committing(void) {
+    if (unlikely(late_sync.is_expected))
+        message_text();
+}
+
 static void forget(void) {
     // Zeroing it as a whole becomes a string instruction, which is slow to start.
     event.text = event.parameters = (Text){0};
+    event.user = NULL;
     event.cost = (Spent){0};
     event.rows = event.query_id = event.end = event.sqlstate = event.flags = 0;
     event.quoting = QUOTING_UNKNOWN;
@@ -70,7 +106,7 @@ static void forget(void) {
 void top_analysed(const Query *query) {
     pending_settle();
     report_follow_user();
-    if (batch.next == 0)
+    if (message.consumed == 0)
         batch.quoting = report_quoting();
     progress.analysed = true;
     progress.end = query->stmt_len > 0 ? Max(query->stmt_location, 0) + query->stmt_len : 0;
@@ -79,6 +115,7 @@ void top_analysed(const Query *query) {
 
 void top_runs(Portal portal) {
     if (unlikely(!progress.analysed && !progress.running)) {
+        message_text();
         pending_settle();
         report_follow_user();
     }
@@ -99,13 +136,9 @@ void top_set_text(Text text) {
 pg_noinline void top_set_parameters(ParamListInfo parameters) {
     if (!parameters || !settings.track_parameters || !tracked() || log_parameter_max_length == 0)
         return;
-    char *string = BuildParamLogString(parameters, NULL, log_parameter_max_length);
-    if (!string)
-        return;
-    Text text = text_of(string);
-    if (room_keep(&own_parameters, &text))
-        event.parameters = text;
-    pfree(string);
+    // The buffer is about to be reused, and a cancel may come before it is filled.
+    event.parameters = text_of("");
+    event.parameters = parameters_format(parameters, &own_parameters);
 }
 
 void top_set_rows(uint64 rows) {
@@ -125,10 +158,10 @@ static uint32 key_of(Text text) {
 APART void top_parsed(void) {
     pending_settle();
     end_lap(&event);
-    if (tracked() && debug_query_string) {
+    if (tracked() && message_text()) {
         struct Parsed *place = &parsed[parsed_count == 0 ? 0 : ++parsed_turn % lengthof(parsed)];
         parsed_count += place->key == 0;
-        *place = (struct Parsed){key_of(text_of(debug_query_string)), event.cost};
+        *place = (struct Parsed){key_of(text_of(message.text)), event.cost};
     }
     forget();
 }
@@ -148,8 +181,8 @@ pg_noinline EVERY_STATEMENT void top_bound(void) {
     pending_settle();
     end_lap(&event);
     progress = (struct Progress){0};
-    if (unlikely(parsed_count > 0) && debug_query_string)
-        take_parse(debug_query_string);
+    if (unlikely(parsed_count > 0) && message_text())
+        take_parse(message.text);
 }
 
 void top_sent_row(void) {
@@ -159,11 +192,14 @@ void top_sent_row(void) {
 
 // The statement's part of the message, with the comments before it.
 static Text text_in_message(void) {
-    const char *start = debug_query_string + batch.next;
+    const char *start = message.text + message.consumed;
     while (unlikely(*start <= ';') && (*start == ';' || scanner_isspace(*start)))
         start++;
-    return progress.end > 0 ? text_between(start, debug_query_string + progress.end)
-                            : text_of(start);
+    ptrdiff_t len = progress.end - (start - message.text);
+    // The analysed statement's end is used only if a statement can end there.
+    if (len > 0 && strnlen(start, len + 1) > (size_t)len && start[len] == ';')
+        return (Text){start, len};
+    return text_of(start);
 }
 
 // Ends the lap, unless it runs on, and joins the event to the earlier parts of a suspended portal.
@@ -177,13 +213,14 @@ static void close_event(bool runs_on) {
         event.text = text_in_message();
     uint64 rows = event.rows;
     event.rows = progress.rows_sent;
-    if (progress.analysed || !pending_resume(progress.portal, debug_query_string, &event))
+    if (progress.analysed || !pending_resume(progress.portal, message.text, &event))
         event.rows = Max(rows, progress.rows_sent);
 }
 
-pg_noinline void top_suspended(void) {
-    if (debug_query_string) {
+pg_noinline void top_suspended(bool sync_is_next) {
+    if (message_text()) {
         close_event(false);
+        late_sync = (struct LateSync){!sync_is_next, 0};
         if (tracked())
             pending_suspend(progress.portal, &event);
     }
@@ -191,7 +228,7 @@ pg_noinline void top_suspended(void) {
 }
 
 pg_noinline EVERY_STATEMENT void top_completed(uint64 rows, bool sync_is_next) {
-    if (unlikely(!debug_query_string))
+    if (unlikely(!message_text()))
         return;
     // Only a simple query analyses and completes a statement in one message.
     bool simple = progress.analysed, in_message = !event.text.ptr;
@@ -200,15 +237,16 @@ pg_noinline EVERY_STATEMENT void top_completed(uint64 rows, bool sync_is_next) {
     event.rows = Max(event.rows, rows);
     bool held = !simple && tracked() && IsTransactionState();
     close_event(held && sync_is_next && !IsTransactionBlock());
-    if (likely(simple && in_message))
-        batch.next = text_end(event.text) - debug_query_string;
-    else if (simple)
-        batch.next = progress.end > 0 ? progress.end : (int)strlen(debug_query_string);
+    if (simple)
+        message.consumed =
+            text_end(likely(in_message) ? event.text : text_in_message()) - message.text;
 
-    if (held)
+    if (held) {
+        late_sync = (struct LateSync){!sync_is_next, 0};
         pending_hold(&event);
-    else if (tracked())
+    } else if (tracked()) {
         report_event(&event);
+    }
     forget();
 }
 
@@ -225,23 +263,35 @@ static Text unseen_text(int sqlstate) {
     // whole text has parsed. The error's code cannot tell: the parser raises many. A failed
     // transaction still has the snapshot of the statement that failed it.
     bool analysing = ActiveSnapshotSet() && !IsAbortedTransactionBlockState();
-    if (batch.next > 0 || analysing || sqlstate == ERRCODE_IN_FAILED_SQL_TRANSACTION) {
-        return sql_first_statement(rest, batch.next > 0 ? batch.quoting == QUOTING_BACKSLASH
-                                                        : !standard_conforming_strings);
+    if (message.consumed > 0 || analysing || sqlstate == ERRCODE_IN_FAILED_SQL_TRANSACTION) {
+        return sql_first_statement(rest, message.consumed > 0 ? batch.quoting == QUOTING_BACKSLASH
+                                                              : !standard_conforming_strings);
     }
     return sql_verb(rest);
 }
 
+// Without track_activities the server does not say. But it takes a snapshot for a fast-path call
+// at once, or else refuses it because the transaction has failed.
+static bool is_fast_path_call(int sqlstate) {
+    if (pgstat_track_activities)
+        return MyBEEntry->st_state == STATE_FASTPATH;
+    return IsAbortedTransactionBlockState() ? sqlstate == ERRCODE_IN_FAILED_SQL_TRANSACTION
+                                            : ActiveSnapshotSet();
+}
+
 // The error came outside any text: from the commit at a Sync, from a message that was refused
-// at once, or while the connection was idle.
+// at once, from a fast-path call, or while the connection was idle.
 static void failed_without_text(int sqlstate, bool fatal) {
     Event *last = pending_last();
     bool refused = lap_in_new_message();
     if (last && !refused) {
-        end_lap(last);
+        charge_commit(last);
         last->sqlstate = sqlstate;
     }
     pending_settle();
+    if (refused && is_fast_path_call(sqlstate))
+        return;
+    report_follow_user_without_catalogs();
     if (tracked() && (refused || (!last && !fatal && batch.commit_is_unowned))) {
         event = (Event){.text = text_of(refused ? "?" : "COMMIT"), .sqlstate = sqlstate};
         lap_end(&event);
@@ -253,9 +303,12 @@ static void failed_without_text(int sqlstate, bool fatal) {
 }
 
 SELDOM void top_failed(int sqlstate, bool fatal) {
-    if (debug_query_string) {
-        if (!progress.analysed && !progress.running)
+    if (message_text()) {
+        if (!progress.analysed && !progress.running) {
+            pending_settle();
+            report_follow_user_without_catalogs();
             event.text = unseen_text(sqlstate);
+        }
         event.sqlstate = sqlstate;
         close_event(false);
         if (tracked() && event.text.len > 0)
@@ -263,6 +316,7 @@ SELDOM void top_failed(int sqlstate, bool fatal) {
     } else {
         failed_without_text(sqlstate, fatal);
     }
+    message_abandon();
     batch = (struct Batch){0};
     forget();
 }
@@ -270,9 +324,10 @@ SELDOM void top_failed(int sqlstate, bool fatal) {
 pg_noinline EVERY_STATEMENT void top_ready(bool in_transaction) {
     Event *last = pending_last();
     if (last && !in_transaction)
-        end_lap(last);
+        charge_commit(last);
     pending_settle();
     lap_skip();
+    late_sync.is_expected = false;
     batch = (struct Batch){0};
     // In a transaction, a portal that was just bound can still be run.
     if (unlikely(event.cost.ns != 0) && !in_transaction)

@@ -20,11 +20,16 @@ void top_set_parameters(ParamListInfo parameters);
 void top_set_rows(uint64 rows);
 void top_count(Counter counter, uint64 amount);
 
+// The first hook has been called in a message that has no text: a Sync or a fast-path call.
+void top_textless_work(void);
+// A transaction has run its deferred triggers, and is about to commit.
+void top_committing(void);
+
 // From the replies.
 void top_parsed(void);
 void top_bound(void);
 void top_sent_row(void);
-void top_suspended(void);
+void top_suspended(bool sync_is_next);
 void top_completed(uint64 rows, bool sync_is_next);
 void top_was_empty(void);
 void top_failed(int sqlstate, bool fatal);

@@ -10,6 +10,7 @@
 #include "inner.h"
 #include "nesting.h"
 #include "report.h"
+#include "source.h"
 #include "sql.h"
 #include "top.h"
 
@@ -25,7 +26,7 @@ static Text prepared_text(const Node *statement) {
         return text_of("");
     const RawStmt *raw = prepared->plansource->raw_parse_tree;
     return sql_prepared_query(
-        sql_located(prepared->plansource->query_string, raw->stmt_location, raw->stmt_len));
+        source_statement(prepared->plansource->query_string, raw->stmt_location, raw->stmt_len));
 }
 
 static void begin_top(const PlannedStmt *plan, ParamListInfo parameters) {
@@ -43,6 +44,10 @@ static void begin_inner(Event *event, const PlannedStmt *plan, Text text) {
     if (prepared.len > 0)
         text = (Text){pnstrdup(prepared.ptr, prepared.len), prepared.len};
     inner_begin(event, text, plan->queryId, nesting_is_nested());
+    if (unlikely(text.len == 0)) {
+        event->text = sql_verb(text_of(CreateCommandName(plan->utilityStmt)));
+        event->flags |= RECORD_CUT;
+    }
     inner_resume(event);
 }
 
@@ -59,7 +64,7 @@ static void utility(PlannedStmt *plan, const char *source, bool read_only,
     Owner owner = nesting_owner(source, false);
     Utility frame = {
         .source = source,
-        .text = sql_located(source, plan->stmt_location, plan->stmt_len),
+        .text = source_statement(source, plan->stmt_location, plan->stmt_len),
         .kind = nodeTag(plan->utilityStmt),
         .portal = ActivePortal,
         .top = owner == OWNER_TOP,
@@ -91,8 +96,6 @@ static void utility(PlannedStmt *plan, const char *source, bool read_only,
     uint64 rows = completion ? completion->nprocessed : 0;
     if (owner == OWNER_TOP) {
         top_set_rows(rows);
-        // After SET ROLE, the next statement may fail before any hook sees it.
-        report_follow_user();
     } else if (owner == OWNER_ITSELF) {
         inner_pause(&event);
         event.rows = rows;

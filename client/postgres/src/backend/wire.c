@@ -78,7 +78,7 @@ static pg_noinline void hear_other(char reply, const char *body, size_t size) {
         top_parsed();
         break;
     case PORTAL_SUSPENDED:
-        top_suspended();
+        top_suspended(sync_is_next());
         break;
     case EMPTY_QUERY:
         top_was_empty();

@@ -5,6 +5,7 @@
 
 #include "clock.h"
 #include "link.h"
+#include "resolver.h"
 #include "settings.h"
 #include "shared.h"
 #include "text.h"
@@ -12,16 +13,27 @@
 #define LOOK_UP_EVERY (30 * SECOND)
 #define RETRY_EVERY (2 * SECOND)
 #define TICK_MS 250
+#define AWAIT_ADDRESS_MS 20
 
 static cmdstat_client *client;
 // The settings that it was opened with.
 static char *opened_with;
-// When the client was last tried, or its name looked up, and how long that took.
-static int64 tried_at, trying_took;
-static bool failing;
+// When opening it last failed, or 0.
+static int64 open_failed_at;
+
+// The look-ups of a HOST:PORT whose host is a name. The client is only ever given a numeric one.
+static struct {
+    char *target;               // NULL if the host is no name
+    char address[ADDRESS_SIZE]; // the last good one, or empty
+    int64 ended_at;             // 0 until the first has ended
+    bool failed;                // the last one
+} lookup;
+
+// Whether the client has dropped events since the last look-up began.
+static bool dropping;
 static cmdstat_stats seen;
 // The last one logged, so that a retry does not repeat it.
-static char complaint[512];
+static char complaint[ERROR_SIZE];
 
 static const char *service(void) {
     if (settings.service[0])
@@ -35,7 +47,6 @@ static char *describe_settings(void) {
 }
 
 static void complain(const char *error, const char *consequence) {
-    failing = true;
     if (strcmp(error, complaint) == 0)
         return;
     strlcpy(complaint, error, sizeof complaint);
@@ -44,17 +55,79 @@ static void complain(const char *error, const char *consequence) {
             errhint("Check cmdstat.address and cmdstat.key_file, and reload the configuration."));
 }
 
-static void open_client(void) {
-    char error[sizeof complaint];
+static void note_recovery(void) {
+    if (!complaint[0] || !client || lookup.failed)
+        return;
+    complaint[0] = '\0';
+    ereport(LOG, errmsg("cmdstat: sending again"));
+}
+
+// Empty for the client library's default, which is numeric.
+static const char *configured_address(void) {
+    const char *variable = getenv("CMDSTAT_ADDRESS");
+    return settings.address[0] || !variable ? settings.address : variable;
+}
+
+// Forgets the look-ups of a name that is no longer configured.
+static void follow_address_setting(void) {
+    const char *target = configured_address();
+    if (lookup.target && strcmp(lookup.target, target) == 0)
+        return;
+    resolver_cancel();
+    if (lookup.target)
+        pfree(lookup.target);
+    memset(&lookup, 0, sizeof lookup);
+    if (resolver_is_needed(target))
+        lookup.target = MemoryContextStrdup(TopMemoryContext, target);
+}
+
+bool link_resolve(void) {
+    // A change of the setting has closed the client.
+    if (!client)
+        follow_address_setting();
+    if (!lookup.target)
+        return false;
+    int64 now = clock_monotonic();
+    int64 period = dropping || lookup.failed ? RETRY_EVERY : LOOK_UP_EVERY;
+    if (!resolver_is_running() && (lookup.ended_at == 0 || now >= lookup.ended_at + period)) {
+        dropping = false;
+        resolver_start(lookup.target, lookup.address);
+    }
+
+    Resolution result;
+    if (!resolver_poll(&result))
+        return false;
+    lookup.ended_at = now;
+    lookup.failed = !result.address[0];
+    if (lookup.failed) {
+        complain(result.error, "The last good address, if there was one, stays in use.");
+        return false;
+    }
+    note_recovery();
+    bool moved = strcmp(result.address, lookup.address) != 0;
+    strlcpy(lookup.address, result.address, sizeof lookup.address);
+    return moved;
+}
+
+bool link_awaits_address(void) {
+    return lookup.target && lookup.ended_at == 0;
+}
+
+void link_open(void) {
+    if (client || (lookup.target && !lookup.address[0]) ||
+        (open_failed_at != 0 && clock_monotonic() < open_failed_at + RETRY_EVERY))
+        return;
+    char error[ERROR_SIZE];
     cmdstat_options options = {
         .size = sizeof options,
-        .address = settings.address,
+        .address = lookup.target ? lookup.address : configured_address(),
         .key_file = settings.key_file,
         .flags = CMDSTAT_THREADLESS,
         .chunk_rate = (uint64)settings.chunk_rate_kb * 1024,
     };
     client = cmdstat_open(&options, error, sizeof error);
     if (!client) {
+        open_failed_at = clock_monotonic();
         complain(error, "Nothing is sent, and statements are counted as lost.");
         return;
     }
@@ -62,31 +135,7 @@ static void open_client(void) {
     opened_with = describe_settings();
     MemoryContextSwitchTo(outer);
     seen = (cmdstat_stats){0};
-}
-
-static void look_up(void) {
-    char error[sizeof complaint];
-    if (!cmdstat_resolve(client, error, sizeof error)) {
-        complain(error, "The last good address, if there was one, stays in use.");
-    } else if (complaint[0]) {
-        complaint[0] = '\0';
-        ereport(LOG, errmsg("cmdstat: sending again"));
-    }
-}
-
-void link_maintain(void) {
-    int64 now = clock_monotonic();
-    // Nothing is forwarded during a look-up, so a slow resolver is asked seldom.
-    int64 pause = Max(failing ? RETRY_EVERY : LOOK_UP_EVERY, 20 * trying_took);
-    if (tried_at != 0 && now < tried_at + pause)
-        return;
-    failing = false;
-    if (!client)
-        open_client();
-    if (client)
-        look_up();
-    tried_at = clock_monotonic();
-    trying_took = tried_at - now;
+    note_recovery();
 }
 
 bool link_is_stale(void) {
@@ -114,13 +163,13 @@ static void settle(bool closing) {
     cmdstat_get_stats(client, &now);
     uint64 settled = closing ? now.events : now.sent + now.dropped;
     shared->settled += settled - (seen.sent + seen.dropped);
-    failing |= now.dropped > seen.dropped;
+    dropping |= now.dropped > seen.dropped;
     seen = now;
 }
 
 int link_tick(void) {
     if (!client)
-        return TICK_MS;
+        return link_awaits_address() ? AWAIT_ADDRESS_MS : TICK_MS;
     pay_owed();
     int wait = cmdstat_tick(client);
     settle(false);
@@ -128,7 +177,7 @@ int link_tick(void) {
 }
 
 void link_close(void) {
-    tried_at = 0;
+    open_failed_at = 0;
     if (!client)
         return;
     pay_owed();

@@ -5,9 +5,17 @@
 
 #include "record.h"
 
-// Opens the client if there is none, and looks up the collector's name, each when it is due.
-// While the settings are unusable there is no client, and nothing is sent.
-void link_maintain(void);
+// Starts a look-up of the collector's name when one is due, and takes its result. Returns whether
+// the collector has moved, in which case the client must be closed.
+bool link_resolve(void);
+
+// Opens the client if there is none and a try is due. While the settings are unusable there is no
+// client, and nothing is sent.
+void link_open(void);
+
+// Whether there is no client yet because the first look-up of a name is still running. Events
+// should then wait in their streams.
+bool link_awaits_address(void);
 
 // After a reload: whether the client must be closed to follow the settings.
 bool link_is_stale(void);

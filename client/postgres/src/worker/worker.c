@@ -60,6 +60,12 @@ static void close_link(void) {
     link_close();
 }
 
+static void maintain_link(void) {
+    if (link_resolve())
+        close_link();
+    link_open();
+}
+
 // Also after an error, so that the next worker starts from exact counts.
 static void on_exit_worker(int code pg_attribute_unused(), Datum arg pg_attribute_unused()) {
     shared->worker = NULL;
@@ -94,8 +100,8 @@ static void serve(void) {
     while (!ShutdownRequestPending) {
         if (ConfigReloadPending)
             reload();
-        link_maintain();
-        size_t moved = forward(BURST);
+        maintain_link();
+        size_t moved = link_awaits_address() ? 0 : forward(BURST);
         int64 now = clock_monotonic();
         if (moved > 0 || activity_has_connections())
             last_work = now;
@@ -120,6 +126,11 @@ static void serve(void) {
 // stay, and what they write from here on waits for the next worker.
 static void drain(void) {
     int64 deadline = clock_monotonic() + LINGER;
+    for (maintain_link(); link_awaits_address(); maintain_link()) {
+        if (clock_monotonic() > deadline)
+            return;
+        sleep_for(NAP_MS, 0);
+    }
     for (;;) {
         bool connected = activity_has_connections();
         bool emptied = forward(BURST) < BURST;
