@@ -8,7 +8,7 @@ use cmdstat_protocol::snapshot::{self, Snapshot};
 use twox_hash::XxHash3_64;
 
 use crate::aggregate::{Delta, Settings, Table, Texts};
-use crate::group::{self, Normalizer};
+use crate::normalize::{self, Normalizer};
 use crate::receive::{Intake, Time};
 use crate::sys::clock::MILLISECOND;
 
@@ -16,7 +16,7 @@ const SETTINGS: Settings = Settings {
     max_commands: 4,
     max_bytes: 256 << 10,
     keep_literals: true,
-    grouping: group::Options {
+    grouping: normalize::Options {
         fold_suffixes: false,
     },
 };
@@ -141,12 +141,12 @@ pub fn normalizer(input: &[u8]) {
         return;
     };
     let syntax = Syntax::from_bytes([dialect % 7, options & 3]);
-    let mut normalizer = Normalizer::new(group::Options {
+    let mut normalizer = Normalizer::new(normalize::Options {
         fold_suffixes: options & 4 != 0,
     });
     let whole = normalizer.normalize(raw, syntax);
     let (fingerprint, text) = (whole.fingerprint, whole.text());
-    assert!(text.len() <= group::MAX_TEXT && !text.contains('\0'));
+    assert!(text.len() <= normalize::MAX_TEXT && !text.contains('\0'));
     assert!(whole.cut || fingerprint == XxHash3_64::oneshot(text.as_bytes()));
     assert_ne!(
         normalizer.normalize_start(raw, syntax).fingerprint,
@@ -154,12 +154,12 @@ pub fn normalizer(input: &[u8]) {
     );
     // Nothing of one command is left over for the next.
     assert_eq!(normalizer.normalize(raw, syntax).fingerprint, fingerprint);
-    if let Some(shape) = group::Shaper::default().shape(raw)
+    if let Some(shape) = normalize::Shaper::default().shape(raw)
         && normalizer.shape_is_sound(shape, syntax)
     {
         assert_eq!(normalizer.normalize(shape, syntax).fingerprint, fingerprint);
     }
-    let tags = group::tags(raw, syntax);
+    let tags = normalize::tags(raw, syntax);
     assert!(
         [tags.route, tags.controller, tags.traceparent]
             .iter()

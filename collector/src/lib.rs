@@ -8,13 +8,13 @@ mod dir;
 #[doc(hidden)]
 pub mod fuzz;
 #[doc(hidden)]
-pub mod group;
-#[doc(hidden)]
 pub mod history;
 mod literals;
 #[doc(hidden)]
 pub mod log;
 mod message;
+#[doc(hidden)]
+pub mod normalize;
 mod notices;
 mod read;
 mod receive;

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use cmdstat::group::{Normalizer, Options};
+use cmdstat::normalize::{Normalizer, Options};
 use cmdstat_protocol::{Dialect, Syntax};
 use serde_json::Value;
 

@@ -1,6 +1,6 @@
 //! Grouping of commands that are long, cut or not text, and the tags in their comments.
 
-use cmdstat::group::{MAX_TEXT, Normalizer, Options, Tags, tags};
+use cmdstat::normalize::{MAX_TEXT, Normalizer, Options, Tags, tags};
 use cmdstat_protocol::{Dialect, Syntax};
 use twox_hash::XxHash3_64;
 
@@ -24,7 +24,7 @@ fn fingerprints_are_those_of_stored_data() {
     let (text, fingerprint, _) = group("select * from t where id = 7", Dialect::Postgres);
     assert_eq!(text, "SELECT * FROM t WHERE id = ?");
     assert_eq!(
-        (cmdstat::group::VERSION, fingerprint),
+        (cmdstat::normalize::VERSION, fingerprint),
         (1, 0x597F_DDDC_6D53_3C76)
     );
 }

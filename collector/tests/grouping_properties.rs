@@ -1,6 +1,6 @@
 //! Seeded properties of grouping, over generated statements and over arbitrary bytes.
 
-use cmdstat::group::{MAX_TEXT, Normalizer, Options, tags};
+use cmdstat::normalize::{MAX_TEXT, Normalizer, Options, tags};
 use cmdstat_protocol::{Dialect, Syntax};
 use proptest::prelude::{ProptestConfig, Strategy, any};
 use proptest::sample::select;

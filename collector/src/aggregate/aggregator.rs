@@ -13,8 +13,8 @@ use super::delta::Limits;
 use super::recognizer::{Known, Recognizer, Rules};
 use super::texts::Text;
 use super::{Delta, GroupKey, Lexed, Lexer, Settings, Texts, scope};
-use crate::group;
 use crate::log::Log;
+use crate::normalize;
 
 /// The most raw text that is kept of a slowest run.
 const MAX_RUN_TEXT: usize = 4096;
@@ -242,7 +242,7 @@ impl Aggregator {
     }
 }
 
-fn describe(run: &mut Run, tags: Option<group::Tags>, raw: Option<&[u8]>) {
+fn describe(run: &mut Run, tags: Option<normalize::Tags>, raw: Option<&[u8]>) {
     if let Some(tags) = tags {
         run.route = tags.route.into();
         run.controller = tags.controller.into();

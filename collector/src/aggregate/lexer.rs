@@ -3,7 +3,7 @@
 use cmdstat_protocol::Syntax;
 
 use super::texts::Text;
-use crate::group::{self, Normalized, Normalizer, Tags};
+use crate::normalize::{self, Normalized, Normalizer, Tags};
 
 /// Sixteen times the largest datagram. Only one that is built to have its texts read again and
 /// again comes near it.
@@ -16,7 +16,7 @@ pub struct Lexer {
 }
 
 impl Lexer {
-    pub(super) fn new(options: group::Options) -> Self {
+    pub(super) fn new(options: normalize::Options) -> Self {
         Self {
             normalizer: Normalizer::new(options),
             budget: BUDGET,
@@ -48,7 +48,7 @@ impl Lexer {
     }
 
     pub(super) fn tags(&mut self, raw: &[u8], syntax: Syntax) -> Option<Tags> {
-        self.spend(raw).map(|()| group::tags(raw, syntax))
+        self.spend(raw).map(|()| normalize::tags(raw, syntax))
     }
 }
 
@@ -66,7 +66,7 @@ impl Lexed {
         Self {
             fingerprint: normalized.fingerprint,
             text: (normalized.text().into(), normalized.cut),
-            tags: normalized.tagged.then(|| group::tags(raw, syntax)),
+            tags: normalized.tagged.then(|| normalize::tags(raw, syntax)),
         }
     }
 }

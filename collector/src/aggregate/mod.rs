@@ -23,7 +23,7 @@ pub use lexer::{Lexed, Lexer};
 pub use table::{Table, Witness};
 pub use texts::Texts;
 
-use crate::group;
+use crate::normalize;
 use crate::sys::clock::Now;
 
 /// What the operator chose.
@@ -36,7 +36,7 @@ pub struct Settings {
     /// Keep the raw text of each group's slowest run.
     pub keep_literals: bool,
     /// For the normaliser.
-    pub grouping: group::Options,
+    pub grouping: normalize::Options,
 }
 
 /// What the receiver gives the writer.

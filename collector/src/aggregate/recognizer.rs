@@ -9,7 +9,7 @@ use cmdstat_protocol::datagram::Records;
 
 use super::cache::{Cache, Hash};
 use super::{Lexer, Raw};
-use crate::group::Shaper;
+use crate::normalize::Shaper;
 
 /// What is known of a raw text.
 #[derive(Clone, Copy, Debug, Default)]

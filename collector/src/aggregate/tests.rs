@@ -12,7 +12,7 @@ use proptest::test_runner::RngSeed;
 use proptest::{collection, prop_assert_eq, proptest};
 
 use super::{Aggregator, Delta, Settings, Table, Texts};
-use crate::group::{Normalizer, Options};
+use crate::normalize::{Normalizer, Options};
 
 const SETTINGS: Settings = Settings {
     max_commands: 10_000,

@@ -12,7 +12,7 @@ use crate::aggregate::Settings;
 use crate::dir::DirFlag;
 use crate::receive::Mode;
 use crate::write::{Store, create_dir};
-use crate::{group, history, log, sys, units};
+use crate::{history, log, normalize, sys, units};
 
 const EXAMPLES: &str = "Examples:
   cmdstat collect
@@ -152,7 +152,7 @@ impl Args {
             max_commands: self.max_commands as usize,
             max_bytes: self.max_memory.unwrap_or(in_step.min(MAX_MEMORY)) as usize,
             keep_literals: self.keep_literals,
-            grouping: group::Options {
+            grouping: normalize::Options {
                 fold_suffixes: self.fold_suffixes,
             },
         }

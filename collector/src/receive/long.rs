@@ -11,7 +11,7 @@ use cmdstat_protocol::datagram::{Counter, Encoder, Event, HEADER_LEN, Header, Re
 use cmdstat_protocol::datagram::{MAX_COUNTER_NAME, cut};
 
 use crate::aggregate::Lexed;
-use crate::group::{self, Normalizer};
+use crate::normalize::{self, Normalizer};
 
 /// Texts up to this length are normalised by the receiver itself.
 pub const INLINE: usize = 64 << 10;
@@ -79,7 +79,7 @@ pub struct Finished {
 }
 
 fn work(
-    options: group::Options,
+    options: normalize::Options,
     inbox: &Receiver<Job>,
     outbox: &Sender<Finished>,
     wake: &dyn Fn(),
@@ -114,7 +114,10 @@ pub struct Worker {
 
 impl Worker {
     /// The thread calls `wake` after each text.
-    pub fn start(options: group::Options, wake: Arc<dyn Fn() + Send + Sync>) -> io::Result<Self> {
+    pub fn start(
+        options: normalize::Options,
+        wake: Arc<dyn Fn() + Send + Sync>,
+    ) -> io::Result<Self> {
         let (jobs, inbox) = mpsc::channel::<Job>();
         let (outbox, finished) = mpsc::channel();
         thread::Builder::new()

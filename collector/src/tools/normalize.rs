@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::lines::Lines;
 use super::record::{Record, SyntaxFlags};
-use crate::group::{Normalizer, Options};
+use crate::normalize::{Normalizer, Options};
 use crate::read::print::escape;
 use crate::read::print::value::Fingerprint;
 

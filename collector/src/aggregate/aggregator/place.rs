@@ -7,7 +7,7 @@ use super::{Aggregator, Backend, Known, Raw};
 use crate::aggregate::delta::{Claim, Limits};
 use crate::aggregate::texts::Text;
 use crate::aggregate::{Delta, GroupKey, Lexed, Lexer, Texts, lossy};
-use crate::group;
+use crate::normalize;
 use crate::sys::clock::MILLISECOND;
 
 /// An event this slow gets a slot in a delta that is too full for other new groups.
@@ -123,7 +123,7 @@ impl Opening<'_> {
         let is_new = held.is_none();
         let mut group = Group::default();
         (group.command, group.cut) = held.or_else(|| text.map(|make| make()))?;
-        (group.fingerprint, group.normalizer) = (fingerprint, group::VERSION);
+        (group.fingerprint, group.normalizer) = (fingerprint, normalize::VERSION);
         (group.nested, group.incomplete) = (self.event.nested, !self.whole);
         let shared = self.delta.labels.entry(self.backend.scope);
         let shared = shared.or_insert_with(|| {

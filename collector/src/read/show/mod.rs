@@ -21,9 +21,9 @@ use super::reading::Reading;
 use super::rows::{self, Row, Sort, Subject};
 use super::scope::Source;
 use super::warnings::Warnings;
-use crate::group::{Normalizer, Options};
 use crate::history::read::Line;
 use crate::message::say;
+use crate::normalize::{Normalizer, Options};
 
 /// The most candidates that are listed when several commands match.
 const LISTED: usize = 10;

@@ -1,7 +1,7 @@
 //! Recognises a constant in normalised text: a literal with any casts, or a tuple or an array
 //! of such.
 
-use crate::group::words::Words;
+use crate::normalize::words::Words;
 
 /// Words that continue a type's name, or the unit of an interval.
 static TYPE_WORDS: Words<64> = Words::new(

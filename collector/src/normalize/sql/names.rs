@@ -7,7 +7,7 @@ use super::suffixes::push_folded;
 
 use super::writer::Writer;
 use super::{Engine, keywords};
-use crate::group::words::Words;
+use crate::normalize::words::Words;
 
 /// MySQL's character sets, each of which may introduce a literal, as in `_utf8mb4'…'`.
 static CHARACTER_SETS: Words<128> = Words::new(

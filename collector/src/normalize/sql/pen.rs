@@ -8,7 +8,7 @@ use super::statement::Mode;
 use super::word::{self, Block};
 use super::writer::Writer;
 use super::{Engine, Rules, keywords};
-use crate::group::text::BLOCK;
+use crate::normalize::text::BLOCK;
 
 /// Room for a round's text, in which a `u8` is always a valid place for a block.
 const ROOM: usize = 256 + 2 * BLOCK;

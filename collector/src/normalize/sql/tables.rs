@@ -5,7 +5,7 @@ use super::level::Level;
 use super::lexer::Token;
 use super::statement::Mode;
 use super::writer::Writer;
-use crate::group::words::Words;
+use crate::normalize::words::Words;
 
 /// What may come before the table of a statement that has no `INTO` or `FROM`.
 static BEFORE_TABLE: Words<16> =

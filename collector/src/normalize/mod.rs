@@ -33,7 +33,7 @@ pub struct Options {
 /// Normalises commands. It reuses its buffers, which stay as large as the longest command made them.
 ///
 /// ```
-/// use cmdstat::group::{Normalizer, Options};
+/// use cmdstat::normalize::{Normalizer, Options};
 /// use cmdstat_protocol::Dialect;
 ///
 /// let mut normalizer = Normalizer::new(Options::default());

@@ -5,7 +5,7 @@ use proptest::test_runner::RngSeed;
 use proptest::{collection, prop_assert_eq, proptest};
 
 use super::{MAX_COMMAND, Shaper};
-use crate::group::{Normalizer, Options};
+use crate::normalize::{Normalizer, Options};
 
 const PIECES: &str = "select insert values in order group by as from savepoint limit a B_1 e x u& \
     _binary é 0 1 23 007 12345 1.5 1e5 0x1F 0b1 2fa $1 $ ? : :: % %( )s @ ( ) , . ; ' '' 'a' \

@@ -2,7 +2,7 @@
 
 use wide::{bytemuck, i8x16};
 
-use crate::group::text::BLOCK;
+use crate::normalize::text::BLOCK;
 
 /// Whether `byte` can be in an unquoted name.
 #[inline]

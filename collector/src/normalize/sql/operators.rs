@@ -5,7 +5,7 @@ use super::kind::Kind;
 use super::level::Level;
 use super::word::is_name_byte;
 use super::writer::Writer;
-use crate::group::words::Words;
+use crate::normalize::words::Words;
 
 /// Types that go before a literal and have no remainder, so `date %s` is no division.
 static LITERAL_TYPES: Words<64> = Words::new(

@@ -86,9 +86,9 @@ mod tests {
     use proptest::{collection, prop_assert_eq, proptest};
 
     use super::Writer;
-    use crate::group::Options;
-    use crate::group::sql::{Nesting, Rules};
-    use crate::group::text::Text;
+    use crate::normalize::Options;
+    use crate::normalize::sql::{Nesting, Rules};
+    use crate::normalize::text::Text;
 
     const PIECES: &str = "select insert update values in order group by as is not null from \
         into savepoint limit interval a B_1 e x _binary fifteen_letters sixteen_letters_ é 1 \

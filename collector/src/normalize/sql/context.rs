@@ -6,8 +6,8 @@ use super::statement::Mode;
 use super::word::{Block, is_name_byte};
 use super::writer::Writer;
 use super::{Engine, keywords};
-use crate::group::text::BLOCK;
-use crate::group::words::Words;
+use crate::normalize::text::BLOCK;
+use crate::normalize::words::Words;
 
 static BEFORE_CONDITION: Words<32> = Words::new("and or xor not where when then else return");
 

@@ -6,7 +6,7 @@ use super::kind::Kind;
 use super::level::Level;
 use super::lexer::Token;
 use super::writer::Writer;
-use crate::group::words::Words;
+use crate::normalize::words::Words;
 
 /// How far a statement has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,7 +4,7 @@
 
 use super::word::{self, Block, is_name_byte};
 use super::{Engine, Rules};
-use crate::group::text::BLOCK;
+use crate::normalize::text::BLOCK;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Token {

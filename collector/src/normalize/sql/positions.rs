@@ -5,7 +5,7 @@ use super::kind::Kind;
 use super::level::Level;
 use super::lexer::{Lexer, Token};
 use super::writer::Writer;
-use crate::group::words::Words;
+use crate::normalize::words::Words;
 
 /// No engine allows a query 10,000 columns, so a longer number is no position.
 const POSITION_DIGITS: usize = 4;

@@ -9,7 +9,7 @@ use cmdstat_protocol::Syntax;
 use super::Rules;
 use super::lexer::{Lexer, Token};
 use super::word::{self, Block, is_name_byte};
-use crate::group::text::BLOCK;
+use crate::normalize::text::BLOCK;
 
 /// A longer command is seldom seen twice in one shape.
 const MAX_COMMAND: usize = 4096;

@@ -9,7 +9,7 @@ use super::constant::is_constant;
 use super::kind::Kind;
 use super::level::Level;
 use super::writer::Writer;
-use crate::group::text::Text;
+use crate::normalize::text::Text;
 
 /// Lists within more lists than this are left as they are, which bounds their memory.
 const MAX_LISTS: usize = 1024;

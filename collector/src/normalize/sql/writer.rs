@@ -8,8 +8,8 @@ use super::positions::MAX_BRACKETS;
 use super::statement::Mode;
 
 use super::{Engine, Rules, word};
-use crate::group::Options;
-use crate::group::text::Text;
+use crate::normalize::Options;
+use crate::normalize::text::Text;
 
 pub struct Writer<'a> {
     pub lexer: Lexer<'a>,

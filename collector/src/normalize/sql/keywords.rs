@@ -6,7 +6,7 @@
 use super::Engine;
 use super::kind::Kind;
 use super::word::Block;
-use crate::group::words::split_word;
+use crate::normalize::words::split_word;
 
 const POSTGRES: u8 = 1 << Engine::Postgres as u8;
 const MYSQL: u8 = 1 << Engine::Mysql as u8;

@@ -1,7 +1,7 @@
 //! Finds where tokens start, in many bytes at once.
 
 use super::word::{self, Block};
-use crate::group::text::BLOCK;
+use crate::normalize::text::BLOCK;
 
 /// The bytes in which one round takes the tokens that start. Its masks reach a block further.
 pub const STRIDE: usize = 64 - BLOCK;

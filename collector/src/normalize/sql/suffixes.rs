@@ -1,7 +1,7 @@
 //! Folds the numbers and random letters that programs add to the names of partitions and
 //! temporary tables. No rule here depends on case.
 
-use crate::group::text::Text;
+use crate::normalize::text::Text;
 
 /// Writes `name` with one `?` for each run of numbered or random parts, and for the generated
 /// end of any other part. A name's first part is never folded whole.
