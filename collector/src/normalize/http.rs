@@ -1,22 +1,24 @@
 //! HTTP: the method and the path, without identifiers, query string, host or credentials.
 
 use super::text::Text;
-use super::words::Words;
+use super::word_set::WordSet;
 
 const LONGEST_METHOD: usize = 20;
-/// A longer segment is taken for data, whatever it looks like.
+/// A path segment longer than this is treated as data and hidden.
 const LONGEST_SEGMENT: usize = 80;
 
-/// Terms whose digits no rule can tell from an identifier's, without any `-` or `_`.
-static TERMS: Words<128> = Words::new(
+/// Technical terms that have digits and would otherwise be hidden as identifiers. They are
+/// listed without any `-` or `_`.
+static TERMS: WordSet<128> = WordSet::new(
     "aes128 aes192 aes256 base32 base64 curve25519 ed25519 ed448 es256 es384 es512 h264 h265 \
      hs256 hs384 hs512 http2 http3 i386 i686 iso8601 latin1 oauth2 office365 ps256 rs256 rs384 \
      rs512 s390x secp256k1 secp256r1 secp384r1 sha1 sha224 sha256 sha384 sha512 utf16 utf32 utf8 \
      utf8mb4 x25519 x264 x265 x509 x8664",
 );
 
-/// Extensions that are long, have digits, or could be hex.
-static EXTENSIONS: Words<64> = Words::new(
+/// File extensions that the general rule misses, because they are long, have digits or look
+/// like hex.
+static EXTENSIONS: WordSet<64> = WordSet::new(
     "3gp 7z aac bz2 c cab cc db deb geojson graphql h5 jp2 lz4 m3u m3u8 m4a m4s m4v md5 mp3 mp4 \
      p12 parquet ps1 sha1 sha256 sha512 sqlite woff2",
 );
@@ -33,21 +35,21 @@ pub fn normalize(raw: &[u8], whole: bool, text: &mut Text) {
     if target.is_empty() {
         return;
     }
-    text.push_after(text.len() > 0, b"");
+    text.push_spaced(text.len() > 0, b"");
 
     let end = memchr::memchr2(b'?', b'#', target);
     let mut path = path_of(&target[..end.unwrap_or(target.len())]);
     if !whole && end.is_none() && rest.is_empty() {
-        // The start of an identifier may look like a word.
+        // The last segment may be cut, and the start of an identifier can look like a word.
         path = &path[..memchr::memrchr(b'/', path).map_or(0, |slash| slash + 1)];
     }
     for (index, segment) in path.split(|&byte| byte == b'/').enumerate() {
-        text.push_first(false, b"/", index.min(1));
+        text.push_prefix(false, b"/", index.min(1));
         push_segment(segment, text);
     }
 }
 
-/// The first word, and all that follows it.
+/// Splits `bytes` into the first word and the rest.
 fn split_word(bytes: &[u8]) -> (&[u8], &[u8]) {
     let bytes = bytes.trim_ascii_start();
     let end = bytes.iter().position(|&byte| byte <= b' ');
@@ -70,7 +72,7 @@ fn path_of(target: &[u8]) -> &[u8] {
 }
 
 fn push_segment(segment: &[u8], text: &mut Text) {
-    // Parameters such as `;jsessionid=…` are like a query string.
+    // Matrix parameters such as `;jsessionid=…` are dropped, like a query string.
     let segment = &segment[..memchr::memchr(b';', segment).unwrap_or(segment.len())];
     if segment.len() > LONGEST_SEGMENT || is_placeholder(segment) || segment.iter().any(is_data) {
         return text.push(b"?");
@@ -79,7 +81,7 @@ fn push_segment(segment: &[u8], text: &mut Text) {
     if is_identifier(stem) {
         text.push(b"?");
     } else {
-        text.push_unchecked(stem);
+        text.push_unvalidated(stem);
     }
     text.push(ending);
 }
@@ -99,7 +101,7 @@ fn split_ending(segment: &[u8]) -> (&[u8], &[u8]) {
     let mark = memchr::memrchr2(b'.', b':', segment).filter(|&mark| {
         let word = &segment[mark + 1..];
         let fits = match segment[mark] {
-            b'.' if EXTENSIONS.has(word) => return true,
+            b'.' if EXTENSIONS.contains(word) => return true,
             b'.' if word.iter().all(u8::is_ascii_uppercase) => word.len() <= 4,
             b'.' => word.len() <= 5 && word.iter().all(u8::is_ascii_lowercase),
             _ => word.len() >= 3 && word.iter().all(u8::is_ascii_alphabetic),
@@ -136,7 +138,7 @@ fn is_term(before: &[u8], part: &[u8]) -> bool {
     let len = before.len() + part.len();
     joined[..before.len()].copy_from_slice(before);
     joined[before.len()..len].copy_from_slice(part);
-    TERMS.has(part) || TERMS.has(&joined[..len])
+    TERMS.contains(part) || TERMS.contains(&joined[..len])
 }
 
 /// Whether a long run of small letters and digits has too few vowels to be words.
@@ -162,9 +164,9 @@ fn is_generated(part: &[u8]) -> bool {
     let hex = count(u8::is_ascii_hexdigit) == len;
     let upper = count(u8::is_ascii_uppercase);
     // camelCase has a capital to a word; base64 has one in every two or three characters.
-    let jumbled = upper * 3 >= len && changes(u8::is_ascii_uppercase) * 3 >= len;
+    let random_case = upper * 3 >= len && changes(u8::is_ascii_uppercase) * 3 >= len;
     if digits == 0 {
-        return (hex && len >= 8) || (jumbled && len >= 14);
+        return (hex && len >= 8) || (random_case && len >= 14);
     }
     let switches = changes(u8::is_ascii_digit);
     digits == len
@@ -173,7 +175,7 @@ fn is_generated(part: &[u8]) -> bool {
         || (len >= 6 && switches >= 3 && !is_version(part))
         // Not `ec2v2`.
         || (len == 5 && switches >= 3 && part[3] != b'v' && !is_version(part))
-        || (len >= 8 && jumbled)
+        || (len >= 8 && random_case)
         || (len >= 8 && upper + digits == len && switches >= 2)
         || is_unpronounceable(part)
         || (len >= 16 && digits >= 2 && switches >= 2)

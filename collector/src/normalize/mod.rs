@@ -8,7 +8,7 @@ mod redis;
 mod sql;
 mod tags;
 mod text;
-mod words;
+mod word_set;
 
 use cmdstat_protocol::{Dialect, Syntax};
 
@@ -30,7 +30,7 @@ pub struct Options {
     pub fold_suffixes: bool,
 }
 
-/// Normalises commands. It reuses its buffers, which stay as large as the longest command made them.
+/// Normalises commands. Its buffers are reused, and keep the size that the longest command needed.
 ///
 /// ```
 /// use cmdstat::normalize::{Normalizer, Options};
@@ -63,7 +63,7 @@ pub struct Normalized<'a> {
 impl<'a> Normalized<'a> {
     /// The normalised text: at most [`MAX_TEXT`] bytes, and no NUL.
     pub fn text(&self) -> &'a str {
-        // All of the bytes are valid, so the first chunk is the only one.
+        // The bytes are valid UTF-8, so the first chunk holds all of them.
         let mut chunks = self.bytes.utf8_chunks();
         chunks.next().map_or("", |chunk| chunk.valid())
     }
@@ -84,8 +84,8 @@ impl Normalizer {
         self.run(raw, syntax, true)
     }
 
-    /// Normalises the start of a command, cut anywhere. The text ends with " …", as that of
-    /// no whole command does, and the fingerprint covers it.
+    /// Normalises a command that was cut at an arbitrary byte. Its text ends with " …" and the
+    /// fingerprint covers that suffix, so it never shares a group with a whole command.
     pub fn normalize_start(&mut self, raw: &[u8], syntax: Syntax) -> Normalized<'_> {
         self.run(without_split_character(raw), syntax, false)
     }
@@ -107,7 +107,7 @@ impl Normalizer {
             match syntax.dialect() {
                 Some(Dialect::Redis) => redis::normalize(raw, whole, text),
                 Some(Dialect::Http) => http::normalize(raw, whole, text),
-                Some(Dialect::Raw) => text.push_unchecked(raw),
+                Some(Dialect::Raw) => text.push_unvalidated(raw),
                 _ => text.push(b"(unknown dialect)"),
             }
         }
@@ -121,7 +121,7 @@ impl Normalizer {
     }
 }
 
-/// `raw` without the first bytes of a character whose others were cut off.
+/// Removes an incomplete UTF-8 character from the end of `raw`.
 fn without_split_character(raw: &[u8]) -> &[u8] {
     let split = (raw.len().saturating_sub(3)..raw.len()).find(|&at| {
         str::from_utf8(&raw[at..]).is_err_and(|e| e.valid_up_to() == 0 && e.error_len().is_none())

@@ -6,7 +6,7 @@ const LONGEST_NAME: usize = 32;
 
 pub fn normalize(raw: &[u8], whole: bool, text: &mut Text) {
     let is_space = |byte: &u8| *byte <= b' ';
-    // The last word of a command's start may itself be cut.
+    // In a command that was cut, the last word may be incomplete, so it is ignored.
     let known = match whole {
         true => raw,
         false => &raw[..raw.iter().rposition(is_space).unwrap_or(0)],
@@ -14,7 +14,7 @@ pub fn normalize(raw: &[u8], whole: bool, text: &mut Text) {
     // Redis's own statistics write `config|get`.
     let words = known.split(|byte| is_space(byte) || *byte == b'|');
     let words = words.filter(|word| !word.is_empty());
-    // On the wire, a count comes first and a length before each word.
+    // In a RESP array, an element count comes first and a length precedes each word.
     let wire = usize::from(matches!(known, [b'*', b'0'..=b'9', ..]));
     let mut words = words.skip(2 * wire).step_by(1 + wire);
 

@@ -40,7 +40,7 @@ pub fn tags(raw: &[u8], syntax: Syntax) -> Tags {
     }
 }
 
-/// The first `key='value'`, and what follows it.
+/// Returns the key and value of the first `key='value'`, and the rest of the comment.
 fn next_pair(comment: &[u8]) -> Option<(&[u8], &[u8], &[u8])> {
     let mut signs = memchr::memchr_iter(b'=', comment);
     let equals = signs.find(|&at| comment.get(at + 1) == Some(&b'\''))?;
@@ -57,7 +57,7 @@ fn next_pair(comment: &[u8]) -> Option<(&[u8], &[u8], &[u8])> {
 fn decode(mut value: &[u8]) -> String {
     let hex = |digit: u8| char::from(digit).to_digit(16);
     let mut bytes = Vec::new();
-    // A few more than fit, so that the last character is whole.
+    // Decode a few bytes past the limit, so that the cut can fall on a character boundary.
     while bytes.len() < MAX_VALUE + 4 {
         let (byte, rest) = match value {
             [b'%', high, low, rest @ ..]

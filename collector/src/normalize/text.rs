@@ -1,4 +1,5 @@
-//! The buffer that a normalised text is written to, and its last step: check, hash and cut.
+//! The buffer that a normalised text is written to. It also validates, hashes and truncates
+//! the finished text.
 
 use std::hash::Hasher as _;
 
@@ -6,12 +7,13 @@ use twox_hash::XxHash3_64;
 
 use super::MAX_TEXT;
 
-/// Ends the text of a command of which only the start is known.
-const START_MARK: &str = " …";
-/// Stands in for [`START_MARK`] where a whole command happens to end so.
-const ESCAPED_MARK: &str = r" \xE2\x80\xA6";
+/// Ends the text of a command that arrived incomplete.
+const INCOMPLETE_SUFFIX: &str = " …";
+/// Replaces [`INCOMPLETE_SUFFIX`] in a whole command that happens to end with those characters.
+const ESCAPED_SUFFIX: &str = r" \xE2\x80\xA6";
 
-/// The size of a piece that is copied whole, however little of it counts.
+/// The size of a vector register. A short token is written by copying a whole block and then
+/// advancing by the token's length, which avoids a call to `memcpy`.
 pub const BLOCK: usize = 16;
 
 #[derive(Debug, Default)]
@@ -19,14 +21,14 @@ pub struct Text {
     /// Longer than the text, so that blocks can be written past its end.
     buffer: Vec<u8>,
     len: usize,
-    /// Whether it may hold NUL or invalid UTF-8.
-    unchecked: bool,
+    /// Whether the text may hold NUL or invalid UTF-8.
+    unvalidated: bool,
 }
 
 impl Text {
     pub fn clear(&mut self) {
         self.len = 0;
-        self.unchecked = false;
+        self.unvalidated = false;
     }
 
     pub fn len(&self) -> usize {
@@ -50,40 +52,40 @@ impl Text {
     #[inline(always)]
     pub fn push(&mut self, bytes: &[u8]) {
         loop {
-            if let Some(room) = self.buffer.get_mut(self.len..self.len + bytes.len()) {
-                room.copy_from_slice(bytes);
+            if let Some(spare) = self.buffer.get_mut(self.len..self.len + bytes.len()) {
+                spare.copy_from_slice(bytes);
                 return self.advance(bytes.len());
             }
             self.grow(bytes.len());
         }
     }
 
-    /// Appends any bytes.
-    pub fn push_unchecked(&mut self, bytes: &[u8]) {
-        self.unchecked = true;
+    /// Appends arbitrary bytes, which [`finish`](Self::finish) will validate.
+    pub fn push_unvalidated(&mut self, bytes: &[u8]) {
+        self.unvalidated = true;
         self.push(bytes);
     }
 
-    /// Appends a space if `gap`, then `bytes` as in [`push`](Self::push).
+    /// Appends a space if `space`, then `bytes` as in [`push`](Self::push).
     #[inline(always)]
-    pub fn push_after<const N: usize>(&mut self, gap: bool, bytes: &[u8; N]) {
-        self.push_first(gap, bytes, N);
+    pub fn push_spaced<const N: usize>(&mut self, space: bool, bytes: &[u8; N]) {
+        self.push_prefix(space, bytes, N);
     }
 
-    /// Appends a space if `gap`, then the first `len` of at most a block of `bytes`.
-    /// Neither costs a branch.
+    /// Appends a space if `space`, then the first `len` of `bytes`, without branching on either.
+    /// `N` is at most [`BLOCK`].
     #[inline(always)]
-    pub fn push_first<const N: usize>(&mut self, gap: bool, bytes: &[u8; N], len: usize) {
-        let gap = usize::from(gap);
-        let room = self.room::<{ BLOCK + 1 }>();
-        room[0] = b' ';
-        room[gap..][..N].copy_from_slice(bytes);
-        self.advance(gap + len);
+    pub fn push_prefix<const N: usize>(&mut self, space: bool, bytes: &[u8; N], len: usize) {
+        let space = usize::from(space);
+        let spare = self.spare_capacity::<{ BLOCK + 1 }>();
+        spare[0] = b' ';
+        spare[space..][..N].copy_from_slice(bytes);
+        self.advance(space + len);
     }
 
-    /// The bytes after the text. [`advance`](Self::advance) makes them a part of it.
+    /// The next `N` bytes of the buffer. [`advance`](Self::advance) adds them to the text.
     #[inline(always)]
-    pub fn room<const N: usize>(&mut self) -> &mut [u8; N] {
+    pub fn spare_capacity<const N: usize>(&mut self) -> &mut [u8; N] {
         if self.buffer.len() < self.len + N {
             self.grow(N);
         }
@@ -92,7 +94,7 @@ impl Text {
             .get_mut(self.len..)
             .and_then(<[u8]>::first_chunk_mut)
         {
-            Some(room) => room,
+            Some(spare) => spare,
             None => unreachable!("the buffer has just grown"),
         }
     }
@@ -108,34 +110,35 @@ impl Text {
         self.buffer.resize(self.len + len + 4096, 0);
     }
 
-    /// Leaves the text that is stored. Returns the fingerprint, and whether the text was cut.
+    /// Turns the text into the form that is stored. Returns its fingerprint, and whether it
+    /// was cut to [`MAX_TEXT`].
     #[inline]
     pub fn finish(&mut self, whole: bool) -> (u64, bool) {
         if !whole {
-            self.push(START_MARK.as_bytes());
-        } else if self.unchecked && self.as_bytes().ends_with(START_MARK.as_bytes()) {
-            self.len -= START_MARK.len();
-            self.push(ESCAPED_MARK.as_bytes());
+            self.push(INCOMPLETE_SUFFIX.as_bytes());
+        } else if self.unvalidated && self.as_bytes().ends_with(INCOMPLETE_SUFFIX.as_bytes()) {
+            self.len -= INCOMPLETE_SUFFIX.len();
+            self.push(ESCAPED_SUFFIX.as_bytes());
         }
-        let fingerprint = if self.unchecked && !is_clean(self.as_bytes()) {
+        let fingerprint = if self.unvalidated && !is_clean(self.as_bytes()) {
             self.escape()
         } else {
             XxHash3_64::oneshot(self.as_bytes())
         };
         let cut = self.len > MAX_TEXT;
         if cut {
-            self.cut(if whole { "" } else { START_MARK });
+            self.cut(if whole { "" } else { INCOMPLETE_SUFFIX });
         }
         (fingerprint, cut)
     }
 
     #[cold]
-    fn cut(&mut self, mark: &str) {
-        self.len = MAX_TEXT - mark.len();
+    fn cut(&mut self, suffix: &str) {
+        self.len = MAX_TEXT - suffix.len();
         while self.buffer[self.len] & 0xC0 == 0x80 {
             self.len -= 1;
         }
-        self.push(mark.as_bytes());
+        self.push(suffix.as_bytes());
     }
 
     /// Writes NUL and invalid bytes as `\xNN`, and returns the hash of the result. That may be

@@ -1,10 +1,10 @@
 //! Recognises a constant in normalised text: a literal with any casts, or a tuple or an array
-//! of such.
+//! of constants.
 
-use crate::normalize::words::Words;
+use crate::normalize::word_set::WordSet;
 
 /// Words that continue a type's name, or the unit of an interval.
-static TYPE_WORDS: Words<64> = Words::new(
+static TYPE_WORDS: WordSet<64> = WordSet::new(
     "array char character charset day hour int integer microsecond minute \
     month precision quarter second set signed time to unsigned varying week with without year \
     zone",
@@ -15,42 +15,42 @@ const TYPE_KEYWORDS: [&[u8]; 2] = [b"INTERVAL", b"BINARY"];
 
 #[inline]
 pub fn is_constant(text: &[u8]) -> bool {
-    text == b"?" || Reader { rest: text }.constant().is_some()
+    text == b"?" || ConstantParser { rest: text }.constant().is_some()
 }
 
-struct Reader<'a> {
+struct ConstantParser<'a> {
     rest: &'a [u8],
 }
 
-impl<'a> Reader<'a> {
-    /// Reads all the text. Its brackets are balanced already, so they are not counted.
+impl<'a> ConstantParser<'a> {
+    /// Succeeds if the whole text is a constant. Its brackets are known to be balanced.
     fn constant(&mut self) -> Option<()> {
         // A bit for each open bracket, the innermost lowest: whether it is MySQL's `CONVERT(`.
         let mut converts = 0_u64;
         loop {
             loop {
-                if self.take_any(&["(", "[", "ROW(", "ARRAY[", "CAST("]) {
+                if self.consume_any(&["(", "[", "ROW(", "ARRAY[", "CAST("]) {
                     converts <<= 1;
-                } else if self.take_any(&["CONVERT("]) {
+                } else if self.consume_any(&["CONVERT("]) {
                     converts = converts << 1 | 1;
-                } else if !self.take_any(&["-", "+"]) {
+                } else if !self.consume_any(&["-", "+"]) {
                     break;
                 }
             }
-            if !self.take_any(&["?", "..."]) {
+            if !self.consume_any(&["?", "..."]) {
                 self.typed_literal()?;
             }
             loop {
                 if self.rest.is_empty() {
                     return Some(());
                 }
-                if (converts & 1 == 1 && self.take_any(&[", ", " USING "]))
-                    || self.take_any(&["::", " AS ", " COLLATE "])
+                if (converts & 1 == 1 && self.consume_any(&[", ", " USING "]))
+                    || self.consume_any(&["::", " AS ", " COLLATE "])
                 {
                     self.type_name()?;
-                } else if self.take_any(&[")", "]"]) {
+                } else if self.consume_any(&[")", "]"]) {
                     converts >>= 1;
-                } else if self.take_any(&[", "]) {
+                } else if self.consume_any(&[", "]) {
                     break;
                 } else {
                     return None;
@@ -65,8 +65,8 @@ impl<'a> Reader<'a> {
             || TYPE_KEYWORDS.iter().any(|word| self.rest.starts_with(word));
         is_type.then_some(())?;
         self.type_name()?;
-        self.take_any(&[" ?"]).then(|| self.type_words())?;
-        self.take_any(&["(?)"]);
+        self.consume_any(&[" ?"]).then(|| self.type_words())?;
+        self.consume_any(&["(?)"]);
         Some(())
     }
 
@@ -75,41 +75,41 @@ impl<'a> Reader<'a> {
         self.name()?;
         loop {
             self.type_words();
-            if self.take_any(&["."]) {
+            if self.consume_any(&["."]) {
                 self.name()?;
-            } else if self.take_any(&["(", " ("]) {
+            } else if self.consume_any(&["(", " ("]) {
                 self.modifiers()?;
-            } else if !self.take_any(&["[]", "[?]"]) {
+            } else if !self.consume_any(&["[]", "[?]"]) {
                 return Some(());
             }
         }
     }
 
-    /// What is in a type's brackets, and the closing one.
+    /// Reads a type's modifiers and the closing bracket, as in `numeric(?, ?)`.
     fn modifiers(&mut self) -> Option<()> {
         loop {
-            if !self.take_any(&["?"]) {
+            if !self.consume_any(&["?"]) {
                 self.name()?;
             }
-            if !self.take_any(&[", "]) {
-                return self.take_any(&[")"]).then_some(());
+            if !self.consume_any(&[", "]) {
+                return self.consume_any(&[")"]).then_some(());
             }
         }
     }
 
     fn type_words(&mut self) {
         while let Some(rest) = self.rest.strip_prefix(b" ") {
-            let mut ahead = Reader { rest };
+            let mut ahead = ConstantParser { rest };
             let Some(word) = ahead.name() else { return };
             // MySQL's `day_hour`.
             if !word
                 .split(|&byte| byte == b'_')
-                .all(|part| TYPE_WORDS.has(part))
+                .all(|part| TYPE_WORDS.contains(part))
             {
                 return;
             }
             if word == b"SET" || word == b"charset" {
-                ahead.take_any(&[" "]);
+                ahead.consume_any(&[" "]);
                 ahead.name();
             }
             self.rest = ahead.rest;
@@ -122,7 +122,7 @@ impl<'a> Reader<'a> {
             [b'?', ..] => return None,
             // A folded suffix is a `?` within a name.
             rest => {
-                let in_name = |byte: &&u8| super::word::is_name_byte(**byte) || **byte == b'?';
+                let in_name = |byte: &&u8| super::block::is_name_byte(**byte) || **byte == b'?';
                 rest.iter().take_while(in_name).count()
             }
         };
@@ -132,7 +132,7 @@ impl<'a> Reader<'a> {
     }
 
     #[inline]
-    fn take_any(&mut self, options: &[&str]) -> bool {
+    fn consume_any(&mut self, options: &[&str]) -> bool {
         let mut options = options.iter();
         let rest = options.find_map(|option| self.rest.strip_prefix(option.as_bytes()));
         rest.inspect(|rest| self.rest = rest).is_some()

@@ -1,15 +1,16 @@
-//! Words: which are keywords, names or literals where they stand, and which start a clause.
+//! Decides from its context whether a word is a keyword, a name or a literal, and tracks the
+//! clause that it starts.
 
+use super::block::{Block, is_name_byte};
 use super::kind::Kind;
 use super::level::Level;
 use super::statement::Mode;
-use super::word::{Block, is_name_byte};
 use super::writer::Writer;
 use super::{Engine, keywords};
 use crate::normalize::text::BLOCK;
-use crate::normalize::words::Words;
+use crate::normalize::word_set::WordSet;
 
-static BEFORE_CONDITION: Words<32> = Words::new("and or xor not where when then else return");
+static BEFORE_CONDITION: WordSet<32> = WordSet::new("and or xor not where when then else return");
 
 impl Writer<'_> {
     /// Writes the last token, a short word.
@@ -24,10 +25,10 @@ impl Writer<'_> {
                 return;
             }
         }
-        if kind == Kind::Name || self.prev.wants_name() {
+        if kind == Kind::Name || self.prev.expects_name() {
             self.short_name();
         } else {
-            self.acting_keyword(kind);
+            self.keyword_in_context(kind);
         }
     }
 
@@ -35,7 +36,7 @@ impl Writer<'_> {
     #[inline(always)]
     pub fn keyword(&mut self, kind: Kind) {
         let (word, len) = (self.lexer.word.upper().bytes(), self.word_len());
-        self.text.push_first(self.prev.wants_gap(), &word, len);
+        self.text.push_prefix(self.prev.needs_space(), &word, len);
         self.prev = kind;
     }
 
@@ -45,14 +46,14 @@ impl Writer<'_> {
     }
 
     #[inline(always)]
-    fn acting_keyword(&mut self, kind: Kind) {
+    fn keyword_in_context(&mut self, kind: Kind) {
         let prev = self.prev;
         let kind = match kind {
             Kind::Select => {
                 self.nesting.start_query();
                 kind
             }
-            Kind::Tail => {
+            Kind::KeywordClause => {
                 self.nesting.start_query();
                 Kind::Keyword
             }
@@ -74,7 +75,9 @@ impl Writer<'_> {
                 kind
             }
             // `SELECT STRAIGHT_JOIN a`.
-            Kind::MysqlFrom if matches!(prev, Kind::Select | Kind::Lead) => Kind::Lead,
+            Kind::MysqlFrom if matches!(prev, Kind::Select | Kind::BeforeValue) => {
+                Kind::BeforeValue
+            }
             Kind::MysqlFrom => self.start_tables(),
             Kind::MysqlSet => {
                 self.nesting.level.end_clause();
@@ -87,8 +90,8 @@ impl Writer<'_> {
                 kind
             }
             Kind::Not if prev == Kind::Is => Kind::Is,
-            Kind::Not if self.value_is_due() => Kind::Lead,
-            Kind::As if prev == Kind::Source && self.mode == Mode::Query => Kind::From,
+            Kind::Not if self.expects_value() => Kind::BeforeValue,
+            Kind::As if prev == Kind::FromTable && self.mode == Mode::Query => Kind::From,
             Kind::On if self.text.as_bytes().ends_with(b"DISTINCT") => Kind::Grouping,
             Kind::On if self.nesting.level == Level::Tables => kind,
             Kind::On | Kind::Clause | Kind::Offset => {
@@ -98,13 +101,13 @@ impl Writer<'_> {
             Kind::Null | Kind::Boolean => {
                 // `IS TRUE`, `NOT NULL`, `SET NULL` and a column's `int NULL` are structure.
                 let constraint = matches!(prev, Kind::Not | Kind::Set) || prev.ends_value();
-                let tests = prev == Kind::Is && !self.sets_remark();
+                let tests = prev == Kind::Is && !self.is_comment_statement();
                 if !(tests || (kind == Kind::Null && constraint)) {
                     return self.value(Kind::Value);
                 }
                 Kind::Keyword
             }
-            Kind::Of | Kind::Second | Kind::Zone | Kind::ValueWord => return self.phrase(kind),
+            Kind::Of | Kind::Contextual | Kind::Zone | Kind::ValueWord => return self.phrase(kind),
             _ => kind,
         };
         self.keyword(kind);
@@ -119,24 +122,24 @@ impl Writer<'_> {
         Kind::From
     }
 
-    /// Whether a `NOT` here negates a value, and so starts no constraint.
-    fn value_is_due(&self) -> bool {
+    /// Whether a value is expected here, so that a `NOT` negates it and is not a constraint.
+    fn expects_value(&self) -> bool {
         match self.prev {
             prev if self.mode == Mode::Query => !prev.ends_value(),
             // A column's type may end in a keyword: `char(9) BINARY NOT NULL`.
-            Kind::Lead => BEFORE_CONDITION.has(self.last_word()),
+            Kind::BeforeValue => BEFORE_CONDITION.contains(self.last_word()),
             prev => matches!(prev, Kind::Open | Kind::Operator),
         }
     }
 
-    /// Whether this statement ends with `IS` and a value.
-    fn sets_remark(&self) -> bool {
+    /// Whether this is `COMMENT ON` or `SECURITY LABEL`, where `IS` is followed by a value.
+    fn is_comment_statement(&self) -> bool {
         self.mode == Mode::Utility
             && (self.statement().starts_with(b"COMMENT ON")
                 || self.statement().starts_with(b"SECURITY"))
     }
 
-    /// The word that the text ends with, or a block of it.
+    /// The last word of the text, or its last [`BLOCK`] bytes if it is longer.
     pub fn last_word(&self) -> &[u8] {
         let written = self.text.as_bytes();
         let bytes = written.iter().rev().take(BLOCK);
@@ -152,15 +155,15 @@ impl Writer<'_> {
                 if written.ends_with(b" CURRENT") {
                     self.mode = Mode::Cursor;
                 }
-                self.keyword(Kind::Lead);
+                self.keyword(Kind::BeforeValue);
             }
-            Kind::Second if written.ends_with(b"GROUPING") => self.keyword(Kind::Grouping),
-            Kind::Second if written.ends_with(b" FETCH") => self.keyword(Kind::Lead),
-            Kind::Second if let Some(start) = self.row_lock_start() => {
+            Kind::Contextual if written.ends_with(b"GROUPING") => self.keyword(Kind::Grouping),
+            Kind::Contextual if written.ends_with(b" FETCH") => self.keyword(Kind::BeforeValue),
+            Kind::Contextual if let Some(start) = self.row_lock_start() => {
                 self.text.since(start).make_ascii_uppercase();
                 self.keyword(Kind::Keyword);
             }
-            Kind::Second if matches!(self.prev, Kind::Keyword | Kind::Direction) => {
+            Kind::Contextual if matches!(self.prev, Kind::Keyword | Kind::Direction) => {
                 self.keyword(Kind::Keyword);
             }
             Kind::Zone if let Some((start, kind)) = zone_phrase(written) => {
@@ -168,7 +171,7 @@ impl Writer<'_> {
                 self.keyword(kind);
             }
             Kind::ValueWord
-                if matches!(self.prev, Kind::Close | Kind::Target | Kind::Name)
+                if matches!(self.prev, Kind::Close | Kind::IntoTable | Kind::Name)
                     && self.lexer.next_byte() == b'(' =>
             {
                 self.text.push(b" VALUES");
@@ -190,11 +193,11 @@ impl Writer<'_> {
     }
 }
 
-/// Where the phrase starts that `ZONE` ends, and its kind.
+/// If `ZONE` completes a phrase such as `AT TIME ZONE`, the start and the kind of that phrase.
 fn zone_phrase(written: &[u8]) -> Option<(usize, Kind)> {
     let before = written.strip_suffix(b" time")?;
     [
-        (" at", Kind::Lead),
+        (" at", Kind::BeforeValue),
         (" WITH", Kind::Keyword),
         (" without", Kind::Keyword),
     ]

@@ -4,9 +4,9 @@
 //! functions are left out: as names they group just as well, and read better.
 
 use super::Engine;
+use super::block::Block;
 use super::kind::Kind;
-use super::word::Block;
-use crate::normalize::words::split_word;
+use crate::normalize::word_set::split_word;
 
 const POSTGRES: u8 = 1 << Engine::Postgres as u8;
 const MYSQL: u8 = 1 << Engine::Mysql as u8;
@@ -38,32 +38,36 @@ const KEYWORDS: &[(Kind, u8, &str)] = &[
     (Kind::Clause, ALL, "limit having returning for"),
     (Kind::Clause, POSTGRES, "offset"),
     (Kind::Offset, MYSQL | SQLITE, "offset"),
-    (Kind::Tail, ALL, "fetch union intersect except window"),
-    (Kind::Tail, MYSQL, "lock"),
+    (
+        Kind::KeywordClause,
+        ALL,
+        "fetch union intersect except window",
+    ),
+    (Kind::KeywordClause, MYSQL, "lock"),
     (Kind::Null, ALL, "null"),
     (Kind::Boolean, ALL, "true false"),
     (Kind::Zone, POSTGRES | MYSQL, "zone"),
     (Kind::Direction, ALL, "asc desc nulls"),
     (
-        Kind::Lead,
+        Kind::BeforeValue,
         ALL,
         "all and between case collate default distinct else escape exists like or then to \
          using when where with",
     ),
-    (Kind::Lead, POSTGRES | MYSQL, "both leading trailing"),
+    (Kind::BeforeValue, POSTGRES | MYSQL, "both leading trailing"),
     (
-        Kind::Lead,
+        Kind::BeforeValue,
         POSTGRES,
         "asymmetric ilike overlaps placing similar symmetric variadic",
     ),
     (
-        Kind::Lead,
+        Kind::BeforeValue,
         MYSQL,
         "binary distinctrow div elseif high_priority interval low_priority mod return \
          rlike separator sql_big_result sql_cache sql_no_cache xor",
     ),
-    (Kind::Lead, MYSQL | SQLITE, "regexp"),
-    (Kind::Lead, SQLITE, "glob match"),
+    (Kind::BeforeValue, MYSQL | SQLITE, "regexp"),
+    (Kind::BeforeValue, SQLITE, "glob match"),
     (
         Kind::Keyword,
         ALL,
@@ -95,7 +99,11 @@ const KEYWORDS: &[(Kind, u8, &str)] = &[
         "any cast extract if left replace right row some",
     ),
     (Kind::Function, MYSQL, "convert match"),
-    (Kind::Second, ALL, "first key last locked mode next sets"),
+    (
+        Kind::Contextual,
+        ALL,
+        "first key last locked mode next sets",
+    ),
 ];
 
 /// The kind of a word that is too long for the table.
@@ -110,7 +118,7 @@ pub fn kind_of_long(word: &[u8]) -> Kind {
     .iter()
     .any(|known| word.eq_ignore_ascii_case(known.as_bytes()))
     {
-        Kind::Lead
+        Kind::BeforeValue
     } else {
         Kind::Name
     }
@@ -119,20 +127,20 @@ pub fn kind_of_long(word: &[u8]) -> Kind {
 const SLOT_BITS: u32 = 12;
 
 #[derive(Clone, Copy)]
-struct Entry {
+struct Keyword {
     word: u128,
     /// By [`Engine`].
     kinds: [Kind; 3],
 }
 
-struct Table {
+struct KeywordTable {
     multiplier: u64,
-    /// Indexes into `entries`, of which the first is no keyword.
+    /// Indexes into `entries`, whose first element is an empty one for unused slots.
     slots: [u8; 1 << SLOT_BITS],
-    entries: [Entry; 256],
+    entries: [Keyword; 256],
 }
 
-static TABLE: Table = Table::build();
+static TABLE: KeywordTable = KeywordTable::build();
 const MULTIPLIER: u64 = TABLE.multiplier;
 
 /// The kind of a keyword in lower case, and [`Kind::Name`] for any other word.
@@ -152,7 +160,7 @@ const fn slot(word: u128, multiplier: u64) -> usize {
     (mixed.wrapping_mul(multiplier) >> (64 - SLOT_BITS)) as usize
 }
 
-impl Table {
+impl KeywordTable {
     const fn build() -> Self {
         let (entries, count) = entries();
         let mut multiplier: u64 = 0x9E37_79B9_7F4A_7C15;
@@ -177,8 +185,8 @@ impl Table {
 }
 
 /// One entry for each distinct word of [`KEYWORDS`], and how many are in use.
-const fn entries() -> ([Entry; 256], usize) {
-    let mut entries = [Entry {
+const fn entries() -> ([Keyword; 256], usize) {
+    let mut entries = [Keyword {
         word: 0,
         kinds: [Kind::Name; 3],
     }; 256];

@@ -1,4 +1,4 @@
-//! What a token means for the one after it.
+//! Classifies tokens by their effect on the token that follows.
 
 /// The kind of a keyword, or of the token that was last written. The order matters: the
 /// methods below test ranges.
@@ -9,22 +9,22 @@ pub enum Kind {
     Start,
     Open,
     Dot,
-    /// A dot after a [`Source`](Self::Source).
-    SourceDot,
-    /// A dot after a [`Target`](Self::Target).
-    TargetDot,
+    /// A dot after a [`FromTable`](Self::FromTable).
+    FromTableDot,
+    /// A dot after a [`IntoTable`](Self::IntoTable).
+    IntoTableDot,
     /// `::`.
     Cast,
     /// A unary `+` or `-`.
     Sign,
     /// `:` in a slice, `@` in an account, a unary `~`.
-    Joiner,
+    UnspacedOperator,
 
     // A value may follow.
     Operator,
     Comma,
     /// Any other keyword that a value may follow.
-    Lead,
+    BeforeValue,
     Is,
     Set,
     /// `ORDER` or `GROUP`.
@@ -35,10 +35,10 @@ pub enum Kind {
     /// A table's name follows, and perhaps its columns: `INTO`, `TABLE`.
     Into,
     Array,
-    /// A keyword that a list of positions follows: `ROLLUP`, `CUBE`.
+    /// A keyword that is followed by a list of column positions: `ROLLUP`, `CUBE`.
     Grouping,
 
-    // Keywords that the writer acts on. A value may follow.
+    // Keywords that change the writer's state or depend on it. A value may follow.
     Select,
     /// Starts a query, if it comes first: `INSERT`, `DELETE`.
     Verb,
@@ -48,7 +48,7 @@ pub enum Kind {
     ValueWord,
     /// MySQL's `FROM` and `JOIN`, which start a list of tables.
     MysqlFrom,
-    /// MySQL's `SET`, which ends one.
+    /// MySQL's `SET`, which ends a list of tables.
     MysqlSet,
     As,
     On,
@@ -58,11 +58,11 @@ pub enum Kind {
     /// Ends an `ORDER BY`: `LIMIT`, `HAVING`.
     Clause,
     /// Ends an `ORDER BY`, and only keywords follow it: `FETCH`, `UNION`.
-    Tail,
+    KeywordClause,
     Null,
     Boolean,
     /// A keyword after another, as in `PRIMARY KEY`, and otherwise a name.
-    Second,
+    Contextual,
     /// `OFFSET`, where it may also be a column.
     Offset,
     /// The end of `AT TIME ZONE` or `WITH TIME ZONE`, and otherwise a name.
@@ -77,55 +77,55 @@ pub enum Kind {
     Function,
     Name,
     /// A name after [`From`](Self::From).
-    Source,
+    FromTable,
     /// A name after [`Into`](Self::Into).
-    Target,
+    IntoTable,
     Close,
     /// A literal or a placeholder.
     Value,
-    /// A literal that another may continue.
+    /// A string literal, which an adjacent string may continue.
     String,
 }
 
 impl Kind {
     #[inline]
-    pub fn wants_gap(self) -> bool {
+    pub fn needs_space(self) -> bool {
         self >= Self::Operator
     }
 
-    /// Whether even a keyword is a name after this.
+    /// Whether the next word is a name even if it is spelt like a keyword.
     #[inline]
-    pub fn wants_name(self) -> bool {
+    pub fn expects_name(self) -> bool {
         (Self::Dot..=Self::Cast).contains(&self)
     }
 
-    /// What a name is after this: a table, a table's alias, or something else.
+    /// The kind of a name that follows this token: a table, a table's alias, or another name.
     #[inline(always)]
     pub fn of_next_name(self) -> Self {
         static KINDS: [Kind; Kind::String as usize + 1] = {
             let mut kinds = [Kind::Name; Kind::String as usize + 1];
-            kinds[Kind::From as usize] = Kind::Source;
-            kinds[Kind::Source as usize] = Kind::Source;
-            kinds[Kind::SourceDot as usize] = Kind::Source;
-            kinds[Kind::Into as usize] = Kind::Target;
-            kinds[Kind::TargetDot as usize] = Kind::Target;
+            kinds[Kind::From as usize] = Kind::FromTable;
+            kinds[Kind::FromTable as usize] = Kind::FromTable;
+            kinds[Kind::FromTableDot as usize] = Kind::FromTable;
+            kinds[Kind::Into as usize] = Kind::IntoTable;
+            kinds[Kind::IntoTableDot as usize] = Kind::IntoTable;
             kinds
         };
         KINDS[self as usize]
     }
 
-    /// What a dot is after this.
+    /// The kind of a dot that follows this token.
     #[inline]
     pub fn of_dot(self) -> Self {
         match self {
-            Self::Source => Self::SourceDot,
-            Self::Target => Self::TargetDot,
+            Self::FromTable => Self::FromTableDot,
+            Self::IntoTable => Self::IntoTableDot,
             _ => Self::Dot,
         }
     }
 
     #[inline]
-    pub fn needs_action(self) -> bool {
+    pub fn depends_on_context(self) -> bool {
         (Self::Select..=Self::Zone).contains(&self)
     }
 

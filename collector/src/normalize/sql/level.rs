@@ -1,8 +1,9 @@
-//! What is known of the text within one pair of brackets.
+//! The clause or construct that a pair of brackets holds.
 
 use super::kind::Kind;
 
-/// One byte, because a command can be millions of brackets deep.
+/// The state of one nesting level. It is one byte, because a command can be millions of
+/// brackets deep.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Level {
     Plain,
@@ -53,7 +54,7 @@ impl Level {
         self.start_clause(Self::Query);
     }
 
-    /// What a comma is at this level. MySQL keeps the case of each table in `FROM a, b`.
+    /// The kind of a comma at this level. MySQL keeps the case of each table in `FROM a, b`.
     #[inline]
     pub fn comma(self) -> Kind {
         match self {

@@ -1,8 +1,8 @@
 //! Splits a command into tokens. Where a string or a comment ends depends on the dialect
-//! alone, so no confusion of the writer's can expose a literal. The one exception is the body
+//! alone, so a mistake of the writer cannot expose a literal. The one exception is the body
 //! of a MySQL routine, which is a string only after `AS`.
 
-use super::word::{self, Block, is_name_byte};
+use super::block::{self, Block, is_name_byte};
 use super::{Engine, Rules};
 use crate::normalize::text::BLOCK;
 
@@ -10,8 +10,8 @@ use crate::normalize::text::BLOCK;
 pub enum Token {
     End,
     Comment,
-    /// Has no meaning: the markers around MySQL's conditional code, an unclosed comment.
-    Nothing,
+    /// Writes nothing: the markers around MySQL's conditional code, an unclosed comment.
+    Ignored,
     /// An ASCII word that is shorter than a block.
     Word,
     /// Any other unquoted word.
@@ -21,8 +21,8 @@ pub enum Token {
     Variable,
     String,
     Number,
-    /// A placeholder that can be nothing else, or a quoted name that is never closed.
-    Hidden,
+    /// Written as `?`: an unambiguous placeholder, or a quoted name that is never closed.
+    Placeholder,
     Open,
     Close,
     OpenSquare,
@@ -30,7 +30,8 @@ pub enum Token {
     Comma,
     Dot,
     Semicolon,
-    /// One byte of an operator, or of a placeholder such as `:name`. The writer knows which.
+    /// The first byte of an operator, or of a placeholder such as `:name`. The writer reads the
+    /// rest, because the meaning depends on the previous token.
     Symbol,
 }
 
@@ -44,10 +45,10 @@ pub struct Lexer<'a> {
     pub at: usize,
     /// The last [`Token::Word`], in lower case.
     pub word: Block,
-    /// Within MySQL's `/*! … */`.
+    /// Whether the lexer is within MySQL's conditional code, `/*! … */`.
     pub in_conditional: bool,
-    /// Where the `*/` is at which a server that skips this conditional code goes on.
-    pub skipped_to: usize,
+    /// The offset of the `*/` at which a server that skips the conditional code resumes.
+    pub conditional_end: usize,
 }
 
 impl<'a> Lexer<'a> {
@@ -60,7 +61,7 @@ impl<'a> Lexer<'a> {
             at: 0,
             word: Block::default(),
             in_conditional: false,
-            skipped_to: usize::MAX,
+            conditional_end: usize::MAX,
         }
     }
 
@@ -92,14 +93,15 @@ impl<'a> Lexer<'a> {
     #[inline(never)]
     pub fn next(&mut self) -> Token {
         let token = self.scan();
-        if self.at <= self.skipped_to {
+        if self.at <= self.conditional_end {
             return token;
         }
-        // What follows is a string to one server and code to another.
-        (self.at, self.skipped_to) = (self.input.len(), usize::MAX);
+        // The token crosses the `*/`. A server that runs the conditional code and one that skips
+        // it disagree about which of the following bytes are strings, so all are hidden.
+        (self.at, self.conditional_end) = (self.input.len(), usize::MAX);
         match token {
             Token::String => token,
-            _ => Token::Hidden,
+            _ => Token::Placeholder,
         }
     }
 
@@ -120,12 +122,12 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    /// A lexer that has read the next token that is no comment, and that token.
+    /// Reads the next token other than a comment with a copy of the lexer, and returns both.
     pub fn peek(&self) -> (Self, Token) {
         let mut ahead = self.clone();
         loop {
             match ahead.next() {
-                Token::Comment | Token::Nothing => {}
+                Token::Comment | Token::Ignored => {}
                 token => return (ahead, token),
             }
         }
@@ -141,7 +143,7 @@ impl<'a> Lexer<'a> {
     }
 
     fn word(&mut self) -> Token {
-        let (len, folded) = word::scan(self.input, self.start);
+        let (len, folded) = block::scan(self.input, self.start);
         (self.at, self.word) = (self.start + len, folded);
         if let Some(token) = self.prefixed() {
             return token;
@@ -154,7 +156,7 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    /// Ends the token where its name does.
+    /// Extends the current token over any name bytes, and returns `token`.
     pub fn name(&mut self, token: Token) -> Token {
         self.at = self.run_end(self.at, is_name_byte);
         token
@@ -164,17 +166,17 @@ impl<'a> Lexer<'a> {
         match self.rules.engine {
             Engine::Postgres if self.byte(self.at).is_ascii_digit() => {
                 self.at = self.run_end(self.at + 1, |byte| byte.is_ascii_digit());
-                Token::Hidden
+                Token::Placeholder
             }
             Engine::Postgres => self.dollar_string(),
             Engine::Mysql => {
                 self.name(Token::LongWord);
-                // The server would take `$1` for a name, but whoever writes it means a placeholder.
+                // MySQL would read `$1` as a name, but in practice it is a driver's placeholder.
                 match self.token() {
                     [_, digits @ ..]
                         if !digits.is_empty() && digits.iter().all(u8::is_ascii_digit) =>
                     {
-                        Token::Hidden
+                        Token::Placeholder
                     }
                     _ => Token::LongWord,
                 }
@@ -203,12 +205,12 @@ impl<'a> Lexer<'a> {
             (b'/', _) if next == b'*' => self.block_comment(),
             (b'*', Mysql) if next == b'/' && self.in_conditional => {
                 (self.at, self.in_conditional) = (self.at + 1, false);
-                self.skipped_to = usize::MAX;
-                Token::Nothing
+                self.conditional_end = usize::MAX;
+                Token::Ignored
             }
             (b'?', Mysql | Sqlite) => {
                 self.at = self.run_end(self.at, |byte| byte.is_ascii_digit());
-                Token::Hidden
+                Token::Placeholder
             }
             (b':' | b'@' | b'#', Sqlite) if is_name_byte(next) => self.sqlite_parameter(),
             (b'@', Mysql) if is_name_byte(next) || next == b'@' => {
@@ -217,7 +219,7 @@ impl<'a> Lexer<'a> {
             }
             (b'\\', Mysql) if next == b'N' => {
                 self.at += 1;
-                Token::Hidden
+                Token::Placeholder
             }
             _ => Token::Symbol,
         }
@@ -225,15 +227,15 @@ impl<'a> Lexer<'a> {
 
     /// The rest of `:name`, `@name` or `$name`, with the `::part` and `(index)` that Tcl adds.
     fn sqlite_parameter(&mut self) -> Token {
-        self.name(Token::Hidden);
+        self.name(Token::Placeholder);
         while self.rest().starts_with(b"::") {
             self.at = self.run_end(self.at + 2, is_name_byte);
         }
         if self.byte(self.at) == b'(' {
-            // Stopping at a quote keeps a string whole, should this be no parameter at all.
+            // Stop at a quote: if this is not a parameter after all, a string must stay whole.
             self.at = self.run_end(self.at, |byte| byte > b' ' && !b")'\"".contains(&byte));
             self.at += usize::from(self.byte(self.at) == b')');
         }
-        Token::Hidden
+        Token::Placeholder
     }
 }

@@ -1,6 +1,6 @@
 //! Brackets and commas, and the lists that are written the same whatever their length.
 //!
-//! An item is written like any other text. Once it ends, it is taken back if it repeats the
+//! An item is written like any other text. Once it ends, it is removed if it repeats the
 //! item before it. A list that turns out to hold only constants is then replaced by `...`.
 
 use std::ops::Range;
@@ -11,10 +11,10 @@ use super::level::Level;
 use super::writer::Writer;
 use crate::normalize::text::Text;
 
-/// Lists within more lists than this are left as they are, which bounds their memory.
+/// Lists nested deeper than this are not shortened, which bounds the memory for open lists.
 const MAX_LISTS: usize = 1024;
 
-/// The brackets that are open. It is kept between commands for its buffers.
+/// The brackets that are open. It is kept between commands so that its buffers are reused.
 #[derive(Debug)]
 pub struct Nesting {
     pub level: Level,
@@ -23,12 +23,12 @@ pub struct Nesting {
     lists: Vec<List>,
     /// The last row of `VALUES` that was written, without its brackets.
     last_row: Range<usize>,
-    /// Where the last list ends that was not all constants. An item that holds this place is
-    /// no constant and need not be read again, which keeps nested lists linear.
-    mixed_end: usize,
+    /// The end of the last list that was not all constants. An item that contains this offset
+    /// cannot be a constant and is not parsed again, which keeps nested lists linear.
+    non_constant_end: usize,
 }
 
-/// `IN (…)`, `ARRAY[…]` or a row of `VALUES`. Places are in the normalised text.
+/// `IN (…)`, `ARRAY[…]` or a row of `VALUES`. Offsets refer to the normalised text.
 #[derive(Debug)]
 struct List {
     start: usize,
@@ -46,7 +46,7 @@ impl Default for Nesting {
             outer: Vec::new(),
             lists: Vec::new(),
             last_row: 0..0,
-            mixed_end: 0,
+            non_constant_end: 0,
         }
     }
 }
@@ -56,11 +56,11 @@ impl Nesting {
         self.outer.is_empty()
     }
 
-    /// A query starts, so these brackets hold no list after all.
+    /// Notes that a query starts in the innermost brackets, so they do not hold a list.
     #[inline]
     pub fn start_query(&mut self) {
         if self.level == Level::List {
-            self.mixed_end = self.lists.pop().map_or(0, |list| list.start);
+            self.non_constant_end = self.lists.pop().map_or(0, |list| list.start);
         }
         self.level = Level::Query;
     }
@@ -98,7 +98,7 @@ impl Nesting {
         };
         let start = list.item_start.min(text.len());
         let item = &text.as_bytes()[start..];
-        let constant = self.mixed_end <= start && is_constant(item);
+        let constant = self.non_constant_end <= start && is_constant(item);
         if constant && item.len() > 1 {
             text.truncate(start);
             text.push(b"?");
@@ -109,7 +109,8 @@ impl Nesting {
             let repeats = match (before.get(list.previous.clone()), item) {
                 // The commonest case, without a call to compare.
                 (Some(b"?"), b"?") => true,
-                // Only items with literals come in numbers that vary: `ARRAY[a, a]` stays.
+                // Programs vary the number of items only where those have literals, so
+                // `ARRAY[a, a]` stays.
                 (previous, _) => {
                     previous == Some(item)
                         && (item.contains(&b'?') || item.windows(3).any(|dots| dots == b"..."))
@@ -117,7 +118,7 @@ impl Nesting {
             };
             if repeats {
                 text.truncate(list.previous.end);
-                self.mixed_end = self.mixed_end.min(text.len());
+                self.non_constant_end = self.non_constant_end.min(text.len());
             } else {
                 list.previous = start..text.len();
             }
@@ -126,7 +127,7 @@ impl Nesting {
         list.item_start = text.len() + ", ".len();
     }
 
-    /// Ends the innermost list, all but its closing bracket.
+    /// Ends the innermost list. The caller writes the closing bracket.
     #[inline(never)]
     fn end_list(&mut self, text: &mut Text) {
         if self.lists.last().is_some_and(|l| l.start < text.len()) {
@@ -141,16 +142,17 @@ impl Nesting {
                 false => list.start..text.len(),
             };
             text.truncate(self.last_row.end);
-            self.mixed_end = text.len();
+            self.non_constant_end = text.len();
         } else if list.all_constant {
             text.truncate(list.start);
             text.push(b"...");
         } else {
-            self.mixed_end = text.len();
+            self.non_constant_end = text.len();
         }
     }
 
-    /// Ends the outermost list that a cut left open, as far as its finished items tell its shape.
+    /// Shortens the outermost list that is still open at the end of the input, judging by its
+    /// complete items.
     #[cold]
     fn end_cut_list(&mut self, text: &mut Text) {
         let has_begun = |list: &List| {
@@ -183,13 +185,13 @@ impl Writer<'_> {
         let (prev, nesting) = (self.prev, &mut *self.nesting);
         let is_call = matches!(
             prev,
-            Kind::Name | Kind::Source | Kind::Function | Kind::Array
+            Kind::Name | Kind::FromTable | Kind::Function | Kind::Array
         );
         let written = self.text.as_bytes();
         let next_row = nesting.follows_row(written);
         let first_row =
             prev == Kind::Values || (prev == Kind::Function && written.ends_with(b"VALUES ROW"));
-        self.text.push_after(prev.wants_gap() && !is_call, b"(");
+        self.text.push_spaced(prev.needs_space() && !is_call, b"(");
         self.prev = Kind::Open;
 
         if next_row {
@@ -206,7 +208,7 @@ impl Writer<'_> {
         let prev = self.prev;
         let is_list = prev == Kind::Array || !prev.ends_value();
         self.text
-            .push_after(prev.wants_gap() && is_list && prev != Kind::Array, b"[");
+            .push_spaced(prev.needs_space() && is_list && prev != Kind::Array, b"[");
         self.prev = Kind::Open;
         match is_list {
             true => self.nesting.enter_list(self.text.len(), false, 0..0),
@@ -221,7 +223,7 @@ impl Writer<'_> {
         }
         // The first column follows `DISTINCT ON (…)`.
         self.prev = match self.nesting.level {
-            Level::DistinctOn => Kind::Lead,
+            Level::DistinctOn => Kind::BeforeValue,
             _ => Kind::Close,
         };
         self.nesting.level = self.nesting.outer.pop().unwrap_or(Level::Query);
@@ -237,14 +239,14 @@ impl Writer<'_> {
         self.prev = self.nesting.level.comma();
     }
 
-    /// Ends a list that the command's end left open, so that where it was cut splits no group,
-    /// and leaves [`Nesting`] ready for the next command.
+    /// Ends any list that is still open, so that the text does not depend on where the command
+    /// was cut. Resets [`Nesting`] for the next command.
     #[inline]
     pub fn close_lists(&mut self) {
         let nesting = &mut *self.nesting;
         if !nesting.outer.is_empty() || self.prev == Kind::Comma || !self.whole {
             nesting.end_cut_list(self.text);
         }
-        (nesting.level, nesting.last_row, nesting.mixed_end) = (Level::Query, 0..0, 0);
+        (nesting.level, nesting.last_row, nesting.non_constant_end) = (Level::Query, 0..0, 0);
     }
 }

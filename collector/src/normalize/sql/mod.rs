@@ -1,29 +1,30 @@
 //! SQL. The lexer finds tokens by each dialect's rules, and the writer takes them one at a
 //! time. It remembers only the kind of the last token and the brackets that are open. Where
-//! later tokens make earlier ones needless, as in a list, it takes back what it wrote.
+//! later tokens make earlier ones redundant, as in a list, it truncates its output.
 //!
-//! `quick`, `marks`, `pen` and `shape` only make this faster. The rules are in the other modules.
+//! `main_loop`, `token_starts`, `fast_writer` and `shape` are optimisations that change no text.
+//! The grouping rules are in the other modules.
 
+mod block;
 mod constant;
 mod context;
+mod fast_writer;
 mod keywords;
 mod kind;
 mod level;
 mod lexer;
 mod lists;
-mod marks;
+mod main_loop;
 mod names;
 mod numbers;
 mod operators;
-mod pen;
 mod positions;
-mod quick;
 mod quotes;
 pub mod shape;
 mod statement;
 mod suffixes;
 mod tables;
-mod word;
+mod token_starts;
 mod writer;
 
 use cmdstat_protocol::{Dialect, Syntax};
@@ -82,7 +83,7 @@ pub fn comments(raw: &[u8], rules: Rules) -> impl Iterator<Item = &[u8]> {
             match lexer.next() {
                 Token::End => return None,
                 Token::Comment => return Some(lexer.token()),
-                Token::Nothing => {}
+                Token::Ignored => {}
                 Token::LongWord if after_as && lexer.routine_body() => after_as = false,
                 _ => after_as = lexer.token().eq_ignore_ascii_case(b"as"),
             }

@@ -4,13 +4,12 @@ use super::kind::Kind;
 use super::lexer::{Lexer, Token};
 use super::statement::Mode;
 use super::suffixes::push_folded;
-
 use super::writer::Writer;
 use super::{Engine, keywords};
-use crate::normalize::words::Words;
+use crate::normalize::word_set::WordSet;
 
 /// MySQL's character sets, each of which may introduce a literal, as in `_utf8mb4'…'`.
-static CHARACTER_SETS: Words<128> = Words::new(
+static CHARACTER_SETS: WordSet<128> = WordSet::new(
     "armscii8 ascii big5 binary cp1250 cp1251 cp1256 cp1257 cp850 \
     cp852 cp866 cp932 dec8 eucjpms euckr gb18030 gb2312 gbk geostd8 greek hebrew hp8 keybcs2 \
     koi8r koi8u latin1 latin2 latin5 latin7 macce macroman sjis swe7 tis620 ucs2 ujis utf16 \
@@ -25,7 +24,7 @@ impl Writer<'_> {
             return self.unquoted_name();
         }
         let (word, len) = (self.lexer.word.bytes(), self.word_len());
-        self.text.push_first(self.prev.wants_gap(), &word, len);
+        self.text.push_prefix(self.prev.needs_space(), &word, len);
         self.prev = self.prev.of_next_name();
     }
 
@@ -35,7 +34,7 @@ impl Writer<'_> {
             return;
         }
         match keywords::kind_of_long(self.lexer.token()) {
-            kind if kind == Kind::Name || self.prev.wants_name() => self.unquoted_name(),
+            kind if kind == Kind::Name || self.prev.expects_name() => self.unquoted_name(),
             kind => {
                 let start = self.push_token();
                 self.text.since(start).make_ascii_uppercase();
@@ -50,14 +49,14 @@ impl Writer<'_> {
             return;
         }
         let kind = self.prev.of_next_name();
-        self.name(kind, 0, !self.tells_case(kind));
+        self.name(kind, 0, !self.is_case_sensitive(kind));
     }
 
     #[inline(never)]
     pub fn quoted_name(&mut self) {
         if !self.hide_name() {
             let kind = self.prev.of_next_name();
-            let folds = self.engine() != Engine::Postgres && !self.tells_case(kind);
+            let folds = self.engine() != Engine::Postgres && !self.is_case_sensitive(kind);
             self.name(kind, 1, folds);
         }
     }
@@ -66,22 +65,22 @@ impl Writer<'_> {
     #[inline(never)]
     pub fn variable(&mut self) {
         if self.prev >= Kind::Name && self.mode != Mode::Query {
-            self.prev = Kind::Joiner;
+            self.prev = Kind::UnspacedOperator;
         }
         self.name(Kind::Name, 0, true);
     }
 
     fn name(&mut self, kind: Kind, quotes: usize, folds_case: bool) {
-        // `md5(…)` and `::int8` are not numbered copies of anything.
+        // `md5(…)` and `::int8` keep their digits: functions and types are not partitions.
         let folds_suffix = self.fold_suffixes
             && self.prev != Kind::Cast
-            && (kind == Kind::Target || self.lexer.next_byte() != b'(');
+            && (kind == Kind::IntoTable || self.lexer.next_byte() != b'(');
         let start = if folds_suffix {
-            self.text.push_after(self.prev.wants_gap(), b"");
+            self.text.push_spaced(self.prev.needs_space(), b"");
             let (start, token) = (self.text.len(), self.lexer.token());
             let (open, rest) = token.split_at(quotes);
             let (name, close) = rest.split_at(rest.len() - quotes);
-            self.text.push_unchecked(open);
+            self.text.push_unvalidated(open);
             push_folded(name, self.text);
             self.text.push(close);
             start
@@ -96,15 +95,15 @@ impl Writer<'_> {
 
     /// Copies the last token, and returns where it starts in the text.
     fn push_token(&mut self) -> usize {
-        self.text.push_after(self.prev.wants_gap(), b"");
+        self.text.push_spaced(self.prev.needs_space(), b"");
         let start = self.text.len();
-        self.text.push_unchecked(self.lexer.token());
+        self.text.push_unvalidated(self.lexer.token());
         start
     }
 
-    /// Whether the last token is a MySQL name whose capitals count.
+    /// Whether the last token is a case-sensitive MySQL name that has capitals.
     #[inline]
-    fn tells_case(&self, kind: Kind) -> bool {
+    fn is_case_sensitive(&self, kind: Kind) -> bool {
         self.engine() == Engine::Mysql
             && self.lexer.token().iter().any(u8::is_ascii_uppercase)
             && self.keeps_case(kind)
@@ -116,9 +115,9 @@ fn is_introducer(lexer: &Lexer) -> bool {
     let [b'_', name @ ..] = lexer.token() else {
         return false;
     };
-    CHARACTER_SETS.has(name)
+    CHARACTER_SETS.contains(name)
         && match lexer.peek() {
             (ahead, Token::Symbol) => matches!(ahead.token(), b"%" | b":"),
-            (_, token) => matches!(token, Token::String | Token::Number | Token::Hidden),
+            (_, token) => matches!(token, Token::String | Token::Number | Token::Placeholder),
         }
 }

@@ -1,10 +1,10 @@
 //! Numbers, and the MySQL names that start like them.
 
 use super::Engine;
+use super::block::{self, is_name_byte};
 use super::keywords;
 use super::kind::Kind;
 use super::lexer::{Lexer, Token};
-use super::word::{self, is_name_byte};
 
 impl Lexer<'_> {
     /// A token that starts with a dot and a digit.
@@ -17,7 +17,7 @@ impl Lexer<'_> {
             }
         }
         self.at = self.exponent_end(self.digits_end(self.at));
-        self.swallow_junk()
+        self.number_suffix()
     }
 
     /// A token that starts with a digit.
@@ -30,7 +30,7 @@ impl Lexer<'_> {
             self.at = self.digits_end(self.at + 1);
         }
         self.at = self.exponent_end(self.at);
-        self.swallow_junk()
+        self.number_suffix()
     }
 
     fn digits_end(&self, at: usize) -> usize {
@@ -49,9 +49,9 @@ impl Lexer<'_> {
 
     /// Letters next to a number belong to it (`0x1F`, an unquoted `7f3a`), unless they are
     /// a keyword (`1AND`).
-    fn swallow_junk(&mut self) -> Token {
+    fn number_suffix(&mut self) -> Token {
         if is_name_byte(self.byte(self.at)) {
-            let (_, word) = word::scan(self.input, self.at);
+            let (_, word) = block::scan(self.input, self.at);
             if keywords::kind_of(word, self.rules.engine) == Kind::Name {
                 // A `$` may open a string.
                 self.at = self.run_end(self.at, |byte| byte != b'$' && is_name_byte(byte));

@@ -1,25 +1,25 @@
 //! Operators and signs, and the placeholders that look like them: `?`, `:name`, `%s`.
 
 use super::Engine;
+use super::block::is_name_byte;
 use super::kind::Kind;
 use super::level::Level;
-use super::word::is_name_byte;
 use super::writer::Writer;
-use crate::normalize::words::Words;
+use crate::normalize::word_set::WordSet;
 
-/// Types that go before a literal and have no remainder, so `date %s` is no division.
-static LITERAL_TYPES: Words<64> = Words::new(
+/// Types that can precede a literal and have no `%` operator, so `date %s` is a placeholder.
+static LITERAL_TYPES: WordSet<64> = WordSet::new(
     "bool boolean bytea char cidr date inet json jsonb text time timestamp timestamptz timetz \
      uuid varchar",
 );
 
 /// The bytes that PostgreSQL's operators are made of.
 fn is_operator_byte(byte: u8) -> bool {
-    matches!(byte, b'+' | b'-' | b'*' | b'/' | b'<' | b'>' | b'=') || is_special(byte)
+    matches!(byte, b'+' | b'-' | b'*' | b'/' | b'<' | b'>' | b'=') || is_non_arithmetic(byte)
 }
 
 /// The bytes that let a PostgreSQL operator end in `+` or `-`.
-fn is_special(byte: u8) -> bool {
+fn is_non_arithmetic(byte: u8) -> bool {
     matches!(
         byte,
         b'~' | b'!' | b'@' | b'#' | b'%' | b'^' | b'&' | b'|' | b'`' | b'?'
@@ -66,42 +66,42 @@ impl Writer<'_> {
             _ => fixed_operator(bytes),
         };
         self.lexer.at = self.lexer.start + len;
-        let gap = self.prev.wants_gap();
-        let (gap, kind) = match &bytes[..len] {
+        let space = self.prev.needs_space();
+        let (space, kind) = match &bytes[..len] {
             [sign @ (b'+' | b'-')] if !self.prev.ends_value() => return self.sign(*sign),
             b"::" => (false, Kind::Cast),
-            b":" if self.nesting.level == Level::Subscript => (false, Kind::Joiner),
+            b":" if self.nesting.level == Level::Subscript => (false, Kind::UnspacedOperator),
             b":" => (false, Kind::Operator),
             b"@" if self.engine() == Engine::Mysql => {
-                (gap && !self.prev.ends_value(), Kind::Joiner)
+                (space && !self.prev.ends_value(), Kind::UnspacedOperator)
             }
-            b"~" | b"!" if !self.prev.ends_value() => (gap, Kind::Joiner),
-            b"{" => (gap, Kind::Joiner),
+            b"~" | b"!" if !self.prev.ends_value() => (space, Kind::UnspacedOperator),
+            b"{" => (space, Kind::UnspacedOperator),
             b"}" => (false, Kind::Close),
-            _ => (gap || self.prev == Kind::Sign, Kind::Operator),
+            _ => (space || self.prev == Kind::Sign, Kind::Operator),
         };
         match bytes[..len] {
-            [only] => self.text.push_after(gap, &[only]),
-            [first, second] => self.text.push_after(gap, &[first, second]),
+            [only] => self.text.push_spaced(space, &[only]),
+            [first, second] => self.text.push_spaced(space, &[first, second]),
             ref long => {
-                self.text.push_after(gap, b"");
+                self.text.push_spaced(space, b"");
                 self.text.push(long);
             }
         }
         self.prev = kind;
     }
 
-    /// Writes a unary sign, which [`value`](Self::value) takes back if a literal follows.
+    /// Writes a unary sign, which [`value`](Self::value) removes if a literal follows.
     fn sign(&mut self, sign: u8) {
         let repeated = self.prev == Kind::Sign;
         // `- -x` must not become a comment.
         self.text
-            .push_after(repeated || self.prev.wants_gap(), &[sign]);
+            .push_spaced(repeated || self.prev.needs_space(), &[sign]);
         if !repeated {
             self.signs_start = self.text.len() - 1;
         }
         self.prev = Kind::Sign;
-        // The rest of a run need not go through the lexer.
+        // Any further signs are written here, which is faster than through the lexer.
         let end = match self.engine() {
             Engine::Postgres => self.signs_end,
             _ => usize::MAX,
@@ -126,18 +126,20 @@ impl Writer<'_> {
             }
             [b'?', ..] => Some(self.lexer.run_end(self.lexer.at, |b| b.is_ascii_digit()))
                 .map(|end| end - self.lexer.start),
-            [b':', first, ..] if is_name_byte(*first) && *first != b'$' && self.colon_binds() => {
+            [b':', first, ..]
+                if is_name_byte(*first) && *first != b'$' && self.colon_starts_placeholder() =>
+            {
                 Some(self.lexer.run_end(self.lexer.at, is_name_byte) - self.lexer.start)
                     .filter(|&len| bytes.get(len) != Some(&b'\''))
             }
             [b'%', ..] => percent_placeholder(bytes)
-                .filter(|_| !after_value || LITERAL_TYPES.has(self.last_word())),
+                .filter(|_| !after_value || LITERAL_TYPES.contains(self.last_word())),
             _ => None,
         }
     }
 
     /// Whether `:name` is a placeholder here, and not part of a slice, a JSON pair or a label.
-    fn colon_binds(&self) -> bool {
+    fn colon_starts_placeholder(&self) -> bool {
         if self.nesting.level == Level::Subscript {
             return !self.prev.ends_value() && self.prev != Kind::Open;
         }
@@ -162,9 +164,9 @@ impl Writer<'_> {
         let len = 1 + (1..bytes.len()).take_while(continues).count();
         let signs = bytes[1..len].iter().rev();
         let stem = &bytes[..len - signs.take_while(|byte| b"+-".contains(byte)).count()];
-        // No operator is named `!=-`: whoever writes that means a sign.
+        // The server would read `!=-` as one operator, but none exists, so the `-` is a sign.
         let standard = matches!(stem, b"!=" | b"%" | b"^" | b"&" | b"|" | b"||");
-        if !standard && stem.iter().any(|&byte| is_special(byte)) {
+        if !standard && stem.iter().any(|&byte| is_non_arithmetic(byte)) {
             return len;
         }
         // Without this, each sign of a long run would read all the others again.

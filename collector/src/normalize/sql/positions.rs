@@ -5,19 +5,19 @@ use super::kind::Kind;
 use super::level::Level;
 use super::lexer::{Lexer, Token};
 use super::writer::Writer;
-use crate::normalize::words::Words;
+use crate::normalize::word_set::WordSet;
 
-/// No engine allows a query 10,000 columns, so a longer number is no position.
+/// No engine allows a query 10,000 columns, so a longer number is not a position.
 const POSITION_DIGITS: usize = 4;
 
-/// Brackets around a position are read ahead to their end. No more than this many are open at
-/// once, which keeps the time linear.
+/// To recognise a position in brackets, the lexer reads ahead to the closing bracket. At most
+/// this many nested brackets are read ahead, which keeps the time linear.
 pub const MAX_BRACKETS: usize = 3;
 
-static AFTER_ITEM: Words<8> = Words::new("using with collate");
+static AFTER_ITEM: WordSet<8> = WordSet::new("using with collate");
 
 impl Writer<'_> {
-    /// Keeps a number that is a whole item.
+    /// Writes a number as it is if it is a whole item, and so a position, and otherwise as `?`.
     #[inline(never)]
     pub fn number_or_position(&mut self) {
         let digits = self.lexer.token();
@@ -26,7 +26,7 @@ impl Writer<'_> {
             && digits.iter().all(u8::is_ascii_digit)
             && self.item_ends(&self.lexer)
         {
-            self.text.push_after(self.prev.wants_gap(), b"");
+            self.text.push_spaced(self.prev.needs_space(), b"");
             self.text.push(digits);
             self.prev = Kind::Value;
         } else {
@@ -60,7 +60,9 @@ impl Writer<'_> {
         let written = self.text.as_bytes();
         match self.prev {
             Kind::By | Kind::Comma | Kind::Open => true,
-            Kind::Lead => written.ends_with(b" BY DISTINCT") || written.ends_with(b" BY ALL"),
+            Kind::BeforeValue => {
+                written.ends_with(b" BY DISTINCT") || written.ends_with(b" BY ALL")
+            }
             _ => false,
         }
     }
@@ -74,9 +76,9 @@ impl Writer<'_> {
             (_, Token::End) => self.whole,
             (_, Token::Comma | Token::Close | Token::Semicolon) => true,
             (ahead, Token::Word) => match keywords::kind_of(ahead.word, self.engine()) {
-                Kind::Direction | Kind::Clause | Kind::Offset | Kind::Tail => true,
+                Kind::Direction | Kind::Clause | Kind::Offset | Kind::KeywordClause => true,
                 Kind::Order | Kind::Into | Kind::On => true,
-                _ => AFTER_ITEM.has(ahead.token()),
+                _ => AFTER_ITEM.contains(ahead.token()),
             },
             _ => false,
         }

@@ -1,11 +1,11 @@
-//! The tokens that have a closing mark: strings, quoted names and comments. If the mark never
-//! comes, the token takes the rest of the command with it.
+//! The tokens that have a closing delimiter: strings, quoted names and comments. If the
+//! delimiter is missing, the token extends to the end of the command.
 
 use memchr::memmem;
 
 use super::Engine;
+use super::block::{self, is_name_byte};
 use super::lexer::{Lexer, Token};
-use super::word::{self, is_name_byte};
 
 impl Lexer<'_> {
     /// The rest of a string, after its opening quote.
@@ -15,12 +15,12 @@ impl Lexer<'_> {
         Token::String
     }
 
-    /// The rest of a quoted name, after its opening mark.
+    /// The rest of a quoted name, after its opening quote.
     #[inline]
     pub fn quoted_name(&mut self, close: u8) -> Token {
         match self.close_quote(close, close) {
             true => Token::QuotedName,
-            false => Token::Hidden,
+            false => Token::Placeholder,
         }
     }
 
@@ -28,7 +28,7 @@ impl Lexer<'_> {
     #[inline(always)]
     fn close_quote(&mut self, quote: u8, escape: u8) -> bool {
         let mut at = self.at;
-        while let Some(found) = word::find(self.input, at, quote, escape) {
+        while let Some(found) = block::find(self.input, at, quote, escape) {
             let doubled = self.byte(found + 1) == quote && quote != b']';
             if self.byte(found) == quote && !doubled {
                 self.at = found + 1;
@@ -65,7 +65,7 @@ impl Lexer<'_> {
         }
     }
 
-    /// `E'…'`. A string on a later line continues it, and has escapes too.
+    /// Reads `E'…'`, and any strings that continue it, in which backslashes escape too.
     fn escape_string(&mut self) -> Token {
         loop {
             self.at += 1;
@@ -102,7 +102,7 @@ impl Lexer<'_> {
         if self.byte(tag_end) != b'$' {
             // `$name`, a placeholder of some drivers.
             self.at = tag_end;
-            return Token::Hidden;
+            return Token::Placeholder;
         }
         let (tag, body) = self.input[self.start..].split_at(tag_end + 1 - self.start);
         let len = memmem::find(body, tag).map_or(body.len(), |end| end + tag.len());
@@ -116,7 +116,7 @@ impl Lexer<'_> {
         if opens {
             self.at = self.start + 1;
             self.dollar_string();
-            if self.at > self.skipped_to {
+            if self.at > self.conditional_end {
                 self.at = self.input.len();
             }
         }
@@ -137,24 +137,24 @@ impl Lexer<'_> {
         let body = self.at + 1;
         let Some(end) = self.block_comment_end(body) else {
             self.at = self.input.len();
-            return Token::Nothing;
+            return Token::Ignored;
         };
         if self.rules.engine == Engine::Mysql && !self.in_conditional {
             // The server runs what is in `/*!50100 … */`, and MariaDB what is in `/*M! … */`.
             let mark = body + usize::from(self.byte(body) == b'M');
             if self.byte(mark) == b'!' {
-                let digits = word::load(self.input, mark + 1).leading_digits();
+                let digits = block::load(self.input, mark + 1).leading_digits();
                 let version = if matches!(digits, 5 | 6) { digits } else { 0 };
                 (self.at, self.in_conditional) = (mark + 1 + version, true);
                 if version > 0 || mark > body {
-                    self.skipped_to = end - 2;
+                    self.conditional_end = end - 2;
                 }
-                return Token::Nothing;
+                return Token::Ignored;
             }
         }
-        if end - 2 == self.skipped_to {
+        if end - 2 == self.conditional_end {
             // A server that skips conditional code also skips a comment within it.
-            self.skipped_to = self
+            self.conditional_end = self
                 .block_comment_end(end)
                 .map_or(usize::MAX, |end| end - 2);
         }
@@ -166,7 +166,7 @@ impl Lexer<'_> {
         let nests = self.rules.engine == Engine::Postgres;
         let mut depth = 1_usize;
         while depth > 0 {
-            let star = word::find(self.input, at, b'*', b'*')?;
+            let star = block::find(self.input, at, b'*', b'*')?;
             if nests && star > at && self.byte(star - 1) == b'/' {
                 (depth, at) = (depth + 1, star + 1);
             } else if self.byte(star + 1) == b'/' {

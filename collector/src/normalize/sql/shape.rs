@@ -7,8 +7,8 @@
 use cmdstat_protocol::Syntax;
 
 use super::Rules;
+use super::block::{self, Block, is_name_byte};
 use super::lexer::{Lexer, Token};
-use super::word::{self, Block, is_name_byte};
 use crate::normalize::text::BLOCK;
 
 /// A longer command is seldom seen twice in one shape.
@@ -25,22 +25,23 @@ struct Classes {
     digits: u64,
     /// A digit after one of these is part of a name.
     letters: u64,
-    /// These stay even within a string, which they can make longer or turn out not to be one.
-    telling: u64,
+    /// Backslashes and asterisks stay even within a string, because they can escape its closing
+    /// quote or end a comment around it.
+    always_kept: u64,
 }
 
 impl Classes {
     #[inline(always)]
     fn of(window: &[u8]) -> Self {
-        let mut it = Self::default();
+        let mut classes = Self::default();
         for (index, block) in window[..WINDOW].as_chunks().0.iter().enumerate() {
             let (block, place) = (Block::new(block), |bits| u64::from(bits) << (index * BLOCK));
-            it.quotes |= place(block.either(b'\'', b'\''));
-            it.digits |= place(block.digits());
-            it.letters |= place(block.letters());
-            it.telling |= place(block.either(b'\\', b'*'));
+            classes.quotes |= place(block.either(b'\'', b'\''));
+            classes.digits |= place(block.digits());
+            classes.letters |= place(block.letters());
+            classes.always_kept |= place(block.either(b'\\', b'*'));
         }
-        it
+        classes
     }
 }
 
@@ -58,13 +59,15 @@ impl Carry {
     fn literals(&mut self, classes: &Classes) -> (u64, u64) {
         let quoted = [1, 2, 4, 8, 16, 32]
             .into_iter()
-            .fold(classes.quotes ^ self.in_string, |it, by| it ^ it << by);
+            .fold(classes.quotes ^ self.in_string, |bits, by| {
+                bits ^ bits << by
+            });
         let (digits, words) = (classes.digits & !quoted, classes.digits | classes.letters);
         let starts = digits & !(words << 1 | self.in_word);
         // The carry of an addition runs from a number's first digit through the others.
         let numbers = digits & !digits.wrapping_add(starts | (self.in_number & digits));
         (self.in_string, self.in_word, self.in_number) = (quoted >> 63, words >> 63, numbers >> 63);
-        let contents = quoted & !classes.quotes & !classes.telling;
+        let contents = quoted & !classes.quotes & !classes.always_kept;
         (contents | numbers, starts)
     }
 }
@@ -106,7 +109,8 @@ impl Shaper {
             len += (numbers & 1) as usize;
             let (mut starts, mut lasts) = (kept & !(kept << 1), kept & !(kept >> 1));
             while starts != 0 {
-                let [start, last] = [starts, lasts].map(|it| it.trailing_zeros() as usize % WINDOW);
+                let [start, last] =
+                    [starts, lasts].map(|bits| bits.trailing_zeros() as usize % WINDOW);
                 self.0[len..][..WINDOW].copy_from_slice(&window[start..][..WINDOW]);
                 len += last + 1 - start;
                 self.0[len] = b'0';
@@ -122,14 +126,14 @@ impl Shaper {
 fn numbers(text: &[u8]) -> impl Iterator<Item = usize> {
     let in_name = |at: usize| {
         text.get(at)
-            .is_some_and(|&it| is_name_byte(it) && it != b'$')
+            .is_some_and(|&byte| is_name_byte(byte) && byte != b'$')
     };
     (0..text.len()).filter(move |&at| text[at].is_ascii_digit() && !in_name(at.wrapping_sub(1)))
 }
 
 /// Whether every command of this shape has its normalised text, which is given.
 pub fn is_sound(shape: &[u8], rules: Rules, normalized: &[u8]) -> bool {
-    let starts_name = |at: usize| shape.get(at + 1).copied().is_some_and(word::is_name_byte);
+    let starts_name = |at: usize| shape.get(at + 1).copied().is_some_and(block::is_name_byte);
     if shape.contains(&b'\\') || numbers(shape).any(starts_name) {
         return false;
     }
@@ -143,13 +147,13 @@ pub fn is_sound(shape: &[u8], rules: Rules, normalized: &[u8]) -> bool {
         let sound = match (kind, token) {
             (Token::End, _) => return true,
             // MySQL's conditional code, or the body of a routine, may end within a string.
-            (Token::Nothing, _) | (Token::LongWord, [b'$', ..]) => false,
+            (Token::Ignored, _) | (Token::LongWord, [b'$', ..]) => false,
             (Token::Comment, [b'/', ..]) => has_empty_strings(token),
             (Token::String, [b'\'', rest @ ..] | [_, b'\'', rest @ ..]) => {
-                token[0] != b'"' && rest.len() % 2 == 1 && rest.iter().all(|&it| it == b'\'')
+                token[0] != b'"' && rest.len() % 2 == 1 && rest.iter().all(|&byte| byte == b'\'')
             }
             _ if token.contains(&b'\'') => false,
-            (Token::Number | Token::Hidden | Token::Comment, _) => true,
+            (Token::Number | Token::Placeholder | Token::Comment, _) => true,
             _ => numbers(token).next().is_none(),
         };
         if !sound {

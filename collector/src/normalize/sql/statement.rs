@@ -1,33 +1,35 @@
 //! Statements other than queries: their own keywords, and the names of savepoints, cursors and
-//! prepared statements, which programs make up as they go.
+//! prepared statements, which are hidden because programs generate them.
 
 use super::Engine;
 use super::kind::Kind;
 use super::level::Level;
 use super::lexer::Token;
 use super::writer::Writer;
-use crate::normalize::words::Words;
+use crate::normalize::word_set::WordSet;
 
-/// How far a statement has come.
+/// What kind of statement is being written, and what it expects next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
+    /// No word of the statement has been read yet.
     Start,
     Query,
+    /// Any statement that is not a query, such as `CREATE` or `SET`.
     Utility,
-    /// `GRANT` or `REVOKE`, where `SELECT` starts no query.
+    /// `GRANT` or `REVOKE`, where `SELECT` is a privilege and does not start a query.
     Grant,
-    /// Another statement is to come.
+    /// `EXPLAIN`, before the statement that it explains.
     Explain,
-    /// A savepoint is named after `TO`.
+    /// `ROLLBACK`, where a savepoint's name follows `TO`.
     Rollback,
     /// A name to hide comes next, or after words such as `SAVEPOINT` and `FORWARD`.
-    Naming,
+    GeneratedName,
     /// The name after `WHERE CURRENT OF` comes next.
     Cursor,
 }
 
-/// Words that are keywords outside the brackets of a statement that is no query.
-static UTILITY_WORDS: Words<512> = Words::new(
+/// Words that are keywords in a utility statement, unless they are within brackets.
+static UTILITY_WORDS: WordSet<512> = WordSet::new(
     "abort absolute access action add after algorithm alter always analyse analyze attach \
      authorization auto_increment autoincrement backward before begin buffers cache cascade chain \
      change character charset check cluster collation column columns comment commit committed \
@@ -45,14 +47,14 @@ static UTILITY_WORDS: Words<512> = Words::new(
      verbose view virtual volatile without work write zone",
 );
 
-/// Of those, the ones that a value may follow.
-static LEADS: Words<64> = Words::new(
+/// The utility keywords that a value may follow, so that a sign after them is unary.
+static BEFORE_VALUE: WordSet<64> = WordSet::new(
     "absolute auto_increment backward cache cost forward increment \
     maxvalue minvalue password relative restart return start statistics zone",
 );
 
 /// What may come between a verb and the name that it takes.
-static BEFORE_NAME: Words<32> = Words::new(
+static BEFORE_NAME: WordSet<32> = WordSet::new(
     "absolute all backward first forward from in last next prepare prior \
     relative savepoint",
 );
@@ -65,8 +67,8 @@ impl Writer<'_> {
         let word = &folded[..self.word_len()];
         match self.mode {
             Mode::Start => return self.verb(word, kind),
-            Mode::Naming | Mode::Cursor => return self.word_before_name(word),
-            Mode::Rollback if word == b"to" => self.mode = Mode::Naming,
+            Mode::GeneratedName | Mode::Cursor => return self.word_before_name(word),
+            Mode::Rollback if word == b"to" => self.mode = Mode::GeneratedName,
             Mode::Explain if matches!(word, b"execute" | b"declare" | b"create" | b"with") => {
                 return self.verb(word, kind);
             }
@@ -93,7 +95,7 @@ impl Writer<'_> {
         self.utility_keyword(word, kind)
     }
 
-    /// The first word of a statement.
+    /// Writes the first word of a statement, and sets the mode from it.
     fn verb(&mut self, word: &[u8], kind: Kind) -> bool {
         self.mode = match word {
             b"with" | b"replace" | b"table" | b"call" => Mode::Query,
@@ -101,7 +103,7 @@ impl Writer<'_> {
             b"explain" => Mode::Explain,
             b"rollback" => Mode::Rollback,
             b"savepoint" | b"release" | b"declare" | b"open" | b"fetch" | b"move" | b"close"
-            | b"prepare" | b"execute" | b"deallocate" => Mode::Naming,
+            | b"prepare" | b"execute" | b"deallocate" => Mode::GeneratedName,
             _ => Mode::Utility,
         };
         self.keyword(match (word, kind) {
@@ -109,7 +111,7 @@ impl Writer<'_> {
             (b"use" | b"desc" | b"handler", _) if self.engine() == Engine::Mysql => Kind::Into,
             (_, Kind::Into) => kind,
             (_, Kind::Set | Kind::MysqlSet) => Kind::Set,
-            _ => Kind::Lead,
+            _ => Kind::BeforeValue,
         });
         true
     }
@@ -121,12 +123,12 @@ impl Writer<'_> {
         let is_keyword = match word {
             _ if self.mode == Mode::Cursor => false,
             b"all" => true,
-            b"transaction" => next == Token::String || next == Token::Hidden,
+            b"transaction" => next == Token::String || next == Token::Placeholder,
             b"immediate" => self.engine() == Engine::Mysql && !is_last,
             // In `DECLARE next CURSOR`, the word is the name.
             _ if written.ends_with(b"DECLARE") || written.ends_with(b"EXECUTE") => false,
             _ if written.ends_with(b"PREPARE") => false,
-            _ => !is_last && BEFORE_NAME.has(word),
+            _ => !is_last && BEFORE_NAME.contains(word),
         };
         if !is_keyword {
             return self.hide_name();
@@ -134,15 +136,16 @@ impl Writer<'_> {
         if matches!(word, b"transaction" | b"immediate") {
             self.mode = Mode::Utility;
         }
-        self.keyword(Kind::Lead);
+        self.keyword(Kind::BeforeValue);
         true
     }
 
-    /// Writes `?` if the name just read is one to group away, and says whether it was.
+    /// Writes `?` if the name just read is that of a savepoint, cursor or prepared statement.
+    /// Returns whether it did.
     #[inline]
     pub fn hide_name(&mut self) -> bool {
         self.mode = match self.mode {
-            Mode::Naming => Mode::Utility,
+            Mode::GeneratedName => Mode::Utility,
             Mode::Cursor => Mode::Query,
             _ => return false,
         };
@@ -159,21 +162,26 @@ impl Writer<'_> {
         let outermost = self.nesting.is_outermost();
         if self.engine() == Engine::Mysql
             && outermost
-            && !self.prev.wants_name()
+            && !self.prev.expects_name()
             && self.table_keyword(word)
         {
             return true;
         }
-        let is_keyword = matches!(kind, Kind::Name | Kind::Second | Kind::Zone)
+        let is_keyword = matches!(kind, Kind::Name | Kind::Contextual | Kind::Zone)
             && !matches!(self.prev, Kind::Into | Kind::Operator)
-            && !self.prev.wants_name()
+            && !self.prev.expects_name()
             && (self.prev != Kind::From || self.nesting.level != Level::Tables)
             && (outermost || self.mode == Mode::Explain)
-            && UTILITY_WORDS.has(word);
+            && UTILITY_WORDS.contains(word);
         if is_keyword {
             // In `USING cost - 1`, the word is a column.
-            let leads = LEADS.has(word) && !self.statement().ends_with(b" USING");
-            self.keyword(if leads { Kind::Lead } else { Kind::Keyword });
+            let before_value =
+                BEFORE_VALUE.contains(word) && !self.statement().ends_with(b" USING");
+            self.keyword(if before_value {
+                Kind::BeforeValue
+            } else {
+                Kind::Keyword
+            });
         }
         is_keyword
     }

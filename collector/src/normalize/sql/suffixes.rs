@@ -21,7 +21,7 @@ pub fn push_folded(name: &[u8], text: &mut Text) {
         } else {
             let stem = stem_of(part);
             text.push(separator);
-            text.push_unchecked(stem);
+            text.push_unvalidated(stem);
             in_run = stem.len() < part.len();
             if in_run {
                 text.push(b"?");
@@ -43,8 +43,8 @@ fn is_generated(part: &[u8], in_run: bool) -> bool {
     let mixed = part.len() >= 6 && without_digits(part).iter().any(u8::is_ascii_digit);
     let is_consonant =
         |byte: &u8| byte.is_ascii_alphabetic() && !b"aeiouy".contains(&byte.to_ascii_lowercase());
-    let unspeakable = part.windows(6).any(|run| run.iter().all(is_consonant));
-    numbered || hex || mixed || unspeakable
+    let unpronounceable = part.windows(6).any(|run| run.iter().all(is_consonant));
+    numbered || hex || mixed || unpronounceable
 }
 
 /// `part` without the number or the hash at its end, as in `shard7` and `tmp8f3a2c`.

@@ -5,42 +5,42 @@ use super::level::Level;
 use super::lexer::Token;
 use super::statement::Mode;
 use super::writer::Writer;
-use crate::normalize::words::Words;
+use crate::normalize::word_set::WordSet;
 
 /// What may come before the table of a statement that has no `INTO` or `FROM`.
-static BEFORE_TABLE: Words<16> =
-    Words::new("insert replace update ignore delayed low_priority high_priority");
-/// The most bytes that a statement's start can have, if it is made of those.
+static BEFORE_TABLE: WordSet<16> =
+    WordSet::new("insert replace update ignore delayed low_priority high_priority");
+/// The length of the longest statement prefix that consists of [`BEFORE_TABLE`] words.
 const LONGEST_START: usize = "REPLACE HIGH_PRIORITY IGNORE".len();
 
 /// The statements in which a list of tables follows `TABLE`, `TABLES` or `VIEW`.
-static LISTING_VERBS: Words<32> =
-    Words::new("analyze check checksum drop flush lock optimize rename repair");
+static LISTING_VERBS: WordSet<32> =
+    WordSet::new("analyze check checksum drop flush lock optimize rename repair");
 
-/// What follows `ON` or `RENAME` where no table does.
-static NO_TABLES: Words<32> =
-    Words::new("column completion delete function key replica schedule slave update");
+/// Words after `ON` or `RENAME` that are not a table's name.
+static NO_TABLES: WordSet<32> =
+    WordSet::new("column completion delete function key replica schedule slave update");
 
 impl Writer<'_> {
     /// MySQL tells databases, tables and their aliases apart by case, but no other names.
     pub fn keeps_case(&self, kind: Kind) -> bool {
         let (level, in_query) = (self.nesting.level, self.mode == Mode::Query);
         match (kind, self.lexer.next_byte()) {
-            (Kind::Target, _) | (_, b'.') => true,
+            (Kind::IntoTable, _) | (_, b'.') => true,
             // Not the column in `EXTRACT(YEAR FROM born)`, nor a function.
-            (Kind::Source, next) if in_query => next != b'(' && level.is_query(),
+            (Kind::FromTable, next) if in_query => next != b'(' && level.is_query(),
             // Not the option in `CHECK TABLE t, u QUICK`.
-            (Kind::Source, _) => level == Level::Tables && self.prev != Kind::Source,
+            (Kind::FromTable, _) => level == Level::Tables && self.prev != Kind::FromTable,
             (_, next) if self.prev == Kind::Open => level == Level::Tables && next != b'(',
             _ => {
                 let statement = self.statement();
                 let mut words = statement.split(|&byte| byte == b' ');
-                statement.len() <= LONGEST_START && words.all(|word| BEFORE_TABLE.has(word))
+                statement.len() <= LONGEST_START && words.all(|word| BEFORE_TABLE.contains(word))
             }
         }
     }
 
-    /// Writes a keyword of a statement that is no query, if that decides whether a table
+    /// Writes a keyword of a utility statement, if it decides whether a table
     /// follows. Returns whether it was written.
     pub fn table_keyword(&mut self, word: &[u8]) -> bool {
         if word == b"status" && self.statement() == b"SHOW TABLE" {
@@ -60,7 +60,7 @@ impl Writer<'_> {
     fn table_follows(&self, word: &[u8]) -> bool {
         let starts = |words: &str| self.statement().starts_with(words.as_bytes());
         let names_table = || match self.lexer.peek() {
-            (ahead, Token::Word) => !NO_TABLES.has(ahead.token()),
+            (ahead, Token::Word) => !NO_TABLES.contains(ahead.token()),
             (_, token) => matches!(token, Token::LongWord | Token::QuotedName),
         };
         match word {
@@ -78,7 +78,7 @@ impl Writer<'_> {
                     && !self.statement().ends_with(b" INDEX")
             }
             b"from" | b"in" => starts("SHOW") && self.lexer.next_byte() != b'(',
-            b"like" => starts("CREATE") && self.prev == Kind::Target,
+            b"like" => starts("CREATE") && self.prev == Kind::IntoTable,
             b"on" | b"rename" => names_table(),
             _ => false,
         }
@@ -87,6 +87,6 @@ impl Writer<'_> {
     fn lists_tables(&self) -> bool {
         let mut verb = self.statement().iter().take("CHECKSUM ".len());
         let len = verb.position(|&byte| byte == b' ');
-        LISTING_VERBS.has(&self.statement()[..len.unwrap_or(self.statement().len())])
+        LISTING_VERBS.contains(&self.statement()[..len.unwrap_or(self.statement().len())])
     }
 }

@@ -1,13 +1,11 @@
-//! Writes each token in its normal form, with the spacing that its neighbour calls for.
+//! Writes each token in its normal form, with a space before it if the previous token needs one.
 
 use super::kind::Kind;
-
 use super::lexer::{Lexer, Token};
 use super::lists::Nesting;
 use super::positions::MAX_BRACKETS;
 use super::statement::Mode;
-
-use super::{Engine, Rules, word};
+use super::{Engine, Rules, block};
 use crate::normalize::Options;
 use crate::normalize::text::Text;
 
@@ -19,13 +17,13 @@ pub struct Writer<'a> {
     /// Whether the input is a whole command, and not just its start.
     pub whole: bool,
     pub mode: Mode,
-    /// The last token written.
+    /// The kind of the last token written.
     pub prev: Kind,
     /// Whether a comment may hold tags.
     pub tagged: bool,
     /// Where in the text the last run of unary signs starts.
     pub signs_start: usize,
-    /// Up to where the input is known to hold only signs.
+    /// The end, in the input, of a run of `+` and `-` that is known not to be one operator.
     pub signs_end: usize,
     /// Where in the input the brackets end that were read ahead for positions.
     pub bracket_ends: [usize; MAX_BRACKETS],
@@ -48,12 +46,12 @@ pub fn normalize(
     writer.tagged
 }
 
-/// The start of a command without its last word and the symbols next to it, which the bytes
-/// that were lost might have turned into something else.
-fn settled(raw: &[u8]) -> &[u8] {
+/// Removes the last word of a command that was cut, and the symbols next to it. With the lost
+/// bytes they might have been a different token, such as a literal.
+fn without_last_token(raw: &[u8]) -> &[u8] {
     let last = raw
         .iter()
-        .rposition(|&byte| !word::is_name_byte(byte) && !b"+-./:&".contains(&byte));
+        .rposition(|&byte| !block::is_name_byte(byte) && !b"+-./:&".contains(&byte));
     &raw[..last.map_or(0, |last| last + 1)]
 }
 
@@ -68,7 +66,7 @@ impl<'a> Writer<'a> {
         nesting: &'a mut Nesting,
     ) -> Self {
         Self {
-            lexer: Lexer::new(if whole { raw } else { settled(raw) }, rules),
+            lexer: Lexer::new(if whole { raw } else { without_last_token(raw) }, rules),
             text,
             nesting,
             fold_suffixes: options.fold_suffixes,
@@ -87,7 +85,7 @@ impl<'a> Writer<'a> {
     #[inline(never)]
     pub fn any_token(&mut self) {
         match self.lexer.next() {
-            Token::End | Token::Nothing => {}
+            Token::End | Token::Ignored => {}
             Token::Comment => {
                 self.tagged |= memchr::memchr2(b'=', b'\'', self.lexer.token()).is_some()
             }
@@ -103,7 +101,7 @@ impl<'a> Writer<'a> {
             Token::String if self.prev == Kind::String => self.next_string(),
             Token::String => self.value(Kind::String),
             Token::Number if self.nesting.level.takes_positions() => self.number_or_position(),
-            Token::Number | Token::Hidden => self.value(Kind::Value),
+            Token::Number | Token::Placeholder => self.value(Kind::Value),
             Token::Open => self.open(),
             Token::Close => self.close(b')'),
             Token::OpenSquare => self.open_square(),
@@ -137,7 +135,7 @@ impl<'a> Writer<'a> {
         if self.prev == Kind::Sign {
             self.text.truncate(self.signs_start);
         }
-        self.text.push_after(self.prev.wants_gap(), b"?");
+        self.text.push_spaced(self.prev.needs_space(), b"?");
         self.prev = kind;
     }
 

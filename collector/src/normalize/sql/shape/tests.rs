@@ -80,15 +80,15 @@ proptest! {
         departures in 0..4_u8,
         fold_suffixes in any::<bool>(),
     ) {
-        let pieces = pieces.iter().flat_map(|&(piece, gap)| [piece, if gap { " " } else { "" }]);
+        let pieces = pieces.iter().flat_map(|&(piece, space)| [piece, if space { " " } else { "" }]);
         let raw: String = [start].into_iter().chain(pieces).collect();
         let syntax = Syntax::from_bytes([dialect as u8, departures]);
         let mut normalizer = Normalizer::new(Options { fold_suffixes });
         let shape = plain_shape(raw.as_bytes());
         if normalizer.shape_is_sound(&shape, syntax) {
             let mut text = |raw| {
-                let it = normalizer.normalize(raw, syntax);
-                (it.text().to_owned(), it.tagged)
+                let group = normalizer.normalize(raw, syntax);
+                (group.text().to_owned(), group.tagged)
             };
             prop_assert_eq!(text(raw.as_bytes()), text(&shape), "{:?}", raw);
         }

@@ -1,11 +1,11 @@
 //! The writer's main loop.
 //!
-//! A lexer cannot start on a token until it has measured the one before. This loop instead
-//! marks where tokens start in a window of bytes, lets the pen write the plain ones, and hands
-//! the others to the lexer.
+//! A lexer cannot start on a token until it has found the end of the one before, so its steps
+//! cannot overlap in the processor. This loop instead finds all token starts in a window of bytes
+//! at once. The fast writer writes the simple tokens, and the lexer handles the others.
 
-use super::marks::{Marks, STRIDE, WINDOW};
-use super::pen::Stop;
+use super::fast_writer::StopReason;
+use super::token_starts::{STRIDE, TokenStarts, WINDOW};
 use super::writer::Writer;
 
 impl Writer<'_> {
@@ -26,28 +26,28 @@ impl Writer<'_> {
             let Some(window) = rest.first_chunk() else {
                 unreachable!("the tail is padded by a window");
             };
-            self.round(window, base);
+            self.write_window(window, base);
             base = self.lexer.at;
         }
     }
 
     /// Writes the tokens that start in the first [`STRIDE`] bytes of `window`.
     #[inline(always)]
-    fn round(&mut self, window: &[u8; WINDOW], base: usize) {
-        let mut marks = Marks::new(window);
+    fn write_window(&mut self, window: &[u8; WINDOW], base: usize) {
+        let mut starts = TokenStarts::new(window);
         loop {
-            // Taking up the pen costs as much as a token, so it is not done in vain.
-            let stop = match marks.first().map(|mark| mark.bytes[0]) {
+            // Setting up the fast writer costs as much as a token, and it stops at any bracket.
+            let stop = match starts.first().map(|token| token.bytes[0]) {
                 None => break,
-                Some(b'(' | b')') => Stop::Other,
-                Some(_) => self.plain_tokens(&mut marks, base),
+                Some(b'(' | b')') => StopReason::Other,
+                Some(_) => self.simple_tokens(&mut starts, base),
             };
-            let Some(mark) = marks.first() else { break };
-            let start = base + marks.offset();
-            match (stop, mark.bytes[0]) {
-                (Stop::Word(len), _) => {
+            let Some(token) = starts.first() else { break };
+            let start = base + starts.offset();
+            match (stop, token.bytes[0]) {
+                (StopReason::Word(len), _) => {
                     (self.lexer.start, self.lexer.at) = (start, start + len);
-                    self.word(mark.block(0).lower().first(len));
+                    self.word(token.block(0).lower().first(len));
                 }
                 (_, b',') => self.comma(),
                 (_, b'(') => {
@@ -58,22 +58,23 @@ impl Writer<'_> {
                 _ => {
                     self.lexer.at = start;
                     self.any_token();
-                    // The pen does not know that a string may cross the end of a comment.
+                    // In MySQL's `/*! … */` a string may cross the comment's end, which only the
+                    // lexer checks.
                     while self.lexer.in_conditional && !self.lexer.rest().is_empty() {
                         self.any_token();
                     }
-                    // The token may have covered other marks, or ended within a word.
+                    // The token may have covered other token starts, or ended within a word.
                     let end = self.lexer.at - base;
                     if end >= STRIDE {
                         return;
                     }
-                    marks.skip_to(end);
+                    starts.skip_to(end);
                     continue;
                 }
             }
-            marks.drop_first();
+            starts.drop_first();
         }
-        self.lexer.at = self.lexer.at.max(base + marks.end());
+        self.lexer.at = self.lexer.at.max(base + starts.end());
     }
 }
 
@@ -118,14 +119,14 @@ mod tests {
         })]
 
         #[test]
-        fn the_pen_writes_what_the_lexer_alone_would(
+        fn the_fast_writer_writes_what_the_lexer_alone_would(
             start in select(&["", "select ", "select 1 from ", "select 1 group by ((1),", "order by ("][..]),
             pieces in collection::vec((select(PIECES.split(' ').collect::<Vec<_>>()), any::<bool>()), 0..60),
             dialect in select(&[Dialect::Postgres, Dialect::Mysql, Dialect::Sqlite][..]),
             departures in 0..4_u8,
             fold_suffixes in proptest::bool::weighted(0.1),
         ) {
-            let pieces = pieces.iter().flat_map(|&(piece, gap)| [piece, if gap { " " } else { "" }]);
+            let pieces = pieces.iter().flat_map(|&(piece, space)| [piece, if space { " " } else { "" }]);
             let raw: String = [start].into_iter().chain(pieces).collect();
             let rules = Rules::of(Syntax::from_bytes([dialect as u8, departures])).unwrap();
             let text = |write| written(raw.as_bytes(), rules, Options { fold_suffixes }, write);

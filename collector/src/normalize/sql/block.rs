@@ -65,7 +65,7 @@ impl Block {
         (self.digits() as u16).trailing_ones() as usize
     }
 
-    /// The place of the first `one` or `other`.
+    /// The offset of the first `one` or `other`.
     #[inline(always)]
     pub fn find(self, one: u8, other: u8) -> Option<usize> {
         let found = self.either(one, other);
@@ -99,7 +99,8 @@ impl Block {
         (letters | self.between(b'0', b'9') | others).to_bitmask()
     }
 
-    /// Moves the range to the bottom of the signed bytes, so one comparison tests both ends.
+    /// Selects the bytes from `low` to `high`. The range is shifted to the lowest signed values,
+    /// so one comparison tests both ends.
     #[inline(always)]
     fn between(self, low: u8, high: u8) -> i8x16 {
         (self.0 + splat(0x80 - low)).simd_lt(splat(0x80 + (high - low) + 1))
@@ -111,7 +112,7 @@ fn splat(byte: u8) -> i8x16 {
     i8x16::splat(byte.cast_signed())
 }
 
-/// For each length, a mask of so many bytes.
+/// For each length, a mask that selects that many leading bytes.
 static PREFIXES: [[u8; BLOCK]; BLOCK + 1] = {
     let mut masks = [[0xFF; BLOCK]; BLOCK + 1];
     let mut len = 0;
@@ -135,7 +136,7 @@ pub fn masks<const N: usize>(bytes: &[u8; N]) -> (u64, u64) {
     (words, !blanks)
 }
 
-/// The length of the ASCII word at `at`, up to a block, and so much of it in lower case.
+/// The length of the ASCII word at `at`, up to a block, and those bytes in lower case.
 #[inline]
 pub fn scan(input: &[u8], at: usize) -> (usize, Block) {
     let block = load(input, at);
@@ -143,7 +144,7 @@ pub fn scan(input: &[u8], at: usize) -> (usize, Block) {
     (len, block.lower().first(len))
 }
 
-/// The place of the first `one` or `other` from `at` on. Most strings end within a block,
+/// The offset of the first `one` or `other` from `at` on. Most strings end within a block,
 /// and for those this is quicker than a call.
 #[inline(always)]
 pub fn find(input: &[u8], at: usize, one: u8, other: u8) -> Option<usize> {

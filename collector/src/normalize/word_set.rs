@@ -3,9 +3,9 @@
 use super::text::BLOCK;
 
 /// A set with `SLOTS` slots, of which at most half are in use.
-pub struct Words<const SLOTS: usize>([u128; SLOTS]);
+pub struct WordSet<const SLOTS: usize>([u128; SLOTS]);
 
-impl<const SLOTS: usize> Words<SLOTS> {
+impl<const SLOTS: usize> WordSet<SLOTS> {
     /// `words` are in lower case, with spaces between them.
     pub const fn new(words: &str) -> Self {
         let (mut slots, mut count, mut rest) = ([0; SLOTS], 0, words.as_bytes());
@@ -24,7 +24,7 @@ impl<const SLOTS: usize> Words<SLOTS> {
     }
 
     /// Whether `word`, in any case, is in the set.
-    pub fn has(&self, word: &[u8]) -> bool {
+    pub fn contains(&self, word: &[u8]) -> bool {
         if word.len() >= BLOCK || word.last() == Some(&0) {
             return false;
         }
@@ -46,7 +46,7 @@ impl<const SLOTS: usize> Words<SLOTS> {
     }
 }
 
-/// The first word as a number, its first byte lowest, and the words after it.
+/// Returns the first word as a little-endian number, and the words after it.
 pub const fn split_word(words: &[u8]) -> (u128, &[u8]) {
     let mut word = [0; BLOCK];
     let mut len = 0;

@@ -1,17 +1,18 @@
-//! Writes the commonest tokens in their plainest forms, with all its state in registers, and
-//! stops at anything else. It adds no rule: the lexer and the writer would give the same text.
+//! The fast path for common, simple tokens. It keeps all its state in registers and stops at
+//! any other token. It has no rules of its own: the lexer and the writer give the same text.
 
+use super::block::{self, Block};
 use super::kind::Kind;
 use super::level::Level;
-use super::marks::{Mark, Marks};
 use super::statement::Mode;
-use super::word::{self, Block};
+use super::token_starts::{TokenStart, TokenStarts};
 use super::writer::Writer;
 use super::{Engine, Rules, keywords};
 use crate::normalize::text::BLOCK;
 
-/// Room for a round's text, in which a `u8` is always a valid place for a block.
-const ROOM: usize = 256 + 2 * BLOCK;
+/// The buffer for one window's text. A block fits at any `u8` offset, so writes need no bounds
+/// check.
+const CAPACITY: usize = 256 + 2 * BLOCK;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Class {
@@ -37,7 +38,6 @@ static CLASSES: [Class; 256] = {
             b'a'..=b'z' | b'A'..=b'Z' => Class::Letter,
             b'0'..=b'9' => Class::Digit,
             b',' => Class::Comma,
-
             b'.' => Class::Dot,
             b'\'' => Class::Quote,
             b'"' | b'`' => Class::NameQuote,
@@ -52,53 +52,55 @@ static CLASSES: [Class; 256] = {
     classes
 };
 
-/// Writes plain tokens into room that is already there.
-struct Pen<'a> {
-    room: &'a mut [u8; ROOM],
+/// Writes simple tokens into the spare capacity of the text.
+struct FastWriter<'a> {
+    spare: &'a mut [u8; CAPACITY],
     len: u8,
     prev: Kind,
     rules: Rules,
     mode: Mode,
     fold_suffixes: bool,
     level: Level,
-    /// Where the last token that covered several marks ends in the window.
+    /// The offset in the window of the end of the last token that covered several token starts.
     end: usize,
 }
 
-/// Why a [`Pen`] stopped.
-pub enum Stop {
+/// Why a [`FastWriter`] stopped.
+pub enum StopReason {
+    /// At the end of the window.
     Done,
-    /// A whole word of this length, which needs more than the pen knows.
+    /// At a whole word of this length, whose meaning depends on its context.
     Word(usize),
+    /// At any other token.
     Other,
 }
 
-impl Pen<'_> {
+impl FastWriter<'_> {
     #[inline(always)]
-    fn write_all(&mut self, marks: &mut Marks) -> Stop {
-        while let Some(mark) = marks.first() {
-            let class = CLASSES[usize::from(mark.bytes[0])];
+    fn write_all(&mut self, starts: &mut TokenStarts) -> StopReason {
+        while let Some(token) = starts.first() {
+            let class = CLASSES[usize::from(token.bytes[0])];
             if class == Class::Letter {
-                let len = mark.word_len(0);
-                if len >= BLOCK || word::may_continue(mark.bytes[len]) {
-                    return Stop::Other;
+                let len = token.word_len(0);
+                if len >= BLOCK || block::may_continue(token.bytes[len]) {
+                    return StopReason::Other;
                 }
-                if !self.word(mark.block(0), len) {
-                    return Stop::Word(len);
+                if !self.word(token.block(0), len) {
+                    return StopReason::Word(len);
                 }
-                marks.drop_first();
+                starts.drop_first();
             } else {
-                match self.other(class, mark) {
-                    None => return Stop::Other,
-                    Some(1) => marks.drop_first(),
+                match self.other(class, token) {
+                    None => return StopReason::Other,
+                    Some(1) => starts.drop_first(),
                     Some(len) => {
-                        self.end = marks.offset() + len;
-                        marks.drop_bytes(len);
+                        self.end = starts.offset() + len;
+                        starts.drop_bytes(len);
                     }
                 }
             }
         }
-        Stop::Done
+        StopReason::Done
     }
 
     #[inline(always)]
@@ -111,7 +113,10 @@ impl Pen<'_> {
                 return false;
             }
             self.put(word, len, self.prev.of_next_name());
-        } else if self.mode == Mode::Query && !kind.needs_action() && !self.prev.wants_name() {
+        } else if self.mode == Mode::Query
+            && !kind.depends_on_context()
+            && !self.prev.expects_name()
+        {
             self.put(word.upper(), len, kind);
         } else if self.mode == Mode::Start
             && self.level == Level::Query
@@ -126,58 +131,61 @@ impl Pen<'_> {
         true
     }
 
-    /// Writes a token that is no word. Returns its length, or 1 if it covers one mark.
+    /// Writes a token other than a word. Returns its length, or 1 if it covers only one token
+    /// start. Returns `None` if the token is left to the lexer.
     #[inline(always)]
-    fn other(&mut self, class: Class, mark: Mark) -> Option<usize> {
-        let [byte, next, ..] = *mark.bytes;
+    fn other(&mut self, class: Class, token: TokenStart) -> Option<usize> {
+        let [byte, next, ..] = *token.bytes;
         let engine = self.rules.engine;
-        let is_alone = || mark.separates(1) || mark.word_follows();
+        let is_alone = || token.separates(1) || token.word_follows();
         match class {
             Class::Digit if !self.level.takes_positions() => {
-                let len = mark.block(0).leading_digits();
-                if mark.separates(len) {
+                let len = token.block(0).leading_digits();
+                if token.separates(len) {
                     self.value(Kind::Value).then_some(1)
                 } else {
-                    self.number(mark, 0)
+                    self.number(token, 0)
                 }
             }
             Class::Dollar if engine == Engine::Postgres => {
-                let len = 1 + mark.block(1).leading_digits();
-                (len > 1 && mark.separates(len)).then_some(())?;
+                let len = 1 + token.block(1).leading_digits();
+                (len > 1 && token.separates(len)).then_some(())?;
                 self.value(Kind::Value).then_some(1)
             }
-            Class::Question if mark.separates(1) => self.value(Kind::Value).then_some(1),
+            Class::Question if token.separates(1) => self.value(Kind::Value).then_some(1),
             Class::Quote if self.prev != Kind::String => {
-                let len = mark.block(1).find(b'\'', b'\\')? + 2;
-                let closed = len <= BLOCK && mark.bytes[len - 1] == byte && mark.separates(len);
+                let len = token.block(1).find(b'\'', b'\\')? + 2;
+                let closed = len <= BLOCK && token.bytes[len - 1] == byte && token.separates(len);
                 (closed && self.value(Kind::String)).then_some(len)
             }
             Class::NameQuote if self.keeps_names() && self.rules.quotes_name(byte) => {
-                let (block, len) = (mark.block(0), mark.word_len(1) + 2);
-                let closed = len <= BLOCK && mark.bytes[len - 1] == byte;
+                let (block, len) = (token.block(0), token.word_len(1) + 2);
+                let closed = len <= BLOCK && token.bytes[len - 1] == byte;
                 let folded = engine == Engine::Postgres || block.is_lower(len);
-                (closed && folded && (mark.separates(len) || mark.bytes[len] == b'.')).then(|| {
-                    self.put(block, len, self.prev.of_next_name());
-                    len
-                })
+                (closed && folded && (token.separates(len) || token.bytes[len] == b'.')).then(
+                    || {
+                        self.put(block, len, self.prev.of_next_name());
+                        len
+                    },
+                )
             }
             Class::Comma if self.level != Level::List => {
                 self.put_byte(false, b',', self.level.comma())
             }
             Class::Dot if !next.is_ascii_digit() => self.put_byte(false, b'.', self.prev.of_dot()),
             Class::Operator if is_alone() && self.prev != Kind::Sign => {
-                self.put_byte(self.prev.wants_gap(), byte, Kind::Operator)
+                self.put_byte(self.prev.needs_space(), byte, Kind::Operator)
             }
             Class::Sign if is_alone() && self.prev.ends_value() => {
                 self.put_byte(true, byte, Kind::Operator)
             }
-            Class::Sign if next.is_ascii_digit() => self.number(mark, 1),
+            Class::Sign if next.is_ascii_digit() => self.number(token, 1),
             Class::Operator
                 if matches!(&[byte, next], b"<=" | b">=" | b"<>")
-                    && mark.separates(2)
+                    && token.separates(2)
                     && self.prev != Kind::Sign =>
             {
-                self.put(mark.block(0), 2, Kind::Operator);
+                self.put(token.block(0), 2, Kind::Operator);
                 Some(2)
             }
             _ => None,
@@ -186,15 +194,15 @@ impl Pen<'_> {
 
     /// Writes a short number that has a fraction, or a sign of `sign_len` bytes.
     #[inline(always)]
-    fn number(&mut self, mark: Mark, sign_len: usize) -> Option<usize> {
-        let mut len = sign_len + mark.block(sign_len).leading_digits();
-        if len < BLOCK && mark.bytes[len] == b'.' {
-            len += 1 + mark.block(len + 1).leading_digits();
+    fn number(&mut self, token: TokenStart, sign_len: usize) -> Option<usize> {
+        let mut len = sign_len + token.block(sign_len).leading_digits();
+        if len < BLOCK && token.bytes[len] == b'.' {
+            len += 1 + token.block(len + 1).leading_digits();
         }
-        (len <= BLOCK && mark.separates(len) && self.value(Kind::Value)).then_some(len)
+        (len <= BLOCK && token.separates(len) && self.value(Kind::Value)).then_some(len)
     }
 
-    /// Whether a name is written as it is, but for its case.
+    /// Whether names are written unchanged, apart from their case.
     #[inline(always)]
     fn keeps_names(&self) -> bool {
         self.mode == Mode::Query && !self.fold_suffixes
@@ -202,37 +210,38 @@ impl Pen<'_> {
 
     #[inline(always)]
     fn value(&mut self, kind: Kind) -> bool {
-        self.prev != Kind::Sign && self.put_byte(self.prev.wants_gap(), b'?', kind).is_some()
+        self.prev != Kind::Sign && self.put_byte(self.prev.needs_space(), b'?', kind).is_some()
     }
 
     #[inline(always)]
     fn put(&mut self, block: Block, len: usize, kind: Kind) {
-        let start = self.gap(self.prev.wants_gap());
-        self.room[usize::from(start)..][..BLOCK].copy_from_slice(&block.bytes());
+        let start = self.space(self.prev.needs_space());
+        self.spare[usize::from(start)..][..BLOCK].copy_from_slice(&block.bytes());
         (self.len, self.prev) = (start + len as u8, kind);
     }
 
     #[inline(always)]
-    fn put_byte(&mut self, gap: bool, byte: u8, kind: Kind) -> Option<usize> {
-        let start = self.gap(gap);
-        self.room[usize::from(start)] = byte;
+    fn put_byte(&mut self, space: bool, byte: u8, kind: Kind) -> Option<usize> {
+        let start = self.space(space);
+        self.spare[usize::from(start)] = byte;
         (self.len, self.prev) = (start + 1, kind);
         Some(1)
     }
 
     #[inline(always)]
-    fn gap(&mut self, gap: bool) -> u8 {
-        self.room[usize::from(self.len)] = b' ';
-        self.len + u8::from(gap)
+    fn space(&mut self, space: bool) -> u8 {
+        self.spare[usize::from(self.len)] = b' ';
+        self.len + u8::from(space)
     }
 }
 
 impl Writer<'_> {
-    /// Writes marked tokens up to the first that is not plain. The window starts at `base`.
+    /// Writes the window's tokens up to the first that the fast writer cannot handle. The window
+    /// starts at offset `base` of the input.
     #[inline(always)]
-    pub fn plain_tokens(&mut self, marks: &mut Marks, base: usize) -> Stop {
-        let mut pen = Pen {
-            room: self.text.room(),
+    pub fn simple_tokens(&mut self, starts: &mut TokenStarts, base: usize) -> StopReason {
+        let mut writer = FastWriter {
+            spare: self.text.spare_capacity(),
             len: 0,
             prev: self.prev,
             rules: self.lexer.rules,
@@ -241,14 +250,14 @@ impl Writer<'_> {
             level: self.nesting.level,
             end: 0,
         };
-        let stop = pen.write_all(marks);
-        let Pen {
+        let stop = writer.write_all(starts);
+        let FastWriter {
             len,
             prev,
             mode,
             end,
             ..
-        } = pen;
+        } = writer;
         self.text.advance(usize::from(len));
         (self.prev, self.mode) = (prev, mode);
         self.lexer.at = self.lexer.at.max(base + end);

@@ -1,11 +1,12 @@
-//! Finds where tokens start, in many bytes at once.
+//! Finds where tokens start in a window of the input, with vector instructions.
 
-use super::word::{self, Block};
+use super::block::{self, Block};
 use crate::normalize::text::BLOCK;
 
-/// The bytes in which one round takes the tokens that start. Its masks reach a block further.
+/// Only tokens that start within this many bytes of a window are taken from it. The masks cover
+/// one block more, so they include the end of any short token.
 pub const STRIDE: usize = 64 - BLOCK;
-/// The bytes that one round can read without a bounds check.
+/// The size of a window, with padding so that tokens are read without a bounds check.
 pub const WINDOW: usize = 64 + 2 * BLOCK;
 
 /// The bytes that cannot change the meaning of the token before them.
@@ -20,7 +21,7 @@ static SEPARATES: [bool; 256] = {
 };
 
 /// The tokens of a window that are still to be written.
-pub struct Marks<'a> {
+pub struct TokenStarts<'a> {
     window: &'a [u8; WINDOW],
     /// A bit for each byte that starts a token.
     starts: u64,
@@ -30,17 +31,17 @@ pub struct Marks<'a> {
     visible: u64,
 }
 
-/// One token's place in a window.
+/// The bytes from a token's start on.
 #[derive(Clone, Copy)]
-pub struct Mark<'a> {
+pub struct TokenStart<'a> {
     pub bytes: &'a [u8; 2 * BLOCK],
     breaks: u64,
 }
 
-impl<'a> Marks<'a> {
+impl<'a> TokenStarts<'a> {
     #[inline(always)]
     pub fn new(window: &'a [u8; WINDOW]) -> Self {
-        let (words, visible) = word::masks(window);
+        let (words, visible) = block::masks(window);
         let visible = visible & ((1 << STRIDE) - 1);
         Self {
             window,
@@ -50,17 +51,17 @@ impl<'a> Marks<'a> {
         }
     }
 
-    /// Goes on at `offset`, within the stride, even if that is the middle of a word.
+    /// Continues at `offset`, within the stride, even if that is the middle of a word.
     #[inline(always)]
     pub fn skip_to(&mut self, offset: usize) {
         self.starts = (self.starts & (u64::MAX << offset)) | (self.visible & (1 << offset));
     }
 
-    /// Where the stride ends, or a word that reaches past it.
+    /// The end of the stride, or of a word that extends past it.
     #[inline(always)]
     pub fn end(&self) -> usize {
-        let overhang = (self.breaks >> (STRIDE - 1) | 1 << (BLOCK + 1)).trailing_zeros();
-        STRIDE.max(STRIDE - 1 + overhang as usize)
+        let excess = (self.breaks >> (STRIDE - 1) | 1 << (BLOCK + 1)).trailing_zeros();
+        STRIDE.max(STRIDE - 1 + excess as usize)
     }
 
     #[inline(always)]
@@ -69,9 +70,9 @@ impl<'a> Marks<'a> {
     }
 
     #[inline(always)]
-    pub fn first(&self) -> Option<Mark<'a>> {
+    pub fn first(&self) -> Option<TokenStart<'a>> {
         let offset = std::num::NonZero::new(self.starts)?.trailing_zeros();
-        Some(Mark {
+        Some(TokenStart {
             bytes: self.window[offset as usize..].first_chunk()?,
             breaks: self.breaks >> offset,
         })
@@ -82,14 +83,14 @@ impl<'a> Marks<'a> {
         self.starts &= self.starts - 1;
     }
 
-    /// Drops the marks within the first token, which is `len` bytes long.
+    /// Drops the token starts within the first token, which is `len` bytes long.
     #[inline(always)]
     pub fn drop_bytes(&mut self, len: usize) {
         self.starts &= u64::MAX << (self.offset() + len);
     }
 }
 
-impl Mark<'_> {
+impl TokenStart<'_> {
     #[inline(always)]
     pub fn word_follows(self) -> bool {
         self.breaks & 2 == 0
@@ -100,7 +101,7 @@ impl Mark<'_> {
         Block::new(self.bytes[ahead..].first_chunk().unwrap_or(&[0; BLOCK]))
     }
 
-    /// How many bytes of a word there are from `ahead` on, up to a block.
+    /// The length of the word that starts `ahead` bytes on, up to a block.
     #[inline(always)]
     pub fn word_len(self, ahead: usize) -> usize {
         (self.breaks >> ahead | 1 << BLOCK).trailing_zeros() as usize
