@@ -8,7 +8,7 @@ use crate::labels::KeyedLabels;
 use crate::process::Process;
 use crate::sys::{clock, fork::PerProcess};
 use crate::watch::Slot;
-use crate::{Activity, Command, Event, Labels, Lock, Recorder, Timer};
+use crate::{Activity, Command, Event, Labels, Recorder, Timer};
 
 /// A connection or worker that runs one command at a time, from
 /// [`Client::backend`](crate::Client::backend). It is in the activity view until it is dropped.
@@ -32,7 +32,7 @@ struct Connected {
 /// What a backend has in one process.
 struct Attached {
     process: Arc<Process>,
-    slot: Option<Arc<Lock<Slot>>>,
+    slot: Option<Arc<Slot>>,
 }
 
 impl Attached {
@@ -86,7 +86,7 @@ impl Backend {
     /// backend is `idle in transaction`.
     pub fn set_in_transaction(&self, open: bool) {
         if let Some(slot) = self.slot() {
-            slot.lock().set_in_transaction(open, clock::coarse());
+            slot.set_in_transaction(open, clock::coarse());
         }
     }
 
@@ -94,7 +94,7 @@ impl Backend {
     /// The end of a timed command clears it.
     pub fn set_wait(&self, reason: &str) {
         if let Some(slot) = self.slot() {
-            slot.lock().set_wait(reason);
+            slot.set_wait(reason);
         }
     }
 
@@ -102,12 +102,12 @@ impl Backend {
     /// use [`start`](Self::start). Call it when something changes: the ages grow by themselves.
     pub fn set_activity(&self, activity: Activity<'_>) {
         if let Some(slot) = self.slot() {
-            slot.lock().set(&activity, clock::monotonic());
+            slot.set(&activity, clock::monotonic());
         }
     }
 
     #[inline]
-    pub(crate) fn slot(&self) -> Option<&Lock<Slot>> {
+    pub(crate) fn slot(&self) -> Option<&Slot> {
         match &self.0 {
             Route::Udp(udp) => udp.attached().slot.as_deref(),
             _ => None,

@@ -13,7 +13,8 @@ use crate::{Backend, Builder, Error, Labels, Recorder};
 
 /// The way to one collector. Make one per process, and clone it freely.
 ///
-/// It closes, as by [`close`](Self::close), once all its clones and backends are dropped.
+/// It closes once all its clones and backends are dropped. Unlike [`close`](Self::close), that
+/// does not wait: the client's thread sends what is left, and `exit` waits for it.
 #[derive(Clone)]
 pub struct Client(Sink);
 
@@ -56,14 +57,20 @@ pub struct Stats {
 impl Shared {
     pub fn process(&self) -> &Arc<Process> {
         let in_child = |parent: &Owner| parent.in_child(self.closed.load(Ordering::Relaxed));
-        &self.owner.get(in_child).0
+        &self.owner.get(in_child).process
     }
 }
 
 impl Drop for Handle {
     fn drop(&mut self) {
+        self.try_flush();
+    }
+}
+
+impl Handle {
+    fn try_flush(&self) {
         if let Some(owner) = self.0.owner.own() {
-            owner.0.senders.send_batches();
+            owner.process.senders.try_flush();
         }
     }
 }
@@ -123,14 +130,23 @@ impl Client {
         self.process().map_or(process::TICK, |it| it.tick())
     }
 
-    /// Sends every event so far. It waits only while long commands are paced out, and for ten
-    /// seconds at most.
+    /// Sends every event so far. It waits while long commands are paced out or another thread
+    /// holds a batch, and for ten seconds at most.
     pub fn flush(&self) {
         // A child that never used the client has nothing to send, and needs no thread.
         if let Sink::Udp(handle) = &self.0
             && let Some(owner) = handle.0.owner.own()
         {
-            owner.0.senders.flush();
+            owner.process.senders.flush();
+        }
+    }
+
+    /// Sends the batches that no other thread holds at this instant, and waits for nothing.
+    /// The next tick sends the rest.
+    #[doc(hidden)]
+    pub fn try_flush(&self) {
+        if let Sink::Udp(handle) = &self.0 {
+            handle.try_flush();
         }
     }
 
@@ -139,7 +155,7 @@ impl Client {
     pub fn close(&self) {
         if let Sink::Udp(handle) = &self.0 {
             handle.0.closed.store(true, Ordering::Relaxed);
-            handle.0.owner.own().inspect(|owner| owner.0.close());
+            handle.0.owner.own().inspect(|owner| owner.process.close());
         }
     }
 
@@ -151,7 +167,7 @@ impl Client {
 
     /// Enters events in the ledger that the host had to drop before they reached the client.
     pub fn count_dropped(&self, events: u64) {
-        (self.process()).inspect(|process| process.senders.any().count_dropped(events));
+        (self.process()).inspect(|process| process.senders.count_dropped(events));
     }
 
     /// What has become of the events so far.

@@ -21,10 +21,12 @@
 //! ticker ─▶ ────────┘   reports what backends are doing, and paces long commands.
 //! ```
 //!
+//! No call waits for another thread, apart from [`Builder::build`], [`Client::resolve`],
+//! [`Client::flush`] and [`Client::close`].
+//!
 //! A [`Client`] and its [`Backend`]s can be used on both sides of a `fork`.
 
 mod activity;
-mod alarm;
 mod backend;
 mod builder;
 mod client;
@@ -33,6 +35,7 @@ mod labels;
 mod memory;
 mod process;
 mod send;
+mod sync;
 mod sys;
 mod timer;
 mod watch;
@@ -46,8 +49,3 @@ pub use event::{Command, Event, Prepared};
 pub use labels::Labels;
 pub use memory::{Recorded, Recorder};
 pub use timer::Timer;
-
-/// Costs one atomic operation where a system mutex costs two. It is held only to copy a few
-/// bytes or to make one send that cannot block, and whoever must have it yields the core.
-type Lock<T> = spin::mutex::SpinMutex<T, spin::Yield>;
-type Guard<'a, T> = spin::mutex::SpinMutexGuard<'a, T, spin::Yield>;

@@ -1,13 +1,13 @@
 //! A client's events kept in memory, for the tests of programs that use it.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use crate::{Event, Labels, Lock};
+use crate::{Event, Labels};
 
 /// Holds the events of a [`Client::in_memory`](crate::Client::in_memory).
 #[derive(Clone, Debug)]
-pub struct Recorder(Arc<Lock<Kept>>);
+pub struct Recorder(Arc<Mutex<Kept>>);
 
 #[derive(Debug, Default)]
 struct Kept {
@@ -46,13 +46,17 @@ impl Recorder {
         Self(Arc::default())
     }
 
+    fn lock(&self) -> MutexGuard<'_, Kept> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Removes and returns the events so far, oldest first.
     pub fn take(&self) -> Vec<Recorded> {
-        std::mem::take(&mut self.0.lock().events)
+        std::mem::take(&mut self.lock().events)
     }
 
     pub(crate) fn total(&self) -> u64 {
-        self.0.lock().total
+        self.lock().total
     }
 
     #[cold]
@@ -70,7 +74,7 @@ impl Recorder {
             parameters: String::from_utf8_lossy(event.parameters).into(),
             labels: labels.clone(),
         };
-        let mut kept = self.0.lock();
+        let mut kept = self.lock();
         kept.events.push(recorded);
         kept.total += 1;
     }

@@ -1,42 +1,60 @@
-//! All that a client has in one process, and its tick.
+//! All that a client has in one process: its senders, its backends and its ticker.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 use std::time::Duration;
 
+use crate::Error;
 use crate::builder::Config;
 use crate::labels::KeyedLabels;
 use crate::send::{Route, Senders};
-use crate::sys::{clock, thread};
-use crate::watch::{Slot, Watch};
-use crate::{Error, Lock};
+use crate::sync::TryLock;
+use crate::sys::{clock, exit, thread};
+use crate::watch::{Round, Slot, Watch};
 
 /// The longest that an event or a change of state waits to be sent.
 pub(crate) const TICK: Duration = Duration::from_millis(250);
+
+/// The values of [`Process::ticker_order`].
+const KEEP_TICKING: u8 = 0;
+const STOP: u8 = 1;
+const CLOSE_AND_STOP: u8 = 2;
 
 pub(crate) struct Process {
     pub route: Arc<Route>,
     pub senders: Senders,
     watch: Watch,
-    /// When the next round of batches and activity is due. Held for the length of a tick.
-    next_round: Lock<i64>,
+    /// Held for the length of a tick.
+    schedule: TryLock<Schedule>,
+    /// Closing has begun.
     closed: AtomicBool,
+    /// What the ticker is to do when it next wakes.
+    ticker_order: AtomicU8,
+}
+
+struct Schedule {
+    /// When the next round of batches and activity is due.
+    next_round: i64,
+    round: Round,
 }
 
 /// Closes the process's part of the client when dropped; the ticker's reference does not count.
-pub(crate) struct Owner(pub Arc<Process>);
+pub(crate) struct Owner {
+    pub process: Arc<Process>,
+    has_ticker: bool,
+}
 
 impl Owner {
     pub fn start(config: Config) -> Result<Self, Error> {
-        let owner = Self::new(Route::start(config));
+        let mut owner = Self::new(Route::start(config));
         owner.start_ticker().map_err(Error::Thread)?;
         Ok(owner)
     }
 
     pub fn in_child(&self, closed: bool) -> Self {
-        let owner = Self::new(self.0.route.in_child());
+        let mut owner = Self::new(self.process.route.in_child());
         if closed {
-            owner.0.close();
+            owner.process.close();
         } else {
             // There is no caller to tell. Batches still leave when full, on flush and on close.
             let _ = owner.start_ticker();
@@ -45,68 +63,103 @@ impl Owner {
     }
 
     fn new(route: Arc<Route>) -> Self {
-        Self(Arc::new(Process {
+        let process = Process {
             senders: Senders::new(&route),
             route,
-            watch: Watch::default(),
-            next_round: Lock::new(clock::monotonic() + clock::nanos(TICK)),
+            watch: Watch::new(),
+            schedule: TryLock::new(Schedule {
+                next_round: clock::monotonic() + clock::nanos(TICK),
+                round: Round::default(),
+            }),
             closed: AtomicBool::new(false),
-        }))
+            ticker_order: AtomicU8::new(KEEP_TICKING),
+        };
+        Self {
+            process: Arc::new(process),
+            has_ticker: false,
+        }
     }
 
-    fn start_ticker(&self) -> std::io::Result<()> {
-        if self.0.route.config.threadless {
-            return Ok(());
+    fn start_ticker(&mut self) -> std::io::Result<()> {
+        if !self.process.route.config.threadless {
+            let process = Arc::clone(&self.process);
+            thread::spawn(c"cmdstat", move || process.run_ticker())?;
+            self.has_ticker = true;
         }
-        let process = Arc::clone(&self.0);
-        thread::spawn(c"cmdstat", move || {
-            while !process.closed.load(Ordering::Acquire) {
-                process.route.refresh();
-                process.senders.alarm.sleep(process.tick());
-            }
-        })
+        Ok(())
     }
 }
 
 impl Drop for Owner {
+    /// This may run on an async executor, so it leaves any waiting to the ticker.
     fn drop(&mut self) {
-        self.0.close();
+        let process = &*self.process;
+        if process.closed.swap(true, Ordering::AcqRel) {
+            return;
+        }
+        if !self.has_ticker {
+            process.senders.close_now();
+        } else if process.senders.try_close() {
+            process.order_ticker(STOP);
+        } else {
+            exit::hold();
+            process.order_ticker(CLOSE_AND_STOP);
+        }
     }
 }
 
 impl Process {
     /// Puts a backend in the activity view, until the slot is dropped.
-    pub fn watch(&self, labels: &Arc<KeyedLabels>) -> Arc<Lock<Slot>> {
-        let slot = Arc::new(Lock::new(Slot::new()));
+    pub fn watch(&self, labels: &Arc<KeyedLabels>) -> Arc<Slot> {
+        let slot = Arc::new(Slot::new());
         if !self.closed.load(Ordering::Relaxed) {
             self.watch.add(&slot, labels);
         }
         slot
     }
 
+    fn run_ticker(&self) {
+        while self.ticker_order.load(Ordering::Acquire) == KEEP_TICKING {
+            self.route.refresh();
+            self.senders.wakeup.sleep(self.tick());
+        }
+        if self.ticker_order.load(Ordering::Acquire) == CLOSE_AND_STOP {
+            self.senders.close();
+            exit::release();
+        }
+    }
+
+    fn order_ticker(&self, order: u8) {
+        self.ticker_order.store(order, Ordering::Release);
+        self.senders.wakeup.request();
+    }
+
+    /// Does what is due, and returns how soon to call again. What another thread holds at this
+    /// instant is left for that next call.
     pub fn tick(&self) -> Duration {
-        let Some(mut next_round) = self.next_round.try_lock() else {
+        let Some(mut schedule) = self.schedule.try_lock() else {
             return TICK;
         };
+        let Schedule { next_round, round } = &mut *schedule;
         let now = clock::monotonic();
-        // A host's timer may fire a little early, and must not be sent round again for that.
-        let round = now + clock::MILLISECOND >= *next_round;
-        if round {
+        // A host's timer may fire a little early, which must not cost it another wake-up.
+        if now + clock::MILLISECOND >= *next_round {
             *next_round = now + clock::nanos(TICK);
-            self.watch.begin_round();
+            round.begin(&self.watch);
+            self.senders.request_ticks();
         }
-        let more_activity = self.watch.report(&self.senders, now);
-        if round {
-            self.senders.tick(now);
-        }
-        let more_chunks = self.senders.send_chunks();
-        let next = [more_activity, more_chunks].into_iter().flatten();
-        clock::between(clock::monotonic(), next.fold(*next_round, i64::min))
+        let more = [
+            round.report(&self.senders, now),
+            self.senders.tick(now),
+            self.senders.send_chunks(),
+        ];
+        let next = more.into_iter().flatten().fold(*next_round, i64::min);
+        clock::between(clock::monotonic(), next)
     }
 
     pub fn close(&self) {
         if !self.closed.swap(true, Ordering::AcqRel) {
-            self.senders.alarm.ring();
+            self.order_ticker(STOP);
             self.senders.close();
         }
     }

@@ -29,7 +29,7 @@ impl<'a> Timer<'a> {
             backend,
             command,
             started,
-            shown: (backend.slot()).is_some_and(|slot| slot.lock().start(command, started)),
+            shown: (backend.slot()).is_some_and(|slot| slot.start(command, started)),
             generation: fork::generation(),
         }
     }
@@ -65,7 +65,7 @@ impl<'a> Timer<'a> {
         if self.shown
             && let Some(slot) = self.backend.slot()
         {
-            slot.lock().finish();
+            slot.finish();
         }
         Event {
             end: End::Monotonic(ended),

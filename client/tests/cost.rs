@@ -109,33 +109,12 @@ fn a_long_text_is_copied_once_and_freed_when_it_has_left() {
 /// virtual machines cannot read without the kernel.
 #[cfg(target_os = "linux")]
 fn forbid_system_calls() {
-    use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W};
-    let step = |code: u32, k: u32, jt: u8| libc::sock_filter {
-        code: code as u16,
-        jt,
-        jf: 0,
-        k,
-    };
-    let mut steps = [
-        step(BPF_LD | BPF_W | BPF_ABS, 0, 0),
-        step(BPF_JMP | BPF_JEQ | BPF_K, libc::SYS_exit_group as u32, 2),
-        step(BPF_JMP | BPF_JEQ | BPF_K, libc::SYS_clock_gettime as u32, 1),
-        step(BPF_RET | BPF_K, libc::SECCOMP_RET_KILL_PROCESS, 0),
-        step(BPF_RET | BPF_K, libc::SECCOMP_RET_ALLOW, 0),
-    ];
-    let program = libc::sock_fprog {
-        len: steps.len() as u16,
-        filter: steps.as_mut_ptr(),
-    };
-    // SAFETY: the program lives through the call, which copies it.
-    unsafe {
-        assert_eq!(libc::prctl(libc::PR_SET_DUMPABLE, 0, 0, 0, 0), 0);
-        assert_eq!(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
-        assert_eq!(
-            libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program),
-            0
-        );
-    }
+    let allowed = [libc::SYS_exit_group, libc::SYS_clock_gettime];
+    support::filter_system_calls(
+        &allowed,
+        libc::SECCOMP_RET_ALLOW,
+        libc::SECCOMP_RET_KILL_PROCESS,
+    );
 }
 
 #[cfg(target_os = "linux")]

@@ -239,8 +239,8 @@ void cmdstat_close(struct cmdstat_client *client);
 // sleep for up to a second instead.
 int32_t cmdstat_tick(struct cmdstat_client *client);
 
-// Sends every event so far. It waits only while long commands are paced out, and for ten
-// seconds at most.
+// Sends every event so far. It waits while long commands are paced out or another thread holds a
+// batch, and for ten seconds at most.
 void cmdstat_flush(struct cmdstat_client *client);
 
 // Looks up the collector's host name, and waits for the answer. If that fails, it returns false

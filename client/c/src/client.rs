@@ -144,8 +144,8 @@ pub unsafe extern "C" fn cmdstat_tick(client: *mut cmdstat_client) -> i32 {
     wait.map_or(250, |wait| wait.as_micros().div_ceil(1000) as i32)
 }
 
-/// Sends every event so far. It waits only while long commands are paced out, and for ten
-/// seconds at most.
+/// Sends every event so far. It waits while long commands are paced out or another thread holds a
+/// batch, and for ten seconds at most.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cmdstat_flush(client: *mut cmdstat_client) {
     // SAFETY: by the contract.

@@ -3,16 +3,16 @@
 //! The event leaves at once with the start of its text, so it is counted whatever becomes of
 //! the rest. The rest follows in chunks.
 
-use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use cmdstat_protocol::datagram::{CutReason, MAX_HEAD, MAX_TEXT, Transfer, cut};
 
-use super::Senders;
 use super::sender::{Body, Sender};
+use super::{Locked, RETRY_AFTER, Senders};
+use crate::Event;
 use crate::labels::KeyedLabels;
+use crate::sync::TryLock;
 use crate::sys::clock::{self, SECOND};
-use crate::{Event, Guard, Lock};
 
 /// The least of a text that travels with its event, even if labels and counters leave no room and
 /// the datagram grows too large.
@@ -23,22 +23,34 @@ const UNPACED: usize = 32 << 10;
 /// The most bytes of text that wait to be sent.
 const MAX_QUEUED: usize = 64 << 20;
 
-struct Waiting {
+/// A text in the queue of the sender that sent its event.
+pub(super) struct LongText {
     transfer: Transfer,
     text: Vec<u8>,
+    /// Where the part begins that has yet to leave.
     offset: usize,
 }
 
+/// The limits on bytes and pace that all senders' long texts share.
 #[derive(Default)]
-pub(super) struct Queue {
-    waiting: Lock<VecDeque<Waiting>>,
+pub(super) struct Pacer {
     /// Counts a text from before it is copied until it is sent.
     bytes: AtomicUsize,
-    /// The text that is being sent, and when its next chunk may leave.
-    sending: Lock<(Option<Waiting>, i64)>,
+    next: TryLock<NextChunk>,
 }
 
-impl Queue {
+#[derive(Default)]
+struct NextChunk {
+    due: i64,
+    /// The lanes take turns, since the collector gives up on a sender whose texts do not move.
+    lane: usize,
+}
+
+impl Pacer {
+    pub fn is_empty(&self) -> bool {
+        self.bytes.load(Ordering::Relaxed) == 0
+    }
+
     /// Copies the parts, if the queue and the allocator have room.
     fn copy(&self, parts: [&[u8]; 2]) -> Option<Vec<u8>> {
         let len = parts[0].len() + parts[1].len();
@@ -52,11 +64,29 @@ impl Queue {
         Some(text)
     }
 
-    /// Gives up what is left, and returns how many texts that is.
-    pub fn abandon(&self) -> u64 {
-        let current = self.sending.lock().0.take();
-        let waiting = std::mem::take(&mut *self.waiting.lock());
-        (current.iter().len() + waiting.len()) as u64
+    /// Sends up to `limit` bytes of the sender's oldest text, and returns how many.
+    pub fn send_part(&self, sender: &mut Sender, limit: usize) -> usize {
+        let Some(mut long) = sender.long_texts.pop_front() else {
+            return 0;
+        };
+        let len = limit.min(long.text.len() - long.offset);
+        sender.chunks(long.transfer, long.offset, &long.text[long.offset..][..len]);
+        sender.send_batch();
+        long.offset += len;
+        if long.offset < long.text.len() {
+            sender.long_texts.push_front(long);
+        } else {
+            self.bytes.fetch_sub(long.text.len(), Ordering::Relaxed);
+        }
+        len
+    }
+
+    /// Gives up the sender's texts, and counts their events as incomplete.
+    pub fn abandon(&self, sender: &mut Sender) {
+        for long in sender.long_texts.drain(..) {
+            self.bytes.fetch_sub(long.text.len(), Ordering::Relaxed);
+            sender.stream.count_incomplete(1);
+        }
     }
 }
 
@@ -115,13 +145,8 @@ impl Senders {
     /// Records an event that did not simply fit in the batch.
     #[cold]
     #[inline(never)]
-    pub(super) fn record_slowly(
-        &self,
-        mut lane: Guard<'_, Option<Sender>>,
-        labels: &KeyedLabels,
-        event: Event<'_>,
-    ) {
-        let sender = self.open(&mut lane);
+    pub(super) fn record_slowly(&self, locked: Locked<'_>, labels: &KeyedLabels, event: Event<'_>) {
+        let sender = &mut *self.open(locked);
         if event.cut {
             return sender.add_start(labels, &event);
         }
@@ -134,8 +159,7 @@ impl Senders {
         let len = command.len() + parameters.len();
         let room = sender.text_room(labels, event).max(LEAST_HEAD);
         if len > room.max(UNPACED) {
-            drop(lane);
-            return self.queue(labels, event);
+            return self.queue(sender, labels, event);
         }
 
         let mut joined = std::mem::take(&mut sender.scratch);
@@ -158,53 +182,49 @@ impl Senders {
         sender.scratch = joined;
     }
 
-    fn queue(&self, labels: &KeyedLabels, event: &Event<'_>) {
+    fn queue(&self, sender: &mut Sender, labels: &KeyedLabels, event: &Event<'_>) {
         let command = event.command.text;
         // Once closed, nothing would ever empty the queue.
         let open = !self.closed.load(Ordering::Relaxed);
         let copied = open.then(|| self.long.copy([command, event.parameters]));
         let Some(text) = copied.flatten() else {
-            return self.any().add_start(labels, event);
+            return sender.add_start(labels, event);
         };
-        let mut sender = self.first();
         let (transfer, offset) = sender.announce(labels, event, &text);
-        // While the sender is held, so that the queue is in the order of the transfers.
-        self.long.waiting.lock().push_back(Waiting {
+        sender.long_texts.push_back(LongText {
             transfer,
             text,
             offset,
         });
-        drop(sender);
-        self.alarm.ring();
+        self.wakeup.request();
     }
 
     /// Sends a millisecond's worth of chunks, if they are due. Returns when to call again, if
     /// any are left.
     pub fn send_chunks(&self) -> Option<i64> {
-        let (current, due) = &mut *self.long.sending.lock();
-        if current.is_none() {
-            *current = self.long.waiting.lock().pop_front();
+        if self.long.is_empty() {
+            return None;
         }
-        let long = current.as_mut()?;
         let now = clock::monotonic();
-        if now < *due {
-            return Some(*due);
+        let Some(mut next) = self.long.next.try_lock() else {
+            return Some(now + RETRY_AFTER);
+        };
+        if now < next.due {
+            return Some(next.due);
         }
-        let rate = self.route.config.chunk_rate;
-        let rest = &long.text[long.offset..];
-        let bytes = &rest[..rest.len().min(rate as usize / 1000)];
-        let mut sender = self.first();
-        sender.chunks(long.transfer, long.offset, bytes);
-        sender.send_batch();
-        drop(sender);
-
-        // From now, not from when it was due: catching up would be a burst.
-        *due = now + bytes.len() as i64 * SECOND / rate as i64;
-        long.offset += bytes.len();
-        if long.offset == long.text.len() {
-            self.long.bytes.fetch_sub(long.offset, Ordering::Relaxed);
-            *current = None;
+        let (lanes, rate) = (self.used_lanes(), self.route.config.chunk_rate);
+        for _ in lanes {
+            next.lane = (next.lane + 1) % lanes.len();
+            let (lane, mut sent) = (&lanes[next.lane], 0);
+            if lane.has_long_texts.load(Ordering::Acquire) {
+                lane.try_with(|sender| sent = self.long.send_part(sender, rate as usize / 1000));
+            }
+            if sent > 0 {
+                // From now, not from when it was due: catching up would be a burst.
+                next.due = now + sent as i64 * SECOND / rate as i64;
+                return Some(next.due);
+            }
         }
-        Some(*due)
+        Some(now + RETRY_AFTER)
     }
 }

@@ -2,15 +2,14 @@
 
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, mpsc};
 use std::time::Duration;
 
-use crate::alarm::Alarm;
+use crate::Error;
 use crate::builder::Config;
 use crate::sys::clock::{self, SECOND};
 use crate::sys::thread;
-use crate::{Error, Lock};
 
 /// How long start-up waits for the first look-up.
 const FIRST_LOOKUP: Duration = Duration::from_secs(2);
@@ -45,13 +44,46 @@ impl Target {
     }
 }
 
+/// An address that any thread can read without waiting, also in a child that was forked in the
+/// middle of a write: a write goes to the copy that is not current, and then makes it current.
+struct SharedAddress {
+    copies: [RwLock<Option<SocketAddr>>; 2],
+    current: AtomicUsize,
+    /// Lets one look-up write at a time.
+    writing: Mutex<()>,
+}
+
+impl SharedAddress {
+    fn new(address: Option<SocketAddr>) -> Self {
+        Self {
+            copies: [RwLock::new(address), RwLock::new(None)],
+            current: AtomicUsize::new(0),
+            writing: Mutex::new(()),
+        }
+    }
+
+    fn get(&self) -> Option<SocketAddr> {
+        loop {
+            // This fails only if a whole write has come between the load and the read.
+            if let Ok(address) = self.copies[self.current.load(Ordering::Acquire)].try_read() {
+                return *address;
+            }
+        }
+    }
+
+    fn set(&self, address: SocketAddr) {
+        let _writing = self.writing.lock().unwrap_or_else(PoisonError::into_inner);
+        let spare = self.current.load(Ordering::Relaxed) ^ 1;
+        *(self.copies[spare].write()).unwrap_or_else(PoisonError::into_inner) = Some(address);
+        self.current.store(spare, Ordering::Release);
+    }
+}
+
 pub(crate) struct Route {
     pub config: Arc<Config>,
     pub pid: u32,
     /// The last good address.
-    address: Lock<Option<SocketAddr>>,
-    /// The same for a child, since a fork may catch `address` locked by a sender.
-    bequest: Lock<Option<SocketAddr>>,
+    address: SharedAddress,
     /// When the last look-up ended; `i64::MAX` while one runs.
     looked_up: AtomicI64,
     failing: AtomicBool,
@@ -66,8 +98,7 @@ impl Route {
         Arc::new(Self {
             config,
             pid: std::process::id(),
-            address: Lock::new(address),
-            bequest: Lock::new(address),
+            address: SharedAddress::new(address),
             looked_up: AtomicI64::new(address.map_or(i64::MIN, |_| clock::monotonic())),
             failing: AtomicBool::new(false),
         })
@@ -79,19 +110,17 @@ impl Route {
             // Its failure shows in the client's stats, and again when the host calls `resolve`.
             let _ = route.resolve();
         } else if let Some(done) = route.refresh() {
-            done.sleep(FIRST_LOOKUP);
+            let _ = done.recv_timeout(FIRST_LOOKUP);
         }
         route
     }
 
     pub fn in_child(&self) -> Arc<Self> {
-        let unlocked = self.bequest.try_lock().or_else(|| self.address.try_lock());
-        let known = unlocked.and_then(|address| *address);
-        Self::new(Arc::clone(&self.config), known)
+        Self::new(Arc::clone(&self.config), self.address())
     }
 
     pub fn address(&self) -> Option<SocketAddr> {
-        *self.address.lock()
+        self.address.get()
     }
 
     pub fn max_datagram(&self) -> usize {
@@ -120,14 +149,13 @@ impl Route {
         let current = self.address();
         let best = found.min_by_key(|&address| (Some(address) != current, address.is_ipv6()));
         let best = best.ok_or_else(|| failed(io::ErrorKind::NotFound.into()))?;
-        *self.address.lock() = Some(best);
-        *self.bequest.lock() = Some(best);
+        self.address.set(best);
         Ok(())
     }
 
     /// Starts a look-up if one is due, on a thread of its own, since it may hang for longer than
-    /// a batch can wait. Returns an alarm that rings when it ends.
-    pub fn refresh(self: &Arc<Self>) -> Option<Arc<Alarm>> {
+    /// a batch can wait. Returns a channel that disconnects when it ends.
+    pub fn refresh(self: &Arc<Self>) -> Option<mpsc::Receiver<()>> {
         let failing = self.failing.load(Ordering::Relaxed) || self.address().is_none();
         let every = if failing { RETRY_EVERY } else { LOOKUP_EVERY };
         let due = self.looked_up.load(Ordering::Relaxed).saturating_add(every);
@@ -136,12 +164,12 @@ impl Route {
         }
         self.looked_up.store(i64::MAX, Ordering::Relaxed);
         self.failing.store(false, Ordering::Relaxed);
-        let done = Arc::new(Alarm::default());
-        let (route, alarm) = (Arc::clone(self), Arc::clone(&done));
+        let (running, done) = mpsc::channel();
+        let route = Arc::clone(self);
         let started = thread::spawn(c"cmdstat-lookup", move || {
             let _ = route.resolve();
             route.looked_up.store(clock::monotonic(), Ordering::Relaxed);
-            alarm.ring();
+            drop(running);
         });
         if started.is_err() {
             self.looked_up.store(clock::monotonic(), Ordering::Relaxed);

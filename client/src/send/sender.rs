@@ -1,17 +1,19 @@
 //! One stream of datagrams, and the batch that it is filling.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use cmdstat_protocol::datagram::{self, Chunk, Counter, Encoder, Text, Transfer};
 use cmdstat_protocol::datagram::{MAX_CODE, MAX_COUNTER_NAME, MAX_COUNTERS, cut};
 
 use super::Route;
+use super::long::LongText;
 use super::stream::Stream;
 use super::written::{Written, text_key};
 use crate::event::End;
 use crate::labels::KeyedLabels;
 use crate::sys::clock::{self, SECOND};
-use crate::{Command, Event, Stats};
+use crate::{Command, Event};
 
 /// With a tick that is a second late, heartbeats are still under five seconds apart.
 const HEARTBEAT: i64 = 7 * SECOND / 2;
@@ -39,7 +41,10 @@ pub(crate) struct Sender {
     texts: Written<512>,
     /// The kernel drops the end of a burst, and only a later datagram can show that.
     burst: bool,
+    said_goodbye: bool,
     last_transfer: u32,
+    /// Texts whose chunks have yet to leave, in the order of their transfers.
+    pub(super) long_texts: VecDeque<LongText>,
     /// Where a command and its parameters are joined.
     pub(super) scratch: Vec<u8>,
     pub(super) stream: Stream,
@@ -55,7 +60,9 @@ impl Sender {
             labels: Written::new(),
             texts: Written::new(),
             burst: false,
+            said_goodbye: false,
             last_transfer: 0,
+            long_texts: VecDeque::new(),
             scratch: Vec::new(),
             stream: Stream::new(route),
         }
@@ -256,20 +263,22 @@ impl Sender {
         }
     }
 
-    pub fn count_dropped(&mut self, events: u64) {
-        self.stream.count_dropped(events);
+    /// Returns how many were counted, which is fewer only near the limit of a count.
+    pub(super) fn count_dropped(&mut self, events: u64) -> u64 {
         self.burst |= events > 0;
+        self.stream.count_dropped(events)
     }
 
-    /// Sends the batch as a goodbye. Returns whether it follows a burst.
-    pub(super) fn say_goodbye(&mut self) -> bool {
-        self.send(true);
+    /// Sends the batch as a goodbye, unless it has done so. Returns whether that follows a burst.
+    pub(super) fn first_goodbye(&mut self) -> bool {
+        if !std::mem::replace(&mut self.said_goodbye, true) {
+            self.send(true);
+        }
         self.burst
     }
 
-    pub(super) fn stats(&mut self) -> Stats {
-        let mut stats = self.stream.stats();
-        stats.events += self.events;
-        stats
+    pub(super) fn last_goodbye(&mut self) {
+        self.send(true);
+        self.stream.close();
     }
 }

@@ -123,30 +123,35 @@ impl Stream {
         self.route.note_failure();
     }
 
-    pub fn count_dropped(&mut self, events: u64) {
+    pub fn count_dropped(&mut self, events: u64) -> u64 {
         // So that no argument can make a count wrap.
         let events = events.min((u64::MAX / 2).saturating_sub(self.stats.events));
         self.stats.events += events;
         self.stats.dropped += events;
         self.unsent += events;
+        events
     }
 
     pub fn count_incomplete(&mut self, events: u64) {
         self.stats.incomplete += events;
     }
 
-    pub fn stats(&mut self) -> Stats {
+    pub fn stats(&self) -> Stats {
+        self.stats
+    }
+
+    /// Asks the socket whether the last datagram was refused.
+    pub fn check_for_refusal(&mut self) {
         let socket = self.socket.as_ref().and_then(Socket::get);
         let news = socket.and_then(|socket| socket.take_error().ok().flatten());
         if news.is_some_and(|error| error.kind() == ErrorKind::ConnectionRefused) {
             self.note_refusal();
         }
-        self.stats
     }
 
     /// From now on, all that is sent is dropped.
     pub fn close(&mut self) {
-        self.stats();
+        self.check_for_refusal();
         self.socket = None;
         self.closed = true;
     }

@@ -18,13 +18,14 @@ pub fn generation() -> u64 {
 /// Makes every [`PerProcess`] value in this process a thing of its parent's.
 pub extern "C" fn note_fork() {
     GENERATION.fetch_add(1, Ordering::Relaxed);
+    super::exit::forget_holds();
 }
 
 fn watch_for_forks() {
     // Not a `Once`, which a fork could catch locked. Registering twice does no harm.
     static WATCHING: AtomicBool = AtomicBool::new(false);
     if !WATCHING.load(Ordering::Acquire) {
-        // SAFETY: the handler only adds to an atomic, which is allowed right after a fork.
+        // SAFETY: the handler only writes to atomics, which is allowed right after a fork.
         let status = unsafe { libc::pthread_atfork(None, None, Some(note_fork)) };
         WATCHING.store(status == 0, Ordering::Release);
     }

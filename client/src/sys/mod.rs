@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 pub mod clock;
+pub mod exit;
 pub mod fork;
 pub mod socket;
 pub mod thread;

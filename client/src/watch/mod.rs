@@ -7,11 +7,11 @@ mod slot;
 use std::sync::Arc;
 
 pub(crate) use slot::Slot;
-use slot::{Look, Summary};
+use slot::{SlotCopy, Summary};
 
-use crate::Lock;
 use crate::labels::KeyedLabels;
-use crate::send::Senders;
+use crate::send::{RETRY_AFTER, Senders};
+use crate::sync::{MAX_CONCURRENT, TryLock};
 use crate::sys::clock::{MILLISECOND, SECOND};
 
 /// An unchanged backend is reported again after this long, since the collector may have missed
@@ -23,7 +23,7 @@ const BURST: usize = 60_000;
 const BURST_GAP: i64 = 3 * MILLISECOND;
 
 struct Watched {
-    slot: Arc<Lock<Slot>>,
+    slot: Arc<Slot>,
     labels: Arc<KeyedLabels>,
     id: u64,
     /// 0 until the first report.
@@ -32,33 +32,30 @@ struct Watched {
     repeat_at: i64,
 }
 
-#[derive(Default)]
-struct Round {
-    backends: Vec<Watched>,
-    last_id: u64,
-    /// The backends before this position have yet to be looked at.
-    left: usize,
-    resume_at: i64,
-    look: Look,
-}
-
-#[derive(Default)]
+/// The backends that were opened since the last round began.
 pub(crate) struct Watch {
-    /// Apart from the rest, so that opening a backend never waits for a round.
-    newcomers: Lock<Vec<Watched>>,
-    round: Lock<Round>,
+    /// A thread adds to the first list that is free.
+    opened: Box<[TryLock<Vec<Watched>>]>,
 }
 
 impl Watch {
-    pub fn add(&self, slot: &Arc<Lock<Slot>>, labels: &Arc<KeyedLabels>) {
-        let mut newcomers = self.newcomers.lock();
+    pub fn new() -> Self {
+        let opened = (0..MAX_CONCURRENT).map(|_| TryLock::default()).collect();
+        Self { opened }
+    }
+
+    /// If every list is in use, the backend stays out of the activity view; its events count.
+    pub fn add(&self, slot: &Arc<Slot>, labels: &Arc<KeyedLabels>) {
+        let Some(mut opened) = self.opened.iter().find_map(TryLock::try_lock) else {
+            return;
+        };
         // Bounds the list even if backends come and go faster than ticks, or nobody ticks.
-        if newcomers.len() == newcomers.capacity() {
-            newcomers.retain(|backend| !backend.is_closed());
-            let open = newcomers.len();
-            newcomers.reserve(open);
+        if opened.len() == opened.capacity() {
+            opened.retain(|backend| !backend.is_closed());
+            let open = opened.len();
+            opened.reserve(open);
         }
-        newcomers.push(Watched {
+        opened.push(Watched {
             slot: Arc::clone(slot),
             labels: Arc::clone(labels),
             id: 0,
@@ -67,41 +64,53 @@ impl Watch {
             repeat_at: 0,
         });
     }
+}
 
-    pub fn begin_round(&self) {
-        let newcomers = std::mem::take(&mut *self.newcomers.lock());
-        let round = &mut *self.round.lock();
-        for backend in newcomers {
-            round.last_id += 1;
-            let id = round.last_id;
-            round.backends.push(Watched { id, ..backend });
+/// The ticker's list of backends, and how far it has got through it.
+#[derive(Default)]
+pub(crate) struct Round {
+    backends: Vec<Watched>,
+    last_id: u64,
+    /// The backends before this position have yet to be looked at.
+    left: usize,
+    resume_at: i64,
+    copy: SlotCopy,
+}
+
+impl Round {
+    pub fn begin(&mut self, watch: &Watch) {
+        let take =
+            |list: &TryLock<_>| Some(std::mem::take::<Vec<_>>(&mut *list.try_lock_briefly()?));
+        for backend in watch.opened.iter().filter_map(take).flatten() {
+            self.last_id += 1;
+            let id = self.last_id;
+            self.backends.push(Watched { id, ..backend });
         }
         // A round that is still under way is finished first, or its last backends would starve.
-        if round.left == 0 {
-            round.left = round.backends.len();
+        if self.left == 0 {
+            self.left = self.backends.len();
         }
     }
 
     /// Goes on with the round. Returns when to call again, if it is not over.
-    pub fn report(&self, senders: &Senders, now: i64) -> Option<i64> {
-        let round = &mut *self.round.lock();
+    pub fn report(&mut self, senders: &Senders, now: i64) -> Option<i64> {
         let mut bytes = 0;
-        while round.left > 0 && now >= round.resume_at {
-            round.left -= 1;
-            let backend = &mut round.backends[round.left];
+        while self.left > 0 && now >= self.resume_at {
+            let backend = &mut self.backends[self.left - 1];
             let closed = backend.is_closed();
-            bytes += backend.report(closed, &mut round.look, senders, now);
+            let Some(added) = backend.report(closed, &mut self.copy, senders, now) else {
+                return Some(now + RETRY_AFTER);
+            };
+            self.left -= 1;
             if closed {
-                round.backends.swap_remove(round.left);
+                self.backends.swap_remove(self.left);
             }
+            bytes += added;
             if bytes >= BURST {
-                round.resume_at = now + BURST_GAP;
+                self.resume_at = now + BURST_GAP;
             }
         }
-        if bytes > 0 {
-            senders.first().send_batch();
-        }
-        (round.left > 0).then_some(round.resume_at)
+        (self.left > 0).then_some(self.resume_at)
     }
 }
 
@@ -111,27 +120,34 @@ impl Watched {
         Arc::strong_count(&self.slot) == 1
     }
 
-    /// Returns the bytes that it took.
-    fn report(&mut self, closed: bool, look: &mut Look, senders: &Senders, now: i64) -> usize {
-        if closed && self.reported.is_none() {
-            return 0;
+    /// Returns the bytes that it took, or `None` if the sender of activity is in use.
+    fn report(
+        &mut self,
+        closed: bool,
+        copy: &mut SlotCopy,
+        senders: &Senders,
+        now: i64,
+    ) -> Option<usize> {
+        let is_due = |summary| closed || self.reported != Some(summary) || now >= self.repeat_at;
+        let status = self.slot.status();
+        if (closed && self.reported.is_none())
+            || status.is_some_and(|status| !is_due(status.summary(now)))
+        {
+            return Some(0);
         }
-        let slot = self.slot.lock();
-        let summary = slot.summary(now);
-        let changed = closed || self.reported != Some(summary);
-        if !changed && now < self.repeat_at {
-            return 0;
-        }
-        look.copy(&slot);
-        drop(slot);
+        // A backend that is caught in the middle of a change is left for the next round.
+        let Some(summary) = copy.fill(&self.slot).map(|status| status.summary(now)) else {
+            return Some(0);
+        };
+        let mut sender = senders.for_activity()?;
 
-        self.version += u64::from(changed);
+        self.version += u64::from(closed || self.reported != Some(summary));
         self.reported = Some(summary);
         // On a common grid, so that repeats share datagrams.
         let repeat = [REPEAT, REPEAT_ACTIVE][usize::from(summary.is_active())];
         self.repeat_at = (now / repeat + 1) * repeat;
-        let (mut record, text) = look.record(now);
+        let (mut record, text) = copy.record(now);
         (record.backend, record.version, record.closed) = (self.id, self.version, closed);
-        senders.first().activity(&self.labels, record, text)
+        Some(sender.activity(&self.labels, record, text))
     }
 }

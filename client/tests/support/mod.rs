@@ -246,3 +246,39 @@ pub fn in_child(work: impl FnOnce()) -> i32 {
         status
     }
 }
+
+/// From now on, this thread's `listed` system calls meet one action of seccomp, and the rest another.
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+pub fn filter_system_calls(listed: &[libc::c_long], if_listed: u32, otherwise: u32) {
+    use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W};
+    let step = |code: u32, k: u32, jt: usize| libc::sock_filter {
+        code: code as u16,
+        jt: jt as u8,
+        jf: 0,
+        k,
+    };
+    // Leaked, since freeing it could take a system call that is forbidden by then.
+    let steps = Box::leak(Box::new(vec![step(BPF_LD | BPF_W | BPF_ABS, 0, 0)]));
+    for (index, &call) in listed.iter().enumerate() {
+        steps.push(step(
+            BPF_JMP | BPF_JEQ | BPF_K,
+            call as u32,
+            listed.len() - index,
+        ));
+    }
+    steps.extend([otherwise, if_listed].map(|action| step(BPF_RET | BPF_K, action, 0)));
+    let program = libc::sock_fprog {
+        len: steps.len() as u16,
+        filter: steps.as_mut_ptr(),
+    };
+    // SAFETY: the program lives through the call, which copies it.
+    unsafe {
+        assert_eq!(libc::prctl(libc::PR_SET_DUMPABLE, 0, 0, 0, 0), 0);
+        assert_eq!(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+        assert_eq!(
+            libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program),
+            0
+        );
+    }
+}

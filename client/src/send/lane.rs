@@ -1,0 +1,98 @@
+//! A lane: one sender behind a lock, and what other threads may know of it without that lock.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use super::sender::Sender;
+use crate::Stats;
+use crate::sync::{Guard, TryLock};
+
+/// On cache lines of its own, so that threads do not slow each other.
+#[repr(align(128))]
+#[derive(Default)]
+pub(super) struct Lane {
+    /// `None` until a thread first reports through this lane.
+    pub sender: TryLock<Option<Sender>>,
+    /// A round has begun, and the ticker has not had the sender since.
+    pub tick_due: AtomicBool,
+    /// The fields from here on are written only under the lock.
+    pub has_long_texts: AtomicBool,
+    events: AtomicU64,
+    sent: AtomicU64,
+    dropped: AtomicU64,
+    incomplete: AtomicU64,
+    datagrams: AtomicU64,
+}
+
+impl Lane {
+    /// The caller holds the lock, so a load and a store will do, which cost less than an add.
+    #[inline(always)]
+    pub fn count_events(&self, events: u64) {
+        self.events
+            .store(self.events.load(Relaxed) + events, Release);
+    }
+
+    /// Works on the sender, if there is one. Returns false if another thread keeps the lane.
+    pub fn try_with(&self, work: impl FnOnce(&mut Sender)) -> bool {
+        let Some(guard) = self.sender.try_lock_briefly() else {
+            return false;
+        };
+        if guard.is_some() {
+            work(&mut Held::new(self, guard));
+        }
+        true
+    }
+
+    pub fn add_stats_to(&self, all: &mut Stats) {
+        all.sent += self.sent.load(Acquire);
+        all.dropped = all.dropped.saturating_add(self.dropped.load(Acquire));
+        all.incomplete += self.incomplete.load(Acquire);
+        all.datagrams += self.datagrams.load(Acquire);
+        // Read last, so that it covers all that was sent or dropped.
+        all.events = all.events.saturating_add(self.events.load(Acquire));
+    }
+}
+
+/// A locked lane that has its sender. When dropped, it copies the sender's counts to the lane.
+pub(crate) struct Held<'a> {
+    lane: &'a Lane,
+    guard: Guard<'a, Option<Sender>>,
+}
+
+impl<'a> Held<'a> {
+    pub(super) fn new(lane: &'a Lane, guard: Guard<'a, Option<Sender>>) -> Self {
+        Self { lane, guard }
+    }
+
+    pub(super) fn count_dropped(&mut self, events: u64) {
+        let counted = Sender::count_dropped(self, events);
+        self.lane.count_events(counted);
+    }
+}
+
+impl Drop for Held<'_> {
+    fn drop(&mut self) {
+        let (lane, stats) = (self.lane, self.stream.stats());
+        lane.sent.store(stats.sent, Release);
+        lane.dropped.store(stats.dropped, Release);
+        lane.incomplete.store(stats.incomplete, Release);
+        lane.datagrams.store(stats.datagrams, Release);
+        lane.has_long_texts
+            .store(!self.long_texts.is_empty(), Release);
+    }
+}
+
+impl Deref for Held<'_> {
+    type Target = Sender;
+
+    fn deref(&self) -> &Sender {
+        self.guard.as_ref().expect("opened before it was held")
+    }
+}
+
+impl DerefMut for Held<'_> {
+    fn deref_mut(&mut self) -> &mut Sender {
+        self.guard.as_mut().expect("opened before it was held")
+    }
+}
