@@ -172,6 +172,72 @@ fn loading_twice_counts_once() {
 }
 
 #[test]
+#[ignore = "needs python3"]
+fn a_load_within_a_statement_puts_back_a_tracer_that_was_removed() {
+    let snapshot = after_python(
+        "
+db = connect()
+def by_sql():
+    db.execute('SELECT load_extension(?)', (sys.argv[1],)).fetchall()
+def with_a_cursor_open():
+    cursor = db.execute('VALUES (1), (2), (3)')
+    db.load_extension(sys.argv[1])
+    cursor.close()
+for load in by_sql, with_a_cursor_open:
+    # The extension sees this run begin, and not its end.
+    cursor = db.execute(f'SELECT name AS {load.__name__} FROM pragma_function_list LIMIT 3')
+    db.set_trace_callback(None)
+    cursor.fetchall()
+    load()
+    db.execute(f'SELECT name AS {load.__name__} FROM pragma_function_list LIMIT 3').fetchall()
+
+# With the tracer in place, a load does not disturb a statement that is running.
+cursor = db.execute('SELECT name AS undisturbed FROM pragma_function_list LIMIT 3')
+by_sql()
+cursor.fetchall()
+
+db.set_trace_callback(None)
+cursor = db.execute('VALUES (1), (2), (3)')
+db.set_authorizer(lambda *_: sqlite3.SQLITE_DENY)
+try:
+    db.load_extension(sys.argv[1])
+    sys.exit('it loaded, and cannot report')
+except sqlite3.OperationalError as error:
+    assert 'close any cursors' in str(error), error
+",
+    );
+    for name in ["by_sql", "with_a_cursor_open", "undisturbed"] {
+        assert_eq!(
+            counts(&snapshot, &format!("SELECT name AS {name}")),
+            (1, 3, 0),
+            "{name}"
+        );
+    }
+    assert!(!(snapshot.groups.iter()).any(|group| group.command.contains("internal")));
+}
+
+#[test]
+#[ignore = "needs python3"]
+#[cfg(target_os = "linux")]
+fn closing_does_not_wait_for_a_long_statement_and_the_exit_still_delivers_it() {
+    let snapshot = after_python(
+        "
+import resource
+def sleeps():
+    return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
+db = connect(':memory:')
+db.execute(f\"SELECT length('{'x' * 2_000_000}') AS long\").fetchall()
+before = sleeps()
+db.close()
+# Pacing this text takes a sleep for every 25 kB.
+assert sleeps() - before < 5, sleeps() - before
+",
+    );
+    assert_eq!(counts(&snapshot, "SELECT length(?) AS long"), (1, 1, 0));
+    assert!(!snapshot.groups[0].incomplete);
+}
+
+#[test]
 #[ignore = "needs sqlite3"]
 fn the_second_entry_point_covers_later_connections() {
     let path = sqlite_extension().display();

@@ -48,6 +48,13 @@ impl Connection {
         }
     }
 
+    /// Forgets what was running, for a tracer that was removed and so has missed its end.
+    pub fn forget_runs(&mut self, database: &Database) {
+        self.runs.clear();
+        self.transaction_began = database.in_transaction().then(Instant::now);
+        self.show_after(database, b"");
+    }
+
     fn position(&self, statement: Statement<'_>) -> Option<usize> {
         self.runs.iter().rposition(|run| run.id == statement.id())
     }

@@ -44,6 +44,7 @@ routines! {
     70 open(path: *const c_char, db: *mut Handle) -> c_int;
     94 step(statement: Handle) -> c_int;
     97 total_changes(db: Handle) -> c_int;
+    101 user_data(context: Handle) -> Handle;
     116 prepare_v2(
         db: Handle, sql: *const c_char, len: c_int, statement: *mut Handle, tail: *mut *const c_char
     ) -> c_int;

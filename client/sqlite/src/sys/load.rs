@@ -1,13 +1,14 @@
 //! The entry points, and the callbacks that they install.
 
-use std::ffi::{c_char, c_int, c_uint};
+use std::cell::Cell;
+use std::ffi::{CStr, c_char, c_int, c_uint};
 use std::panic::{self, AssertUnwindSafe};
 use std::ptr;
 use std::time::Duration;
 
 use cmdstat_client::Client;
 
-use super::api::{Api, BUSY, Destructor, ERROR, Handle, OK};
+use super::api::{Api, BUSY, Destructor, ERROR, Function, Handle, OK};
 use super::handles::{Database, bytes};
 use super::{client, outcome};
 use crate::connection::Connection;
@@ -22,6 +23,20 @@ const DIRECT_ONLY: c_int = 0x80000;
 struct Traced {
     database: Database,
     connection: Connection,
+}
+
+/// A search for the state that an earlier load left on a connection.
+#[derive(Clone, Copy)]
+struct Search {
+    api: Api,
+    /// The earlier load's `Traced`, once its function has been called.
+    found: Handle,
+    /// The earlier load's tracer is still installed.
+    still_traced: bool,
+}
+
+thread_local! {
+    static SEARCH: Cell<Option<Search>> = const { Cell::new(None) };
 }
 
 /// Stops a panic before it reaches SQLite.
@@ -87,7 +102,7 @@ unsafe fn attach(db: Handle, api: Api) -> Result<(), String> {
             connection,
         }))
         .cast();
-        let define = |name: &std::ffi::CStr, data, destroy: Option<Destructor>| {
+        let define = |name: &CStr, function: Function, data, destroy: Option<Destructor>| {
             let (flags, none) = (UTF8 | DIRECT_ONLY, ptr::null_mut());
             api.create_function_v2(
                 db,
@@ -95,7 +110,7 @@ unsafe fn attach(db: Handle, api: Api) -> Result<(), String> {
                 0,
                 flags,
                 data,
-                flush,
+                function,
                 none,
                 none,
                 destroy,
@@ -103,21 +118,57 @@ unsafe fn attach(db: Handle, api: Api) -> Result<(), String> {
         };
         // A function owns the state, since only a function's data is freed when a connection has
         // really closed, after its last statement. A second load replaces it, and then the tracer.
-        match define(c"cmdstat (internal)", traced, Some(release)) {
-            OK => {}
+        let traced = match define(c"cmdstat (internal)", reveal_state, traced, Some(release)) {
+            OK => traced,
             // It is there already, and a running statement keeps it from being replaced.
-            BUSY => return Ok(()),
+            BUSY => earlier_state(db, api)?,
             code => return Err(format!("SQLite refused a function, with code {code}")),
-        }
+        };
         api.trace_v2(
             db,
             TRACE_STATEMENT | TRACE_PROFILE | TRACE_ROW,
             trace,
             traced,
         );
-        define(c"cmdstat_flush", ptr::null_mut(), None);
+        define(c"cmdstat_flush", flush, ptr::null_mut(), None);
     }
     Ok(())
+}
+
+/// The `Traced` of an earlier load, ready for the tracer to be installed again. SQLite hands a
+/// function's data only to the function itself, so this runs a statement that calls it.
+unsafe fn earlier_state(db: Handle, api: Api) -> Result<Handle, String> {
+    SEARCH.set(Some(Search {
+        api,
+        found: ptr::null_mut(),
+        still_traced: false,
+    }));
+    let (sql, mut statement) = (cr#"SELECT "cmdstat (internal)"()"#, ptr::null_mut());
+    // SAFETY: the connection is open, and the statement is made, used and freed here.
+    unsafe {
+        if api.prepare_v2(db, sql.as_ptr(), -1, &mut statement, ptr::null_mut()) == OK {
+            api.step(statement);
+            api.finalize(statement);
+        }
+    }
+    let search = SEARCH.take().filter(|search| !search.found.is_null());
+    let search =
+        search.ok_or("it cannot be loaded again while a statement runs: close any cursors")?;
+    if !search.still_traced {
+        // SAFETY: it is from `attach`, and no callback is using it.
+        let traced = unsafe { &mut *search.found.cast::<Traced>() };
+        traced.connection.forget_runs(&traced.database);
+    }
+    Ok(search.found)
+}
+
+/// The function that owns a connection's state. It tells a search under way where that is.
+unsafe extern "C" fn reveal_state(context: Handle, _: c_int, _: *mut Handle) {
+    SEARCH.set(SEARCH.get().map(|search| Search {
+        // SAFETY: SQLite passes the context of this call.
+        found: unsafe { search.api.user_data(context) },
+        ..search
+    }));
 }
 
 unsafe extern "C" fn trace(
@@ -126,6 +177,17 @@ unsafe extern "C" fn trace(
     statement: Handle,
     detail: Handle,
 ) -> c_int {
+    // The search's own statement is not reported. Rows, the most frequent event, need no check:
+    // those of a statement that has not begun are ignored.
+    if event != TRACE_ROW
+        && let Some(search) = SEARCH.get()
+    {
+        SEARCH.set(Some(Search {
+            still_traced: true,
+            ..search
+        }));
+        return OK;
+    }
     // SAFETY: `traced` is from `attach`, and nothing here makes SQLite call back. The statement
     // and the detail are as `sqlite3_trace_v2` documents them for each event.
     guard(|| unsafe {
@@ -154,6 +216,7 @@ unsafe extern "C" fn flush(_: Handle, _: c_int, _: *mut Handle) {
 unsafe extern "C" fn release(traced: Handle) {
     // SAFETY: it is from `attach`, and SQLite calls this once.
     guard(|| drop(unsafe { Box::from_raw(traced.cast::<Traced>()) }));
-    // The process may leave by `_exit`, as a forked worker does.
-    guard(|| client::get().map(Client::flush));
+    // The process may leave by `_exit`, as a forked worker does. Long texts are left to the
+    // client's thread and the exit handler, since `sqlite3_close` must not wait for their pacing.
+    guard(|| client::get().map(Client::try_flush));
 }
