@@ -1,4 +1,4 @@
-//! A backend's state, told by a host that keeps track of it by itself.
+//! A backend's state, for hosts that track it themselves.
 
 use std::time::Duration;
 

@@ -3,11 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::client::{Shared, Sink};
+use crate::client::{SharedClient, Sink};
 use crate::labels::KeyedLabels;
 use crate::process::Process;
+use crate::scan::Slot;
 use crate::sys::{clock, fork::PerProcess};
-use crate::watch::Slot;
 use crate::{Activity, Command, Event, Labels, Recorder, Timer};
 
 /// A connection or worker that runs one command at a time, from
@@ -15,50 +15,51 @@ use crate::{Activity, Command, Event, Labels, Recorder, Timer};
 ///
 /// It can be shared between threads. If commands overlap, all are counted, and the activity
 /// view shows the one that began first.
-pub struct Backend(Route);
+pub struct Backend(BackendSink);
 
-enum Route {
-    Nowhere,
+enum BackendSink {
+    Disabled,
     Memory(Recorder, Labels),
-    Udp(Connected),
+    Udp(UdpBackend),
 }
 
-struct Connected {
+struct UdpBackend {
     labels: Arc<KeyedLabels>,
-    attached: PerProcess<Attached>,
-    shared: Arc<Shared>,
+    binding: PerProcess<ProcessBinding>,
+    shared: Arc<SharedClient>,
 }
 
-/// What a backend has in one process.
-struct Attached {
+/// The part of a backend that a forked child makes anew.
+struct ProcessBinding {
     process: Arc<Process>,
+    /// `None` for a backend that is not in the activity view.
     slot: Option<Arc<Slot>>,
 }
 
-impl Attached {
-    fn new(shared: &Shared, labels: &Arc<KeyedLabels>) -> Self {
+impl ProcessBinding {
+    fn new(shared: &SharedClient, labels: &Arc<KeyedLabels>) -> Self {
         let process = Arc::clone(shared.process());
-        let slot = (!labels.labels.unlisted).then(|| process.watch(labels));
+        let slot = (!labels.labels.unlisted).then(|| process.list_backend(labels));
         Self { process, slot }
     }
 }
 
-impl Connected {
+impl UdpBackend {
     #[inline]
-    fn attached(&self) -> &Attached {
-        (self.attached).get(|_| Attached::new(&self.shared, &self.labels))
+    fn binding(&self) -> &ProcessBinding {
+        (self.binding).get(|_| ProcessBinding::new(&self.shared, &self.labels))
     }
 }
 
 impl Backend {
     pub(crate) fn new(sink: &Sink, labels: Labels) -> Self {
         Self(match sink {
-            Sink::Nowhere => Route::Nowhere,
-            Sink::Memory(recorder) => Route::Memory(recorder.clone(), labels),
+            Sink::Disabled => BackendSink::Disabled,
+            Sink::Memory(recorder) => BackendSink::Memory(recorder.clone(), labels),
             Sink::Udp(handle) => {
                 let labels = Arc::new(KeyedLabels::new(labels, &handle.0.hasher));
-                Route::Udp(Connected {
-                    attached: PerProcess::new(Attached::new(&handle.0, &labels)),
+                BackendSink::Udp(UdpBackend {
+                    binding: PerProcess::new(ProcessBinding::new(&handle.0, &labels)),
                     shared: Arc::clone(&handle.0),
                     labels,
                 })
@@ -76,9 +77,9 @@ impl Backend {
     #[inline(always)]
     pub fn record(&self, event: Event<'_>) {
         match &self.0 {
-            Route::Udp(udp) => udp.attached().process.senders.record(&udp.labels, &event),
-            Route::Memory(recorder, labels) => recorder.record(labels, event),
-            Route::Nowhere => {}
+            BackendSink::Udp(udp) => udp.binding().process.senders.record(&udp.labels, &event),
+            BackendSink::Memory(recorder, labels) => recorder.record(labels, event),
+            BackendSink::Disabled => {}
         }
     }
 
@@ -109,7 +110,7 @@ impl Backend {
     #[inline]
     pub(crate) fn slot(&self) -> Option<&Slot> {
         match &self.0 {
-            Route::Udp(udp) => udp.attached().slot.as_deref(),
+            BackendSink::Udp(udp) => udp.binding().slot.as_deref(),
             _ => None,
         }
     }

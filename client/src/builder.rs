@@ -50,7 +50,7 @@ pub(crate) struct Config {
     pub chunk_rate: u64,
 }
 
-/// At this rate a stock receive buffer of 208 KiB bridges a pause of the collector of about 10 ms.
+/// At this rate, Linux's default receive buffer of 208 KiB covers a 10 ms pause of the collector.
 const CHUNK_RATE: u64 = 24 << 20;
 
 impl Builder {

@@ -7,32 +7,34 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use crate::builder::Config;
-use crate::process::{self, Owner, Process};
+use crate::process::{self, Process, ProcessOwner};
 use crate::sys::fork::PerProcess;
 use crate::{Backend, Builder, Error, Labels, Recorder};
 
-/// The way to one collector. Make one per process, and clone it freely.
+/// A client of one collector. Make one per process, and clone it freely.
 ///
 /// It closes once all its clones and backends are dropped. Unlike [`close`](Self::close), that
 /// does not wait: the client's thread sends what is left, and `exit` waits for it.
 #[derive(Clone)]
 pub struct Client(Sink);
 
+/// Where a client's events go.
 #[derive(Clone)]
 pub(crate) enum Sink {
-    Nowhere,
+    Disabled,
     Memory(Recorder),
-    Udp(Arc<Handle>),
+    Udp(Arc<ClientHandle>),
 }
 
 /// Held by clients alone, so that dropping the last one sends the batches even if backends remain.
-pub(crate) struct Handle(pub Arc<Shared>);
+pub(crate) struct ClientHandle(pub Arc<SharedClient>);
 
-/// Held by clients and backends.
-pub(crate) struct Shared {
+/// What clients and backends share. The client closes when the last of them drops it.
+pub(crate) struct SharedClient {
+    /// Gives each set of labels its key.
     pub hasher: RandomState,
-    owner: PerProcess<Owner>,
-    /// Kept here too, for a child that has yet to make its own part of the client.
+    owner: PerProcess<ProcessOwner>,
+    /// A copy of the process's flag, so that a child forked after `close` starts closed too.
     closed: AtomicBool,
 }
 
@@ -54,22 +56,22 @@ pub struct Stats {
     pub datagrams: u64,
 }
 
-impl Shared {
+impl SharedClient {
     pub fn process(&self) -> &Arc<Process> {
-        let in_child = |parent: &Owner| parent.in_child(self.closed.load(Ordering::Relaxed));
+        let in_child = |parent: &ProcessOwner| parent.in_child(self.closed.load(Ordering::Relaxed));
         &self.owner.get(in_child).process
     }
 }
 
-impl Drop for Handle {
+impl Drop for ClientHandle {
     fn drop(&mut self) {
         self.try_flush();
     }
 }
 
-impl Handle {
+impl ClientHandle {
     fn try_flush(&self) {
-        if let Some(owner) = self.0.owner.own() {
+        if let Some(owner) = self.0.owner.existing() {
             owner.process.senders.try_flush();
         }
     }
@@ -83,7 +85,7 @@ impl Client {
 
     /// A client that discards everything.
     pub fn disabled() -> Self {
-        Self(Sink::Nowhere)
+        Self(Sink::Disabled)
     }
 
     /// A client that keeps its events in memory, for your tests.
@@ -101,12 +103,12 @@ impl Client {
     }
 
     pub(crate) fn start(config: Config) -> Result<Self, Error> {
-        let shared = Shared {
+        let shared = SharedClient {
             hasher: RandomState::new(),
-            owner: PerProcess::new(Owner::start(config)?),
+            owner: PerProcess::new(ProcessOwner::start(config)?),
             closed: AtomicBool::new(false),
         };
-        Ok(Self(Sink::Udp(Arc::new(Handle(Arc::new(shared))))))
+        Ok(Self(Sink::Udp(Arc::new(ClientHandle(Arc::new(shared))))))
     }
 
     fn process(&self) -> Option<&Arc<Process>> {
@@ -127,7 +129,8 @@ impl Client {
     /// A host that has recorded and changed nothing since a call that returned 100 ms or more
     /// may sleep for up to a second instead.
     pub fn tick(&self) -> Duration {
-        self.process().map_or(process::TICK, |it| it.tick())
+        self.process()
+            .map_or(process::TICK, |process| process.tick())
     }
 
     /// Sends every event so far. It waits while long commands are paced out or another thread
@@ -135,7 +138,7 @@ impl Client {
     pub fn flush(&self) {
         // A child that never used the client has nothing to send, and needs no thread.
         if let Sink::Udp(handle) = &self.0
-            && let Some(owner) = handle.0.owner.own()
+            && let Some(owner) = handle.0.owner.existing()
         {
             owner.process.senders.flush();
         }
@@ -155,14 +158,19 @@ impl Client {
     pub fn close(&self) {
         if let Sink::Udp(handle) = &self.0 {
             handle.0.closed.store(true, Ordering::Relaxed);
-            handle.0.owner.own().inspect(|owner| owner.process.close());
+            handle
+                .0
+                .owner
+                .existing()
+                .inspect(|owner| owner.process.close());
         }
     }
 
     /// Looks up the collector's host name, and waits for the answer. If it fails, the last good
     /// address stays in use. A client with a thread does this by itself.
     pub fn resolve(&self) -> Result<(), Error> {
-        self.process().map_or(Ok(()), |it| it.route.resolve())
+        self.process()
+            .map_or(Ok(()), |process| process.endpoint.resolve())
     }
 
     /// Enters events in the ledger that the host had to drop before they reached the client.
@@ -173,7 +181,7 @@ impl Client {
     /// What has become of the events so far.
     pub fn stats(&self) -> Stats {
         match &self.0 {
-            Sink::Nowhere => Stats::default(),
+            Sink::Disabled => Stats::default(),
             Sink::Memory(recorder) => {
                 let total = recorder.total();
                 Stats {

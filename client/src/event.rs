@@ -1,4 +1,4 @@
-//! Commands and events, as a backend gives them.
+//! Commands and events, as a backend reports them.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -38,7 +38,7 @@ impl Prepared {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Command<'a> {
     pub(crate) text: &'a [u8],
-    /// That of the `Prepared`, or 0.
+    /// The id of the `Prepared` that it came from, or 0.
     pub(crate) id: u64,
 }
 

@@ -1,4 +1,4 @@
-//! What is said of a backend.
+//! The labels that describe a backend.
 
 use std::hash::{BuildHasher, RandomState};
 
@@ -92,6 +92,7 @@ pub(crate) struct KeyedLabels {
     /// Equal for equal labels, so that many like backends share one record. It is a hash with a
     /// secret seed, so nobody can choose labels that collide.
     pub key: u64,
+    /// The bytes that their record takes in a datagram.
     pub size: usize,
 }
 

@@ -34,11 +34,11 @@ mod event;
 mod labels;
 mod memory;
 mod process;
+mod scan;
 mod send;
 mod sync;
 mod sys;
 mod timer;
-mod watch;
 
 pub use activity::Activity;
 pub use backend::Backend;

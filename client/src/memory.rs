@@ -7,10 +7,10 @@ use crate::{Event, Labels};
 
 /// Holds the events of a [`Client::in_memory`](crate::Client::in_memory).
 #[derive(Clone, Debug)]
-pub struct Recorder(Arc<Mutex<Kept>>);
+pub struct Recorder(Arc<Mutex<Recording>>);
 
 #[derive(Debug, Default)]
-struct Kept {
+struct Recording {
     events: Vec<Recorded>,
     total: u64,
 }
@@ -46,7 +46,7 @@ impl Recorder {
         Self(Arc::default())
     }
 
-    fn lock(&self) -> MutexGuard<'_, Kept> {
+    fn lock(&self) -> MutexGuard<'_, Recording> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -74,8 +74,8 @@ impl Recorder {
             parameters: String::from_utf8_lossy(event.parameters).into(),
             labels: labels.clone(),
         };
-        let mut kept = self.lock();
-        kept.events.push(recorded);
-        kept.total += 1;
+        let mut recording = self.lock();
+        recording.events.push(recorded);
+        recording.total += 1;
     }
 }

@@ -7,10 +7,10 @@ use std::time::Duration;
 use crate::Error;
 use crate::builder::Config;
 use crate::labels::KeyedLabels;
-use crate::send::{Route, Senders};
+use crate::scan::{ActivityScan, NewBackends, Slot};
+use crate::send::{Endpoint, Senders};
 use crate::sync::TryLock;
 use crate::sys::{clock, exit, thread};
-use crate::watch::{Round, Slot, Watch};
 
 /// The longest that an event or a change of state waits to be sent.
 pub(crate) const TICK: Duration = Duration::from_millis(250);
@@ -21,9 +21,9 @@ const STOP: u8 = 1;
 const CLOSE_AND_STOP: u8 = 2;
 
 pub(crate) struct Process {
-    pub route: Arc<Route>,
+    pub endpoint: Arc<Endpoint>,
     pub senders: Senders,
-    watch: Watch,
+    new_backends: NewBackends,
     /// Held for the length of a tick.
     schedule: TryLock<Schedule>,
     /// Closing has begun.
@@ -33,43 +33,44 @@ pub(crate) struct Process {
 }
 
 struct Schedule {
-    /// When the next round of batches and activity is due.
-    next_round: i64,
-    round: Round,
+    /// When the backends are next scanned, and the batches sent.
+    next_scan: i64,
+    scan: ActivityScan,
 }
 
 /// Closes the process's part of the client when dropped; the ticker's reference does not count.
-pub(crate) struct Owner {
+pub(crate) struct ProcessOwner {
     pub process: Arc<Process>,
     has_ticker: bool,
 }
 
-impl Owner {
+impl ProcessOwner {
     pub fn start(config: Config) -> Result<Self, Error> {
-        let mut owner = Self::new(Route::start(config));
+        let mut owner = Self::new(Endpoint::start(config));
         owner.start_ticker().map_err(Error::Thread)?;
         Ok(owner)
     }
 
     pub fn in_child(&self, closed: bool) -> Self {
-        let mut owner = Self::new(self.process.route.in_child());
+        let mut owner = Self::new(self.process.endpoint.in_child());
         if closed {
             owner.process.close();
         } else {
-            // There is no caller to tell. Batches still leave when full, on flush and on close.
+            // There is no caller to report a failure to. Without a ticker, batches still leave when
+            // full, on flush and on close.
             let _ = owner.start_ticker();
         }
         owner
     }
 
-    fn new(route: Arc<Route>) -> Self {
+    fn new(endpoint: Arc<Endpoint>) -> Self {
         let process = Process {
-            senders: Senders::new(&route),
-            route,
-            watch: Watch::new(),
+            senders: Senders::new(&endpoint),
+            endpoint,
+            new_backends: NewBackends::new(),
             schedule: TryLock::new(Schedule {
-                next_round: clock::monotonic() + clock::nanos(TICK),
-                round: Round::default(),
+                next_scan: clock::monotonic() + clock::nanos(TICK),
+                scan: ActivityScan::default(),
             }),
             closed: AtomicBool::new(false),
             ticker_order: AtomicU8::new(KEEP_TICKING),
@@ -81,7 +82,7 @@ impl Owner {
     }
 
     fn start_ticker(&mut self) -> std::io::Result<()> {
-        if !self.process.route.config.threadless {
+        if !self.process.endpoint.config.threadless {
             let process = Arc::clone(&self.process);
             thread::spawn(c"cmdstat", move || process.run_ticker())?;
             self.has_ticker = true;
@@ -90,7 +91,7 @@ impl Owner {
     }
 }
 
-impl Drop for Owner {
+impl Drop for ProcessOwner {
     /// This may run on an async executor, so it leaves any waiting to the ticker.
     fn drop(&mut self) {
         let process = &*self.process;
@@ -110,17 +111,17 @@ impl Drop for Owner {
 
 impl Process {
     /// Puts a backend in the activity view, until the slot is dropped.
-    pub fn watch(&self, labels: &Arc<KeyedLabels>) -> Arc<Slot> {
+    pub fn list_backend(&self, labels: &Arc<KeyedLabels>) -> Arc<Slot> {
         let slot = Arc::new(Slot::new());
         if !self.closed.load(Ordering::Relaxed) {
-            self.watch.add(&slot, labels);
+            self.new_backends.add(&slot, labels);
         }
         slot
     }
 
     fn run_ticker(&self) {
         while self.ticker_order.load(Ordering::Acquire) == KEEP_TICKING {
-            self.route.refresh();
+            self.endpoint.refresh();
             self.senders.wakeup.sleep(self.tick());
         }
         if self.ticker_order.load(Ordering::Acquire) == CLOSE_AND_STOP {
@@ -140,20 +141,20 @@ impl Process {
         let Some(mut schedule) = self.schedule.try_lock() else {
             return TICK;
         };
-        let Schedule { next_round, round } = &mut *schedule;
+        let Schedule { next_scan, scan } = &mut *schedule;
         let now = clock::monotonic();
         // A host's timer may fire a little early, which must not cost it another wake-up.
-        if now + clock::MILLISECOND >= *next_round {
-            *next_round = now + clock::nanos(TICK);
-            round.begin(&self.watch);
+        if now + clock::MILLISECOND >= *next_scan {
+            *next_scan = now + clock::nanos(TICK);
+            scan.begin(&self.new_backends);
             self.senders.request_ticks();
         }
         let more = [
-            round.report(&self.senders, now),
+            scan.report(&self.senders, now),
             self.senders.tick(now),
             self.senders.send_chunks(),
         ];
-        let next = more.into_iter().flatten().fold(*next_round, i64::min);
+        let next = more.into_iter().flatten().fold(*next_scan, i64::min);
         clock::between(clock::monotonic(), next)
     }
 

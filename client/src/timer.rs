@@ -17,7 +17,7 @@ pub struct Timer<'a> {
     command: Command<'a>,
     started: i64,
     /// This command, and not one around it, is what the activity view shows.
-    shown: bool,
+    in_activity_view: bool,
     generation: u64,
 }
 
@@ -29,7 +29,7 @@ impl<'a> Timer<'a> {
             backend,
             command,
             started,
-            shown: (backend.slot()).is_some_and(|slot| slot.start(command, started)),
+            in_activity_view: (backend.slot()).is_some_and(|slot| slot.start(command, started)),
             generation: fork::generation(),
         }
     }
@@ -62,7 +62,7 @@ impl<'a> Timer<'a> {
     #[inline]
     fn event(&self) -> Event<'a> {
         let ended = clock::monotonic();
-        if self.shown
+        if self.in_activity_view
             && let Some(slot) = self.backend.slot()
         {
             slot.finish();

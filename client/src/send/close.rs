@@ -12,19 +12,19 @@ use crate::sys::clock::{self, SECOND};
 
 /// The longest that a flush or a close waits.
 const LONGEST_WAIT: i64 = 10 * SECOND;
-/// A sleep, unlike a yield, lets a holder of lower priority run and release its lane.
-const LANE_POLL: Duration = Duration::from_micros(50);
+/// A sleep, unlike a yield, lets a holder of lower priority run and release its shard.
+const SHARD_POLL: Duration = Duration::from_micros(50);
 /// After a burst, the collector gets this long to make room for the second goodbye.
 const GOODBYE_GAP: Duration = Duration::from_millis(20);
-/// The bytes of long texts that leave unpaced when nobody can wait: they fit a stock buffer.
+/// The bytes of long texts that leave unpaced when nobody can wait: they fit a default buffer.
 const LAST_BURST: usize = 128 << 10;
 
 impl Senders {
     /// Works on each sender, and waits until the deadline for those that are in use.
     fn each(&self, deadline: i64, mut work: impl FnMut(&mut Sender)) {
-        for lane in self.used_lanes() {
-            while !lane.try_with(&mut work) && clock::monotonic() < deadline {
-                thread::sleep(LANE_POLL);
+        for shard in self.used_shards() {
+            while !shard.try_with(&mut work) && clock::monotonic() < deadline {
+                thread::sleep(SHARD_POLL);
             }
         }
     }

@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use cmdstat_protocol::datagram::{CutReason, MAX_HEAD, MAX_TEXT, Transfer, cut};
 
-use super::sender::{Body, Sender};
-use super::{Locked, RETRY_AFTER, Senders};
+use super::sender::{EventText, Sender};
+use super::{LockedShard, RETRY_AFTER, Senders};
 use crate::Event;
 use crate::labels::KeyedLabels;
 use crate::sync::TryLock;
@@ -16,10 +16,10 @@ use crate::sys::clock::{self, SECOND};
 
 /// The least of a text that travels with its event, even if labels and counters leave no room and
 /// the datagram grows too large.
-const LEAST_HEAD: usize = 128;
+const MIN_HEAD: usize = 128;
 /// Up to this length all chunks leave at once: that is no more of a burst than a full batch
 /// on loopback.
-const UNPACED: usize = 32 << 10;
+const MAX_UNPACED: usize = 32 << 10;
 /// The most bytes of text that wait to be sent.
 const MAX_QUEUED: usize = 64 << 20;
 
@@ -34,7 +34,7 @@ pub(super) struct LongText {
 /// The limits on bytes and pace that all senders' long texts share.
 #[derive(Default)]
 pub(super) struct Pacer {
-    /// Counts a text from before it is copied until it is sent.
+    /// The bytes of all queued texts. A text counts from before it is copied until it is sent.
     bytes: AtomicUsize,
     next: TryLock<NextChunk>,
 }
@@ -42,8 +42,8 @@ pub(super) struct Pacer {
 #[derive(Default)]
 struct NextChunk {
     due: i64,
-    /// The lanes take turns, since the collector gives up on a sender whose texts do not move.
-    lane: usize,
+    /// The shards take turns, since the collector gives up on a sender whose texts do not move.
+    shard: usize,
 }
 
 impl Pacer {
@@ -51,7 +51,7 @@ impl Pacer {
         self.bytes.load(Ordering::Relaxed) == 0
     }
 
-    /// Copies the parts, if the queue and the allocator have room.
+    /// Joins a command and its parameters, unless that would pass a limit or memory runs out.
     fn copy(&self, parts: [&[u8]; 2]) -> Option<Vec<u8>> {
         let len = parts[0].len() + parts[1].len();
         let mut text = Vec::new();
@@ -91,33 +91,34 @@ impl Pacer {
 }
 
 impl Sender {
+    /// The start of a text that goes in the event's own datagram.
     fn head<'a>(&self, labels: &KeyedLabels, event: &Event<'_>, text: &'a [u8]) -> &'a [u8] {
         cut(
             text,
-            self.text_room(labels, event).clamp(LEAST_HEAD, MAX_HEAD),
+            self.text_capacity(labels, event).clamp(MIN_HEAD, MAX_HEAD),
         )
     }
 
     /// Adds the event with no more than the start of its command.
-    fn add_start(&mut self, labels: &KeyedLabels, event: &Event<'_>) {
+    fn add_truncated(&mut self, labels: &KeyedLabels, event: &Event<'_>) {
         let head = self.head(labels, event, event.command.text);
         let cut_reason = match event.command.text.len() {
             len if len > MAX_TEXT => Some(CutReason::TooLong),
             _ if event.cut => Some(CutReason::Host),
             len => (len > head.len()).then_some(CutReason::ClientFull),
         };
-        let body = Body {
+        let body = EventText {
             command: head.into(),
             cut: cut_reason.is_some(),
             cut_reason,
-            ..Body::default()
+            ..EventText::default()
         };
         self.stream.count_incomplete(body.cut.into());
         self.add(labels, event, body);
     }
 
     /// Adds the event with the start of `text`. Returns the transfer and where its rest begins.
-    fn announce(
+    fn add_with_transfer(
         &mut self,
         labels: &KeyedLabels,
         event: &Event<'_>,
@@ -125,7 +126,7 @@ impl Sender {
     ) -> (Transfer, usize) {
         let head = self.head(labels, event, text);
         let transfer = self.begin_transfer(text.len());
-        let body = Body {
+        let body = EventText {
             command: head.into(),
             cut: true,
             cut_reason: None,
@@ -142,13 +143,19 @@ fn parameters_at(event: &Event<'_>) -> Option<u32> {
 }
 
 impl Senders {
-    /// Records an event that did not simply fit in the batch.
+    /// Records an event that has parameters or a cut text, that does not fit in the batch, or that
+    /// is the first of its shard.
     #[cold]
     #[inline(never)]
-    pub(super) fn record_slowly(&self, locked: Locked<'_>, labels: &KeyedLabels, event: Event<'_>) {
+    pub(super) fn record_slow_path(
+        &self,
+        locked: LockedShard<'_>,
+        labels: &KeyedLabels,
+        event: Event<'_>,
+    ) {
         let sender = &mut *self.open(locked);
         if event.cut {
-            return sender.add_start(labels, &event);
+            return sender.add_truncated(labels, &event);
         }
         let command = event.command.text;
         let parameters = cut(event.parameters, MAX_TEXT.saturating_sub(command.len()));
@@ -157,40 +164,41 @@ impl Senders {
             ..event
         };
         let len = command.len() + parameters.len();
-        let room = sender.text_room(labels, event).max(LEAST_HEAD);
-        if len > room.max(UNPACED) {
+        let capacity = sender.text_capacity(labels, event).max(MIN_HEAD);
+        if len > capacity.max(MAX_UNPACED) {
             return self.queue(sender, labels, event);
         }
 
         let mut joined = std::mem::take(&mut sender.scratch);
-        let mut body = Body {
+        let mut body = EventText {
             command: event.command,
             parameters_at: parameters_at(event),
-            ..Body::default()
+            ..EventText::default()
         };
         if !parameters.is_empty() {
             command.clone_into(&mut joined);
             joined.extend_from_slice(parameters);
             body.command = (&joined).into();
         }
-        if len <= room {
+        if len <= capacity {
             sender.add(labels, event, body);
         } else {
-            let (transfer, offset) = sender.announce(labels, event, body.command.text);
+            let (transfer, offset) = sender.add_with_transfer(labels, event, body.command.text);
             sender.chunks(transfer, offset, &body.command.text[offset..]);
         }
         sender.scratch = joined;
     }
 
+    /// Adds the event, and queues the rest of its text for the ticker to pace.
     fn queue(&self, sender: &mut Sender, labels: &KeyedLabels, event: &Event<'_>) {
         let command = event.command.text;
         // Once closed, nothing would ever empty the queue.
         let open = !self.closed.load(Ordering::Relaxed);
         let copied = open.then(|| self.long.copy([command, event.parameters]));
         let Some(text) = copied.flatten() else {
-            return sender.add_start(labels, event);
+            return sender.add_truncated(labels, event);
         };
-        let (transfer, offset) = sender.announce(labels, event, &text);
+        let (transfer, offset) = sender.add_with_transfer(labels, event, &text);
         sender.long_texts.push_back(LongText {
             transfer,
             text,
@@ -212,12 +220,12 @@ impl Senders {
         if now < next.due {
             return Some(next.due);
         }
-        let (lanes, rate) = (self.used_lanes(), self.route.config.chunk_rate);
-        for _ in lanes {
-            next.lane = (next.lane + 1) % lanes.len();
-            let (lane, mut sent) = (&lanes[next.lane], 0);
-            if lane.has_long_texts.load(Ordering::Acquire) {
-                lane.try_with(|sender| sent = self.long.send_part(sender, rate as usize / 1000));
+        let (shards, rate) = (self.used_shards(), self.endpoint.config.chunk_rate);
+        for _ in shards {
+            next.shard = (next.shard + 1) % shards.len();
+            let (shard, mut sent) = (&shards[next.shard], 0);
+            if shard.has_long_texts.load(Ordering::Acquire) {
+                shard.try_with(|sender| sent = self.long.send_part(sender, rate as usize / 1000));
             }
             if sent > 0 {
                 // From now, not from when it was due: catching up would be a burst.

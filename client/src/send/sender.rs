@@ -6,21 +6,22 @@ use std::sync::Arc;
 use cmdstat_protocol::datagram::{self, Chunk, Counter, Encoder, Text, Transfer};
 use cmdstat_protocol::datagram::{MAX_CODE, MAX_COUNTER_NAME, MAX_COUNTERS, cut};
 
-use super::Route;
+use super::Endpoint;
 use super::long::LongText;
+use super::record_index::{RecordIndex, text_key};
 use super::stream::Stream;
-use super::written::{Written, text_key};
 use crate::event::End;
 use crate::labels::KeyedLabels;
 use crate::sys::clock::{self, SECOND};
 use crate::{Command, Event};
 
-/// With a tick that is a second late, heartbeats are still under five seconds apart.
+/// The time between heartbeats. The collector needs one every five seconds, and a tick may be a
+/// second late.
 const HEARTBEAT: i64 = 7 * SECOND / 2;
 
-/// How an event's text lies in its datagram.
+/// The part of an event's text that goes in the event's own datagram.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Body<'a> {
+pub(super) struct EventText<'a> {
     pub command: Command<'a>,
     pub cut: bool,
     /// Why the rest of a cut command will not follow.
@@ -31,16 +32,17 @@ pub(super) struct Body<'a> {
 
 pub(crate) struct Sender {
     encoder: Encoder,
-    /// In the batch.
+    /// The number of events in the batch.
     events: u64,
     /// The time of the last send, on the monotonic and on the wall clock. Events end relative
     /// to it, so none needs a reading of the wall clock.
     base: i64,
     base_wall: i64,
-    labels: Written<128>,
-    texts: Written<512>,
-    /// The kernel drops the end of a burst, and only a later datagram can show that.
-    burst: bool,
+    labels: RecordIndex<128>,
+    texts: RecordIndex<512>,
+    /// A full batch has left, or events were dropped, since the last idle tick. The kernel drops
+    /// the end of a burst, and only a later datagram can show that loss to the collector.
+    after_burst: bool,
     said_goodbye: bool,
     last_transfer: u32,
     /// Texts whose chunks have yet to leave, in the order of their transfers.
@@ -51,20 +53,20 @@ pub(crate) struct Sender {
 }
 
 impl Sender {
-    pub(super) fn new(route: Arc<Route>) -> Self {
+    pub(super) fn new(endpoint: Arc<Endpoint>) -> Self {
         Self {
-            encoder: Encoder::new(route.max_datagram()),
+            encoder: Encoder::new(endpoint.max_datagram()),
             events: 0,
             base: clock::monotonic(),
             base_wall: clock::wall(),
-            labels: Written::new(),
-            texts: Written::new(),
-            burst: false,
+            labels: RecordIndex::new(),
+            texts: RecordIndex::new(),
+            after_burst: false,
             said_goodbye: false,
             last_transfer: 0,
             long_texts: VecDeque::new(),
             scratch: Vec::new(),
-            stream: Stream::new(route),
+            stream: Stream::new(endpoint),
         }
     }
 
@@ -81,19 +83,19 @@ impl Sender {
     }
 
     /// The longest text that fits in one datagram with this event.
-    pub(super) fn text_room(&self, labels: &KeyedLabels, event: &Event<'_>) -> usize {
+    pub(super) fn text_capacity(&self, labels: &KeyedLabels, event: &Event<'_>) -> usize {
         let taken = labels.size + Self::overhead(event);
         self.encoder.capacity().saturating_sub(taken)
     }
 
-    /// Adds the event to the batch, unless it does not fit and `must` is false.
+    /// Adds the event to the batch, unless it does not fit and `force` is false.
     #[inline(always)]
     pub(super) fn append(
         &mut self,
         labels: &KeyedLabels,
         event: &Event<'_>,
-        body: Body<'_>,
-        must: bool,
+        body: EventText<'_>,
+        force: bool,
     ) -> bool {
         let (bytes, key) = (body.command.text, text_key(body.command));
         let known_labels = self.labels.find(labels.key);
@@ -104,7 +106,7 @@ impl Sender {
         let size = Self::overhead(event)
             + known_labels.map_or(labels.size, |_| 0)
             + known_text.map_or(bytes.len(), |_| 0);
-        if size > self.encoder.room() && !must {
+        if size > self.encoder.room() && !force {
             return false;
         }
 
@@ -115,7 +117,7 @@ impl Sender {
         };
         let cut = body.cut;
         let record = datagram::Event {
-            labels: known_labels.map_or_else(|| self.write_labels(labels), |it| it.position),
+            labels: known_labels.map_or_else(|| self.write_labels(labels), |entry| entry.position),
             text: known_text.unwrap_or_else(|| match body.cut_reason {
                 Some(reason) => self.encoder.cut_text(bytes, reason),
                 None => self.write_text(key, Text { bytes, cut }),
@@ -140,9 +142,9 @@ impl Sender {
     }
 
     /// Adds the event to this batch if it fits, and otherwise to the next.
-    pub(super) fn add(&mut self, labels: &KeyedLabels, event: &Event<'_>, body: Body<'_>) {
-        for must in [false, true] {
-            if self.append(labels, event, body, must) {
+    pub(super) fn add(&mut self, labels: &KeyedLabels, event: &Event<'_>, body: EventText<'_>) {
+        for force in [false, true] {
+            if self.append(labels, event, body, force) {
                 return;
             }
             self.send_full();
@@ -152,9 +154,9 @@ impl Sender {
     #[inline(never)]
     fn write_with_counters(&mut self, record: datagram::Event<'_>, counters: &[(&str, u64)]) {
         let mut packed = [[0; Counter::LEN]; MAX_COUNTERS];
-        for (place, &(name, value)) in packed.iter_mut().zip(counters) {
+        for (slot, &(name, value)) in packed.iter_mut().zip(counters) {
             let bytes = cut(name.as_bytes(), MAX_COUNTER_NAME);
-            *place = Counter::pack(self.text(Text { bytes, cut: false }), value);
+            *slot = Counter::pack(self.text(Text { bytes, cut: false }), value);
         }
         let counters = &packed[..counters.len()];
         self.encoder.event(&datagram::Event { counters, ..record });
@@ -199,7 +201,7 @@ impl Sender {
         }
         let before = self.encoder.bytes().len();
         let known = self.labels.find(labels.key);
-        record.labels = known.map_or_else(|| self.write_labels(labels), |it| it.position);
+        record.labels = known.map_or_else(|| self.write_labels(labels), |entry| entry.position);
         record.text = self.text(Text { bytes, cut });
         self.encoder.activity(&record);
         self.encoder.bytes().len() - before
@@ -235,14 +237,14 @@ impl Sender {
     fn send(&mut self, goodbye: bool) {
         let events = std::mem::take(&mut self.events);
         (self.stream).send(&mut self.encoder, events, self.base_wall, goodbye);
-        self.encoder.restart(self.stream.route.max_datagram());
+        self.encoder.restart(self.stream.endpoint.max_datagram());
         self.labels.clear();
         self.texts.clear();
         (self.base, self.base_wall) = (clock::monotonic(), clock::wall());
     }
 
     fn send_full(&mut self) {
-        self.burst = true;
+        self.after_burst = true;
         self.send_batch();
     }
 
@@ -256,7 +258,7 @@ impl Sender {
     /// Sends the batch, or else a heartbeat if one is due.
     pub(super) fn tick(&mut self, now: i64) {
         if !self.encoder.is_empty()
-            || std::mem::take(&mut self.burst)
+            || std::mem::take(&mut self.after_burst)
             || now - self.base >= HEARTBEAT
         {
             self.send(false);
@@ -265,7 +267,7 @@ impl Sender {
 
     /// Returns how many were counted, which is fewer only near the limit of a count.
     pub(super) fn count_dropped(&mut self, events: u64) -> u64 {
-        self.burst |= events > 0;
+        self.after_burst |= events > 0;
         self.stream.count_dropped(events)
     }
 
@@ -274,7 +276,7 @@ impl Sender {
         if !std::mem::replace(&mut self.said_goodbye, true) {
             self.send(true);
         }
-        self.burst
+        self.after_burst
     }
 
     pub(super) fn last_goodbye(&mut self) {

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use cmdstat_protocol::datagram::{Encoder, Header, SenderId};
 
-use super::Route;
+use super::Endpoint;
 use crate::Stats;
 use crate::sys::socket::Socket;
 use crate::sys::{clock, fork};
 
 pub(super) struct Stream {
-    pub route: Arc<Route>,
-    /// Drawn at the first send. Without one nothing leaves, since it is half of each nonce.
+    pub endpoint: Arc<Endpoint>,
+    /// Random, and drawn at the first send. Nothing is sent without it: it is part of each nonce.
     id: Option<SenderId>,
     started: i64,
     sequence: u64,
@@ -22,15 +22,15 @@ pub(super) struct Stream {
     /// Events that never left. Refused ones are not among them: ICMP is only a hint, and the
     /// collector's ledger needs a count that is certain.
     unsent: u64,
-    /// Leaves out the events of the batch in the making.
+    /// The counts so far, without the events of the current batch.
     stats: Stats,
     closed: bool,
 }
 
 impl Stream {
-    pub fn new(route: Arc<Route>) -> Self {
+    pub fn new(endpoint: Arc<Endpoint>) -> Self {
         Self {
-            route,
+            endpoint,
             id: None,
             started: clock::wall(),
             sequence: 0,
@@ -52,7 +52,7 @@ impl Stream {
         } else {
             self.unsent += events;
             self.stats.dropped += events;
-            self.route.note_failure();
+            self.endpoint.note_failure();
         }
     }
 
@@ -61,15 +61,15 @@ impl Stream {
             return Err(ErrorKind::NotConnected.into());
         }
         // A child made without `fork()`, by a bare system call, ran no fork handler.
-        if std::process::id() != self.route.pid {
+        if std::process::id() != self.endpoint.pid {
             self.closed = true;
-            fork::note_fork();
+            fork::on_fork();
             return Err(ErrorKind::NotConnected.into());
         }
         let header = Header {
             sender: self.identity()?,
             sequence: self.sequence,
-            pid: self.route.pid,
+            pid: self.endpoint.pid,
             started_ns: self.started as u64,
             sent_ns: clock::wall() as u64,
             base_ns: base as u64,
@@ -78,9 +78,10 @@ impl Stream {
             goodbye,
         };
         self.sequence += 1;
-        let datagram = encoder.finish(&header, self.route.config.key.as_ref());
+        let datagram = encoder.finish(&header, self.endpoint.config.key.as_ref());
         match self.write(datagram) {
-            // That is news of the datagram before; this one has yet to leave.
+            // ECONNREFUSED reports an ICMP error for the previous datagram. This one was not
+            // sent, so retry.
             Err(error) if error.kind() == ErrorKind::ConnectionRefused => {
                 self.note_refusal();
                 self.write(datagram)
@@ -99,8 +100,11 @@ impl Stream {
     }
 
     fn write(&mut self, datagram: &[u8]) -> io::Result<()> {
-        let address = self.route.address().ok_or(ErrorKind::NotConnected)?;
-        let current = self.socket.as_ref().filter(|it| it.peer() == address);
+        let address = self.endpoint.address().ok_or(ErrorKind::NotConnected)?;
+        let current = self
+            .socket
+            .as_ref()
+            .filter(|socket| socket.peer() == address);
         let sent = match current.and_then(Socket::get) {
             Some(socket) => socket.send(datagram),
             None => {
@@ -109,8 +113,9 @@ impl Stream {
             }
         };
         // A socket keeps the source address that it was connected from, which the host may lose.
-        let passing = [ErrorKind::WouldBlock, ErrorKind::ConnectionRefused];
-        if (sent.as_ref()).is_err_and(|error| !passing.contains(&error.kind())) {
+        // So after any error that is not transient, the next send opens a new socket.
+        let transient = [ErrorKind::WouldBlock, ErrorKind::ConnectionRefused];
+        if (sent.as_ref()).is_err_and(|error| !transient.contains(&error.kind())) {
             self.socket = None;
         }
         sent.map(drop)
@@ -120,7 +125,7 @@ impl Stream {
         let refused = std::mem::take(&mut self.unconfirmed);
         self.stats.sent -= refused;
         self.stats.dropped += refused;
-        self.route.note_failure();
+        self.endpoint.note_failure();
     }
 
     pub fn count_dropped(&mut self, events: u64) -> u64 {
@@ -143,13 +148,13 @@ impl Stream {
     /// Asks the socket whether the last datagram was refused.
     pub fn check_for_refusal(&mut self) {
         let socket = self.socket.as_ref().and_then(Socket::get);
-        let news = socket.and_then(|socket| socket.take_error().ok().flatten());
-        if news.is_some_and(|error| error.kind() == ErrorKind::ConnectionRefused) {
+        let pending = socket.and_then(|socket| socket.take_error().ok().flatten());
+        if pending.is_some_and(|error| error.kind() == ErrorKind::ConnectionRefused) {
             self.note_refusal();
         }
     }
 
-    /// From now on, all that is sent is dropped.
+    /// Closes the socket. Later batches are counted as dropped.
     pub fn close(&mut self) {
         self.check_for_refusal();
         self.socket = None;

@@ -23,7 +23,7 @@ pub fn monotonic() -> i64 {
     read(libc::CLOCK_MONOTONIC)
 }
 
-/// The same, up to one kernel tick (1 to 10 ms) behind, at a fraction of the cost.
+/// [`monotonic`] time at a fraction of the cost, and up to one kernel tick (1 to 10 ms) behind.
 #[inline]
 pub fn coarse() -> i64 {
     #[cfg(target_os = "linux")]
@@ -44,7 +44,7 @@ pub fn wall_of(time: SystemTime) -> i64 {
     nanos(since.unwrap_or_default())
 }
 
-/// Stops at 292 years.
+/// The duration in nanoseconds. It saturates at 292 years.
 #[inline]
 pub fn nanos(duration: Duration) -> i64 {
     duration.as_nanos().try_into().unwrap_or(i64::MAX)

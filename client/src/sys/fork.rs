@@ -7,7 +7,7 @@
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering};
 
-/// Higher in a child than in its parent.
+/// Counts forks: it is higher in a child than in its parent.
 static GENERATION: AtomicU64 = AtomicU64::new(0);
 
 #[inline]
@@ -15,23 +15,23 @@ pub fn generation() -> u64 {
     GENERATION.load(Ordering::Relaxed)
 }
 
-/// Makes every [`PerProcess`] value in this process a thing of its parent's.
-pub extern "C" fn note_fork() {
+/// Marks every [`PerProcess`] value as inherited, so that this process makes its own.
+pub extern "C" fn on_fork() {
     GENERATION.fetch_add(1, Ordering::Relaxed);
     super::exit::forget_holds();
 }
 
-fn watch_for_forks() {
+fn register_fork_handler() {
     // Not a `Once`, which a fork could catch locked. Registering twice does no harm.
-    static WATCHING: AtomicBool = AtomicBool::new(false);
-    if !WATCHING.load(Ordering::Acquire) {
+    static REGISTERED: AtomicBool = AtomicBool::new(false);
+    if !REGISTERED.load(Ordering::Acquire) {
         // SAFETY: the handler only writes to atomics, which is allowed right after a fork.
-        let status = unsafe { libc::pthread_atfork(None, None, Some(note_fork)) };
-        WATCHING.store(status == 0, Ordering::Release);
+        let status = unsafe { libc::pthread_atfork(None, None, Some(on_fork)) };
+        REGISTERED.store(status == 0, Ordering::Release);
     }
 }
 
-struct Node<T> {
+struct Generational<T> {
     generation: u64,
     value: T,
 }
@@ -39,34 +39,34 @@ struct Node<T> {
 /// A value of which each process has its own.
 pub struct PerProcess<T> {
     /// From `Box::into_raw`. A node that is replaced is leaked, so references to it stay valid.
-    node: AtomicPtr<Node<T>>,
+    node: AtomicPtr<Generational<T>>,
     /// Any thread may make, use or drop the value, as with an `Arc`.
-    shares: PhantomData<std::sync::Arc<T>>,
+    marker: PhantomData<std::sync::Arc<T>>,
 }
 
 impl<T> PerProcess<T> {
     pub fn new(value: T) -> Self {
-        watch_for_forks();
+        register_fork_handler();
         Self {
             node: AtomicPtr::new(Self::allocate(value)),
-            shares: PhantomData,
+            marker: PhantomData,
         }
     }
 
-    fn allocate(value: T) -> *mut Node<T> {
+    fn allocate(value: T) -> *mut Generational<T> {
         let generation = generation();
-        Box::into_raw(Box::new(Node { generation, value }))
+        Box::into_raw(Box::new(Generational { generation, value }))
     }
 
     #[inline]
-    fn node(&self) -> &Node<T> {
+    fn node(&self) -> &Generational<T> {
         // SAFETY: no node that was ever stored is freed before `self` is dropped.
         unsafe { &*self.node.load(Ordering::Acquire) }
     }
 
     /// This process's value, unless it has yet to make one.
     #[inline]
-    pub fn own(&self) -> Option<&T> {
+    pub fn existing(&self) -> Option<&T> {
         let node = self.node();
         (node.generation == generation()).then_some(&node.value)
     }
@@ -75,11 +75,12 @@ impl<T> PerProcess<T> {
     /// but must not wait for any of its locks.
     #[inline]
     pub fn get(&self, make: impl FnOnce(&T) -> T) -> &T {
-        self.own().unwrap_or_else(|| self.renew(make))
+        self.existing()
+            .unwrap_or_else(|| self.replace_inherited(make))
     }
 
     #[cold]
-    fn renew(&self, make: impl FnOnce(&T) -> T) -> &T {
+    fn replace_inherited(&self, make: impl FnOnce(&T) -> T) -> &T {
         let inherited = self.node();
         if inherited.generation != generation() {
             let old = std::ptr::from_ref(inherited).cast_mut();
@@ -96,7 +97,7 @@ impl<T> PerProcess<T> {
 
 impl<T> Drop for PerProcess<T> {
     fn drop(&mut self) {
-        if self.own().is_some() {
+        if self.existing().is_some() {
             // SAFETY: the node is from `Box::into_raw`, and `&mut self` ends all borrows of it.
             drop(unsafe { Box::from_raw(*self.node.get_mut()) });
         }

@@ -1,4 +1,4 @@
-//! A socket that knows when its descriptor was taken from it.
+//! A socket that detects when the host has closed its descriptor.
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
@@ -35,12 +35,14 @@ impl Socket {
             SocketAddr::V4(_) => UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)),
             SocketAddr::V6(_) => UdpSocket::bind((Ipv6Addr::UNSPECIFIED, 0)),
         }?;
-        // A host that closed its standard streams may still write to them, or replace them.
+        // A host that closed its standard streams may still write to them, or replace them,
+        // so the socket moves off descriptors 0 to 2.
         let socket = match socket.as_raw_fd() {
             0..=2 => socket.try_clone().inspect(|_| drop(socket))?,
             _ => socket,
         };
-        // While the collector is down, the kernel may hand out the collector's own port.
+        // While the collector is down, the kernel may hand out the collector's own port,
+        // which would keep it from starting. Try again while this socket still holds that port.
         if socket.local_addr()?.port() == peer.port() {
             return Self::connect(peer);
         }

@@ -7,14 +7,14 @@ use std::ffi::{CStr, c_void};
 use std::panic::{self, AssertUnwindSafe};
 use std::{io, mem, ptr};
 
-struct Job {
+struct ThreadStart {
     name: &'static CStr,
     work: Box<dyn FnOnce() + Send>,
 }
 
 extern "C" fn run(job: *mut c_void) -> *mut c_void {
     // SAFETY: `spawn` made the pointer with `Box::into_raw`, and gave it to this thread alone.
-    let Job { name, work } = *unsafe { Box::from_raw(job.cast::<Job>()) };
+    let ThreadStart { name, work } = *unsafe { Box::from_raw(job.cast::<ThreadStart>()) };
     #[cfg(target_os = "linux")]
     // SAFETY: the name ends with a NUL, and the thread is this one.
     unsafe {
@@ -29,7 +29,7 @@ extern "C" fn run(job: *mut c_void) -> *mut c_void {
 /// Runs `work` on a detached thread that receives no signals.
 pub fn spawn(name: &'static CStr, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
     let work = Box::new(work);
-    let job = Box::into_raw(Box::new(Job { name, work }));
+    let job = Box::into_raw(Box::new(ThreadStart { name, work }));
     // SAFETY: each pointer is to a local that lives through the call, and zeroes are valid for
     // these C types. `job` goes to the new thread, or is freed here if there is none.
     unsafe {

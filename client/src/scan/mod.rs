@@ -1,6 +1,6 @@
-//! Looks at every backend once a tick, and reports those that changed.
+//! Scans every backend once a tick, and reports those that changed.
 //!
-//! A command that starts and ends between two looks costs no activity traffic.
+//! A command that starts and ends between two scans costs no activity traffic.
 
 mod slot;
 
@@ -18,11 +18,11 @@ use crate::sys::clock::{MILLISECOND, SECOND};
 /// the report or have restarted.
 const REPEAT: i64 = 4 * SECOND;
 const REPEAT_ACTIVE: i64 = SECOND;
-/// Thousands of reports leave in bursts of this many bytes, so that they fit a stock buffer.
+/// Thousands of reports leave in bursts of this many bytes, so that they fit a default buffer.
 const BURST: usize = 60_000;
 const BURST_GAP: i64 = 3 * MILLISECOND;
 
-struct Watched {
+struct ListedBackend {
     slot: Arc<Slot>,
     labels: Arc<KeyedLabels>,
     id: u64,
@@ -32,13 +32,13 @@ struct Watched {
     repeat_at: i64,
 }
 
-/// The backends that were opened since the last round began.
-pub(crate) struct Watch {
+/// The backends that were opened since the last scan began.
+pub(crate) struct NewBackends {
     /// A thread adds to the first list that is free.
-    opened: Box<[TryLock<Vec<Watched>>]>,
+    opened: Box<[TryLock<Vec<ListedBackend>>]>,
 }
 
-impl Watch {
+impl NewBackends {
     pub fn new() -> Self {
         let opened = (0..MAX_CONCURRENT).map(|_| TryLock::default()).collect();
         Self { opened }
@@ -55,7 +55,7 @@ impl Watch {
             let open = opened.len();
             opened.reserve(open);
         }
-        opened.push(Watched {
+        opened.push(ListedBackend {
             slot: Arc::clone(slot),
             labels: Arc::clone(labels),
             id: 0,
@@ -68,31 +68,31 @@ impl Watch {
 
 /// The ticker's list of backends, and how far it has got through it.
 #[derive(Default)]
-pub(crate) struct Round {
-    backends: Vec<Watched>,
+pub(crate) struct ActivityScan {
+    backends: Vec<ListedBackend>,
     last_id: u64,
-    /// The backends before this position have yet to be looked at.
+    /// The backends before this position have yet to be scanned.
     left: usize,
     resume_at: i64,
     copy: SlotCopy,
 }
 
-impl Round {
-    pub fn begin(&mut self, watch: &Watch) {
+impl ActivityScan {
+    pub fn begin(&mut self, new_backends: &NewBackends) {
         let take =
             |list: &TryLock<_>| Some(std::mem::take::<Vec<_>>(&mut *list.try_lock_briefly()?));
-        for backend in watch.opened.iter().filter_map(take).flatten() {
+        for backend in new_backends.opened.iter().filter_map(take).flatten() {
             self.last_id += 1;
             let id = self.last_id;
-            self.backends.push(Watched { id, ..backend });
+            self.backends.push(ListedBackend { id, ..backend });
         }
-        // A round that is still under way is finished first, or its last backends would starve.
+        // A scan that is still under way is finished first, or its last backends would starve.
         if self.left == 0 {
             self.left = self.backends.len();
         }
     }
 
-    /// Goes on with the round. Returns when to call again, if it is not over.
+    /// Goes on with the scan. Returns when to call again, if it is not over.
     pub fn report(&mut self, senders: &Senders, now: i64) -> Option<i64> {
         let mut bytes = 0;
         while self.left > 0 && now >= self.resume_at {
@@ -114,13 +114,14 @@ impl Round {
     }
 }
 
-impl Watched {
-    /// Only the watch still holds the slot.
+impl ListedBackend {
+    /// The backend has been dropped, so this is the last reference to its slot.
     fn is_closed(&self) -> bool {
         Arc::strong_count(&self.slot) == 1
     }
 
-    /// Returns the bytes that it took, or `None` if the sender of activity is in use.
+    /// Reports the backend if that is due. Returns the bytes that this added to the batch,
+    /// or `None` if the sender of activity is in use.
     fn report(
         &mut self,
         closed: bool,
@@ -135,7 +136,7 @@ impl Watched {
         {
             return Some(0);
         }
-        // A backend that is caught in the middle of a change is left for the next round.
+        // A backend that is caught in the middle of a change is left for the next scan.
         let Some(summary) = copy.fill(&self.slot).map(|status| status.summary(now)) else {
             return Some(0);
         };
@@ -143,7 +144,7 @@ impl Watched {
 
         self.version += u64::from(closed || self.reported != Some(summary));
         self.reported = Some(summary);
-        // On a common grid, so that repeats share datagrams.
+        // Repeats fall on multiples of their interval, so that they share datagrams.
         let repeat = [REPEAT, REPEAT_ACTIVE][usize::from(summary.is_active())];
         self.repeat_at = (now / repeat + 1) * repeat;
         let (mut record, text) = copy.record(now);

@@ -1,4 +1,4 @@
-//! Where the collector is. A host name is never looked up on a backend's thread.
+//! The collector's address. A host name is never looked up on a backend's thread.
 
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
@@ -12,17 +12,19 @@ use crate::sys::clock::{self, SECOND};
 use crate::sys::thread;
 
 /// How long start-up waits for the first look-up.
-const FIRST_LOOKUP: Duration = Duration::from_secs(2);
+const FIRST_LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
+/// How often a host name is looked up again.
 const LOOKUP_EVERY: i64 = 30 * SECOND;
-/// The same while datagrams are not getting through.
+/// How often it is looked up while datagrams are not getting through.
 const RETRY_EVERY: i64 = 2 * SECOND;
-/// Other systems allow less by default: macOS, 9,216 bytes.
+/// The default size of a datagram to loopback. Systems other than Linux allow less by default:
+/// macOS allows 9,216 bytes.
 const LOOPBACK_DATAGRAM: usize = if cfg!(target_os = "linux") {
     65_000
 } else {
     8192
 };
-/// Leaves room for IPv6 and a tunnel within an MTU of 1,500.
+/// The default size to any other address. It leaves room for IPv6 and a tunnel in an MTU of 1,500.
 const NETWORK_DATAGRAM: usize = 1400;
 
 #[derive(Debug)]
@@ -79,17 +81,18 @@ impl SharedAddress {
     }
 }
 
-pub(crate) struct Route {
+pub(crate) struct Endpoint {
     pub config: Arc<Config>,
     pub pid: u32,
     /// The last good address.
     address: SharedAddress,
     /// When the last look-up ended; `i64::MAX` while one runs.
     looked_up: AtomicI64,
+    /// A send has failed since the last look-up began.
     failing: AtomicBool,
 }
 
-impl Route {
+impl Endpoint {
     fn new(config: Arc<Config>, known: Option<SocketAddr>) -> Arc<Self> {
         let address = match config.target {
             Target::Address(address) => Some(address),
@@ -105,14 +108,14 @@ impl Route {
     }
 
     pub fn start(config: Config) -> Arc<Self> {
-        let route = Self::new(Arc::new(config), None);
-        if route.config.threadless {
+        let endpoint = Self::new(Arc::new(config), None);
+        if endpoint.config.threadless {
             // Its failure shows in the client's stats, and again when the host calls `resolve`.
-            let _ = route.resolve();
-        } else if let Some(done) = route.refresh() {
-            let _ = done.recv_timeout(FIRST_LOOKUP);
+            let _ = endpoint.resolve();
+        } else if let Some(done) = endpoint.refresh() {
+            let _ = done.recv_timeout(FIRST_LOOKUP_TIMEOUT);
         }
-        route
+        endpoint
     }
 
     pub fn in_child(&self) -> Arc<Self> {
@@ -126,14 +129,14 @@ impl Route {
     pub fn max_datagram(&self) -> usize {
         let local =
             |to: SocketAddr| to.ip().to_canonical().is_loopback() || to.ip().is_unspecified();
-        let suited = match self.address().is_some_and(local) {
+        let default = match self.address().is_some_and(local) {
             true => LOOPBACK_DATAGRAM,
             false => NETWORK_DATAGRAM,
         };
-        self.config.max_datagram.unwrap_or(suited)
+        self.config.max_datagram.unwrap_or(default)
     }
 
-    /// Brings the next look-up forward.
+    /// Notes that a send failed, so that the host name is looked up again sooner.
     pub fn note_failure(&self) {
         self.failing.store(true, Ordering::Relaxed);
     }
@@ -165,10 +168,12 @@ impl Route {
         self.looked_up.store(i64::MAX, Ordering::Relaxed);
         self.failing.store(false, Ordering::Relaxed);
         let (running, done) = mpsc::channel();
-        let route = Arc::clone(self);
+        let endpoint = Arc::clone(self);
         let started = thread::spawn(c"cmdstat-lookup", move || {
-            let _ = route.resolve();
-            route.looked_up.store(clock::monotonic(), Ordering::Relaxed);
+            let _ = endpoint.resolve();
+            endpoint
+                .looked_up
+                .store(clock::monotonic(), Ordering::Relaxed);
             drop(running);
         });
         if started.is_err() {

@@ -1,5 +1,5 @@
-//! Where a backend leaves its state for the ticker. Neither waits for the other: the times are
-//! atomics, and each text has a second buffer for when the ticker is reading the first.
+//! A backend's state, which the backend writes and the ticker reads. Neither waits for the other:
+//! the times are atomics, and each text has a second buffer for when the ticker holds the first.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
@@ -180,6 +180,7 @@ impl Status {
 pub(super) struct Summary {
     state: State,
     serial: u64,
+    /// The command has run long enough for the collector to show it until the next report.
     lasting: bool,
 }
 

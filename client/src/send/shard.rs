@@ -1,4 +1,4 @@
-//! A lane: one sender behind a lock, and what other threads may know of it without that lock.
+//! A shard: one sender behind a lock, and what other threads may know of it without that lock.
 
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -11,10 +11,10 @@ use crate::sync::{Guard, TryLock};
 /// On cache lines of its own, so that threads do not slow each other.
 #[repr(align(128))]
 #[derive(Default)]
-pub(super) struct Lane {
-    /// `None` until a thread first reports through this lane.
+pub(super) struct Shard {
+    /// `None` until a thread first reports through this shard.
     pub sender: TryLock<Option<Sender>>,
-    /// A round has begun, and the ticker has not had the sender since.
+    /// A scan has begun, and the ticker has not had the sender since.
     pub tick_due: AtomicBool,
     /// The fields from here on are written only under the lock.
     pub has_long_texts: AtomicBool,
@@ -25,7 +25,7 @@ pub(super) struct Lane {
     datagrams: AtomicU64,
 }
 
-impl Lane {
+impl Shard {
     /// The caller holds the lock, so a load and a store will do, which cost less than an add.
     #[inline(always)]
     pub fn count_events(&self, events: u64) {
@@ -33,13 +33,13 @@ impl Lane {
             .store(self.events.load(Relaxed) + events, Release);
     }
 
-    /// Works on the sender, if there is one. Returns false if another thread keeps the lane.
+    /// Works on the sender, if there is one. Returns false if another thread keeps the shard.
     pub fn try_with(&self, work: impl FnOnce(&mut Sender)) -> bool {
         let Some(guard) = self.sender.try_lock_briefly() else {
             return false;
         };
         if guard.is_some() {
-            work(&mut Held::new(self, guard));
+            work(&mut SenderGuard::new(self, guard));
         }
         true
     }
@@ -54,36 +54,37 @@ impl Lane {
     }
 }
 
-/// A locked lane that has its sender. When dropped, it copies the sender's counts to the lane.
-pub(crate) struct Held<'a> {
-    lane: &'a Lane,
+/// A locked shard that has its sender. When dropped, it copies the sender's counts to the shard.
+pub(crate) struct SenderGuard<'a> {
+    shard: &'a Shard,
     guard: Guard<'a, Option<Sender>>,
 }
 
-impl<'a> Held<'a> {
-    pub(super) fn new(lane: &'a Lane, guard: Guard<'a, Option<Sender>>) -> Self {
-        Self { lane, guard }
+impl<'a> SenderGuard<'a> {
+    pub(super) fn new(shard: &'a Shard, guard: Guard<'a, Option<Sender>>) -> Self {
+        Self { shard, guard }
     }
 
     pub(super) fn count_dropped(&mut self, events: u64) {
         let counted = Sender::count_dropped(self, events);
-        self.lane.count_events(counted);
+        self.shard.count_events(counted);
     }
 }
 
-impl Drop for Held<'_> {
+impl Drop for SenderGuard<'_> {
     fn drop(&mut self) {
-        let (lane, stats) = (self.lane, self.stream.stats());
-        lane.sent.store(stats.sent, Release);
-        lane.dropped.store(stats.dropped, Release);
-        lane.incomplete.store(stats.incomplete, Release);
-        lane.datagrams.store(stats.datagrams, Release);
-        lane.has_long_texts
+        let (shard, stats) = (self.shard, self.stream.stats());
+        shard.sent.store(stats.sent, Release);
+        shard.dropped.store(stats.dropped, Release);
+        shard.incomplete.store(stats.incomplete, Release);
+        shard.datagrams.store(stats.datagrams, Release);
+        shard
+            .has_long_texts
             .store(!self.long_texts.is_empty(), Release);
     }
 }
 
-impl Deref for Held<'_> {
+impl Deref for SenderGuard<'_> {
     type Target = Sender;
 
     fn deref(&self) -> &Sender {
@@ -91,7 +92,7 @@ impl Deref for Held<'_> {
     }
 }
 
-impl DerefMut for Held<'_> {
+impl DerefMut for SenderGuard<'_> {
     fn deref_mut(&mut self) -> &mut Sender {
         self.guard.as_mut().expect("opened before it was held")
     }
