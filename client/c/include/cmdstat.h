@@ -76,7 +76,7 @@
 // Waiting for a command.
 #define CMDSTAT_STATE_IDLE 0
 
-// Running a command.
+// RunningCommand a command.
 #define CMDSTAT_STATE_ACTIVE 1
 
 // Waiting for a command, with a transaction open.
@@ -85,7 +85,7 @@
 // A connection or worker that runs one command at a time.
 typedef struct cmdstat_backend cmdstat_backend;
 
-// The way to one collector. Open one per program.
+// A client of one collector. Open one per program.
 typedef struct cmdstat_client cmdstat_client;
 
 // A command that runs many times. Its text is recognised without being read.
@@ -268,12 +268,12 @@ void cmdstat_backend_close(struct cmdstat_backend *backend);
 // `abandoned`. One thread at a time may start and finish a backend's commands.
 void cmdstat_start(struct cmdstat_backend *backend, struct cmdstat_text command);
 
-// The same for a prepared command.
+// Like `cmdstat_start`, for a prepared command.
 void cmdstat_start_prepared(struct cmdstat_backend *backend,
                             const struct cmdstat_prepared *prepared);
 
-// The started command succeeded, and returned or changed this many rows. Like the next two,
-// it does nothing if no command is running.
+// The started command succeeded, and returned or changed this many rows. Like
+// `cmdstat_fail` and `cmdstat_finish_with`, it does nothing if no command is running.
 void cmdstat_finish(struct cmdstat_backend *backend, uint64_t rows);
 
 // The started command failed, with a code as for `cmdstat_event.error`.

@@ -6,12 +6,12 @@ use std::time::Duration;
 use cmdstat_client::{Activity, State};
 
 use crate::backend::cmdstat_backend;
-use crate::boundary::{Growing, cmdstat_text, with};
+use crate::boundary::{SizePrefixed, cmdstat_text, with_handle};
 use crate::event::CMDSTAT_CUT;
 
 /// Waiting for a command.
 pub const CMDSTAT_STATE_IDLE: u32 = 0;
-/// Running a command.
+/// RunningCommand a command.
 pub const CMDSTAT_STATE_ACTIVE: u32 = 1;
 /// Waiting for a command, with a transaction open.
 pub const CMDSTAT_STATE_IDLE_IN_TRANSACTION: u32 = 2;
@@ -36,8 +36,8 @@ pub struct cmdstat_activity {
 }
 
 // SAFETY: it starts with its size, and holds only numbers and raw pointers.
-unsafe impl Growing for cmdstat_activity {
-    const FIRST: usize = offset_of!(Self, transaction_ns) + size_of::<u64>();
+unsafe impl SizePrefixed for cmdstat_activity {
+    const FIRST_SIZE: usize = offset_of!(Self, transaction_ns) + size_of::<u64>();
 }
 
 /// Says that a transaction has begun or ended. Between the commands of a transaction the backend
@@ -45,7 +45,7 @@ unsafe impl Growing for cmdstat_activity {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cmdstat_set_in_transaction(backend: *mut cmdstat_backend, open: bool) {
     // SAFETY: by the contract.
-    unsafe { with(backend, |it| it.backend.set_in_transaction(open)) }
+    unsafe { with_handle(backend, |handle| handle.backend.set_in_transaction(open)) }
 }
 
 /// Says what the backend waits for, in up to 64 bytes; an empty text is nothing. The end of a
@@ -53,7 +53,7 @@ pub unsafe extern "C" fn cmdstat_set_in_transaction(backend: *mut cmdstat_backen
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cmdstat_set_wait(backend: *mut cmdstat_backend, reason: cmdstat_text) {
     // SAFETY: by the contract.
-    unsafe { with(backend, |it| it.backend.set_wait(&reason.string())) }
+    unsafe { with_handle(backend, |handle| handle.backend.set_wait(&reason.string())) }
 }
 
 /// Replaces all that the activity view shows of the backend. It is for hosts that do not use
@@ -65,7 +65,7 @@ pub unsafe extern "C" fn cmdstat_set_activity(
 ) {
     // SAFETY: by the contract.
     unsafe {
-        with(backend, |it| {
+        with_handle(backend, |handle| {
             let given = cmdstat_activity::read(activity);
             let state = match given.state {
                 CMDSTAT_STATE_ACTIVE => State::Active,
@@ -81,7 +81,7 @@ pub unsafe extern "C" fn cmdstat_set_activity(
             if given.transaction_ns != 0 {
                 activity = activity.in_transaction_for(Duration::from_nanos(given.transaction_ns));
             }
-            it.backend.set_activity(activity);
+            handle.backend.set_activity(activity);
         })
     }
 }

@@ -5,13 +5,15 @@ use std::mem::offset_of;
 
 use ::cmdstat_client::{Backend, Client, Labels, Syntax};
 
-use crate::boundary::{Growing, cmdstat_text, from_handle, guard, into_handle, with};
+use crate::boundary::{
+    SizePrefixed, catch_panic, cmdstat_text, from_handle, into_handle, with_handle,
+};
 use crate::client::cmdstat_client;
-use crate::timer::Running;
+use crate::timer::RunningCommand;
 
 /// A connection or worker that runs one command at a time.
 pub struct cmdstat_backend {
-    pub(crate) running: UnsafeCell<Running>,
+    pub(crate) running: UnsafeCell<RunningCommand>,
     pub(crate) backend: Backend,
     pub(crate) client: Client,
 }
@@ -64,8 +66,8 @@ pub struct cmdstat_labels {
 }
 
 // SAFETY: it starts with its size, and holds only numbers and raw pointers.
-unsafe impl Growing for cmdstat_labels {
-    const FIRST: usize = offset_of!(Self, flags) + size_of::<u64>();
+unsafe impl SizePrefixed for cmdstat_labels {
+    const FIRST_SIZE: usize = offset_of!(Self, flags) + size_of::<u64>();
 }
 
 impl cmdstat_labels {
@@ -111,7 +113,7 @@ pub unsafe extern "C" fn cmdstat_backend_open(
 ) -> *mut cmdstat_backend {
     // SAFETY: by the contract.
     unsafe {
-        with(client, |cmdstat_client(client)| {
+        with_handle(client, |cmdstat_client(client)| {
             into_handle(cmdstat_backend {
                 running: UnsafeCell::default(),
                 backend: client.backend(cmdstat_labels::read(labels).labels()),
@@ -127,7 +129,7 @@ pub unsafe extern "C" fn cmdstat_backend_open(
 pub unsafe extern "C" fn cmdstat_backend_close(backend: *mut cmdstat_backend) {
     // SAFETY: by the contract. The timer ends first, while its borrow of the handle is valid.
     unsafe {
-        with(backend, |backend| (*backend.running.get()).abandon());
-        guard(|| drop(from_handle(backend)));
+        with_handle(backend, |backend| (*backend.running.get()).abandon());
+        catch_panic(|| drop(from_handle(backend)));
     }
 }

@@ -30,7 +30,7 @@ impl cmdstat_text {
         unsafe { array(self.ptr.cast(), self.len) }
     }
 
-    /// Allocates only to replace bytes that are not UTF-8.
+    /// The text as a string. It allocates only to replace bytes that are not UTF-8.
     #[inline]
     pub(crate) unsafe fn string<'a>(self) -> Cow<'a, str> {
         // SAFETY: by the contract.
@@ -43,7 +43,7 @@ impl cmdstat_text {
     }
 }
 
-/// Empty if the pointer is null, or the length is one that nothing can have, such as -1.
+/// A C array as a slice. It is empty if the pointer is null or the length impossible, such as -1.
 #[inline]
 pub(crate) unsafe fn array<'a, T>(start: *const T, len: usize) -> &'a [T] {
     if start.is_null() || len > isize::MAX as usize / size_of::<T>() {
@@ -53,58 +53,58 @@ pub(crate) unsafe fn array<'a, T>(start: *const T, len: usize) -> &'a [T] {
     unsafe { slice::from_raw_parts(start, len) }
 }
 
-/// `None` if it is null or empty.
+/// A C string's bytes; `None` if it is null or empty.
 pub(crate) unsafe fn c_string<'a>(string: *const c_char) -> Option<&'a [u8]> {
     // SAFETY: by the contract.
     let string = (!string.is_null()).then(|| unsafe { CStr::from_ptr(string) });
-    string.map(CStr::to_bytes).filter(|it| !it.is_empty())
+    string.map(CStr::to_bytes).filter(|bytes| !bytes.is_empty())
 }
 
-/// A struct that gains fields at its end.
+/// A C struct that starts with its size, so that later versions can add fields at its end.
 ///
 /// # Safety
 /// It starts with its size as a `usize`, and any bytes are a valid value of it.
-pub(crate) unsafe trait Growing: Sized {
+pub(crate) unsafe trait SizePrefixed: Sized {
     /// Its size in the first release, which a `size` of 0 stands for.
-    const FIRST: usize;
+    const FIRST_SIZE: usize;
 
-    /// How many bytes both sides know.
+    /// The size of the part that both the caller's version of the struct and ours have.
     #[inline]
-    unsafe fn shared_len(theirs: *const Self) -> usize {
+    unsafe fn shared_len(callers: *const Self) -> usize {
         // SAFETY: the caller's struct starts with its size.
-        match unsafe { theirs.cast::<usize>().read() } {
-            0 => Self::FIRST,
+        match unsafe { callers.cast::<usize>().read() } {
+            0 => Self::FIRST_SIZE,
             size => size.min(size_of::<Self>()),
         }
     }
 
     /// The caller's struct, with zero for the fields that it lacks; all of them, if it is null.
     #[inline]
-    unsafe fn read(theirs: *const Self) -> Self {
+    unsafe fn read(callers: *const Self) -> Self {
         // SAFETY: any bytes are valid, and no more are read than either struct has.
         unsafe {
             let mut ours: Self = mem::zeroed();
-            match theirs.is_null() {
+            match callers.is_null() {
                 true => {}
-                false if Self::shared_len(theirs) == size_of::<Self>() => ours = theirs.read(),
+                false if Self::shared_len(callers) == size_of::<Self>() => ours = callers.read(),
                 false => {
-                    let len = Self::shared_len(theirs);
-                    ptr::copy_nonoverlapping(theirs.cast::<u8>(), (&raw mut ours).cast(), len);
+                    let len = Self::shared_len(callers);
+                    ptr::copy_nonoverlapping(callers.cast::<u8>(), (&raw mut ours).cast(), len);
                 }
             }
             ours
         }
     }
 
-    /// Fills in the fields that both sides know, but for `size`.
-    unsafe fn write(&self, theirs: *mut Self) {
+    /// Fills in the fields that both versions of the struct have, except `size`.
+    unsafe fn write(&self, callers: *mut Self) {
         const SKIP: usize = size_of::<usize>();
-        if !theirs.is_null() {
+        if !callers.is_null() {
             // SAFETY: no more bytes are copied than either struct has.
             unsafe {
-                let len = Self::shared_len(theirs).saturating_sub(SKIP);
+                let len = Self::shared_len(callers).saturating_sub(SKIP);
                 let ours = ptr::from_ref(self).cast::<u8>();
-                ptr::copy_nonoverlapping(ours.add(SKIP), theirs.cast::<u8>().add(SKIP), len);
+                ptr::copy_nonoverlapping(ours.add(SKIP), callers.cast::<u8>().add(SKIP), len);
             }
         }
     }
@@ -112,15 +112,15 @@ pub(crate) unsafe trait Growing: Sized {
 
 /// Stops a panic before it reaches C.
 #[inline]
-pub(crate) fn guard<T: Default>(work: impl FnOnce() -> T) -> T {
+pub(crate) fn catch_panic<T: Default>(work: impl FnOnce() -> T) -> T {
     panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_default()
 }
 
-/// Guards `work` on a handle, unless that is null.
+/// Runs `work` on a handle and catches any panic. A null handle gives the default.
 #[inline]
-pub(crate) unsafe fn with<H, T: Default>(handle: *const H, work: impl FnOnce(&H) -> T) -> T {
+pub(crate) unsafe fn with_handle<H, T: Default>(handle: *const H, work: impl FnOnce(&H) -> T) -> T {
     // SAFETY: by the contract.
-    guard(|| unsafe { handle.as_ref() }.map(work).unwrap_or_default())
+    catch_panic(|| unsafe { handle.as_ref() }.map(work).unwrap_or_default())
 }
 
 pub(crate) fn into_handle<H>(value: H) -> *mut H {

@@ -7,9 +7,9 @@ use std::ptr;
 
 use ::cmdstat_client::{Client, Error, Key};
 
-use crate::boundary::{Growing, c_string, from_handle, guard, into_handle, with};
+use crate::boundary::{SizePrefixed, c_string, catch_panic, from_handle, into_handle, with_handle};
 
-/// The way to one collector. Open one per program.
+/// A client of one collector. Open one per program.
 pub struct cmdstat_client(pub(crate) Client);
 
 /// In `cmdstat_options.flags`: start no thread. The host calls `cmdstat_tick` instead, and, if
@@ -36,8 +36,8 @@ pub struct cmdstat_options {
 }
 
 // SAFETY: it starts with its size, and holds only numbers and raw pointers.
-unsafe impl Growing for cmdstat_options {
-    const FIRST: usize = offset_of!(Self, chunk_rate) + size_of::<u64>();
+unsafe impl SizePrefixed for cmdstat_options {
+    const FIRST_SIZE: usize = offset_of!(Self, chunk_rate) + size_of::<u64>();
 }
 
 /// What has become of a client's events in this process. Those that are neither sent nor
@@ -59,8 +59,8 @@ pub struct cmdstat_stats {
 }
 
 // SAFETY: it starts with its size, and holds only numbers.
-unsafe impl Growing for cmdstat_stats {
-    const FIRST: usize = offset_of!(Self, datagrams) + size_of::<u64>();
+unsafe impl SizePrefixed for cmdstat_stats {
+    const FIRST_SIZE: usize = offset_of!(Self, datagrams) + size_of::<u64>();
 }
 
 unsafe fn open(options: &cmdstat_options) -> Result<Client, Error> {
@@ -85,13 +85,13 @@ unsafe fn open(options: &cmdstat_options) -> Result<Client, Error> {
     builder.build()
 }
 
-/// Guards `work`, and leaves its error, or "", in the caller's buffer.
-unsafe fn attempt<T>(
+/// Runs `work`, catches any panic, and leaves its error, or "", in the caller's buffer.
+unsafe fn with_error_buffer<T>(
     buffer: *mut c_char,
     size: usize,
     work: impl FnOnce() -> Result<T, Error>,
 ) -> Option<T> {
-    let result = guard(|| Some(work().map_err(|error| error.to_string())));
+    let result = catch_panic(|| Some(work().map_err(|error| error.to_string())));
     let result = result.unwrap_or_else(|| Err("a bug in the cmdstat library".into()));
     if !buffer.is_null() && size > 0 {
         let message = result.as_ref().err().map_or("", String::as_str);
@@ -118,8 +118,11 @@ pub unsafe extern "C" fn cmdstat_open(
     error_size: usize,
 ) -> *mut cmdstat_client {
     // SAFETY: by the contract.
-    let client = unsafe { attempt(error, error_size, || open(&Growing::read(options))) };
-    client.map_or(ptr::null_mut(), |it| into_handle(cmdstat_client(it)))
+    let client =
+        unsafe { with_error_buffer(error, error_size, || open(&SizePrefixed::read(options))) };
+    client.map_or(ptr::null_mut(), |client| {
+        into_handle(cmdstat_client(client))
+    })
 }
 
 /// Flushes, tells the collector that the client has ended, and frees it. Each process that used
@@ -128,7 +131,7 @@ pub unsafe extern "C" fn cmdstat_open(
 pub unsafe extern "C" fn cmdstat_close(client: *mut cmdstat_client) {
     // SAFETY: by the contract.
     if let Some(client) = unsafe { from_handle(client) } {
-        guard(move || client.0.close());
+        catch_panic(move || client.0.close());
     }
 }
 
@@ -140,7 +143,7 @@ pub unsafe extern "C" fn cmdstat_close(client: *mut cmdstat_client) {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cmdstat_tick(client: *mut cmdstat_client) -> i32 {
     // SAFETY: by the contract.
-    let wait = unsafe { with(client, |client| Some(client.0.tick())) };
+    let wait = unsafe { with_handle(client, |client| Some(client.0.tick())) };
     wait.map_or(250, |wait| wait.as_micros().div_ceil(1000) as i32)
 }
 
@@ -149,7 +152,7 @@ pub unsafe extern "C" fn cmdstat_tick(client: *mut cmdstat_client) -> i32 {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cmdstat_flush(client: *mut cmdstat_client) {
     // SAFETY: by the contract.
-    unsafe { with(client, |client| client.0.flush()) }
+    unsafe { with_handle(client, |client| client.0.flush()) }
 }
 
 /// Looks up the collector's host name, and waits for the answer. If that fails, it returns false
@@ -164,7 +167,7 @@ pub unsafe extern "C" fn cmdstat_resolve(
     // SAFETY: by the contract.
     unsafe {
         let resolve = || client.as_ref().map_or(Ok(()), |client| client.0.resolve());
-        attempt(error, error_size, resolve).is_some()
+        with_error_buffer(error, error_size, resolve).is_some()
     }
 }
 
@@ -172,14 +175,14 @@ pub unsafe extern "C" fn cmdstat_resolve(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cmdstat_count_dropped(client: *mut cmdstat_client, events: u64) {
     // SAFETY: by the contract.
-    unsafe { with(client, |client| client.0.count_dropped(events)) }
+    unsafe { with_handle(client, |client| client.0.count_dropped(events)) }
 }
 
 /// Fills in `stats`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cmdstat_get_stats(client: *mut cmdstat_client, stats: *mut cmdstat_stats) {
     // SAFETY: by the contract.
-    let now = unsafe { with(client, |client| client.0.stats()) };
+    let now = unsafe { with_handle(client, |client| client.0.stats()) };
     let ours = cmdstat_stats {
         size: 0,
         events: now.events,

@@ -8,7 +8,9 @@ use std::time::{Duration, SystemTime};
 use cmdstat_client::{Command, Event, Prepared};
 
 use crate::backend::cmdstat_backend;
-use crate::boundary::{Growing, array, cmdstat_text, from_handle, guard, into_handle, with};
+use crate::boundary::{
+    SizePrefixed, array, catch_panic, cmdstat_text, from_handle, into_handle, with_handle,
+};
 
 /// A command that runs many times. Its text is recognised without being read.
 pub struct cmdstat_prepared(pub(crate) Prepared);
@@ -64,12 +66,12 @@ pub struct cmdstat_event {
 }
 
 // SAFETY: it starts with its size, and holds only numbers and raw pointers.
-unsafe impl Growing for cmdstat_event {
-    const FIRST: usize = offset_of!(Self, flags) + size_of::<u64>();
+unsafe impl SizePrefixed for cmdstat_event {
+    const FIRST_SIZE: usize = offset_of!(Self, flags) + size_of::<u64>();
 }
 
 impl cmdstat_event {
-    /// Records `timed` with all of this but its command and duration.
+    /// Adds these fields to `timed`, which has the command and the duration, and records it.
     #[inline(always)]
     pub(crate) unsafe fn record(&self, backend: &cmdstat_backend, timed: Event<'_>) {
         // SAFETY: by the contract.
@@ -105,8 +107,8 @@ unsafe fn record_with_counters(backend: &cmdstat_backend, event: Event, given: &
         (given.get(at)).map_or("".into(), |counter| unsafe { counter.name.string() })
     });
     let mut counters = [("", 0); CMDSTAT_MAX_COUNTERS];
-    for ((place, name), counter) in counters.iter_mut().zip(&names).zip(given) {
-        *place = (name, counter.value);
+    for ((slot, name), counter) in counters.iter_mut().zip(&names).zip(given) {
+        *slot = (name, counter.value);
     }
     (backend.backend).record(event.counters(&counters[..given.len()]));
 }
@@ -122,7 +124,7 @@ pub unsafe extern "C" fn cmdstat_record(
     }
     // SAFETY: by the contract.
     unsafe {
-        with(backend, |backend| {
+        with_handle(backend, |backend| {
             let event = cmdstat_event::read(event);
             let command = match event.prepared.as_ref() {
                 Some(prepared) => Command::from(&prepared.0),
@@ -138,7 +140,7 @@ pub unsafe extern "C" fn cmdstat_record(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cmdstat_prepare(command: cmdstat_text) -> *mut cmdstat_prepared {
     // SAFETY: by the contract.
-    guard(|| into_handle(cmdstat_prepared(Prepared::new(unsafe { command.bytes() }))))
+    catch_panic(|| into_handle(cmdstat_prepared(Prepared::new(unsafe { command.bytes() }))))
 }
 
 /// Frees a prepared command, even one that has been started and has yet to finish.

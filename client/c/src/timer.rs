@@ -5,42 +5,43 @@ use std::ptr;
 use cmdstat_client::{Command, Prepared, Timer};
 
 use crate::backend::cmdstat_backend;
-use crate::boundary::{Growing, cmdstat_text, with};
+use crate::boundary::{SizePrefixed, cmdstat_text, with_handle};
 use crate::event::{cmdstat_event, cmdstat_prepared};
 
-/// One byte more than travels whole, so that a longer text is still known to be cut.
+/// The most bytes of a command that are copied: one more than can be sent whole, so that the client
+/// still sees that a longer text is cut.
 const MAX_COPY: usize = (16 << 20) + 1;
-/// A backend keeps up to this much room for its next command.
-const KEPT: usize = 64 << 10;
+/// A backend keeps its text buffer for the next command, unless it has grown beyond this.
+const MAX_KEPT_CAPACITY: usize = 64 << 10;
 
 /// A backend's running command.
 #[derive(Default)]
-pub(crate) struct Running {
+pub(crate) struct RunningCommand {
     /// Borrows the backend, and `text` or `prepared`, which stay as they are until it has ended.
     timer: Option<Timer<'static>>,
     text: Vec<u8>,
     prepared: Option<Prepared>,
 }
 
-impl Running {
+impl RunningCommand {
     pub(crate) fn abandon(&mut self) {
         self.timer = None;
     }
 }
 
-/// Ends the running command, if any, and starts the one that `keep` stores.
+/// Ends the running command, if any, and starts the one that `store` stores.
 #[inline]
 unsafe fn start(
     backend: *mut cmdstat_backend,
-    keep: impl FnOnce(&mut Running) -> Option<Command<'_>>,
+    store: impl FnOnce(&mut RunningCommand) -> Option<Command<'_>>,
 ) {
     // SAFETY: by the contract, and one thread at a time starts and finishes commands. The
-    // borrows that are made `'static` last as `Running::timer` says.
+    // borrows that are made `'static` last as `RunningCommand::timer` says.
     unsafe {
-        with(backend, |handle| {
+        with_handle(backend, |handle| {
             let running = handle.running.get();
             (*running).abandon();
-            match keep(&mut *running) {
+            match store(&mut *running) {
                 Some(command) => {
                     let backend = &*ptr::from_ref(&handle.backend);
                     (*running).timer = Some(backend.start(command));
@@ -55,12 +56,12 @@ unsafe fn start(
 unsafe fn end(backend: *mut cmdstat_backend, report: impl FnOnce(&cmdstat_backend, Timer<'_>)) {
     // SAFETY: by the contract, and one thread at a time starts and finishes commands.
     unsafe {
-        with(backend, |handle| {
+        with_handle(backend, |handle| {
             let running = handle.running.get();
             if let Some(timer) = (*running).timer.take() {
                 report(handle, timer);
             }
-            if (*running).text.capacity() > KEPT {
+            if (*running).text.capacity() > MAX_KEPT_CAPACITY {
                 (*running).text = Vec::new();
             }
         })
@@ -85,7 +86,7 @@ pub unsafe extern "C" fn cmdstat_start(backend: *mut cmdstat_backend, command: c
     }
 }
 
-/// The same for a prepared command.
+/// Like `cmdstat_start`, for a prepared command.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cmdstat_start_prepared(
     backend: *mut cmdstat_backend,
@@ -100,8 +101,8 @@ pub unsafe extern "C" fn cmdstat_start_prepared(
     }
 }
 
-/// The started command succeeded, and returned or changed this many rows. Like the next two,
-/// it does nothing if no command is running.
+/// The started command succeeded, and returned or changed this many rows. Like
+/// `cmdstat_fail` and `cmdstat_finish_with`, it does nothing if no command is running.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cmdstat_finish(backend: *mut cmdstat_backend, rows: u64) {
     // SAFETY: by the contract.

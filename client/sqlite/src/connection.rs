@@ -17,6 +17,7 @@ struct Run {
     /// SQLite is preparing it again. If that fails, no callback says so.
     retrying: bool,
     rows: u64,
+    /// The connection's count of changes, and the statement's counters, when the run began.
     total_changes: u32,
     counters: [(&'static str, u32); 4],
 }
@@ -52,7 +53,7 @@ impl Connection {
     pub fn forget_runs(&mut self, database: &Database) {
         self.runs.clear();
         self.transaction_began = database.in_transaction().then(Instant::now);
-        self.show_after(database, b"");
+        self.update_activity(database, b"");
     }
 
     fn position(&self, statement: Statement<'_>) -> Option<usize> {
@@ -73,9 +74,9 @@ impl Connection {
             None => {}
         }
         if !nested {
-            // Keeps the list short, whatever callbacks SQLite leaves out.
+            // SQLite omits the end of some runs. Drop those, or the list would grow.
             (self.runs).retain(|run| database.running(run.id).is_some());
-            self.show(State::Active, sql, Duration::ZERO);
+            self.set_activity(State::Active, sql, Duration::ZERO);
         }
         self.runs.push(Run {
             id: statement.id(),
@@ -95,23 +96,23 @@ impl Connection {
         }
     }
 
-    /// `coarse` is SQLite's own time for the statement, in whole milliseconds.
-    pub fn end(&mut self, database: &Database, statement: Statement<'_>, coarse: Duration) {
+    /// `sqlite_time` is SQLite's own time for the statement, in whole milliseconds.
+    pub fn end(&mut self, database: &Database, statement: Statement<'_>, sqlite_time: Duration) {
         let ended = Instant::now();
         let (position, outcome) = (self.position(statement), statement.outcome());
         if outcome == Outcome::Retry {
             position.inspect(|&at| self.runs[at].retrying = true);
             return;
         }
-        // SQLite announces no beginning for EXPLAIN, or for the statement that loads this.
+        // SQLite traces no beginning for EXPLAIN, or for the statement that loads the extension.
         let run = position.map(|at| self.runs.remove(at));
         let (sql, mut counters) = (statement.sql(), [("", 0); 4]);
         let mut event = match &run {
             Some(run) => Event::new(sql, ended - run.began)
                 .rows(run.rows(database, statement))
-                .counters(run.counted(statement, &mut counters))
+                .counters(run.counter_deltas(statement, &mut counters))
                 .nested(run.nested),
-            None => Event::new(sql, coarse),
+            None => Event::new(sql, sqlite_time),
         };
         if let Outcome::Failed(code) = outcome {
             event = event.error(code);
@@ -121,23 +122,25 @@ impl Connection {
         if !run.as_ref().is_some_and(|run| run.nested) {
             let began = (self.transaction_began).unwrap_or(run.map_or(ended, |run| run.began));
             self.transaction_began = database.in_transaction().then_some(began);
-            self.show_after(database, sql);
+            self.update_activity(database, sql);
         }
     }
 
     /// Shows the newest statement that is still open, or else that the connection is idle.
-    fn show_after(&self, database: &Database, last: &[u8]) {
+    fn update_activity(&self, database: &Database, last: &[u8]) {
         let mut open = self.runs.iter().rev().filter(|run| !run.nested);
         match open.find_map(|run| Some((database.running(run.id)?, run.began))) {
-            Some((statement, began)) => self.show(State::Active, statement.sql(), began.elapsed()),
-            None if self.transaction_began.is_some() => {
-                self.show(State::IdleInTransaction, last, Duration::ZERO);
+            Some((statement, began)) => {
+                self.set_activity(State::Active, statement.sql(), began.elapsed())
             }
-            None => self.show(State::Idle, b"", Duration::ZERO),
+            None if self.transaction_began.is_some() => {
+                self.set_activity(State::IdleInTransaction, last, Duration::ZERO);
+            }
+            None => self.set_activity(State::Idle, b"", Duration::ZERO),
         }
     }
 
-    fn show(&self, state: State, sql: &[u8], running: Duration) {
+    fn set_activity(&self, state: State, sql: &[u8], running: Duration) {
         let mut activity = Activity::new(state).command(sql).running_for(running);
         if let Some(began) = self.transaction_began {
             activity = activity.in_transaction_for(began.elapsed());
@@ -150,15 +153,15 @@ impl Run {
     fn rows(&self, database: &Database, statement: Statement<'_>) -> u64 {
         // Any statement but an INSERT, UPDATE or DELETE leaves `changes` as it found it.
         let changed = database.total_changes() != self.total_changes && statement.only_writes();
-        // A new virtual table may fill tables of its own.
-        match changed && !creates(statement.sql()) {
+        // CREATE VIRTUAL TABLE may insert into its shadow tables, which are not its rows.
+        match changed && !is_create(statement.sql()) {
             true => database.changes().into(),
             false => self.rows,
         }
     }
 
-    /// The counters that this run has moved.
-    fn counted<'a>(
+    /// What this run added to each counter that it changed.
+    fn counter_deltas<'a>(
         &self,
         statement: Statement<'_>,
         buffer: &'a mut [(&'static str, u64); 4],
@@ -175,15 +178,17 @@ impl Run {
     }
 }
 
-/// Whether its first word, after any comments, is CREATE.
-fn creates(mut sql: &[u8]) -> bool {
+/// Whether the statement's first word, after any comments, is CREATE.
+fn is_create(mut sql: &[u8]) -> bool {
     loop {
         let (rest, end): (_, &[u8]) = match sql.trim_ascii_start() {
             [b'-', b'-', rest @ ..] => (rest, b"\n"),
             [b'/', b'*', rest @ ..] => (rest, b"*/"),
-            rest => return (rest.get(..6)).is_some_and(|it| it.eq_ignore_ascii_case(b"create")),
+            rest => {
+                return (rest.get(..6)).is_some_and(|word| word.eq_ignore_ascii_case(b"create"));
+            }
         };
-        let found = rest.windows(end.len()).position(|it| it == end);
+        let found = rest.windows(end.len()).position(|window| window == end);
         sql = found.map_or(&[], |at| &rest[at + end.len()..]);
     }
 }

@@ -11,7 +11,7 @@ pub type Handle = *mut c_void;
 pub type Trace = unsafe extern "C" fn(c_uint, Handle, Handle, Handle) -> c_int;
 pub type Function = unsafe extern "C" fn(Handle, c_int, *mut Handle);
 pub type Destructor = unsafe extern "C" fn(Handle);
-pub type Entry = unsafe extern "C" fn(Handle, *mut *mut c_char, Api) -> c_int;
+pub type EntryPoint = unsafe extern "C" fn(Handle, *mut *mut c_char, Api) -> c_int;
 
 /// A `sqlite3_api_routines *`: a table that only ever grows at its end, and is never freed.
 #[repr(transparent)]
@@ -58,12 +58,12 @@ routines! {
     180 db_filename(db: Handle, schema: *const c_char) -> *const c_char;
     184 stmt_busy(statement: Handle) -> c_int;
     185 stmt_readonly(statement: Handle) -> c_int;
-    192 auto_extension(entry: Entry) -> c_int;
+    192 auto_extension(entry: EntryPoint) -> c_int;
     214 trace_v2(db: Handle, events: c_uint, callback: Trace, data: Handle) -> c_int;
 }
 
 impl Api {
-    /// A build of SQLite without tracing leaves that routine null.
+    /// Whether `trace_v2` exists. A build of SQLite without tracing leaves it null.
     pub fn can_trace(self) -> bool {
         // SAFETY: every version has the first routine, and from 3.14 on the table is that long.
         unsafe { self.libversion_number() >= 3_014_000 && !self.0.add(214).read().is_null() }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 
 use cmdstat_client::{Client, Error};
 
-/// Never freed. Not a `OnceLock`, which a fork could catch locked.
+/// The client, which is never freed. Not a `OnceLock`, which a fork could catch locked.
 static CLIENT: AtomicPtr<Client> = AtomicPtr::new(ptr::null_mut());
 
 pub fn get() -> Option<&'static Client> {
@@ -13,7 +13,7 @@ pub fn get() -> Option<&'static Client> {
     unsafe { CLIENT.load(Ordering::Acquire).as_ref() }
 }
 
-/// Makes it at the first call, from the environment.
+/// The client. The first call makes it, with the settings in the environment.
 pub fn open() -> Result<&'static Client, Error> {
     if let Some(client) = get() {
         return Ok(client);
@@ -28,15 +28,15 @@ pub fn open() -> Result<&'static Client, Error> {
                 libc::atexit(close);
                 Ok(&*ours)
             }
-            Err(theirs) => {
+            Err(existing) => {
                 drop(Box::from_raw(ours));
-                Ok(&*theirs)
+                Ok(&*existing)
             }
         }
     }
 }
 
-/// Many programs exit without closing their connections.
+/// The exit handler. It closes the client, since many programs exit with connections open.
 extern "C" fn close() {
-    super::load::guard(|| get().map(Client::close));
+    super::load::catch_panic(|| get().map(Client::close));
 }

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char};
 use std::{iter, ptr};
 
 use super::api::{Api, Handle};
-use super::outcome::{Outcome, Outcomes};
+use super::outcome::{Outcome, ResultCodeOffset};
 
 /// The counters of `sqlite3_stmt_status`, which are numbered from 1.
 const COUNTERS: [&str; 4] = ["fullscan_steps", "sorts", "autoindex_rows", "vm_steps"];
@@ -12,7 +12,7 @@ const COUNTERS: [&str; 4] = ["fullscan_steps", "sorts", "autoindex_rows", "vm_st
 pub struct Database {
     api: Api,
     handle: Handle,
-    outcomes: Outcomes,
+    result_code: ResultCodeOffset,
 }
 
 #[derive(Clone, Copy)]
@@ -37,11 +37,11 @@ impl Database {
     /// # Safety
     /// The result is used only within calls from this connection.
     pub(super) unsafe fn new(api: Api, handle: Handle) -> Self {
-        let outcomes = Outcomes::find(api);
+        let result_code = ResultCodeOffset::find(api);
         Self {
             api,
             handle,
-            outcomes,
+            result_code,
         }
     }
 
@@ -54,7 +54,7 @@ impl Database {
         }
     }
 
-    /// Empty for a database in memory.
+    /// The main database's file; empty for a database in memory.
     pub fn path(&self) -> &[u8] {
         // SAFETY: the connection is open, and keeps the name until it closes.
         unsafe { bytes(self.api.db_filename(self.handle, c"main".as_ptr())) }
@@ -71,7 +71,7 @@ impl Database {
         unsafe { self.api.changes(self.handle) as u32 }
     }
 
-    /// It wraps around.
+    /// The rows that the connection has changed since it opened. The count wraps around.
     pub fn total_changes(&self) -> u32 {
         // SAFETY: the connection is open.
         unsafe { self.api.total_changes(self.handle) as u32 }
@@ -81,10 +81,11 @@ impl Database {
     pub fn running(&self, id: StatementId) -> Option<Statement<'_>> {
         // SAFETY: each handle is one that SQLite has just listed, or null for the first.
         unsafe {
-            let after = |&it: &Handle| {
-                Some(self.api.next_stmt(self.handle, it)).filter(|next| !next.is_null())
+            let after = |&handle: &Handle| {
+                Some(self.api.next_stmt(self.handle, handle)).filter(|next| !next.is_null())
             };
-            let found = iter::successors(after(&ptr::null_mut()), after).find(|&it| it == id.0)?;
+            let found =
+                iter::successors(after(&ptr::null_mut()), after).find(|&handle| handle == id.0)?;
             (self.api.stmt_busy(found) != 0).then(|| self.statement(found))
         }
     }
@@ -100,14 +101,15 @@ impl<'a> Statement<'a> {
         unsafe { bytes(self.database.api.sql(self.handle)) }
     }
 
-    /// It writes, and returns nothing.
+    /// Whether the statement writes, and returns no columns.
     pub fn only_writes(self) -> bool {
         let api = self.database.api;
         // SAFETY: the statement exists.
         unsafe { api.column_count(self.handle) == 0 && api.stmt_readonly(self.handle) == 0 }
     }
 
-    /// Sums over all its runs, which wrap around. The host may read them too, so they stay.
+    /// The statement's counters, summed over all its runs; they wrap around. They are not reset,
+    /// since the host may read them too.
     pub fn counters(self) -> [(&'static str, u32); COUNTERS.len()] {
         std::array::from_fn(|at| {
             // SAFETY: the statement exists.
@@ -119,6 +121,6 @@ impl<'a> Statement<'a> {
     /// How its run has ended.
     pub fn outcome(self) -> Outcome {
         // SAFETY: the statement exists.
-        unsafe { self.database.outcomes.read(self.handle) }
+        unsafe { self.database.result_code.read(self.handle) }
     }
 }

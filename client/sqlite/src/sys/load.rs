@@ -17,10 +17,11 @@ const TRACE_STATEMENT: c_uint = 1;
 const TRACE_PROFILE: c_uint = 2;
 const TRACE_ROW: c_uint = 4;
 const UTF8: c_int = 1;
-/// Keeps a function out of triggers and views, which a database file brings with it.
+/// Forbids a function in triggers and views, so that an untrusted database file cannot call it.
 const DIRECT_ONLY: c_int = 0x80000;
 
-struct Traced {
+/// What the tracer keeps for one connection.
+struct TraceState {
     database: Database,
     connection: Connection,
 }
@@ -29,7 +30,7 @@ struct Traced {
 #[derive(Clone, Copy)]
 struct Search {
     api: Api,
-    /// The earlier load's `Traced`, once its function has been called.
+    /// The earlier load's `TraceState`, once its function has been called.
     found: Handle,
     /// The earlier load's tracer is still installed.
     still_traced: bool,
@@ -40,11 +41,11 @@ thread_local! {
 }
 
 /// Stops a panic before it reaches SQLite.
-pub(super) fn guard<T>(work: impl FnOnce() -> T) -> Option<T> {
+pub(super) fn catch_panic<T>(work: impl FnOnce() -> T) -> Option<T> {
     panic::catch_unwind(AssertUnwindSafe(work)).ok()
 }
 
-/// Reports this connection's statements. SQLite derives the name from the file's.
+/// Reports this connection's statements. SQLite derives this function's name from the library's.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn sqlite3_cmdstatsqlite_init(
     db: Handle,
@@ -55,7 +56,7 @@ unsafe extern "C" fn sqlite3_cmdstatsqlite_init(
         return OK;
     }
     // SAFETY: SQLite passes an open connection.
-    let result = guard(|| unsafe { attach(db, api) });
+    let result = catch_panic(|| unsafe { attach(db, api) });
     let Err(reason) = result.unwrap_or_else(|| Err("a bug in the extension".into())) else {
         return OK;
     };
@@ -72,7 +73,7 @@ unsafe extern "C" fn sqlite3_cmdstatsqlite_init(
     ERROR
 }
 
-/// The same, and also those of every connection that the process opens from now on.
+/// Reports the statements of this connection, and of every one that the process opens from now on.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn sqlite3_cmdstat_all_init(
     db: Handle,
@@ -93,11 +94,11 @@ unsafe fn attach(db: Handle, api: Api) -> Result<(), String> {
         return Err("it needs SQLite 3.14 or later, built with tracing".into());
     }
     let client = client::open().map_err(|error| error.to_string())?;
-    // SAFETY: from here on only this connection's callbacks use `traced`, one at a time.
+    // SAFETY: from here on only this connection's callbacks use `state`, one at a time.
     unsafe {
         let database = Database::new(api, db);
         let connection = Connection::new(client, &database);
-        let traced = Box::into_raw(Box::new(Traced {
+        let state = Box::into_raw(Box::new(TraceState {
             database,
             connection,
         }))
@@ -118,8 +119,8 @@ unsafe fn attach(db: Handle, api: Api) -> Result<(), String> {
         };
         // A function owns the state, since only a function's data is freed when a connection has
         // really closed, after its last statement. A second load replaces it, and then the tracer.
-        let traced = match define(c"cmdstat (internal)", reveal_state, traced, Some(release)) {
-            OK => traced,
+        let state = match define(c"cmdstat (internal)", return_state, state, Some(release)) {
+            OK => state,
             // It is there already, and a running statement keeps it from being replaced.
             BUSY => earlier_state(db, api)?,
             code => return Err(format!("SQLite refused a function, with code {code}")),
@@ -128,14 +129,14 @@ unsafe fn attach(db: Handle, api: Api) -> Result<(), String> {
             db,
             TRACE_STATEMENT | TRACE_PROFILE | TRACE_ROW,
             trace,
-            traced,
+            state,
         );
         define(c"cmdstat_flush", flush, ptr::null_mut(), None);
     }
     Ok(())
 }
 
-/// The `Traced` of an earlier load, ready for the tracer to be installed again. SQLite hands a
+/// The state of an earlier load, ready for the tracer to be installed again. SQLite hands a
 /// function's data only to the function itself, so this runs a statement that calls it.
 unsafe fn earlier_state(db: Handle, api: Api) -> Result<Handle, String> {
     SEARCH.set(Some(Search {
@@ -156,14 +157,14 @@ unsafe fn earlier_state(db: Handle, api: Api) -> Result<Handle, String> {
         search.ok_or("it cannot be loaded again while a statement runs: close any cursors")?;
     if !search.still_traced {
         // SAFETY: it is from `attach`, and no callback is using it.
-        let traced = unsafe { &mut *search.found.cast::<Traced>() };
-        traced.connection.forget_runs(&traced.database);
+        let state = unsafe { &mut *search.found.cast::<TraceState>() };
+        state.connection.forget_runs(&state.database);
     }
     Ok(search.found)
 }
 
 /// The function that owns a connection's state. It tells a search under way where that is.
-unsafe extern "C" fn reveal_state(context: Handle, _: c_int, _: *mut Handle) {
+unsafe extern "C" fn return_state(context: Handle, _: c_int, _: *mut Handle) {
     SEARCH.set(SEARCH.get().map(|search| Search {
         // SAFETY: SQLite passes the context of this call.
         found: unsafe { search.api.user_data(context) },
@@ -173,7 +174,7 @@ unsafe extern "C" fn reveal_state(context: Handle, _: c_int, _: *mut Handle) {
 
 unsafe extern "C" fn trace(
     event: c_uint,
-    traced: Handle,
+    state: Handle,
     statement: Handle,
     detail: Handle,
 ) -> c_int {
@@ -188,20 +189,20 @@ unsafe extern "C" fn trace(
         }));
         return OK;
     }
-    // SAFETY: `traced` is from `attach`, and nothing here makes SQLite call back. The statement
+    // SAFETY: `state` is from `attach`, and nothing here makes SQLite call back. The statement
     // and the detail are as `sqlite3_trace_v2` documents them for each event.
-    guard(|| unsafe {
-        let Traced {
+    catch_panic(|| unsafe {
+        let TraceState {
             database,
             connection,
-        } = &mut *traced.cast();
+        } = &mut *state.cast();
         let statement = database.statement(statement);
         match event {
             TRACE_ROW => connection.row(statement),
             TRACE_STATEMENT => connection.begin(database, statement, bytes(detail.cast())),
             TRACE_PROFILE => {
-                let coarse = detail.cast::<i64>().read().max(0) as u64;
-                connection.end(database, statement, Duration::from_nanos(coarse));
+                let sqlite_time = detail.cast::<i64>().read().max(0) as u64;
+                connection.end(database, statement, Duration::from_nanos(sqlite_time));
             }
             _ => {}
         }
@@ -210,13 +211,13 @@ unsafe extern "C" fn trace(
 }
 
 unsafe extern "C" fn flush(_: Handle, _: c_int, _: *mut Handle) {
-    guard(|| client::get().map(Client::flush));
+    catch_panic(|| client::get().map(Client::flush));
 }
 
-unsafe extern "C" fn release(traced: Handle) {
+unsafe extern "C" fn release(state: Handle) {
     // SAFETY: it is from `attach`, and SQLite calls this once.
-    guard(|| drop(unsafe { Box::from_raw(traced.cast::<Traced>()) }));
+    catch_panic(|| drop(unsafe { Box::from_raw(state.cast::<TraceState>()) }));
     // The process may leave by `_exit`, as a forked worker does. Long texts are left to the
     // client's thread and the exit handler, since `sqlite3_close` must not wait for their pacing.
-    guard(|| client::get().map(Client::try_flush));
+    catch_panic(|| client::get().map(Client::try_flush));
 }

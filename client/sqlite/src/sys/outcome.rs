@@ -2,7 +2,7 @@
 //!
 //! SQLite calls the tracer before it makes a statement's result code public, and the host's next
 //! call erases it. `sqlite3_reset` would return it, but would call the tracer again, and the error
-//! log is the host's. So the code is read from the statement's private struct. Its place there is
+//! log is the host's. So the code is read from the statement's private struct. Its offset there is
 //! never assumed: statements with known results must show it, or else no failure is reported.
 
 use std::cell::Cell;
@@ -59,8 +59,8 @@ const PROBES: [(&CStr, c_int); 3] = [
     (c"SELECT 1 LIMIT 'x'", 20),
 ];
 /// The code is sought among the integers that follow the struct's first four pointers.
-const FIRST_PLACE: usize = 4 * size_of::<Handle>();
-const PLACES: usize = 8;
+const FIRST_CANDIDATE: usize = 4 * size_of::<Handle>();
+const CANDIDATES: usize = 8;
 const UNKNOWN: usize = usize::MAX;
 
 thread_local! {
@@ -72,11 +72,11 @@ pub(super) fn probing() -> bool {
     PROBING.get()
 }
 
-/// The offset of the result code in a statement, or 0.
+/// The offset of the result code in a statement's struct, or 0 if it was not found.
 #[derive(Clone, Copy)]
-pub(super) struct Outcomes(usize);
+pub(super) struct ResultCodeOffset(usize);
 
-impl Outcomes {
+impl ResultCodeOffset {
     pub fn find(api: Api) -> Self {
         // A process can hold several builds of SQLite, so the answer is kept with its version.
         static FOUND: AtomicUsize = AtomicUsize::new(UNKNOWN);
@@ -114,10 +114,10 @@ unsafe fn integer(statement: Handle, offset: usize) -> c_int {
     unsafe { statement.byte_add(offset).cast::<c_int>().read_volatile() }
 }
 
-/// The one place that holds the right code after each probe.
+/// The offset at which every probe left its result code, if there is exactly one.
 fn probe(api: Api) -> Option<usize> {
-    let mut offsets: Vec<_> = (0..PLACES)
-        .map(|at| FIRST_PLACE + at * size_of::<c_int>())
+    let mut offsets: Vec<_> = (0..CANDIDATES)
+        .map(|at| FIRST_CANDIDATE + at * size_of::<c_int>())
         .collect();
     let (mut db, mut statement) = (ptr::null_mut(), ptr::null_mut());
     // SAFETY: the connection and its statements are made, used and freed here. SQLite refuses
