@@ -72,6 +72,10 @@ void lap_end(Event *event) {
     begin_next(in_message, now);
 }
 
+void lap_stop(void) {
+    last_end = 0;
+}
+
 void lap_skip(void) {
     // When the connection is first ready, which is before any lap.
     if (unlikely(last_offset == 0))

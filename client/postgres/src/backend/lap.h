@@ -14,5 +14,8 @@ void lap_extend(void);
 // Charges nobody for what has been used since the last lap.
 void lap_skip(void);
 
+// Takes the place of `lap_skip` directly after `lap_end`, when nothing more has been used.
+void lap_stop(void);
+
 // Whether a message has arrived since the last lap. Sync and Flush do not count as one.
 bool lap_in_new_message(void);

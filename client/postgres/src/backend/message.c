@@ -26,7 +26,7 @@ static SELDOM void note_textless(void) {
     top_textless_work();
 }
 
-pg_noinline pg_attribute_hot const char *message_capture(void) {
+pg_attribute_hot const char *message_capture(void) {
     static MemoryContextCallback on_free = {.func = on_message_freed};
     if (unlikely(!top_has_client || !MessageContext))
         return NULL;

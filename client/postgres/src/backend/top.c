@@ -323,10 +323,13 @@ SELDOM void top_failed(int sqlstate, bool fatal) {
 
 pg_noinline EVERY_STATEMENT void top_ready(bool in_transaction) {
     Event *last = pending_last();
-    if (last && !in_transaction)
+    if (last && !in_transaction) {
         charge_commit(last);
+        lap_stop();
+    } else {
+        lap_skip();
+    }
     pending_settle();
-    lap_skip();
     late_sync.is_expected = false;
     batch = (struct Batch){0};
     // In a transaction, a portal that was just bound can still be run.

@@ -54,11 +54,11 @@ static pg_noinline bool sync_is_next(void) {
     return next == 'S';
 }
 
-// The count that ends a tag such as "INSERT 0 5", or 0.
+// The count that ends a tag such as "INSERT 0 5", or 0. The size includes the tag's NUL.
 static uint64 rows_in(const char *tag, size_t size) {
-    uint64 rows = 0;
-    for (size_t i = 0; i < size && tag[i]; i++)
-        rows = tag[i] >= '0' && tag[i] <= '9' ? rows * 10 + (tag[i] - '0') : 0;
+    uint64 rows = 0, weight = 1;
+    for (; size >= 2 && tag[size - 2] >= '0' && tag[size - 2] <= '9'; size--, weight *= 10)
+        rows += weight * (tag[size - 2] - '0');
     return rows;
 }
 
