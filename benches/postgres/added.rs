@@ -9,7 +9,7 @@ use crate::rounds::{Plan, Work, difference, print_base, print_ratio};
 use crate::server::{Server, is_running};
 use crate::support::session::Session;
 
-const BATCH: usize = 60;
+pub const BATCH: usize = 60;
 
 /// A PL/pgSQL loop, by the client's clock.
 struct Nested;

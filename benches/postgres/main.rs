@@ -9,6 +9,7 @@ mod idle;
 mod logged;
 mod long;
 mod pinned;
+mod portals;
 mod psql;
 mod rounds;
 mod server;
@@ -34,6 +35,7 @@ fn main() -> ExitCode {
         ("added", added::run as fn(&mut Targets)),
         ("distinct-1", distinct::alone),
         ("distinct-64", distinct::together),
+        ("portals", portals::run),
         ("psql", psql::run),
         ("logged-1", |it| logged::run(it, 1, 6000)),
         ("logged-12", |it| logged::run(it, 12, 800)),
