@@ -18,7 +18,7 @@ enum {
     RECORD_CUT = 1,       // the text is only the start of the statement
     RECORD_NESTED = 2,    // it ran inside another statement
     RECORD_MONOTONIC = 4, // `end` is on the monotonic clock, not the wall clock
-    RECORD_LABELS = 8,    // no event: the text is the Labels of the events that follow
+    RECORD_LABELS = 8,    // not an event: its text is the Labels of the events that follow
 };
 
 // Followed by the counters that are not zero, the text, and the parameters.

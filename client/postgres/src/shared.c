@@ -13,7 +13,7 @@ Shared *shared;
 static shmem_request_hook_type next_request;
 static shmem_startup_hook_type next_startup;
 
-// In the postmaster, which makes the shared memory anew after a crash.
+// Events that a crash destroyed. The postmaster carries the count over to the new shared memory.
 static uint64 lost_in_crash;
 
 typedef struct Layout {
@@ -44,7 +44,7 @@ static void count_unsent(int code pg_attribute_unused(), Datum arg pg_attribute_
     uint64 events = shared->lost_in_crash;
     for (int i = 0; i < MaxBackends; i++)
         events += pg_atomic_read_u64(&slots[i].events);
-    lost_in_crash = events > shared->settled ? events - shared->settled : 0;
+    lost_in_crash = events > shared->accounted_events ? events - shared->accounted_events : 0;
 }
 
 static void initialise(Layout at) {
@@ -56,7 +56,7 @@ static void initialise(Layout at) {
     shared->links = (uint32 *)(base + at.links);
     shared->blocks = base + at.blocks;
     shared->pool_size = at.pool_size;
-    shared->owed = shared->lost_in_crash = lost_in_crash;
+    shared->unreported_losses = shared->lost_in_crash = lost_in_crash;
 
     for (int i = 0; i < MaxBackends; i++) {
         Slot *slot = &shared->slots[i];

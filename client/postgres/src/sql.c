@@ -113,7 +113,7 @@ Text sql_prepared_query(Text text) {
     Text token = token_from(text.ptr, end, false);
     if (!is_word(token, "PREPARE"))
         return text;
-    // A string could be misread, and a cut inside one would lay its contents bare.
+    // A string could be misread, and a cut inside one would expose its contents.
     for (int depth = 0; token.len > 0 && !memchr(token.ptr, '\'', token.len);) {
         if (depth == 0 && is_word(token, "AS"))
             return text_between(text_end(token), end);

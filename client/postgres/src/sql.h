@@ -14,8 +14,8 @@ Text sql_prepared_query(Text text);
 // that may be kept of a malformed text, in which a secret can look like a name.
 Text sql_verb(Text text);
 
-// All before the last token or comment, which may have been cut.
+// The text before its last token or comment, which may have been cut.
 Text sql_without_last_token(Text text);
 
-// All before the first \', which is where standard_conforming_strings begins to matter.
+// The text before its first \', which is where standard_conforming_strings begins to matter.
 Text sql_before_escaped_quote(Text text);

@@ -9,7 +9,7 @@ static uint64 next_list(uint64 list, uint32 first) {
     return ((list >> 32) + 1) << 32 | first;
 }
 
-// Claims blocks, which `take_block` then cannot fail to find.
+// Reserves blocks, so that as many calls of `take_block` are sure to succeed.
 static bool reserve(uint32 blocks, uint32 to_leave) {
     uint32 count = pg_atomic_read_u32(&shared->free_count);
     do {
@@ -37,11 +37,11 @@ static void free_block(uint32 block) {
     pg_atomic_fetch_add_u32(&shared->free_count, 1);
 }
 
-static size_t rest_of_block(Cursor cursor) {
+static size_t rest_of_block(StreamCursor cursor) {
     return BLOCK_SIZE - cursor.position % BLOCK_SIZE;
 }
 
-static void write_part(Cursor *cursor, Text part) {
+static void write_part(StreamCursor *cursor, Text part) {
     while (part.len > 0) {
         size_t len = Min(part.len, rest_of_block(*cursor));
         memcpy(stream_at(*cursor), part.ptr, len);
@@ -55,7 +55,7 @@ static void write_part(Cursor *cursor, Text part) {
     }
 }
 
-void stream_announce_backlog(void) {
+void stream_wake_on_backlog(void) {
     if (shared_blocks_waiting() >= Min(BACKLOG, shared->pool_size / 8))
         shared_wake_worker(WAKE_ON_BACKLOG);
 }
@@ -64,7 +64,7 @@ bool stream_append(Slot *slot, const Text *parts, int count) {
     size_t len = 0;
     for (int i = 0; i < count; i++)
         len += parts[i].len;
-    Cursor cursor = stream_end(slot);
+    StreamCursor cursor = stream_end(slot);
     uint32 blocks = (cursor.position % BLOCK_SIZE + len) / BLOCK_SIZE;
     // Long texts leave a quarter of the pool, so that they cannot crowd out whole events.
     if (blocks > 0 && !reserve(blocks, len > BLOCK_SIZE ? shared->pool_size / 4 : 0))
@@ -76,7 +76,7 @@ bool stream_append(Slot *slot, const Text *parts, int count) {
     return true;
 }
 
-void stream_read_across(Cursor *cursor, void *to, size_t len) {
+void stream_read_across(StreamCursor *cursor, void *to, size_t len) {
     for (size_t done = 0; done < len;) {
         size_t part = Min(len - done, rest_of_block(*cursor));
         if (to)
@@ -88,7 +88,7 @@ void stream_read_across(Cursor *cursor, void *to, size_t len) {
     }
 }
 
-void stream_release(Slot *slot, Cursor cursor) {
+void stream_release(Slot *slot, StreamCursor cursor) {
     while (slot->read.block != cursor.block) {
         uint32 block = slot->read.block;
         slot->read.block = shared->links[block];

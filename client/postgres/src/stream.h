@@ -7,17 +7,17 @@
 #include "shared.h"
 #include "text.h"
 
-static inline char *stream_at(Cursor cursor) {
+static inline char *stream_at(StreamCursor cursor) {
     return shared->blocks + (Size)cursor.block * BLOCK_SIZE + cursor.position % BLOCK_SIZE;
 }
 
 // Whether `len` bytes from here lie in one block, and leave the cursor in it.
-static inline bool stream_within_block(Cursor cursor, size_t len) {
+static inline bool stream_within_block(StreamCursor cursor, size_t len) {
     return cursor.position % BLOCK_SIZE + len < BLOCK_SIZE;
 }
 
-static inline Cursor stream_end(Slot *slot) {
-    return (Cursor){pg_atomic_read_u64(&slot->written), slot->last_block};
+static inline StreamCursor stream_end(Slot *slot) {
+    return (StreamCursor){pg_atomic_read_u64(&slot->written), slot->last_block};
 }
 
 static inline void stream_publish(Slot *slot, uint64 end) {
@@ -29,13 +29,13 @@ static inline void stream_publish(Slot *slot, uint64 end) {
 bool stream_append(Slot *slot, const Text *parts, int count);
 
 // Wakes the worker if it sleeps while many blocks wait.
-void stream_announce_backlog(void);
+void stream_wake_on_backlog(void);
 
 // Copies out published bytes, or skips them if `to` is NULL, and moves the cursor.
-void stream_read_across(Cursor *cursor, void *to, size_t len);
+void stream_read_across(StreamCursor *cursor, void *to, size_t len);
 
 // The same for a few bytes, which seldom lie across blocks.
-static inline void stream_read(Cursor *cursor, void *to, size_t len) {
+static inline void stream_read(StreamCursor *cursor, void *to, size_t len) {
     if (likely(stream_within_block(*cursor, len))) {
         memcpy(to, stream_at(*cursor), len);
         cursor->position += len;
@@ -44,5 +44,5 @@ static inline void stream_read(Cursor *cursor, void *to, size_t len) {
     }
 }
 
-// Gives up all before the cursor.
-void stream_release(Slot *slot, Cursor cursor);
+// Returns the blocks before the cursor to the pool.
+void stream_release(Slot *slot, StreamCursor cursor);

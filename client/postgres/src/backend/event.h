@@ -1,16 +1,16 @@
-// A statement, as a backend gathers it.
+// The figures and texts that a backend collects for one statement.
 #pragma once
 
 #include "executor/instrument.h"
 
-#include "layout.h"
+#include "inlining.h"
 #include "record.h"
 #include "text.h"
 
-typedef struct Spent {
+typedef struct EventCost {
     uint64 ns;
     uint64 counters[COUNTERS];
-} Spent;
+} EventCost;
 
 // How the server read backslashes in the text.
 typedef enum Quoting { QUOTING_UNKNOWN, QUOTING_STANDARD, QUOTING_BACKSLASH } Quoting;
@@ -19,7 +19,7 @@ typedef struct Event {
     Text text;
     Text parameters;
     const char *user; // NULL is the role of the current top-level statement
-    Spent cost;
+    EventCost cost;
     uint64 rows;
     uint64 query_id;
     int64 end;
@@ -30,7 +30,7 @@ typedef struct Event {
 
 // Adds the process's running totals, times `sign`. Taking them away at the start of some work
 // and adding them at its end leaves what the work used.
-static inline void cost_add_usage(Spent *cost, int64 sign) {
+static inline void cost_add_usage(EventCost *cost, int64 sign) {
     cost->counters[SHARED_BLKS_HIT] += sign * pgBufferUsage.shared_blks_hit;
     cost->counters[SHARED_BLKS_READ] += sign * pgBufferUsage.shared_blks_read;
     cost->counters[SHARED_BLKS_DIRTIED] += sign * pgBufferUsage.shared_blks_dirtied;
@@ -40,7 +40,7 @@ static inline void cost_add_usage(Spent *cost, int64 sign) {
     cost->counters[WAL_BYTES] += sign * pgWalUsage.wal_bytes;
 }
 
-static inline void cost_add(Spent *cost, const Spent *more) {
+static inline void cost_add(EventCost *cost, const EventCost *more) {
     cost->ns += more->ns;
 #pragma GCC unroll 16
     for (int i = 0; i < COUNTERS; i++)

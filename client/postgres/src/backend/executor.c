@@ -19,10 +19,11 @@ static ExecutorRun_hook_type next_run;
 static ExecutorFinish_hook_type next_finish;
 static ExecutorEnd_hook_type next_end;
 
-// The last one that was started for the client. It is only compared, and may have been freed.
-static const QueryDesc *clients_query;
+// The last plan that was started as a top-level statement. The pointer is only compared, since the
+// plan may have been freed.
+static const QueryDesc *top_level_query;
 
-// A call of ExecutorRun, or else of ExecutorFinish.
+// The arguments of a call of ExecutorRun, or of ExecutorFinish if `is_run` is false.
 typedef struct Step {
     bool is_run;
     ScanDirection direction;
@@ -31,7 +32,8 @@ typedef struct Step {
 } Step;
 
 static Text text_of_plan(const QueryDesc *query) {
-    // A cursor's plan does not know where its statement lies in the source.
+    // A cursor's plan has no offsets, so those of its DECLARE are applied to the portal's copy of
+    // the source.
     const Utility *caller = nesting_caller();
     if (caller && caller->kind == T_DeclareCursorStmt && ActivePortal &&
         ActivePortal->sourceText == query->sourceText &&
@@ -54,7 +56,8 @@ static void start_inner(QueryDesc *query, int flags) {
     { next_start(query, flags); }
     PG_CATCH();
     {
-        // This is where privileges are checked. It is too quick to be worth two clock readings.
+        // ExecutorStart checks privileges, so its errors are reported. It is too quick to be worth
+        // two clock readings on success, so the event is timed only from here.
         inner_resume(&execution->event);
         if (execution->event.text.len > 0)
             inner_fail(&execution->event);
@@ -62,13 +65,13 @@ static void start_inner(QueryDesc *query, int flags) {
         PG_RE_THROW();
     }
     PG_END_TRY();
-    inner_follow(execution, query);
+    inner_track(execution, query);
 }
 
-static APART void start_other(QueryDesc *query, int flags) {
-    if (query == clients_query)
-        clients_query = NULL;
-    // The plans that rules add are no statements of their own.
+static WARM_PATH void start_not_top_level(QueryDesc *query, int flags) {
+    if (query == top_level_query)
+        top_level_query = NULL;
+    // A plan that a rule has added cannot set the command tag, and is not reported by itself.
     if (nesting_owner(query->sourceText, true) == OWNER_ITSELF && query->plannedstmt->canSetTag &&
         !(flags & EXEC_FLAG_EXPLAIN_ONLY))
         start_inner(query, flags);
@@ -76,12 +79,12 @@ static APART void start_other(QueryDesc *query, int flags) {
         next_start(query, flags);
 }
 
-static EVERY_STATEMENT void start(QueryDesc *query, int flags) {
-    if (unlikely(!nesting_is_clients(query->sourceText))) {
-        start_other(query, flags);
+static HOT_PATH void on_start(QueryDesc *query, int flags) {
+    if (unlikely(!nesting_is_top_level(query->sourceText))) {
+        start_not_top_level(query, flags);
         return;
     }
-    clients_query = query;
+    top_level_query = query;
     top_runs(ActivePortal);
     next_start(query, flags);
 }
@@ -97,7 +100,7 @@ static pg_attribute_always_inline void call_next(QueryDesc *query, const Step *s
 #endif
 }
 
-static void call_deeper(QueryDesc *query, const Step *step, Execution *execution) {
+static void call_nested(QueryDesc *query, const Step *step, Execution *execution) {
     nesting.depth++;
     PG_TRY();
     { call_next(query, step); }
@@ -119,7 +122,7 @@ static void call_deeper(QueryDesc *query, const Step *step, Execution *execution
 static void step_inner(QueryDesc *query, const Step *step, Execution *execution) {
     execution->ran = execution->running = true;
     inner_resume(&execution->event);
-    call_deeper(query, step, execution);
+    call_nested(query, step, execution);
     inner_pause(&execution->event);
     execution->running = false;
     if (step->is_run)
@@ -139,12 +142,12 @@ static void step_top(QueryDesc *query, const Step *step) {
     if (step->is_run && (!caller || caller->kind == T_ExecuteStmt))
         describe_top(query);
     int64 began = settings.track_timing ? clock_monotonic() : 0;
-    call_deeper(query, step, NULL);
+    call_nested(query, step, NULL);
     if (began)
         top_count(EXEC_NS, clock_monotonic() - began);
 }
 
-static APART void take_any_step(QueryDesc *query, const Step *step) {
+static WARM_PATH void step_with_accounting(QueryDesc *query, const Step *step) {
     // This is the first hook of a commit that runs a cursor WITH HOLD to its end.
     if (nesting.depth == 0)
         message_text();
@@ -154,13 +157,13 @@ static APART void take_any_step(QueryDesc *query, const Step *step) {
     else if (nesting_owner(query->sourceText, true) == OWNER_TOP)
         step_top(query, step);
     else
-        call_deeper(query, step, NULL);
+        call_nested(query, step, NULL);
 }
 
 static pg_attribute_always_inline void take_step(QueryDesc *query, Step step) {
-    if (unlikely(query != clients_query || nesting.depth > 0 || settings.track_timing)) {
+    if (unlikely(query != top_level_query || nesting.depth > 0 || settings.track_timing)) {
         Step copy = step;
-        take_any_step(query, &copy);
+        step_with_accounting(query, &copy);
         return;
     }
     if (step.is_run) {
@@ -173,31 +176,30 @@ static pg_attribute_always_inline void take_step(QueryDesc *query, Step step) {
 }
 
 #if PG_VERSION_NUM >= 180000
-static EVERY_STATEMENT void run(QueryDesc *query, ScanDirection direction, uint64 count) {
+static HOT_PATH void on_run(QueryDesc *query, ScanDirection direction, uint64 count) {
     take_step(query, (Step){true, direction, count, false});
 }
 #else
-static EVERY_STATEMENT void run(QueryDesc *query, ScanDirection direction, uint64 count,
-                                bool once) {
+static HOT_PATH void on_run(QueryDesc *query, ScanDirection direction, uint64 count, bool once) {
     take_step(query, (Step){true, direction, count, once});
 }
 #endif
 
-static EVERY_STATEMENT void finish(QueryDesc *query) {
-    // Only a plan that writes has anything left to do: AFTER triggers, and the rest of a WITH.
+static HOT_PATH void on_finish(QueryDesc *query) {
+    // ExecutorFinish has work only for a plan that writes: AFTER triggers, and the rest of a WITH.
     if (likely(query->operation == CMD_SELECT && !query->plannedstmt->hasModifyingCTE))
         next_finish(query);
     else
         take_step(query, (Step){.is_run = false});
 }
 
-static APART void end_inner(Execution *execution) {
+static WARM_PATH void end_inner(Execution *execution) {
     if (unlikely(!execution->ran))
         execution->event.end = clock_monotonic();
     inner_end(execution);
 }
 
-static EVERY_STATEMENT void end(QueryDesc *query) {
+static HOT_PATH void on_end(QueryDesc *query) {
     Execution *execution = inner_find(query);
     if (unlikely(execution))
         end_inner(execution);
@@ -209,8 +211,8 @@ void executor_install(void) {
     next_run = ExecutorRun_hook ? ExecutorRun_hook : standard_ExecutorRun;
     next_finish = ExecutorFinish_hook ? ExecutorFinish_hook : standard_ExecutorFinish;
     next_end = ExecutorEnd_hook ? ExecutorEnd_hook : standard_ExecutorEnd;
-    ExecutorStart_hook = start;
-    ExecutorRun_hook = run;
-    ExecutorFinish_hook = finish;
-    ExecutorEnd_hook = end;
+    ExecutorStart_hook = on_start;
+    ExecutorRun_hook = on_run;
+    ExecutorFinish_hook = on_finish;
+    ExecutorEnd_hook = on_end;
 }

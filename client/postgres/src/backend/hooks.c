@@ -16,7 +16,7 @@
 #include "source.h"
 #include "top.h"
 
-static post_parse_analyze_hook_type next_analysed;
+static post_parse_analyze_hook_type next_analyse;
 static planner_hook_type next_plan;
 static needs_fmgr_hook_type next_function_lookup;
 
@@ -24,16 +24,17 @@ static bool is_in_message(const char *source) {
     return nesting.depth == 0 && source == message_text() && source;
 }
 
-static EVERY_STATEMENT void analysed(ParseState *state, Query *query, JumbleState *jumble) {
+static HOT_PATH void on_analysed(ParseState *state, Query *query, JumbleState *jumble) {
     report_quoting();
     source_analysed(state->p_sourcetext, query);
     if (likely(is_in_message(state->p_sourcetext)))
         top_analysed(query);
-    if (next_analysed)
-        next_analysed(state, query, jumble);
+    if (next_analyse)
+        next_analyse(state, query, jumble);
 }
 
-// The planner's callers have no portal yet, so they are known by other signs than the executor's.
+// `nesting_owner` recognises the top-level statement by its portal, which does not exist yet during
+// planning. So the source is compared with the message's text instead.
 static Owner owner_of_planning(const char *source) {
     const Utility *caller = nesting_caller();
     if (caller && (caller->kind == T_ExecuteStmt || caller->source == source))
@@ -41,8 +42,8 @@ static Owner owner_of_planning(const char *source) {
     return is_in_message(source) ? OWNER_TOP : nesting_owner(source, true);
 }
 
-static APART PlannedStmt *plan_any(Query *query, const char *source, int options,
-                                   ParamListInfo parameters) {
+static WARM_PATH PlannedStmt *plan_with_accounting(Query *query, const char *source, int options,
+                                                   ParamListInfo parameters) {
     Owner owner = owner_of_planning(source);
     int64 start = owner == OWNER_TOP && settings.track_timing ? clock_monotonic() : 0;
     // A statement that fails here never reaches the executor, where it would be counted.
@@ -71,10 +72,10 @@ static APART PlannedStmt *plan_any(Query *query, const char *source, int options
     return planned;
 }
 
-static EVERY_STATEMENT PlannedStmt *plan(Query *query, const char *source, int options,
-                                         ParamListInfo parameters) {
+static HOT_PATH PlannedStmt *on_plan(Query *query, const char *source, int options,
+                                     ParamListInfo parameters) {
     if (unlikely(!is_in_message(source) || settings.track_timing))
-        return plan_any(query, source, options, parameters);
+        return plan_with_accounting(query, source, options, parameters);
     nesting.depth = 1;
     PlannedStmt *planned = next_plan(query, source, options, parameters);
     nesting.depth = 0;
@@ -88,7 +89,7 @@ static bool on_function_lookup(Oid function) {
     return next_function_lookup && next_function_lookup(function);
 }
 
-static EVERY_STATEMENT void on_transaction_event(XactEvent event, void *arg pg_attribute_unused()) {
+static HOT_PATH void on_transaction_event(XactEvent event, void *arg pg_attribute_unused()) {
     if (event == XACT_EVENT_PRE_COMMIT)
         top_committing();
 }
@@ -97,10 +98,10 @@ void hooks_install(void) {
     next_function_lookup = needs_fmgr_hook;
     needs_fmgr_hook = on_function_lookup;
     RegisterXactCallback(on_transaction_event, NULL);
-    next_analysed = post_parse_analyze_hook;
-    post_parse_analyze_hook = analysed;
+    next_analyse = post_parse_analyze_hook;
+    post_parse_analyze_hook = on_analysed;
     next_plan = planner_hook ? planner_hook : standard_planner;
-    planner_hook = plan;
+    planner_hook = on_plan;
     executor_install();
     utility_install();
 }

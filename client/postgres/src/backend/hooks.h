@@ -3,6 +3,6 @@
 
 void hooks_install(void);
 
-// The parts of `hooks_install`.
+// Called by `hooks_install`.
 void executor_install(void);
 void utility_install(void);

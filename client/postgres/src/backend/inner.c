@@ -8,14 +8,14 @@
 
 int inner_fatal_sqlstate = ERRCODE_ADMIN_SHUTDOWN;
 
-// For reuse, so that only a new depth of nesting allocates.
-static dlist_head spare = DLIST_STATIC_INIT(spare);
+// Ended executions are reused, so that only a new depth of nesting or a further cursor allocates.
+static dlist_head free_list = DLIST_STATIC_INIT(free_list);
 
 void inner_begin(Event *event, Text text, uint64 query_id, bool nested) {
     event->text = text;
     event->parameters = text_of("");
     event->user = NULL;
-    event->cost = (Spent){0};
+    event->cost = (EventCost){0};
     event->rows = 0;
     event->query_id = query_id;
     event->end = 0;
@@ -23,10 +23,10 @@ void inner_begin(Event *event, Text text, uint64 query_id, bool nested) {
     event->flags = RECORD_MONOTONIC | (nested ? RECORD_NESTED : 0);
     event->quoting = QUOTING_UNKNOWN;
     if (!nested)
-        report_follow_user();
+        report_update_user();
 }
 
-SELDOM void inner_fail(Event *event) {
+COLD_PATH void inner_fail(Event *event) {
     inner_pause(event);
     event->sqlstate = geterrcode();
     report_event(event);
@@ -61,17 +61,17 @@ void inner_end(Execution *execution) {
 }
 
 Execution *inner_new(void) {
-    if (unlikely(dlist_is_empty(&spare)))
+    if (unlikely(dlist_is_empty(&free_list)))
         return MemoryContextAllocExtended(TopMemoryContext, sizeof(Execution), MCXT_ALLOC_NO_OOM);
-    return dlist_container(Execution, node, dlist_pop_head_node(&spare));
+    return dlist_container(Execution, node, dlist_pop_head_node(&free_list));
 }
 
 void inner_discard(Execution *execution) {
-    dlist_push_head(&spare, &execution->node);
+    dlist_push_head(&free_list, &execution->node);
 }
 
 // After an abort the executor is not ended, and its source text may have been freed already.
-static void freed(void *arg) {
+static void on_executor_freed(void *arg) {
     Execution *execution = arg;
     if (execution->ran && !execution->reported) {
         if (!execution->owns_text)
@@ -96,7 +96,7 @@ static pg_noinline void detach_cursor(Execution *execution, MemoryContext memory
     execution->owns_text = copy != NULL;
 }
 
-void inner_follow(Execution *execution, QueryDesc *query) {
+void inner_track(Execution *execution, QueryDesc *query) {
     // Another extension's hook may run the plan without the standard executor.
     if (unlikely(!query->estate)) {
         inner_discard(execution);
@@ -107,17 +107,18 @@ void inner_follow(Execution *execution, QueryDesc *query) {
     if (ActivePortal && ActivePortal->visible && ActivePortal->sourceText == query->sourceText &&
         ActivePortal->portalContext == CurrentMemoryContext)
         detach_cursor(execution, query->estate->es_query_cxt);
-    execution->on_free = (MemoryContextCallback){.func = freed, .arg = execution};
+    execution->on_free = (MemoryContextCallback){.func = on_executor_freed, .arg = execution};
     MemoryContextRegisterResetCallback(query->estate->es_query_cxt, &execution->on_free);
 }
 
-// The executor's memory has few callbacks, however many cursors are open.
+// An execution is found through the callback that it has registered on its executor's memory, so
+// the cost does not depend on how many cursors are open.
 Execution *inner_find(const QueryDesc *query) {
     if (unlikely(!query->estate))
         return NULL;
     for (const MemoryContextCallback *callback = query->estate->es_query_cxt->reset_cbs; callback;
          callback = callback->next) {
-        if (callback->func == freed)
+        if (callback->func == on_executor_freed)
             return callback->arg;
     }
     return NULL;

@@ -1,5 +1,5 @@
-// Statements that no client waits for directly: nested ones, and all those of background
-// workers. They are timed from the hooks.
+// Inner statements are those that no client waits for directly: nested ones, and all those of
+// background workers and WAL senders. They are timed from the hooks, not from the replies.
 #pragma once
 
 #include "executor/execdesc.h"
@@ -15,11 +15,11 @@ typedef struct Execution {
     bool owns_text;
     bool ran, running, reported;
     char user[NAMEDATALEN];
-    dlist_node node; // while it is spare
+    dlist_node node; // while it is in the free list
     MemoryContextCallback on_free;
 } Execution;
 
-// Of the error that is ending the process. Such an error does not pass through PG_CATCH.
+// The SQLSTATE of the FATAL error that is ending the process, which no PG_CATCH sees.
 extern int inner_fatal_sqlstate;
 
 void inner_begin(Event *event, Text text, uint64 query_id, bool nested);
@@ -38,16 +38,16 @@ static inline void inner_pause(Event *event) {
 // Within PG_CATCH: pauses, and reports the event with the error that was caught.
 void inner_fail(Event *event);
 
-// One to be followed or discarded, or NULL if memory has run out.
+// An execution to pass to `inner_track` or `inner_discard`, or NULL if memory has run out.
 Execution *inner_new(void);
 
 void inner_discard(Execution *execution);
 
-// Follows an executor that has started, until its memory is freed.
-void inner_follow(Execution *execution, QueryDesc *query);
+// Tracks an executor that has started, until its memory is freed.
+void inner_track(Execution *execution, QueryDesc *query);
 
-// NULL if it is not followed.
+// The execution of a plan, or NULL if the plan is not tracked.
 Execution *inner_find(const QueryDesc *query);
 
-// Reports an execution, once.
+// Reports an execution, unless it has been reported already.
 void inner_end(Execution *execution);

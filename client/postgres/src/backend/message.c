@@ -14,14 +14,14 @@ static bool captured;
 // The arrival time of the last message that was found to have no text.
 static TimestampTz textless_arrival;
 
-static EVERY_STATEMENT void on_message_freed(void *arg pg_attribute_unused()) {
+static HOT_PATH void on_message_freed(void *arg pg_attribute_unused()) {
     message = (Message){0};
     captured = false;
     // It is NULL already, unless an extension left it dangling during a Sync or a fast-path call.
     debug_query_string = NULL;
 }
 
-static SELDOM void note_textless(void) {
+static COLD_PATH void note_textless(void) {
     textless_arrival = GetCurrentStatementStartTimestamp();
     top_textless_work();
 }

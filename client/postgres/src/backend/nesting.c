@@ -14,9 +14,9 @@ static bool is_active_portals(const char *source) {
     return ActivePortal && ActivePortal->sourceText == source;
 }
 
-// Depth alone cannot tell: deferred triggers run at none. An Execute message has its own copy
-// of the portal's text.
-bool nesting_is_clients(const char *source) {
+// The depth is not enough, since deferred triggers also run at depth 0. The texts are compared by
+// content because a portal and the Bind or Execute message each have their own copy.
+bool nesting_is_top_level(const char *source) {
     if (nesting.depth > 0)
         return false;
     const char *text = message_text();
@@ -37,7 +37,7 @@ bool nesting_is_nested(void) {
 Owner nesting_owner(const char *source, bool is_plan) {
     if (!source)
         return OWNER_NOBODY;
-    if (nesting_is_clients(source))
+    if (nesting_is_top_level(source))
         return OWNER_TOP;
     const Utility *caller = nesting_caller();
     if (is_plan && caller && is_part_of(caller, source))

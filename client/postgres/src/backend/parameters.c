@@ -70,7 +70,7 @@ static bool is_null(const ParamExternData *parameter) {
 }
 
 // Allocates in the current memory context.
-static Text format_all(ParamListInfo parameters, Room *buffer) {
+static Text format_all(ParamListInfo parameters, TextBuffer *buffer) {
     size_t limit = value_limit();
     StringInfoData all;
     initStringInfo(&all);
@@ -90,7 +90,7 @@ static Text format_all(ParamListInfo parameters, Room *buffer) {
             return text_of("");
     }
     Text text = {all.data, all.len};
-    return room_keep(buffer, &text) ? text : text_of("");
+    return text_buffer_copy(buffer, &text) ? text : text_of("");
 }
 
 // The size of a value that is in memory, and whose type prints every value without an error.
@@ -147,7 +147,7 @@ static bool is_interrupt(int sqlstate) {
 }
 
 // Only a subtransaction can release what a failed output function held.
-static Text format_in_subtransaction(ParamListInfo parameters, Room *buffer) {
+static Text format_in_subtransaction(ParamListInfo parameters, TextBuffer *buffer) {
     MemoryContext memory = CurrentMemoryContext;
     ResourceOwner owner = CurrentResourceOwner;
     bool exit_on_error = ExitOnAnyError;
@@ -179,7 +179,7 @@ static Text format_in_subtransaction(ParamListInfo parameters, Room *buffer) {
     return text;
 }
 
-Text parameters_format(ParamListInfo parameters, Room *buffer) {
+Text parameters_format(ParamListInfo parameters, TextBuffer *buffer) {
     if (parameters->paramFetch || !IsTransactionState() || IsInParallelMode())
         return text_of("");
     MemoryContext memory =

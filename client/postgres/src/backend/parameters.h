@@ -6,8 +6,8 @@
 
 #include "nodes/params.h"
 
-#include "room.h"
+#include "text_buffer.h"
 
 // Returns a text in the buffer, which is empty if the parameters cannot be printed. The only
 // errors that it raises are interrupts, such as a cancel.
-Text parameters_format(ParamListInfo parameters, Room *buffer);
+Text parameters_format(ParamListInfo parameters, TextBuffer *buffer);

@@ -2,51 +2,52 @@
 
 #include "common/hashfn.h"
 
-#include "room.h"
 #include "hash_table.h"
-#include "lap.h"
 #include "pending.h"
 #include "report.h"
+#include "statement_clock.h"
+#include "text_buffer.h"
 
-typedef struct Kept {
+// An event with its own copies of its texts.
+typedef struct SavedEvent {
     Event event;
-    Room text, parameters;
+    TextBuffer text, parameters;
     char user[NAMEDATALEN];
-} Kept;
+} SavedEvent;
 
-// Lives in its portal's memory.
+// A portal that has been suspended. This is allocated in the portal's memory.
 typedef struct Suspended {
-    Kept kept;
+    SavedEvent saved;
     Portal portal;
-    bool waiting;
+    bool waiting; // false while the portal runs again
     HashEntry by_portal;
     HashEntry by_source; // only while it is waiting
     MemoryContextCallback on_drop;
 } Suspended;
 
-static Kept held, resumed;
+static SavedEvent held, resumed;
 static Event *last;
 static HashTable by_portal, by_source;
 
-static bool keep(Kept *kept, const Event *event) {
-    kept->event = *event;
+static bool save(SavedEvent *saved, const Event *event) {
+    saved->event = *event;
     if (unlikely(event->user))
-        report_pin_user(&kept->event, kept->user);
-    return room_keep(&kept->text, &kept->event.text) &&
-           room_keep(&kept->parameters, &kept->event.parameters);
+        report_pin_user(&saved->event, saved->user);
+    return text_buffer_copy(&saved->text, &saved->event.text) &&
+           text_buffer_copy(&saved->parameters, &saved->event.parameters);
 }
 
-static void discard(Kept *kept) {
-    room_free(&kept->text);
-    room_free(&kept->parameters);
+static void free_saved(SavedEvent *saved) {
+    text_buffer_free(&saved->text);
+    text_buffer_free(&saved->parameters);
 }
 
-static void move(Kept *to, Kept *from) {
-    discard(to);
+static void move_saved(SavedEvent *to, SavedEvent *from) {
+    free_saved(to);
     *to = *from;
     if (to->event.user)
         to->event.user = to->user;
-    *from = (Kept){0};
+    *from = (SavedEvent){0};
 }
 
 Event *pending_last(void) {
@@ -55,40 +56,40 @@ Event *pending_last(void) {
 
 static pg_noinline void report_held(void) {
     report_event(&held.event);
-    room_trim(&held.text);
-    room_trim(&held.parameters);
+    text_buffer_trim(&held.text);
+    text_buffer_trim(&held.parameters);
 }
 
-void pending_settle(void) {
+void pending_flush(void) {
     if (unlikely(last == &held.event))
         report_held();
     last = NULL;
 }
 
-APART void pending_hold(const Event *event) {
-    pending_settle();
-    if (keep(&held, event)) {
+WARM_PATH void pending_hold(const Event *event) {
+    pending_flush();
+    if (save(&held, event)) {
         last = &held.event;
     } else {
         Event now = *event;
-        lap_end(&now);
+        statement_clock_charge(&now);
         report_event(&now);
     }
 }
 
-static void portal_dropped(void *arg) {
-    Suspended *it = arg;
-    hash_table_remove(&by_portal, &it->by_portal);
-    if (it->waiting)
-        hash_table_remove(&by_source, &it->by_source);
-    if (last == &it->kept.event) {
-        // This may be its commit, which is not over yet.
-        move(&held, &it->kept);
+static void on_portal_dropped(void *arg) {
+    Suspended *suspended = arg;
+    hash_table_remove(&by_portal, &suspended->by_portal);
+    if (suspended->waiting)
+        hash_table_remove(&by_source, &suspended->by_source);
+    if (last == &suspended->saved.event) {
+        // The portal may be dropped by the commit that its statement is still to be charged for.
+        move_saved(&held, &suspended->saved);
         last = &held.event;
-    } else if (it->waiting) {
-        report_event(&it->kept.event);
+    } else if (suspended->waiting) {
+        report_event(&suspended->saved.event);
     }
-    discard(&it->kept);
+    free_saved(&suspended->saved);
 }
 
 static uint32 hash_portal(Portal portal) {
@@ -103,9 +104,9 @@ static uint32 hash_source(const char *source) {
 static Suspended *find_by_portal(Portal portal) {
     dlist_iter iter;
     dlist_foreach (iter, hash_table_chain(&by_portal, hash_portal(portal))) {
-        Suspended *it = dlist_container(Suspended, by_portal.node, iter.cur);
-        if (it->portal == portal)
-            return it;
+        Suspended *suspended = dlist_container(Suspended, by_portal.node, iter.cur);
+        if (suspended->portal == portal)
+            return suspended;
     }
     return NULL;
 }
@@ -114,48 +115,48 @@ static Suspended *find_by_source(const char *source) {
     uint32 hash = hash_source(source);
     dlist_iter iter;
     dlist_foreach (iter, hash_table_chain(&by_source, hash)) {
-        Suspended *it = dlist_container(Suspended, by_source.node, iter.cur);
-        if (it->by_source.hash == hash && strcmp(it->portal->sourceText, source) == 0)
-            return it;
+        Suspended *suspended = dlist_container(Suspended, by_source.node, iter.cur);
+        if (suspended->by_source.hash == hash && strcmp(suspended->portal->sourceText, source) == 0)
+            return suspended;
     }
     return NULL;
 }
 
-static Suspended *watch(Portal portal) {
-    Suspended *it = MemoryContextAllocExtended(portal->portalContext, sizeof *it,
-                                               MCXT_ALLOC_NO_OOM | MCXT_ALLOC_ZERO);
-    if (it) {
-        it->portal = portal;
-        it->on_drop = (MemoryContextCallback){.func = portal_dropped, .arg = it};
-        MemoryContextRegisterResetCallback(portal->portalContext, &it->on_drop);
-        hash_table_insert(&by_portal, &it->by_portal, hash_portal(portal));
+static Suspended *track_portal(Portal portal) {
+    Suspended *suspended = MemoryContextAllocExtended(portal->portalContext, sizeof *suspended,
+                                                      MCXT_ALLOC_NO_OOM | MCXT_ALLOC_ZERO);
+    if (suspended) {
+        suspended->portal = portal;
+        suspended->on_drop = (MemoryContextCallback){.func = on_portal_dropped, .arg = suspended};
+        MemoryContextRegisterResetCallback(portal->portalContext, &suspended->on_drop);
+        hash_table_insert(&by_portal, &suspended->by_portal, hash_portal(portal));
     }
-    return it;
+    return suspended;
 }
 
 pg_noinline void pending_suspend(Portal portal, const Event *event) {
-    pending_settle();
-    Suspended *it = portal ? find_by_portal(portal) : NULL;
-    if (portal && !it)
-        it = watch(portal);
-    if (it && !it->waiting && keep(&it->kept, event)) {
-        report_pin_user(&it->kept.event, it->kept.user);
-        it->waiting = true;
-        hash_table_insert(&by_source, &it->by_source, hash_source(portal->sourceText));
-        last = &it->kept.event;
+    pending_flush();
+    Suspended *suspended = portal ? find_by_portal(portal) : NULL;
+    if (portal && !suspended)
+        suspended = track_portal(portal);
+    if (suspended && !suspended->waiting && save(&suspended->saved, event)) {
+        report_pin_user(&suspended->saved.event, suspended->saved.user);
+        suspended->waiting = true;
+        hash_table_insert(&by_source, &suspended->by_source, hash_source(portal->sourceText));
+        last = &suspended->saved.event;
     } else {
         report_event(event);
     }
 }
 
 static pg_noinline bool resume(Portal portal, const char *source, Event *event) {
-    Suspended *it = portal ? find_by_portal(portal) : find_by_source(source);
-    if (!it || !it->waiting)
+    Suspended *suspended = portal ? find_by_portal(portal) : find_by_source(source);
+    if (!suspended || !suspended->waiting)
         return false;
-    pending_settle();
-    it->waiting = false;
-    hash_table_remove(&by_source, &it->by_source);
-    move(&resumed, &it->kept);
+    pending_flush();
+    suspended->waiting = false;
+    hash_table_remove(&by_source, &suspended->by_source);
+    move_saved(&resumed, &suspended->saved);
     const Event *earlier = &resumed.event;
     event->text = earlier->text;
     event->parameters = earlier->parameters;

@@ -1,5 +1,5 @@
 // Statements of the extended protocol that have run, and cannot be reported yet: the last one,
-// which pays for the commit at the next Sync, and those whose portals are suspended.
+// which is charged the commit at the next Sync, and those whose portals are suspended.
 #pragma once
 
 #include "utils/portal.h"
@@ -13,11 +13,11 @@ void pending_hold(const Event *event);
 void pending_suspend(Portal portal, const Event *event);
 
 // If the portal was suspended, adds its earlier parts to the event, whose texts then last until
-// the next call. A NULL portal is found by its source.
+// the next call. If the portal is not known, pass NULL, and it is found by its source text.
 bool pending_resume(Portal portal, const char *source, Event *event);
 
 // The statement that a commit would be charged to, or NULL.
 Event *pending_last(void);
 
-// Charges no more to the last statement, and reports it unless its portal lives on.
-void pending_settle(void);
+// Stops charging the last statement, and reports it unless its portal is still suspended.
+void pending_flush(void);

@@ -14,8 +14,8 @@
 #include "stream.h"
 #include "top.h"
 
-// What is kept of a text for which there is no room.
-#define TEXT_START 1024
+// The bytes that are kept of a text that does not fit in the stream.
+#define CUT_TEXT_LEN 1024
 
 static Slot *my_slot;
 static Labels labels;
@@ -25,7 +25,7 @@ static Oid labelled_user;
 // A bit for each Quoting under which this process has parsed a text.
 static unsigned quotings_seen;
 
-// NULL in a process that can have none.
+// This process's slot, or NULL in an auxiliary process, which has none.
 static Slot *slot_of_process(void) {
     if (my_slot)
         return my_slot;
@@ -64,12 +64,12 @@ void report_disconnect(void) {
     set_connection(NULL);
 }
 
-void report_follow_track(void) {
+void report_update_visibility(void) {
     if (my_slot)
         my_slot->connection.hidden = settings.track == TRACK_NONE;
 }
 
-SELDOM void report_follow_user_without_catalogs(void) {
+COLD_PATH void report_update_user_without_catalogs(void) {
     if (GetOuterUserId() == labelled_user)
         return;
     // A setting has the name as it was when it was set, so the next hook asks the catalogs.
@@ -78,10 +78,10 @@ SELDOM void report_follow_user_without_catalogs(void) {
     set_label(labels.user, GetConfigOption(setting, true, false));
 }
 
-static SELDOM void label_user(void) {
+static COLD_PATH void look_up_user(void) {
     if (!IsTransactionState()) {
         if (top_has_client)
-            report_follow_user_without_catalogs();
+            report_update_user_without_catalogs();
         return;
     }
     labelled_user = GetUserId();
@@ -90,9 +90,9 @@ static SELDOM void label_user(void) {
         set_label(labels.database, get_database_name(MyDatabaseId));
 }
 
-void report_follow_user(void) {
+void report_update_user(void) {
     if (GetUserId() != labelled_user)
-        label_user();
+        look_up_user();
 }
 
 void report_pin_user(Event *event, char copy[NAMEDATALEN]) {
@@ -105,14 +105,14 @@ Quoting report_quoting(void) {
     return now;
 }
 
-static pg_noinline void announce_backlog(void) {
+static pg_noinline void wake_on_backlog(void) {
     backlog_grew = false;
-    stream_announce_backlog();
+    stream_wake_on_backlog();
 }
 
-void report_replied(void) {
+void report_after_reply(void) {
     if (unlikely(backlog_grew))
-        announce_backlog();
+        wake_on_backlog();
 }
 
 static bool write_labels(Slot *slot) {
@@ -123,7 +123,7 @@ static bool write_labels(Slot *slot) {
     return labels_written;
 }
 
-// Writes all but the texts, and returns where they go.
+// Writes the record and its counters, and returns where the texts go.
 static pg_attribute_always_inline char *write_head(char *to, const Event *event) {
     char *at = to + sizeof(Record);
     uint16 counters = 0;
@@ -135,7 +135,7 @@ static pg_attribute_always_inline char *write_head(char *to, const Event *event)
             counters |= 1 << i;
         }
     }
-    // Field by field: a copy of the whole would stall on reading back what was just stored.
+    // Written field by field, since copying a whole struct would stall on store forwarding.
     Record *record = (Record *)to;
     record->text_len = event->text.len;
     record->parameters_len = event->parameters.len;
@@ -163,9 +163,10 @@ static void cut_to(Event *event, size_t len) {
     }
 }
 
-static pg_noinline void write_what_fits(Slot *slot, const Event *whole) {
-    // The worker may take this core, so it is woken after the reply, unless more comes first.
-    report_replied();
+static pg_noinline void write_or_truncate(Slot *slot, const Event *whole) {
+    // A woken worker may take this core, so waking it is put off until the reply has been sent, or
+    // until the next event that needs a new block.
+    report_after_reply();
     backlog_grew = true;
     if (write_across_blocks(slot, whole))
         return;
@@ -173,23 +174,23 @@ static pg_noinline void write_what_fits(Slot *slot, const Event *whole) {
     event.parameters.len = 0;
     if (write_across_blocks(slot, &event))
         return;
-    cut_to(&event, TEXT_START);
+    cut_to(&event, CUT_TEXT_LEN);
     if (!write_across_blocks(slot, &event))
         shared_count(&slot->dropped);
 }
 
 static void write_event(Slot *slot, const Event *event) {
-    Cursor end = stream_end(slot);
+    StreamCursor end = stream_end(slot);
     if (unlikely(event->parameters.len > 0 ||
                  !stream_within_block(end, MAX_RECORD_HEAD + event->text.len))) {
-        write_what_fits(slot, event);
+        write_or_truncate(slot, event);
         return;
     }
     char *start = stream_at(end);
     char *text = write_head(start, event);
     memcpy(text, event->text.ptr, event->text.len);
     stream_publish(slot, end.position + (text - start) + event->text.len);
-    // The worker's core had these lines last.
+    // The next event goes to cache lines that the worker's core used last.
     __builtin_prefetch(text + event->text.len + 64, 1);
 }
 
@@ -200,8 +201,8 @@ static pg_noinline void report_with_labels(const Event *given, Quoting quoting, 
     shared_count(&slot->events);
 
     Event event = *given;
-    // The text may have been parsed under the other setting. Read by the wrong rule, its strings
-    // would turn inside out.
+    // The text may have been parsed under the other setting. Read by the wrong rule, the contents
+    // of its strings would look like SQL, and would not be hidden.
     if (!is_certain)
         cut_to(&event, sql_before_escaped_quote(event.text).len);
     if (labels.backslash_escapes != (quoting == QUOTING_BACKSLASH)) {
@@ -220,7 +221,7 @@ static pg_noinline void report_with_labels(const Event *given, Quoting quoting, 
     set_label(labels.user, current_user);
 }
 
-SELDOM void report_lost(void) {
+COLD_PATH void report_lost(void) {
     Slot *slot = slot_of_process();
     if (slot) {
         shared_count(&slot->events);
@@ -228,7 +229,7 @@ SELDOM void report_lost(void) {
     }
 }
 
-pg_noinline EVERY_STATEMENT void report_event(const Event *event) {
+pg_noinline HOT_PATH void report_event(const Event *event) {
     Quoting quoting = event->quoting;
     bool is_certain = true;
     if (quoting == QUOTING_UNKNOWN) {

@@ -9,24 +9,24 @@
 #include "utils/guc.h"
 #include "utils/snapmgr.h"
 
-#include "room.h"
 #include "clock.h"
-#include "lap.h"
 #include "message.h"
 #include "parameters.h"
 #include "pending.h"
 #include "report.h"
 #include "settings.h"
 #include "sql.h"
+#include "statement_clock.h"
+#include "text_buffer.h"
 #include "top.h"
 
 bool top_has_client;
 
 // What is known of the statement so far. Its cost may include an earlier Parse and Bind.
 static Event event;
-static Room own_text, own_parameters;
+static TextBuffer own_text, own_parameters;
 
-// What has happened since the last reply that ended a lap.
+// What has happened since the last reply that ended a span of the statement clock.
 static struct Progress {
     bool analysed, running;
     int end; // of the analysed statement in the message's text; 0 if it takes all the rest
@@ -34,10 +34,10 @@ static struct Progress {
     uint64 rows_sent;
 } progress;
 
-// Of a simple query, which may hold many statements and is parsed as a whole before any runs.
+// What lasts until the server is next ready for a query.
 static struct Batch {
-    Quoting quoting;
-    bool commit_is_unowned;
+    Quoting quoting; // a simple query is parsed as a whole, before any of its statements runs
+    bool commit_has_no_statement; // the last statement was reported early, at a Flush
 } batch;
 
 // The server does not note when a Sync arrives. One that had not arrived when the last statement
@@ -48,27 +48,28 @@ static struct LateSync {
 } late_sync;
 
 // The cost of Parse messages, which is charged to the first run of the same text.
-static struct Parsed {
+static struct ParseCost {
     uint32 key; // 0 if free
-    Spent cost;
-} parsed[8];
-static unsigned parsed_count, parsed_turn;
+    EventCost cost;
+} parse_costs[8];
+static unsigned parse_cost_count, parse_cost_next;
 
 static bool tracked(void) {
     return likely(settings.track != TRACK_NONE);
 }
 
-static void end_lap(Event *of) {
+static void charge_span(Event *charged) {
     if (tracked())
-        lap_end(of);
+        statement_clock_charge(charged);
     else
-        lap_skip();
+        statement_clock_skip();
 }
 
 static pg_noinline void charge_late_commit(Event *last) {
     uint64 before = last->cost.ns;
-    end_lap(last);
+    charge_span(last);
     int64 elapsed = late_sync.commit_start ? clock_monotonic() - late_sync.commit_start : 0;
+    // Whole microseconds, like every other top-level duration.
     last->cost.ns = before + elapsed / 1000 * 1000;
 }
 
@@ -76,14 +77,14 @@ static void charge_commit(Event *last) {
     if (unlikely(late_sync.is_expected))
         charge_late_commit(last);
     else
-        end_lap(last);
+        charge_span(last);
 }
 
 void top_textless_work(void) {
     if (pending_last())
         late_sync.commit_start = clock_monotonic();
     else
-        report_follow_user_without_catalogs();
+        report_update_user_without_catalogs();
 }
 
 void top_committing(void) {
@@ -91,21 +92,21 @@ void top_committing(void) {
         message_text();
 }
 
-static void forget(void) {
-    // Zeroing it as a whole becomes a string instruction, which is slow to start.
+static void reset_event(void) {
+    // Zeroing the whole event would compile to `rep stos`, which is slow to start.
     event.text = event.parameters = (Text){0};
     event.user = NULL;
-    event.cost = (Spent){0};
+    event.cost = (EventCost){0};
     event.rows = event.query_id = event.end = event.sqlstate = event.flags = 0;
     event.quoting = QUOTING_UNKNOWN;
     progress = (struct Progress){0};
-    room_trim(&own_text);
-    room_trim(&own_parameters);
+    text_buffer_trim(&own_text);
+    text_buffer_trim(&own_parameters);
 }
 
 void top_analysed(const Query *query) {
-    pending_settle();
-    report_follow_user();
+    pending_flush();
+    report_update_user();
     if (message.consumed == 0)
         batch.quoting = report_quoting();
     progress.analysed = true;
@@ -114,10 +115,10 @@ void top_analysed(const Query *query) {
 }
 
 void top_runs(Portal portal) {
+    message_text();
     if (unlikely(!progress.analysed && !progress.running)) {
-        message_text();
-        pending_settle();
-        report_follow_user();
+        pending_flush();
+        report_update_user();
     }
     progress.running = true;
     progress.portal = portal;
@@ -129,7 +130,7 @@ void top_set_query_id(uint64 query_id) {
 }
 
 void top_set_text(Text text) {
-    if (room_keep(&own_text, &text))
+    if (text_buffer_copy(&own_text, &text))
         event.text = text;
 }
 
@@ -149,40 +150,42 @@ void top_count(Counter counter, uint64 amount) {
     event.cost.counters[counter] += amount;
 }
 
-// A collision only moves the time of one Parse to another statement.
-static uint32 key_of(Text text) {
+// A cheap hash of a text, never 0. A collision only moves the time of one Parse to another
+// statement.
+static uint32 parse_key(Text text) {
     size_t tail = Min(text.len, 24);
     return (hash_bytes((const unsigned char *)text_end(text) - tail, tail) + text.len * 2) | 1;
 }
 
-APART void top_parsed(void) {
-    pending_settle();
-    end_lap(&event);
+WARM_PATH void top_parsed(void) {
+    pending_flush();
+    charge_span(&event);
     if (tracked() && message_text()) {
-        struct Parsed *place = &parsed[parsed_count == 0 ? 0 : ++parsed_turn % lengthof(parsed)];
-        parsed_count += place->key == 0;
-        *place = (struct Parsed){key_of(text_of(message.text)), event.cost};
+        struct ParseCost *entry =
+            &parse_costs[parse_cost_count == 0 ? 0 : ++parse_cost_next % lengthof(parse_costs)];
+        parse_cost_count += entry->key == 0;
+        *entry = (struct ParseCost){parse_key(text_of(message.text)), event.cost};
     }
-    forget();
+    reset_event();
 }
 
-static pg_noinline void take_parse(const char *text) {
-    uint32 key = key_of(text_of(text));
-    for (size_t i = 0; i < lengthof(parsed) && parsed_count > 0; i++) {
-        if (parsed[i].key == key) {
-            cost_add(&event.cost, &parsed[i].cost);
-            parsed[i].key = 0;
-            parsed_count--;
+static pg_noinline void charge_parse(const char *text) {
+    uint32 key = parse_key(text_of(text));
+    for (size_t i = 0; i < lengthof(parse_costs) && parse_cost_count > 0; i++) {
+        if (parse_costs[i].key == key) {
+            cost_add(&event.cost, &parse_costs[i].cost);
+            parse_costs[i].key = 0;
+            parse_cost_count--;
         }
     }
 }
 
-pg_noinline EVERY_STATEMENT void top_bound(void) {
-    pending_settle();
-    end_lap(&event);
+pg_noinline HOT_PATH void top_bound(void) {
+    pending_flush();
+    charge_span(&event);
     progress = (struct Progress){0};
-    if (unlikely(parsed_count > 0) && message_text())
-        take_parse(message.text);
+    if (unlikely(parse_cost_count > 0) && message_text())
+        charge_parse(message.text);
 }
 
 void top_sent_row(void) {
@@ -202,13 +205,14 @@ static Text text_in_message(void) {
     return text_of(start);
 }
 
-// Ends the lap, unless it runs on, and joins the event to the earlier parts of a suspended portal.
-static void close_event(bool runs_on) {
-    pending_settle();
-    if (runs_on)
-        lap_extend();
+// Ends the span, unless it is to keep running, and joins the event to the earlier parts of a
+// suspended portal.
+static void finish_event(bool keep_running) {
+    pending_flush();
+    if (keep_running)
+        statement_clock_keep_running();
     else
-        end_lap(&event);
+        charge_span(&event);
     if (likely(!event.text.ptr))
         event.text = text_in_message();
     uint64 rows = event.rows;
@@ -219,15 +223,15 @@ static void close_event(bool runs_on) {
 
 pg_noinline void top_suspended(bool sync_is_next) {
     if (message_text()) {
-        close_event(false);
+        finish_event(false);
         late_sync = (struct LateSync){!sync_is_next, 0};
         if (tracked())
             pending_suspend(progress.portal, &event);
     }
-    forget();
+    reset_event();
 }
 
-pg_noinline EVERY_STATEMENT void top_completed(uint64 rows, bool sync_is_next) {
+pg_noinline HOT_PATH void top_completed(uint64 rows, bool sync_is_next) {
     if (unlikely(!message_text()))
         return;
     // Only a simple query analyses and completes a statement in one message.
@@ -236,7 +240,7 @@ pg_noinline EVERY_STATEMENT void top_completed(uint64 rows, bool sync_is_next) {
         event.quoting = batch.quoting;
     event.rows = Max(event.rows, rows);
     bool held = !simple && tracked() && IsTransactionState();
-    close_event(held && sync_is_next && !IsTransactionBlock());
+    finish_event(held && sync_is_next && !IsTransactionBlock());
     if (simple)
         message.consumed =
             text_end(likely(in_message) ? event.text : text_in_message()) - message.text;
@@ -247,21 +251,21 @@ pg_noinline EVERY_STATEMENT void top_completed(uint64 rows, bool sync_is_next) {
     } else if (tracked()) {
         report_event(&event);
     }
-    forget();
+    reset_event();
 }
 
-SELDOM void top_was_empty(void) {
-    pending_settle();
-    lap_skip();
-    forget();
+COLD_PATH void top_was_empty(void) {
+    pending_flush();
+    statement_clock_skip();
+    reset_event();
 }
 
 // The text of a statement that failed before any hook saw it.
-static Text unseen_text(int sqlstate) {
+static Text text_of_early_failure(int sqlstate) {
     Text rest = text_in_message();
-    // The server takes a snapshot, or looks at the state of the transaction, only once the
-    // whole text has parsed. The error's code cannot tell: the parser raises many. A failed
-    // transaction still has the snapshot of the statement that failed it.
+    // Only a text that has parsed may be sent. The SQLSTATE does not show that, since the parser
+    // raises many codes. But the server takes a snapshot, or checks for a failed transaction, only
+    // after the whole text has parsed. In a failed transaction the snapshot is an old one.
     bool analysing = ActiveSnapshotSet() && !IsAbortedTransactionBlockState();
     if (message.consumed > 0 || analysing || sqlstate == ERRCODE_IN_FAILED_SQL_TRANSACTION) {
         return sql_first_statement(rest, message.consumed > 0 ? batch.quoting == QUOTING_BACKSLASH
@@ -270,8 +274,8 @@ static Text unseen_text(int sqlstate) {
     return sql_verb(rest);
 }
 
-// Without track_activities the server does not say. But it takes a snapshot for a fast-path call
-// at once, or else refuses it because the transaction has failed.
+// Whether the message that failed was a fast-path call. Without track_activities the status does
+// not show that. But such a call takes a snapshot at once, unless the transaction has failed.
 static bool is_fast_path_call(int sqlstate) {
     if (pgstat_track_activities)
         return MyBEEntry->st_state == STATE_FASTPATH;
@@ -283,18 +287,18 @@ static bool is_fast_path_call(int sqlstate) {
 // at once, from a fast-path call, or while the connection was idle.
 static void failed_without_text(int sqlstate, bool fatal) {
     Event *last = pending_last();
-    bool refused = lap_in_new_message();
+    bool refused = statement_clock_in_new_message();
     if (last && !refused) {
         charge_commit(last);
         last->sqlstate = sqlstate;
     }
-    pending_settle();
+    pending_flush();
     if (refused && is_fast_path_call(sqlstate))
         return;
-    report_follow_user_without_catalogs();
-    if (tracked() && (refused || (!last && !fatal && batch.commit_is_unowned))) {
+    report_update_user_without_catalogs();
+    if (tracked() && (refused || (!last && !fatal && batch.commit_has_no_statement))) {
         event = (Event){.text = text_of(refused ? "?" : "COMMIT"), .sqlstate = sqlstate};
-        lap_end(&event);
+        statement_clock_charge(&event);
         // When the Sync came is not known.
         if (!refused)
             event.cost.ns = 0;
@@ -302,15 +306,15 @@ static void failed_without_text(int sqlstate, bool fatal) {
     }
 }
 
-SELDOM void top_failed(int sqlstate, bool fatal) {
+COLD_PATH void top_failed(int sqlstate, bool fatal) {
     if (message_text()) {
         if (!progress.analysed && !progress.running) {
-            pending_settle();
-            report_follow_user_without_catalogs();
-            event.text = unseen_text(sqlstate);
+            pending_flush();
+            report_update_user_without_catalogs();
+            event.text = text_of_early_failure(sqlstate);
         }
         event.sqlstate = sqlstate;
-        close_event(false);
+        finish_event(false);
         if (tracked() && event.text.len > 0)
             report_event(&event);
     } else {
@@ -318,27 +322,27 @@ SELDOM void top_failed(int sqlstate, bool fatal) {
     }
     message_abandon();
     batch = (struct Batch){0};
-    forget();
+    reset_event();
 }
 
-pg_noinline EVERY_STATEMENT void top_ready(bool in_transaction) {
+pg_noinline HOT_PATH void top_ready(bool in_transaction) {
     Event *last = pending_last();
     if (last && !in_transaction) {
         charge_commit(last);
-        lap_stop();
+        statement_clock_stop();
     } else {
-        lap_skip();
+        statement_clock_skip();
     }
-    pending_settle();
+    pending_flush();
     late_sync.is_expected = false;
     batch = (struct Batch){0};
     // In a transaction, a portal that was just bound can still be run.
     if (unlikely(event.cost.ns != 0) && !in_transaction)
-        forget();
-    report_follow_track();
+        reset_event();
+    report_update_visibility();
 }
 
 pg_noinline void top_flushed(void) {
-    batch.commit_is_unowned |= pending_last() && !IsTransactionBlock();
-    pending_settle();
+    batch.commit_has_no_statement |= pending_last() && !IsTransactionBlock();
+    pending_flush();
 }

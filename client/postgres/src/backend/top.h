@@ -1,5 +1,5 @@
-// The statement that a client is waiting for. The server's hooks tell what it is; the replies
-// that the server sends tell when it is over, since no hook runs after a commit or an error.
+// The top-level statement, which a client is waiting for. The server's hooks say what it is. The
+// replies that the server sends say when it is over, since no hook runs after a commit or an error.
 #pragma once
 
 #include "nodes/params.h"
@@ -11,7 +11,7 @@
 // Whether this process serves a client, whose top-level statements are reported from here.
 extern bool top_has_client;
 
-// From the hooks, for the top-level statement alone.
+// Called by the hooks, for the top-level statement alone.
 void top_analysed(const Query *query);
 void top_runs(Portal portal);
 void top_set_query_id(uint64 query_id);
@@ -25,7 +25,7 @@ void top_textless_work(void);
 // A transaction has run its deferred triggers, and is about to commit.
 void top_committing(void);
 
-// From the replies.
+// Called for the server's replies.
 void top_parsed(void);
 void top_bound(void);
 void top_sent_row(void);

@@ -1,4 +1,4 @@
-// The hook for every statement that is not a plan.
+// The hook for utility statements, which are all those that the executor does not run.
 
 #include "postgres.h"
 
@@ -40,7 +40,7 @@ static void begin_top(const PlannedStmt *plan, ParamListInfo parameters) {
 
 static void begin_inner(Event *event, const PlannedStmt *plan, Text text) {
     Text prepared = prepared_text(plan->utilityStmt);
-    // A copy, since the query might deallocate itself.
+    // The text is copied, since the query might deallocate itself.
     if (prepared.len > 0)
         text = (Text){pnstrdup(prepared.ptr, prepared.len), prepared.len};
     inner_begin(event, text, plan->queryId, nesting_is_nested());
@@ -52,10 +52,10 @@ static void begin_inner(Event *event, const PlannedStmt *plan, Text text) {
 }
 
 // The plan may be freed before this returns, as by a ROLLBACK.
-static void utility(PlannedStmt *plan, const char *source, bool read_only,
-                    ProcessUtilityContext context, ParamListInfo parameters,
-                    QueryEnvironment *environment, DestReceiver *receiver,
-                    QueryCompletion *completion) {
+static void on_utility(PlannedStmt *plan, const char *source, bool read_only,
+                       ProcessUtilityContext context, ParamListInfo parameters,
+                       QueryEnvironment *environment, DestReceiver *receiver,
+                       QueryCompletion *completion) {
     if (context == PROCESS_UTILITY_SUBCOMMAND || !source) {
         next_utility(plan, source, read_only, context, parameters, environment, receiver,
                      completion);
@@ -105,5 +105,5 @@ static void utility(PlannedStmt *plan, const char *source, bool read_only,
 
 void utility_install(void) {
     next_utility = ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
-    ProcessUtility_hook = utility;
+    ProcessUtility_hook = on_utility;
 }

@@ -1,7 +1,7 @@
 #include "postgres.h"
 
-// Spares the build the headers of Kerberos and OpenSSL. The fields of Port that are read here
-// come before any that these two change.
+// Without these, the build needs no Kerberos or OpenSSL headers. The fields of Port that are read
+// here come before any that the two macros change.
 #undef ENABLE_GSS
 #undef USE_OPENSSL
 
@@ -72,7 +72,7 @@ static int sqlstate_in(const char *fields, size_t size) {
     return ERRCODE_INTERNAL_ERROR;
 }
 
-static pg_noinline void hear_other(char reply, const char *body, size_t size) {
+static pg_noinline void on_other_reply(char reply, const char *body, size_t size) {
     switch (reply) {
     case PARSE_COMPLETE:
         top_parsed();
@@ -90,7 +90,7 @@ static pg_noinline void hear_other(char reply, const char *body, size_t size) {
     }
 }
 
-static pg_noinline EVERY_STATEMENT int hear(char reply, const char *body, size_t size) {
+static pg_noinline HOT_PATH int on_reply(char reply, const char *body, size_t size) {
     if (unlikely(phase == STARTING) && reply == READY_FOR_QUERY)
         phase = SERVING;
     if (unlikely(phase != SERVING))
@@ -99,7 +99,7 @@ static pg_noinline EVERY_STATEMENT int hear(char reply, const char *body, size_t
     if (reply == COMMAND_COMPLETE) {
         top_completed(rows_in(body, size), bound && sync_is_next());
     } else if (reply == READY_FOR_QUERY) {
-        // In case another extension has swallowed an error.
+        // The depth is stale if another extension has caught the top-level statement's error.
         nesting.depth = 0;
         bound = false;
         top_ready(size > 0 && body[0] != 'I');
@@ -107,35 +107,35 @@ static pg_noinline EVERY_STATEMENT int hear(char reply, const char *body, size_t
         bound = true;
         top_bound();
     } else {
-        hear_other(reply, body, size);
+        on_other_reply(reply, body, size);
     }
     return next_methods->putmessage(reply, body, size);
 }
 
-static EVERY_STATEMENT int put_message(char reply, const char *body, size_t size) {
+static HOT_PATH int put_message(char reply, const char *body, size_t size) {
     last_reply = reply;
     if (reply == DATA_ROW)
         top_sent_row();
     else if (reply != ROW_DESCRIPTION)
-        return hear(reply, body, size);
+        return on_reply(reply, body, size);
     return next_methods->putmessage(reply, body, size);
 }
 
-// Only a client's Flush message sends these replies on their own. A notice is flushed too, but
-// that may come from a signal handler, or from the middle of a commit.
-static EVERY_STATEMENT int flush(void) {
-    bool asked = last_reply == COMMAND_COMPLETE || last_reply == PORTAL_SUSPENDED ||
-                 last_reply == CLOSE_COMPLETE;
-    if (unlikely(asked) && phase == SERVING && !pq_buffer_has_data())
+// A Flush message is recognised by the reply that is flushed: the server flushes these three only
+// when asked. It also flushes notices, but may do so in a signal handler or during a commit.
+static HOT_PATH int flush(void) {
+    bool client_flushed = last_reply == COMMAND_COMPLETE || last_reply == PORTAL_SUSPENDED ||
+                          last_reply == CLOSE_COMPLETE;
+    if (unlikely(client_flushed) && phase == SERVING && !pq_buffer_has_data())
         top_flushed();
     int status = next_methods->flush();
     if (likely(last_reply == READY_FOR_QUERY))
-        report_replied();
+        report_after_reply();
     return status;
 }
 
-// A client that has gone away is sent no error.
-static void log_message(ErrorData *error) {
+// FATAL errors are taken from the log, since a client that has gone away is sent no reply.
+static void on_log_message(ErrorData *error) {
     if (error->elevel == FATAL)
         inner_fatal_sqlstate = error->sqlerrcode;
     if (error->elevel == FATAL && phase == SERVING) {
@@ -146,21 +146,22 @@ static void log_message(ErrorData *error) {
         next_log(error);
 }
 
-static void disconnect(int code pg_attribute_unused(), Datum arg pg_attribute_unused()) {
+static void on_disconnect(int code pg_attribute_unused(), Datum arg pg_attribute_unused()) {
     phase = ENDING;
-    pending_settle();
+    pending_flush();
     report_disconnect();
 }
 
-static void authenticated(Port *port, int status) {
+static void on_authenticated(Port *port, int status) {
     if (next_authentication)
         next_authentication(port, status);
     if (status != STATUS_OK || am_walsender)
         return;
     top_has_client = true;
     report_connect(port->database_name, port->user_name);
-    // After the last transaction is aborted, and before the PGPROC, and so the slot, is given up.
-    on_shmem_exit(disconnect, 0);
+    // This callback runs after the last transaction is aborted, and before the process gives up its
+    // PGPROC, and with it the slot.
+    on_shmem_exit(on_disconnect, 0);
 
     next_methods = PqCommMethods;
     methods = *next_methods;
@@ -171,7 +172,7 @@ static void authenticated(Port *port, int status) {
 
 void wire_install(void) {
     next_authentication = ClientAuthentication_hook;
-    ClientAuthentication_hook = authenticated;
+    ClientAuthentication_hook = on_authenticated;
     next_log = emit_log_hook;
-    emit_log_hook = log_message;
+    emit_log_hook = on_log_message;
 }

@@ -6,22 +6,22 @@
 #include "utils/wait_event.h"
 
 #include "activity.h"
-#include "link.h"
+#include "redact.h"
+#include "sender.h"
 #include "shared.h"
-#include "vet.h"
 
 // The most of a command that the client sends for the view.
 #define MAX_COMMAND 8192
-// A backend may be descheduled in the middle of a change. It is looked at again next time.
-#define TRIES 16
+// A backend may be descheduled in the middle of a change. It is then left to the next sample.
+#define READ_TRIES 16
 
-// What the client was last told of a slot.
-typedef struct Told {
+// What was last reported of a slot's connection.
+typedef struct LastReported {
     cmdstat_backend *backend;
     Labels labels;
     int changes;
     uint32 wait;
-} Told;
+} LastReported;
 
 // A consistent copy of a backend's status.
 typedef struct Status {
@@ -32,20 +32,21 @@ typedef struct Status {
     char command[MAX_COMMAND];
 } Status;
 
-static Told *told;
+static LastReported *last_reported;
 
 void activity_start(void) {
-    told = MemoryContextAllocZero(TopMemoryContext, shared->slot_count * sizeof *told);
+    last_reported =
+        MemoryContextAllocZero(TopMemoryContext, shared->slot_count * sizeof *last_reported);
 }
 
-static void forget(Told *it) {
-    cmdstat_backend_close(it->backend);
-    it->backend = NULL;
+static void close_backend(LastReported *last) {
+    cmdstat_backend_close(last->backend);
+    last->backend = NULL;
 }
 
-void activity_forget(void) {
+void activity_close_backends(void) {
     for (int number = 0; number < shared->slot_count; number++)
-        forget(&told[number]);
+        close_backend(&last_reported[number]);
 }
 
 bool activity_has_connections(void) {
@@ -62,14 +63,14 @@ static size_t command_size(void) {
 }
 
 static bool read_status(volatile PgBackendStatus *entry, Status *status, Labels *labels) {
-    for (int i = 0; i < TRIES; i++) {
+    for (int i = 0; i < READ_TRIES; i++) {
         int after;
         pgstat_begin_read_activity(entry, status->changes);
         status->pid = entry->st_procpid;
         status->state = entry->st_state;
         status->command_start = entry->st_activity_start_timestamp;
         status->transaction_start = entry->st_xact_start_timestamp;
-        // The server keeps a NUL in the last byte of both.
+        // The server keeps a NUL in the last byte of both strings.
         strlcpy(status->command, entry->st_activity_raw, command_size());
         strlcpy(labels->application, entry->st_appname, NAMEDATALEN);
         pgstat_end_read_activity(entry, after);
@@ -80,7 +81,7 @@ static bool read_status(volatile PgBackendStatus *entry, Status *status, Labels 
 }
 
 // Returns false for a state that is not shown, as when track_activities is off.
-static bool translate(BackendState state, uint32 *to) {
+static bool to_client_state(BackendState state, uint32 *to) {
     switch (state) {
     case STATE_IDLE:
         *to = CMDSTAT_STATE_IDLE;
@@ -98,45 +99,45 @@ static bool translate(BackendState state, uint32 *to) {
     }
 }
 
-// At least 1, since 0 means none.
+// Nanoseconds since `start`, or 0 if that is not set.
 static uint64 age(TimestampTz start) {
     return start ? Max(GetCurrentTimestamp() - start, 1) * 1000 : 0;
 }
 
-static void tell(const Told *it, const Status *status, uint32 state) {
+static void report_status(const LastReported *last, const Status *status, uint32 state) {
     cmdstat_activity activity = {.size = sizeof activity, .state = state};
     if (state != CMDSTAT_STATE_IDLE) {
         Text command = text_of(status->command);
         bool cut = command.len == command_size() - 1;
         if (status->state != STATE_FASTPATH)
-            activity.command = vet(command, &cut);
+            activity.command = redact_unparsed(command, &cut);
         activity.flags = cut ? CMDSTAT_CUT : 0;
         activity.transaction_ns = age(status->transaction_start);
     }
     char wait[2 * NAMEDATALEN];
     if (state == CMDSTAT_STATE_ACTIVE) {
         activity.running_ns = age(status->command_start);
-        if (it->wait != 0) {
-            snprintf(wait, sizeof wait, "%s:%s", pgstat_get_wait_event_type(it->wait),
-                     pgstat_get_wait_event(it->wait));
+        if (last->wait != 0) {
+            snprintf(wait, sizeof wait, "%s:%s", pgstat_get_wait_event_type(last->wait),
+                     pgstat_get_wait_event(last->wait));
             activity.wait = text_of(wait);
         }
     }
-    cmdstat_set_activity(it->backend, &activity);
+    cmdstat_set_activity(last->backend, &activity);
 }
 
 static bool same_labels(const Labels *a, const Labels *b) {
     return a->pid == b->pid && strcmp(a->application, b->application) == 0;
 }
 
-static void look_at(int number) {
+static void sample_slot(int number) {
     Connection *connection = &shared->slots[number].connection;
-    Told *it = &told[number];
+    LastReported *last = &last_reported[number];
     uint32 version = pg_atomic_read_u32(&connection->version);
     pg_read_barrier();
     volatile PgBackendStatus *entry = connection->status;
     if (!entry || connection->hidden) {
-        forget(it);
+        close_backend(last);
         return;
     }
     uint32 wait = *(volatile uint32 *)&ProcGlobal->allProcs[number].wait_event_info;
@@ -144,30 +145,30 @@ static void look_at(int number) {
     pg_read_barrier();
     if (version % 2 != 0 || version != pg_atomic_read_u32(&connection->version))
         return;
-    if (it->backend && it->labels.pid == labels.pid && it->changes == entry->st_changecount &&
-        it->wait == wait)
+    if (last->backend && last->labels.pid == labels.pid && last->changes == entry->st_changecount &&
+        last->wait == wait)
         return;
 
     Status status;
     uint32 state;
     if (!read_status(entry, &status, &labels))
         return;
-    if (status.pid != labels.pid || !translate(status.state, &state)) {
-        forget(it);
+    if (status.pid != labels.pid || !to_client_state(status.state, &state)) {
+        close_backend(last);
         return;
     }
-    if (!it->backend || !same_labels(&it->labels, &labels)) {
-        forget(it);
-        it->labels = labels;
-        it->backend = link_backend(&labels, 0);
+    if (!last->backend || !same_labels(&last->labels, &labels)) {
+        close_backend(last);
+        last->labels = labels;
+        last->backend = sender_open_backend(&labels, 0);
     }
-    it->changes = status.changes;
-    it->wait = wait;
-    if (it->backend)
-        tell(it, &status, state);
+    last->changes = status.changes;
+    last->wait = wait;
+    if (last->backend)
+        report_status(last, &status, state);
 }
 
-void activity_look(void) {
+void activity_sample(void) {
     for (int number = 0; number < shared->slot_count; number++)
-        look_at(number);
+        sample_slot(number);
 }

@@ -6,8 +6,8 @@ void activity_start(void);
 
 bool activity_has_connections(void);
 
-// Tells the client of each connection that has changed since the last look.
-void activity_look(void);
+// Reports each connection that has changed since the last sample.
+void activity_sample(void);
 
-// Lets go of the client's backends, before it is closed.
-void activity_forget(void);
+// Closes the client library's backends. Call it before `sender_close`.
+void activity_close_backends(void);

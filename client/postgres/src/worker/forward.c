@@ -2,14 +2,14 @@
 
 #include "utils/memutils.h"
 
-#include "room.h"
 #include "clock.h"
 #include "forward.h"
-#include "link.h"
+#include "sender.h"
 #include "stream.h"
+#include "text_buffer.h"
 
-// The client paces longer texts by itself.
-#define MOST_CHARGED (32 * 1024)
+// An event takes at most this much of the budget, since the client library paces long texts itself.
+#define MAX_BUDGET_PER_EVENT (32 * 1024)
 
 #define NAME(text)                                                                                 \
     { text, sizeof(text) - 1 }
@@ -28,8 +28,8 @@ static const Text counter_names[COUNTERS] = {
 // For each slot, the client's backend with the slot's labels, or NULL.
 static cmdstat_backend **backends;
 static int next_slot;
-// For texts that lie across blocks.
-static Room joined;
+// Holds a text that spans blocks, in one piece.
+static TextBuffer joined;
 // The wall clock less the monotonic one.
 static int64 clock_offset;
 
@@ -37,29 +37,29 @@ void forward_start(void) {
     backends = MemoryContextAllocZero(TopMemoryContext, shared->slot_count * sizeof *backends);
 }
 
-static void forget(int number) {
+static void close_backend(int number) {
     cmdstat_backend_close(backends[number]);
     backends[number] = NULL;
 }
 
-void forward_forget(void) {
+void forward_close_backends(void) {
     for (int number = 0; number < shared->slot_count; number++)
-        forget(number);
+        close_backend(number);
 }
 
-// NULL if memory has run out.
-static const char *read_bytes(Cursor *cursor, size_t len) {
+// The next bytes of a stream, in one piece, or NULL if memory has run out.
+static const char *read_bytes(StreamCursor *cursor, size_t len) {
     if (stream_within_block(*cursor, len)) {
         const char *bytes = stream_at(*cursor);
         cursor->position += len;
         return bytes;
     }
-    char *room = room_for(&joined, len);
-    stream_read_across(cursor, room, len);
-    return room;
+    char *buffer = text_buffer_reserve(&joined, len);
+    stream_read_across(cursor, buffer, len);
+    return buffer;
 }
 
-static void forward_event(int number, const Record *record, Cursor *cursor) {
+static void forward_event(int number, const Record *record, StreamCursor *cursor) {
     cmdstat_counter counters[COUNTERS];
     size_t count = 0;
     for (int i = 0; record->counters >> i; i++) {
@@ -70,9 +70,9 @@ static void forward_event(int number, const Record *record, Cursor *cursor) {
     }
     const char *texts = read_bytes(cursor, record->text_len + record->parameters_len);
     if (!backends[number])
-        backends[number] = link_backend(&shared->slots[number].labels, CMDSTAT_UNLISTED);
+        backends[number] = sender_open_backend(&shared->slots[number].labels, CMDSTAT_UNLISTED);
     if (!texts || !backends[number]) {
-        shared->owed++;
+        shared->unreported_losses++;
         return;
     }
     cmdstat_event event = {
@@ -96,7 +96,7 @@ static size_t forward_slot(int number, size_t budget) {
     Slot *slot = &shared->slots[number];
     uint64 dropped = pg_atomic_read_u64(&slot->dropped);
     if (dropped != slot->dropped_seen) {
-        shared->owed += dropped - slot->dropped_seen;
+        shared->unreported_losses += dropped - slot->dropped_seen;
         slot->dropped_seen = dropped;
     }
 
@@ -104,16 +104,16 @@ static size_t forward_slot(int number, size_t budget) {
     pg_read_barrier();
     size_t moved = 0;
     while (slot->read.position < written && moved < budget) {
-        Cursor cursor = slot->read;
+        StreamCursor cursor = slot->read;
         Record record;
         stream_read(&cursor, &record, sizeof record);
         if (record.flags & RECORD_LABELS) {
             stream_read(&cursor, &slot->labels, sizeof slot->labels);
-            forget(number);
+            close_backend(number);
         } else {
             forward_event(number, &record, &cursor);
         }
-        moved += Min(cursor.position - slot->read.position, MOST_CHARGED);
+        moved += Min(cursor.position - slot->read.position, MAX_BUDGET_PER_EVENT);
         stream_release(slot, cursor);
     }
     return moved;
@@ -127,6 +127,6 @@ size_t forward(size_t budget) {
         next_slot = (next_slot + 1) % shared->slot_count;
     }
     if (moved == 0)
-        room_trim(&joined);
+        text_buffer_trim(&joined);
     return moved;
 }

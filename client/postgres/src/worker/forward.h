@@ -1,4 +1,4 @@
-// Moves events from the backends' streams to the client.
+// Moves events from the backends' streams to the client library.
 #pragma once
 
 void forward_start(void);
@@ -7,5 +7,5 @@ void forward_start(void);
 // next stream, so a busy backend starves no other.
 size_t forward(size_t budget);
 
-// Lets go of the client's backends, before it is closed.
-void forward_forget(void);
+// Closes the client library's backends. Call it before `sender_close`.
+void forward_close_backends(void);

@@ -12,20 +12,21 @@
 #include "activity.h"
 #include "clock.h"
 #include "forward.h"
-#include "link.h"
+#include "sender.h"
 #include "shared.h"
 #include "worker.h"
 
 // The most that is forwarded before a pause of a millisecond. A backlog sent at full speed
 // would overrun a collector with a stock receive buffer.
 #define BURST (128 * 1024)
-// While nobody is connected. The client needs a tick this often for its heartbeat.
-#define DOZE_MS 1000
-// Ticks come every 250 ms, and far more often while a long text is sent.
-#define LEAST_BETWEEN_LOOKS (200 * MILLISECOND)
+// The sleep while nobody is connected. The client needs a tick this often for its heartbeat.
+#define IDLE_SLEEP_MS 1000
+// Activity is sampled at ticks. Those come every 250 ms, but far more often while a long text is
+// sent, so samples are kept this far apart.
+#define MIN_SAMPLE_INTERVAL (200 * MILLISECOND)
 // At shutdown, backends get this long to report their last statements.
-#define LINGER SECOND
-#define NAP_MS 5
+#define SHUTDOWN_GRACE SECOND
+#define DRAIN_POLL_MS 5
 
 void worker_register(void) {
     BackgroundWorker worker = {
@@ -54,33 +55,34 @@ static void sleep_for(long milliseconds, uint32 wake_on) {
     CHECK_FOR_INTERRUPTS();
 }
 
-static void close_link(void) {
-    forward_forget();
-    activity_forget();
-    link_close();
+static void close_sender(void) {
+    forward_close_backends();
+    activity_close_backends();
+    sender_close();
 }
 
-static void maintain_link(void) {
-    if (link_resolve())
-        close_link();
-    link_open();
+static void maintain_sender(void) {
+    if (sender_resolve())
+        close_sender();
+    sender_open();
 }
 
-// Also after an error, so that the next worker starts from exact counts.
+// This runs after an error too, so that the next worker starts from exact counts.
 static void on_exit_worker(int code pg_attribute_unused(), Datum arg pg_attribute_unused()) {
     shared->worker = NULL;
-    close_link();
+    close_sender();
 }
 
 static void reload(void) {
     ConfigReloadPending = false;
     ProcessConfigFile(PGC_SIGHUP);
-    if (link_is_stale())
-        close_link();
+    if (sender_is_stale())
+        close_sender();
 }
 
-// If the backends write more than a burst during the pause, pauses would lose events for certain,
-// while the collector may well keep up without them. So as many are left out as make up for it.
+// Pauses to protect the collector's receive buffer. But if the backends write more than a burst
+// during a pause, the streams are sure to overflow, while the collector may well keep up. So enough
+// of the following pauses are skipped to catch up.
 static void pause_after_burst(void) {
     static int to_skip;
     if (to_skip > 0) {
@@ -96,49 +98,49 @@ static void pause_after_burst(void) {
 }
 
 static void serve(void) {
-    int64 tick_at = 0, look_at = 0, last_work = 0;
+    int64 tick_at = 0, sample_at = 0, last_work = 0;
     while (!ShutdownRequestPending) {
         if (ConfigReloadPending)
             reload();
-        maintain_link();
-        size_t moved = link_awaits_address() ? 0 : forward(BURST);
+        maintain_sender();
+        size_t moved = sender_awaits_address() ? 0 : forward(BURST);
         int64 now = clock_monotonic();
         if (moved > 0 || activity_has_connections())
             last_work = now;
-        // Just before a tick, which then sends what was seen.
-        if (now + MILLISECOND >= tick_at && now >= look_at) {
-            activity_look();
-            look_at = now + LEAST_BETWEEN_LOOKS;
+        // Sample just before a tick is due, so that the tick sends the result.
+        if (now + MILLISECOND >= tick_at && now >= sample_at) {
+            activity_sample();
+            sample_at = now + MIN_SAMPLE_INTERVAL;
         }
-        int wait = link_tick();
+        int wait = sender_tick();
         tick_at = clock_monotonic() + wait * MILLISECOND;
 
         if (moved >= BURST)
             pause_after_burst();
         else if (now - last_work > SECOND && wait >= 100)
-            sleep_for(DOZE_MS, WAKE_ON_BACKLOG | WAKE_ON_CONNECTION);
+            sleep_for(IDLE_SLEEP_MS, WAKE_ON_BACKLOG | WAKE_ON_CONNECTION);
         else
             sleep_for(wait, WAKE_ON_BACKLOG);
     }
 }
 
-// A shutdown ends the backends at the same moment. If only the worker was told to end, they
-// stay, and what they write from here on waits for the next worker.
+// Forwards the last events. A shutdown ends the backends at the same moment as the worker, so it
+// waits for them. If only the worker was told to end, their later events wait for the next worker.
 static void drain(void) {
-    int64 deadline = clock_monotonic() + LINGER;
-    for (maintain_link(); link_awaits_address(); maintain_link()) {
+    int64 deadline = clock_monotonic() + SHUTDOWN_GRACE;
+    for (maintain_sender(); sender_awaits_address(); maintain_sender()) {
         if (clock_monotonic() > deadline)
             return;
-        sleep_for(NAP_MS, 0);
+        sleep_for(DRAIN_POLL_MS, 0);
     }
     for (;;) {
         bool connected = activity_has_connections();
         bool emptied = forward(BURST) < BURST;
         int64 late = clock_monotonic() - deadline;
-        if ((emptied && (!connected || late > 0)) || late > LINGER)
+        if ((emptied && (!connected || late > 0)) || late > SHUTDOWN_GRACE)
             return;
-        link_tick();
-        sleep_for(emptied ? NAP_MS : 1, 0);
+        sender_tick();
+        sleep_for(emptied ? DRAIN_POLL_MS : 1, 0);
     }
 }
 
@@ -147,7 +149,7 @@ void cmdstat_worker_main(Datum arg pg_attribute_unused()) {
     pqsignal(SIGTERM, SignalHandlerForShutdownRequest);
     pqsignal(SIGINT, SIG_IGN);
     BackgroundWorkerUnblockSignals();
-    // To no database. It puts the worker in pg_stat_activity.
+    // Connecting to no database is enough to list the worker in pg_stat_activity.
     BackgroundWorkerInitializeConnection(NULL, NULL, 0);
 
     forward_start();
@@ -156,6 +158,6 @@ void cmdstat_worker_main(Datum arg pg_attribute_unused()) {
     shared->worker = MyLatch;
     serve();
     drain();
-    // With 0 the postmaster would never start it again.
+    // After an exit code of 0, the postmaster would never restart the worker.
     proc_exit(1);
 }

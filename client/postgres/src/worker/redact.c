@@ -6,8 +6,8 @@
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
+#include "redact.h"
 #include "sql.h"
-#include "vet.h"
 
 // A copy in which each byte of the text is one character of the encoding. Every database encoding
 // extends ASCII, so the tokens stay the same, and an error's position counts the text's bytes.
@@ -67,7 +67,7 @@ static bool parses(Text text, bool is_prefix) {
     return sqlstate == 0;
 }
 
-Text vet(Text command, bool *cut) {
+Text redact_unparsed(Text command, bool *cut) {
     // The backend's standard_conforming_strings is not known here.
     Text text = sql_before_escaped_quote(command);
     *cut |= text.len < command.len;

@@ -4,8 +4,8 @@
 #include "utils/memutils.h"
 
 #include "clock.h"
-#include "link.h"
 #include "resolver.h"
+#include "sender.h"
 #include "settings.h"
 #include "shared.h"
 #include "text.h"
@@ -16,9 +16,9 @@
 #define AWAIT_ADDRESS_MS 20
 
 static cmdstat_client *client;
-// The settings that it was opened with.
+// The settings that the client was opened with.
 static char *opened_with;
-// When opening it last failed, or 0.
+// When opening the client last failed, or 0.
 static int64 open_failed_at;
 
 // The look-ups of a HOST:PORT whose host is a name. The client is only ever given a numeric one.
@@ -26,14 +26,14 @@ static struct {
     char *target;               // NULL if the host is no name
     char address[ADDRESS_SIZE]; // the last good one, or empty
     int64 ended_at;             // 0 until the first has ended
-    bool failed;                // the last one
+    bool failed;                // whether the last one failed
 } lookup;
 
 // Whether the client has dropped events since the last look-up began.
 static bool dropping;
-static cmdstat_stats seen;
-// The last one logged, so that a retry does not repeat it.
-static char complaint[ERROR_SIZE];
+static cmdstat_stats last_stats;
+// The last warning that was logged, so that a retry does not repeat it.
+static char last_warning[ERROR_SIZE];
 
 static const char *service(void) {
     if (settings.service[0])
@@ -46,19 +46,19 @@ static char *describe_settings(void) {
                     settings.chunk_rate_kb);
 }
 
-static void complain(const char *error, const char *consequence) {
-    if (strcmp(error, complaint) == 0)
+static void warn_once(const char *error, const char *consequence) {
+    if (strcmp(error, last_warning) == 0)
         return;
-    strlcpy(complaint, error, sizeof complaint);
+    strlcpy(last_warning, error, sizeof last_warning);
     ereport(WARNING, errcode(ERRCODE_CONFIG_FILE_ERROR), errmsg("cmdstat: %s", error),
             errdetail("%s", consequence),
             errhint("Check cmdstat.address and cmdstat.key_file, and reload the configuration."));
 }
 
 static void note_recovery(void) {
-    if (!complaint[0] || !client || lookup.failed)
+    if (!last_warning[0] || !client || lookup.failed)
         return;
-    complaint[0] = '\0';
+    last_warning[0] = '\0';
     ereport(LOG, errmsg("cmdstat: sending again"));
 }
 
@@ -81,7 +81,7 @@ static void follow_address_setting(void) {
         lookup.target = MemoryContextStrdup(TopMemoryContext, target);
 }
 
-bool link_resolve(void) {
+bool sender_resolve(void) {
     // A change of the setting has closed the client.
     if (!client)
         follow_address_setting();
@@ -100,7 +100,7 @@ bool link_resolve(void) {
     lookup.ended_at = now;
     lookup.failed = !result.address[0];
     if (lookup.failed) {
-        complain(result.error, "The last good address, if there was one, stays in use.");
+        warn_once(result.error, "The last good address, if there was one, stays in use.");
         return false;
     }
     note_recovery();
@@ -109,11 +109,11 @@ bool link_resolve(void) {
     return moved;
 }
 
-bool link_awaits_address(void) {
+bool sender_awaits_address(void) {
     return lookup.target && lookup.ended_at == 0;
 }
 
-void link_open(void) {
+void sender_open(void) {
     if (client || (lookup.target && !lookup.address[0]) ||
         (open_failed_at != 0 && clock_monotonic() < open_failed_at + RETRY_EVERY))
         return;
@@ -128,18 +128,18 @@ void link_open(void) {
     client = cmdstat_open(&options, error, sizeof error);
     if (!client) {
         open_failed_at = clock_monotonic();
-        complain(error, "Nothing is sent, and statements are counted as lost.");
+        warn_once(error, "Nothing is sent, and statements are counted as lost.");
         return;
     }
     MemoryContext outer = MemoryContextSwitchTo(TopMemoryContext);
     opened_with = describe_settings();
     MemoryContextSwitchTo(outer);
-    seen = (cmdstat_stats){0};
+    last_stats = (cmdstat_stats){0};
     note_recovery();
 }
 
-bool link_is_stale(void) {
-    // A key is rotated by changing its file.
+bool sender_is_stale(void) {
+    // With a key, every reload reopens the client, since the file may hold a new key.
     if (!client || settings.key_file[0] || getenv("CMDSTAT_KEY_FILE"))
         return true;
     char *now = describe_settings();
@@ -148,40 +148,40 @@ bool link_is_stale(void) {
     return changed;
 }
 
-static void pay_owed(void) {
-    if (shared->owed > 0) {
-        cmdstat_count_dropped(client, shared->owed);
-        // This is no sign that the collector has moved.
-        seen.dropped += shared->owed;
-        shared->settled += shared->owed;
-        shared->owed = 0;
+static void report_losses(void) {
+    if (shared->unreported_losses > 0) {
+        cmdstat_count_dropped(client, shared->unreported_losses);
+        // These drops were not refused by the network, so they must not hasten the next look-up.
+        last_stats.dropped += shared->unreported_losses;
+        shared->accounted_events += shared->unreported_losses;
+        shared->unreported_losses = 0;
     }
 }
 
-static void settle(bool closing) {
+static void update_accounted(bool closing) {
     cmdstat_stats now = {.size = sizeof now};
     cmdstat_get_stats(client, &now);
-    uint64 settled = closing ? now.events : now.sent + now.dropped;
-    shared->settled += settled - (seen.sent + seen.dropped);
-    dropping |= now.dropped > seen.dropped;
-    seen = now;
+    uint64 accounted = closing ? now.events : now.sent + now.dropped;
+    shared->accounted_events += accounted - (last_stats.sent + last_stats.dropped);
+    dropping |= now.dropped > last_stats.dropped;
+    last_stats = now;
 }
 
-int link_tick(void) {
+int sender_tick(void) {
     if (!client)
-        return link_awaits_address() ? AWAIT_ADDRESS_MS : TICK_MS;
-    pay_owed();
+        return sender_awaits_address() ? AWAIT_ADDRESS_MS : TICK_MS;
+    report_losses();
     int wait = cmdstat_tick(client);
-    settle(false);
+    update_accounted(false);
     return wait;
 }
 
-void link_close(void) {
+void sender_close(void) {
     open_failed_at = 0;
     if (!client)
         return;
-    pay_owed();
-    settle(true);
+    report_losses();
+    update_accounted(true);
     cmdstat_close(client);
     client = NULL;
     if (opened_with)
@@ -189,7 +189,7 @@ void link_close(void) {
     opened_with = NULL;
 }
 
-cmdstat_backend *link_backend(const Labels *labels, uint64 flags) {
+cmdstat_backend *sender_open_backend(const Labels *labels, uint64 flags) {
     if (!client)
         return NULL;
     cmdstat_labels all = {
