@@ -114,7 +114,7 @@ fn offsets_are_not_applied_to_a_source_text_that_they_do_not_belong_to() {
     let mut session = cluster.connect_with(&[("session_preload_libraries", "foreign_source")]);
     let foreign = format!("SELECT ''{}''", "hunter2 ".repeat(20));
     // The plan's offsets lie within the foreign text's string, just past its end, and far past it.
-    for padding in [0, 200, 50_000_000] {
+    for padding in (0..8).chain([200, 50_000_000]) {
         session.run(format!(
             "DO $do$ BEGIN
                EXECUTE $$SET LOCAL foreign_source.text = '{foreign}'$$;
@@ -127,7 +127,7 @@ fn offsets_are_not_applied_to_a_source_text_that_they_do_not_belong_to() {
     let lines = summary(&snapshot).join("\n");
     assert!(!lines.contains("hunter2"), "{lines}");
     let unknown = group(&snapshot, "SELECT …");
-    assert!(unknown.incomplete && unknown.stats.calls == 3, "{lines}");
+    assert!(unknown.incomplete && unknown.stats.calls == 10, "{lines}");
 }
 
 #[test]

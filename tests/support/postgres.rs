@@ -97,6 +97,7 @@ impl Cluster {
         let mut cc = Command::new("cc");
         cc.args(["-shared", "-fPIC", "-D_GNU_SOURCE", "-isystem"]);
         cc.arg(pg_config("--includedir-server"));
+        cc.args(["-idirafter", &pg_config("--includedir")]);
         cc.arg(workspace().join(format!("client/postgres/tests/{name}.c")));
         succeed(cc.arg("-o").arg(&library), "");
         library

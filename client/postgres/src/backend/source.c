@@ -22,9 +22,17 @@ static bool reaches(const char *source, int location, int len) {
     return strnlen(source, location) == (size_t)location;
 }
 
-// From PostgreSQL 18, a statement's offset lies after the blanks and comments that lead it.
-static bool can_precede_statement(char c) {
-    return c == ';' || (PG_VERSION_NUM >= 180000 && (c == '/' || scanner_isspace(c)));
+// A statement follows a semicolon. From PostgreSQL 18 its offset also skips the blanks and
+// comments before it, so the end of a line or of a comment may come in between.
+static bool can_begin_statement(const char *source, int location) {
+    if (PG_VERSION_NUM < 180000)
+        return source[location - 1] == ';';
+    for (; location > 0 && scanner_isspace(source[location - 1]); location--) {
+        if (source[location - 1] == '\n' || source[location - 1] == '\r')
+            return true;
+    }
+    return location == 0 || source[location - 1] == ';' ||
+           (location > 1 && source[location - 2] == '*' && source[location - 1] == '/');
 }
 
 // Foreign offsets that lie within the source are refused too: a text that began inside a string
@@ -33,8 +41,7 @@ Text source_statement(const char *source, int location, int len) {
     Text unknown = text_of("");
     if (location < 0)
         return text_of(source);
-    if (location > 0 &&
-        !(reaches(source, location, len) && can_precede_statement(source[location - 1])))
+    if (location > 0 && !(reaches(source, location, len) && can_begin_statement(source, location)))
         return unknown;
     const char *start = source + location;
     if (len <= 0)
