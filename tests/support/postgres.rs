@@ -87,7 +87,13 @@ impl Cluster {
         self.add_file("cmdstat.so", &fs::read(extension()).unwrap());
         if is_sanitized() {
             let runtime = succeed(Command::new("gcc").arg("-print-file-name=libasan.so"), "");
-            self.preload.push(runtime.trim().into());
+            // An empty library that starts the sanitizer before any other library's constructor.
+            // Started from within p11-kit's, which Debian's server links, it deadlocks.
+            let starter = self.folder().join("start_sanitizer.so");
+            let mut gcc = Command::new("gcc");
+            gcc.args("-shared -fPIC -fsanitize=address -Wl,-z,initfirst -x c - -o".split(' '));
+            succeed(gcc.arg(&starter), "int unused;");
+            self.preload.extend([runtime.trim().into(), starter]);
         }
     }
 
