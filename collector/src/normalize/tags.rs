@@ -40,6 +40,12 @@ pub fn tags(raw: &[u8], syntax: Syntax) -> Tags {
     }
 }
 
+/// A quick test: if it fails, [`tags`] finds nothing in `comment`.
+#[inline]
+pub fn may_hold_tags(comment: &[u8]) -> bool {
+    memchr::memchr2(b'=', b'\'', comment).is_some()
+}
+
 /// Returns the key and value of the first `key='value'`, and the rest of the comment.
 fn next_pair(comment: &[u8]) -> Option<(&[u8], &[u8], &[u8])> {
     let mut signs = memchr::memchr_iter(b'=', comment);

@@ -5,6 +5,7 @@ pub mod child;
 pub mod clock;
 pub mod lock;
 pub mod outlet;
+pub mod simd;
 pub mod socket;
 
 /// Whether this process runs as root.

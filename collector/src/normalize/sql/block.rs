@@ -16,6 +16,14 @@ pub fn may_continue(byte: u8) -> bool {
     byte.cast_signed() < 0 || byte | 1 == b'\''
 }
 
+/// Given a bit for each quote, sets the bits from each opening quote up to, but not including,
+/// its closing quote.
+#[inline(always)]
+pub fn within_quotes(quotes: u64) -> u64 {
+    let shifts = [1, 2, 4, 8, 16, 32].into_iter();
+    shifts.fold(quotes, |bits, shift| bits ^ bits << shift)
+}
+
 /// Bytes in a vector register.
 #[derive(Clone, Copy, Default)]
 pub struct Block(i8x16);
@@ -74,21 +82,14 @@ impl Block {
 
     /// A bit for each `one` or `other`.
     #[inline(always)]
-    pub fn either(self, one: u8, other: u8) -> u32 {
+    fn either(self, one: u8, other: u8) -> u32 {
         (self.0.simd_eq(splat(one)) | self.0.simd_eq(splat(other))).to_bitmask()
     }
 
     /// A bit for each digit.
     #[inline(always)]
-    pub fn digits(self) -> u32 {
+    fn digits(self) -> u32 {
         self.between(b'0', b'9').to_bitmask()
-    }
-
-    /// A bit for each letter, underscore and byte that is not ASCII.
-    #[inline(always)]
-    pub fn letters(self) -> u32 {
-        let ascii = Self(self.0 | splat(0x20)).between(b'a', b'z');
-        (ascii | self.0.simd_eq(splat(b'_')) | self.0).to_bitmask()
     }
 
     /// A bit for each byte that can be in an ASCII word.

@@ -10,8 +10,8 @@ use super::writer::Writer;
 use super::{Engine, Rules, keywords};
 use crate::normalize::text::BLOCK;
 
-/// The buffer for one window's text. A block fits at any `u8` offset, so writes need no bounds
-/// check.
+/// The buffer for one window's text. Two blocks fit at any `u8` offset, so writes need no
+/// bounds check.
 const CAPACITY: usize = 256 + 2 * BLOCK;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -61,6 +61,8 @@ struct FastWriter<'a> {
     mode: Mode,
     fold_suffixes: bool,
     level: Level,
+    /// Whether commas are left to the writer, which may have a list to end or to copy.
+    stops_at_commas: bool,
     /// The offset in the window of the end of the last token that covered several token starts.
     end: usize,
 }
@@ -81,7 +83,7 @@ impl FastWriter<'_> {
         while let Some(token) = starts.first() {
             let class = CLASSES[usize::from(token.bytes[0])];
             if class == Class::Letter {
-                let len = token.word_len(0);
+                let len = token.word_len();
                 if len >= BLOCK || block::may_continue(token.bytes[len]) {
                     return StopReason::Other;
                 }
@@ -159,19 +161,9 @@ impl FastWriter<'_> {
                 (closed && self.value(Kind::String)).then_some(len)
             }
             Class::NameQuote if self.keeps_names() && self.rules.quotes_name(byte) => {
-                let (block, len) = (token.block(0), token.word_len(1) + 2);
-                let closed = len <= BLOCK && token.bytes[len - 1] == byte;
-                let folded = engine == Engine::Postgres || block.is_lower(len);
-                (closed && folded && (token.separates(len) || token.bytes[len] == b'.')).then(
-                    || {
-                        self.put(block, len, self.prev.of_next_name());
-                        len
-                    },
-                )
+                self.quoted_name(token)
             }
-            Class::Comma if self.level != Level::List => {
-                self.put_byte(false, b',', self.level.comma())
-            }
+            Class::Comma if !self.stops_at_commas => self.put_byte(false, b',', self.level.comma()),
             Class::Dot if !next.is_ascii_digit() => self.put_byte(false, b'.', self.prev.of_dot()),
             Class::Operator if is_alone() && self.prev != Kind::Sign => {
                 self.put_byte(self.prev.needs_space(), byte, Kind::Operator)
@@ -190,6 +182,20 @@ impl FastWriter<'_> {
             }
             _ => None,
         }
+    }
+
+    /// Writes a quoted ASCII word that fits in two blocks, and returns its length.
+    #[inline(always)]
+    fn quoted_name(&mut self, token: TokenStart) -> Option<usize> {
+        let len = token.quoted_len()?;
+        let (first, second) = (token.block(0), token.block(BLOCK));
+        let is_folded = self.rules.engine == Engine::Postgres
+            || first.is_lower(len.min(BLOCK)) && second.is_lower(len.saturating_sub(BLOCK));
+        (is_folded && (token.separates(len) || token.bytes[len] == b'.')).then_some(())?;
+        let start = self.space(self.prev.needs_space());
+        self.spare[usize::from(start)..][..2 * BLOCK].copy_from_slice(token.bytes);
+        (self.len, self.prev) = (start + len as u8, self.prev.of_next_name());
+        Some(len)
     }
 
     /// Writes a short number that has a fraction, or a sign of `sign_len` bytes.
@@ -240,7 +246,9 @@ impl Writer<'_> {
     /// starts at offset `base` of the input.
     #[inline(always)]
     pub fn simple_tokens(&mut self, starts: &mut TokenStarts, base: usize) -> StopReason {
+        let stops_at_commas = self.nesting.level == Level::List || self.expects_columns(base);
         let mut writer = FastWriter {
+            stops_at_commas,
             spare: self.text.spare_capacity(),
             len: 0,
             prev: self.prev,

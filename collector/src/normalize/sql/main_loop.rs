@@ -49,7 +49,13 @@ impl Writer<'_> {
                     (self.lexer.start, self.lexer.at) = (start, start + len);
                     self.word(token.block(0).lower().first(len));
                 }
-                (_, b',') => self.comma(),
+                (_, b',') => {
+                    self.lexer.at = start + 1;
+                    self.comma();
+                    if self.expects_columns(base) && self.column_list() {
+                        return;
+                    }
+                }
                 (_, b'(') => {
                     self.lexer.at = start + 1;
                     self.open();
@@ -84,7 +90,7 @@ mod tests {
     use proptest::prelude::{ProptestConfig, any};
     use proptest::sample::select;
     use proptest::test_runner::RngSeed;
-    use proptest::{collection, prop_assert_eq, proptest};
+    use proptest::{collection, prop_assert_eq, prop_oneof, proptest};
 
     use super::Writer;
     use crate::normalize::Options;
@@ -94,8 +100,55 @@ mod tests {
     const PIECES: &str = "select insert update values in order group by as is not null from \
         into savepoint limit interval a B_1 e x _binary fifteen_letters sixteen_letters_ é 1 \
         23 1.5 1e5 123456789012345 $1 $ ? :a ( ) ( ) , , . ; ' '' 'a' 'a\\' 'fourteen_bytes' \
-        \" \"a\" \"B\" `a` `B` \"fourteen_bytes\" [ ] = < > <= <> * / + - & | :: -- /* */ /*! \
+        \" \"a\" \"B\" `a` `B` \"fourteen_bytes\" \"a_name_of_twenty_nine_bytes__\" \
+        `a_name_with_a_late_Capital` \"a_name_of_exactly_thirty_bytes\" [ ] = < > <= <> * / + - & | :: -- /* */ /*! \
         /*!99999 '*/' $$ join on set distinct table drop \n";
+
+    const COLUMNS: &[&str] = &[
+        r#", "shop_order"."id""#,
+        r#", "t"."a_name_that_is_longer_than_the_sixty_four_bytes_of_one_window_" AS "b""#,
+        ",t1_0.order",
+        ", a_table_with_a_long_name.a AS t0_r1",
+        ", a b",
+    ];
+
+    /// What may end a column list, or change how it is written.
+    const FLAWS: &[&str] = &[
+        " ",
+        ",",
+        ".",
+        "\"",
+        "A",
+        "é",
+        "$",
+        "'",
+        "1",
+        ", 1",
+        ".1",
+        ", \"B\"",
+        ", \"a,b\"",
+        ", null",
+        ", order.a",
+        ", current_timestamp",
+        " as b",
+        " AS",
+        " AS ",
+        " ASC",
+        " from t",
+        ", _binary",
+    ];
+
+    /// The text from the main loop, and the text from the lexer alone.
+    fn both_ways(raw: &str, syntax: [u8; 2], fold_suffixes: bool) -> [String; 2] {
+        let rules = Rules::of(Syntax::from_bytes(syntax)).unwrap();
+        let text = |write| written(raw.as_bytes(), rules, Options { fold_suffixes }, write);
+        let by_lexer = text(|writer| {
+            while !writer.lexer.rest().is_empty() {
+                writer.any_token();
+            }
+        });
+        [text(|writer| writer.run()), by_lexer]
+    }
 
     fn written(raw: &[u8], rules: Rules, options: Options, write: fn(&mut Writer)) -> String {
         let (mut text, mut nesting) = (Text::default(), Nesting::default());
@@ -128,14 +181,21 @@ mod tests {
         ) {
             let pieces = pieces.iter().flat_map(|&(piece, space)| [piece, if space { " " } else { "" }]);
             let raw: String = [start].into_iter().chain(pieces).collect();
-            let rules = Rules::of(Syntax::from_bytes([dialect as u8, departures])).unwrap();
-            let text = |write| written(raw.as_bytes(), rules, Options { fold_suffixes }, write);
-            let by_lexer = text(|writer| {
-                while !writer.lexer.rest().is_empty() {
-                    writer.any_token();
-                }
-            });
-            prop_assert_eq!(text(|writer| writer.run()), by_lexer, "{:?}", raw);
+            let [fast, slow] = both_ways(&raw, [dialect as u8, departures], fold_suffixes);
+            prop_assert_eq!(fast, slow, "{:?}", raw);
+        }
+
+        #[test]
+        fn column_lists_are_copied_as_the_lexer_alone_would_write_them(
+            start in select(&["select a", "select 1 from t", "select a order by b", "a in (b"][..]),
+            quote in select(&["\"", "`"][..]),
+            pieces in collection::vec(prop_oneof![12 => select(COLUMNS), 1 => select(FLAWS)], 0..40),
+            dialect in select(&[Dialect::Postgres, Dialect::Mysql, Dialect::Sqlite][..]),
+            departures in 0..4_u8,
+        ) {
+            let raw = format!("{start}{}", pieces.concat()).replace('"', quote);
+            let [fast, slow] = both_ways(&raw, [dialect as u8, departures], false);
+            prop_assert_eq!(fast, slow, "{:?}", raw);
         }
     }
 }

@@ -2,10 +2,11 @@
 //! time. It remembers only the kind of the last token and the brackets that are open. Where
 //! later tokens make earlier ones redundant, as in a list, it truncates its output.
 //!
-//! `main_loop`, `token_starts`, `fast_writer` and `shape` are optimisations that change no text.
-//! The grouping rules are in the other modules.
+//! `main_loop`, `token_starts`, `fast_writer`, `columns` and `shape` are optimisations that change
+//! no text. The grouping rules are in the other modules.
 
 mod block;
+mod columns;
 mod constant;
 mod context;
 mod fast_writer;

@@ -86,7 +86,7 @@ impl<'a> TokenStarts<'a> {
     /// Drops the token starts within the first token, which is `len` bytes long.
     #[inline(always)]
     pub fn drop_bytes(&mut self, len: usize) {
-        self.starts &= u64::MAX << (self.offset() + len);
+        self.starts &= u64::MAX.unbounded_shl((self.offset() + len) as u32);
     }
 }
 
@@ -101,10 +101,17 @@ impl TokenStart<'_> {
         Block::new(self.bytes[ahead..].first_chunk().unwrap_or(&[0; BLOCK]))
     }
 
-    /// The length of the word that starts `ahead` bytes on, up to a block.
+    /// The length of the word that the token starts with, up to a block.
     #[inline(always)]
-    pub fn word_len(self, ahead: usize) -> usize {
-        (self.breaks >> ahead | 1 << BLOCK).trailing_zeros() as usize
+    pub fn word_len(self) -> usize {
+        (self.breaks | 1 << BLOCK).trailing_zeros() as usize
+    }
+
+    /// The length of the token, if it is one word in quotes and shorter than two blocks.
+    #[inline(always)]
+    pub fn quoted_len(self) -> Option<usize> {
+        let len = (self.breaks >> 1).trailing_zeros() as usize + 2;
+        (len < 2 * BLOCK && self.bytes[len - 1] == self.bytes[0]).then_some(len)
     }
 
     #[inline(always)]

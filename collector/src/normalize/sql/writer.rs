@@ -7,6 +7,7 @@ use super::positions::MAX_BRACKETS;
 use super::statement::Mode;
 use super::{Engine, Rules, block};
 use crate::normalize::Options;
+use crate::normalize::tags::may_hold_tags;
 use crate::normalize::text::Text;
 
 pub struct Writer<'a> {
@@ -27,6 +28,8 @@ pub struct Writer<'a> {
     pub signs_end: usize,
     /// Where in the input the brackets end that were read ahead for positions.
     pub bracket_ends: [usize; MAX_BRACKETS],
+    /// The offset in the input before which no column list is looked for.
+    pub next_column_list: usize,
     /// Where in the text this statement starts.
     statement_start: usize,
 }
@@ -77,6 +80,7 @@ impl<'a> Writer<'a> {
             signs_start: 0,
             signs_end: 0,
             bracket_ends: [0; MAX_BRACKETS],
+            next_column_list: 0,
             statement_start: 0,
         }
     }
@@ -86,9 +90,7 @@ impl<'a> Writer<'a> {
     pub fn any_token(&mut self) {
         match self.lexer.next() {
             Token::End | Token::Ignored => {}
-            Token::Comment => {
-                self.tagged |= memchr::memchr2(b'=', b'\'', self.lexer.token()).is_some()
-            }
+            Token::Comment => self.tagged |= may_hold_tags(self.lexer.token()),
             Token::Word => self.word(self.lexer.word),
             Token::LongWord
                 if self.text.as_bytes().ends_with(b" AS") && self.lexer.routine_body() =>

@@ -4,22 +4,25 @@ use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 use proptest::{collection, prop_assert_eq, proptest};
 
+use super::scan::{Scan, is_likely_position};
 use super::{MAX_COMMAND, Shaper};
 use crate::normalize::{Normalizer, Options};
+use crate::sys::simd;
 
 const PIECES: &str = "select insert values in order group by as from savepoint limit a B_1 e x u& \
     _binary é 0 1 23 007 12345 1.5 1e5 0x1F 0b1 2fa $1 $ ? : :: % %( )s @ ( ) , . ; ' '' 'a' \
     'a\\' '*/' '/*' '--' '\n' '\"' '`' ']' '$$' '1' 'a=b' \" \"a\" ` [ ] = * / + - -- # /* */ /*! \
-    /*!99999 $$ $a$ \n 'a_string_that_is_longer_than_a_window_of_the_shaper_and_then_some_more'";
+    /*!99999 /*a*/ /*'*/ /*a=1*/ /*M!*/ /*/*/ '\\' '*' desc, $$ $a$ \n 'a_string_that_is_longer_than_a_window_of_the_shaper_and_then_some_more'";
 
-/// One byte at a time.
-fn plain_shape(raw: &[u8]) -> Vec<u8> {
-    let (mut shape, mut in_string, mut in_word, mut in_number) = (Vec::new(), false, false, false);
-    for &byte in raw {
+/// What the scan gives, found one byte at a time.
+fn plain_scan(raw: &[u8]) -> Vec<u8> {
+    let (mut shape, mut in_string, mut in_name, mut in_number) = (Vec::new(), false, false, false);
+    for (at, &byte) in raw.iter().enumerate() {
         in_string ^= byte == b'\'';
-        let starts = !in_string && !in_word && byte.is_ascii_digit();
+        let starts = !in_string && !in_name && byte.is_ascii_digit();
+        let starts = starts && !is_likely_position(raw, at);
         in_number = starts || in_number && byte.is_ascii_digit();
-        in_word = byte.is_ascii_alphanumeric() || byte == b'_' || byte >= 0x80;
+        in_name = byte.is_ascii_alphanumeric() || byte == b'$' || byte >= b'_';
         if starts {
             shape.push(b'0');
         } else if !in_number && (!in_string || b"'\\*".contains(&byte)) {
@@ -29,21 +32,49 @@ fn plain_shape(raw: &[u8]) -> Vec<u8> {
     shape
 }
 
+fn shape(raw: &str) -> Vec<u8> {
+    Shaper::default().shape(raw.as_bytes()).unwrap().to_vec()
+}
+
 fn is_sound(raw: &str) -> bool {
-    let shape = plain_shape(raw.as_bytes());
-    Normalizer::new(Options::default()).shape_is_sound(&shape, Dialect::Postgres.into())
+    Normalizer::new(Options::default()).shape_is_sound(&shape(raw), Dialect::Postgres.into())
 }
 
 #[test]
-fn common_statements_have_sound_shapes() {
-    for raw in [
-        "SELECT * FROM t1 WHERE a = -1.5 AND b IN ('it''s', E'x', $2) LIMIT 10",
-        r#"SELECT "t"."a2" FROM "t" WHERE "t"."id" = 7 /*route='%2F',traceparent='00-5b-01'*/"#,
-        "INSERT INTO t VALUES (1, 'a'), (2, 'b') -- 2 rows",
+fn statements_of_orms_have_one_sound_shape_whatever_their_literals() {
+    // `#` is a fresh number and `@` a fresh hex id.
+    for statement in [
+        "SELECT * FROM t1 WHERE a = -#.# AND b IN ('it''s @', E'@', $2) LIMIT #",
+        r#"SELECT "t"."a2" FROM "t" WHERE "t"."id" = # /*route='%2F',traceparent='00-@-01'*/"#,
+        r#"SELECT "t".* FROM "t" WHERE "a" = $1 /*action:show,controller:carts,request_id:@*/;"#,
+        r#"/*request_id:@*/ SELECT "t".* FROM "t" ORDER BY "t"."a" DESC LIMIT # OFFSET #"#,
+        r#"SELECT a, b, c FROM "t" WHERE "a" IN (#, #) GROUP BY 1, 2 ORDER BY 3 DESC, 1 LIMIT #"#,
+        r#"SELECT "t"."a", COUNT(*) FROM "t" WHERE "b" > # GROUP BY "t"."a", 12"#,
+        "select t1_0.a,t1_0.b from t t1_0 where t1_0.c=# group by 1,2 fetch first # rows only",
+        r#"SELECT a FROM "t" WHERE "b" LIKE '%@\_%' ESCAPE '\' AND "c" = '*/@'::text"#,
+        "INSERT INTO t VALUES (#, '@', NULL, #), (#, '@'::numeric, now(), #) -- # rows",
     ] {
-        assert!(is_sound(raw), "{raw}");
+        let [one, other] = [("7", "5be1"), ("31408", "c0ffee42")]
+            .map(|(number, id)| statement.replace('#', number).replace('@', id));
+        assert!(is_sound(&one), "{one}");
+        assert_eq!(shape(&one), shape(&other), "{one}");
+        let hash = |raw: &str, seed| Shaper::default().hash(raw.as_bytes(), seed);
+        assert_eq!(hash(&one, 1), hash(&other, 1));
+        assert_ne!(hash(&one, 1), hash(&one, 2));
+        assert_ne!(hash(&one, 1), hash(&one.replacen('t', "u", 2).repeat(2), 1));
     }
-    for raw in ["SELECT a FROM t ORDER BY 1", r#"SELECT "it's", "b'""#] {
+}
+
+#[test]
+fn a_shape_is_unsound_if_what_it_lacks_may_matter() {
+    for raw in [
+        "SELECT a FROM t ORDER BY (1)",
+        r#"SELECT "it's", "b'""#,
+        r"SELECT E'\n', 'a'",
+        "SELECT $$ /* $$, a */",
+        "SELECT 1 -- /* \n, a */",
+        "SELECT ' /* ', a */",
+    ] {
         assert!(!is_sound(raw), "{raw}");
     }
 }
@@ -52,7 +83,7 @@ fn common_statements_have_sound_shapes() {
 fn the_longest_command_fits_the_buffer() {
     for piece in ["a", "1,", "''"] {
         let raw = piece.repeat(MAX_COMMAND / piece.len()).into_bytes();
-        assert_eq!(Shaper::default().shape(&raw), Some(&plain_shape(&raw)[..]));
+        assert_eq!(Shaper::default().shape(&raw), Some(&plain_scan(&raw)[..]));
     }
 }
 
@@ -66,15 +97,21 @@ proptest! {
 
     #[test]
     fn the_shaper_writes_what_a_plain_loop_would(
-        raw in collection::vec(select(&b"''0129az_Z$ \\*[\x80"[..]), 0..300),
+        runs in collection::vec((select(&b"''0129az_Z$` ,\"\\*[\x80"[..]), 0..1000_usize), 0..200),
     ) {
+        // Some runs are long, so that whole windows have no literal.
+        let run = |&(byte, len): &(u8, usize)| vec![byte; if len < 950 { 1 } else { len - 900 }];
+        let raw: Vec<u8> = runs.iter().flat_map(run).collect();
         let mut shaper = Shaper::default();
-        prop_assert_eq!(shaper.shape(&raw), Some(&plain_shape(&raw)[..]));
+        prop_assert_eq!(shaper.shape(&raw), Some(&plain_scan(&raw)[..]));
+        let out = &mut shaper.0.0;
+        let len = simd::run_portable(Scan { code: &raw, out, len: 0 });
+        prop_assert_eq!(&out[..len], plain_scan(&raw));
     }
 
     #[test]
     fn a_command_has_the_text_of_its_shape_if_that_is_sound(
-        start in select(&["", "select ", "select a from t order by ", "insert into t values ("][..]),
+        start in select(&["", "select ", "/*a*/", "select a from t order by ", "insert into t values ("][..]),
         pieces in collection::vec((select(PIECES.split(' ').collect::<Vec<_>>()), any::<bool>()), 0..9),
         dialect in select(&[Dialect::Postgres, Dialect::Mysql, Dialect::Sqlite][..]),
         departures in 0..4_u8,
@@ -84,7 +121,7 @@ proptest! {
         let raw: String = [start].into_iter().chain(pieces).collect();
         let syntax = Syntax::from_bytes([dialect as u8, departures]);
         let mut normalizer = Normalizer::new(Options { fold_suffixes });
-        let shape = plain_shape(raw.as_bytes());
+        let shape = shape(&raw);
         if normalizer.shape_is_sound(&shape, syntax) {
             let mut text = |raw| {
                 let group = normalizer.normalize(raw, syntax);
