@@ -3,12 +3,13 @@
 use std::fs;
 use std::path::Path;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
-use cmdstat::history::record::{Recorder, Settings};
-use cmdstat::history::{HOUR, Mark, Room, Sums};
+use cmdstat::internals::{
+    Command, Group, Groups, HOUR, HistorySettings, Limits, Recorder, Snapshot, Watermark,
+};
 use cmdstat_benches::{Collector, Targets, interleave, scattered, statement};
-use cmdstat_protocol::snapshot::{Group, Snapshot};
 
 const MINUTE: u64 = HOUR / 60;
 const COMMANDS: usize = 1000;
@@ -16,41 +17,41 @@ const CALLS: usize = 50;
 
 /// Records 25 hours that end at `end_ns`, in virtual time.
 fn fill(dir: &Path, end_ns: u64) {
-    let room = Room {
+    let limits = Limits {
         groups: 10_000,
-        bytes: 20 << 20,
+        bytes: 32 << 20,
     };
-    let settings = Settings {
+    let settings = HistorySettings {
         period_ns: MINUTE,
         detail_ns: 48 * HOUR,
         max_age_ns: 48 * HOUR,
         max_bytes: 1 << 30,
-        room,
+        limits,
     };
     let mut snapshot = Snapshot::default();
-    snapshot.collector.started_ns = end_ns - 25 * HOUR;
-    let mut recorder = Recorder::in_folder(settings, dir, &snapshot).unwrap();
-    let (mut batch, mut random) = (Sums::new(room), scattered(1000));
+    snapshot.status.collector.started_ns = end_ns - 25 * HOUR;
+    let mut recorder = Recorder::in_folder(settings, dir, &snapshot.status).unwrap();
+    let mut random = scattered(1000);
     for at in (end_ns - 25 * HOUR..end_ns).step_by(MINUTE as usize) {
+        let mut batch = Groups::default();
         for shape in 0..COMMANDS {
-            let mut group = Group::default();
-            (group.fingerprint, group.command) = (shape as u64, statement(shape, 0).into());
+            let mut command = Command::default();
+            (command.id.fingerprint, command.text) = (shape as u64, statement(shape, 0).into());
+            let mut group = Group::new(Arc::new(command), Arc::default());
             for step in random.by_ref().take(CALLS) {
                 // From 0.1 to 10 ms.
                 let duration_ns = (1e5 * 100_f64.powf(step as f64 / 1e3)) as u64;
                 group.stats.record(duration_ns, 1, at);
                 group.stats.histogram.record(duration_ns);
             }
-            batch.add_group(group);
+            batch.list.push(group);
         }
-        snapshot.collector.taken_ns = at + MINUTE / 2;
-        recorder.record(&mut batch, Mark::of(&snapshot));
+        snapshot.status.collector.taken_ns = at + MINUTE / 2;
+        recorder.record(&batch, 0, Watermark::of(&snapshot.status));
         while recorder.tidy() {}
     }
     recorder.finish();
-    let mut bytes = Vec::new();
-    snapshot.encode(&mut bytes);
-    fs::write(dir.join("snapshot"), bytes).unwrap();
+    fs::write(dir.join("snapshot"), snapshot.to_bytes()).unwrap();
 }
 
 /// Returns the seconds taken, and what was printed.

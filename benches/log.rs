@@ -9,7 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 use std::{io, thread};
 
 use clap::Parser;
-use cmdstat::log::{Args, Entry, Log};
+use cmdstat::internals::{Event as Entry, EventSink, Log, LogFlags};
 use cmdstat_benches::{Samples, Targets, interleave, scattered, statement, thread_cpu};
 use cmdstat_protocol::datagram::Labels;
 use tempfile::TempDir;
@@ -29,7 +29,7 @@ struct Driver {
 
 impl Driver {
     fn start(flags: &[&str]) -> Self {
-        let args = Args::parse_from([&["", "--log-min-duration=0"], flags].concat());
+        let args = LogFlags::parse_from([&["", "--log-min-duration=0"], flags].concat()).settings();
         Self {
             log: Log::start(&args, true, 0o600).unwrap().unwrap(),
             started: Instant::now(),
@@ -99,7 +99,7 @@ fn by_log(driver: &mut Driver, entries: &[Entry<'_>], start_ns: u64) -> (f64, f6
         let began = thread_cpu();
         for entry in (0..SENDERS).flat_map(|it| period[it..].iter().step_by(SENDERS)) {
             let end_ns = start_ns + entry.end_ns;
-            driver.log.offer(&Entry { end_ns, ..*entry });
+            driver.log.take(&Entry { end_ns, ..*entry });
         }
         driver.tick();
         offering += thread_cpu() - began;
@@ -258,7 +258,7 @@ fn long_records(folder: &Path, targets: &mut Targets) {
                     ..Entry::default()
                 };
                 let text = texts[size].clone();
-                driver.log.offer_owned(&entry, text, texts[size].len());
+                driver.log.log_owned(&entry, text, texts[size].len());
             }
             (driver.settle() - before) * 1e3 / count as f64
         });

@@ -1,27 +1,42 @@
 //! The insides of the `cmdstat` binary. Nothing here is a public API.
+//!
+//! A folder imports only from the rows below its own; `docs/architecture.md` says what each holds.
+//!
+//! ```text
+//! commands
+//! web, print
+//! daemon, query
+//! store
+//! model, normalize
+//! sys
+//! ```
 
-mod aggregate;
-mod cli;
-mod collect;
-mod control;
-mod dir;
 #[doc(hidden)]
-pub mod fuzz;
+mod commands;
 #[doc(hidden)]
-pub mod history;
-mod literals;
+mod daemon;
 #[doc(hidden)]
-pub mod log;
-mod message;
+mod model;
 #[doc(hidden)]
 pub mod normalize;
-mod notices;
-mod read;
-mod receive;
+mod print;
+mod query;
+#[doc(hidden)]
+mod store;
 mod sys;
-mod tools;
-mod units;
-mod write;
+mod web;
 
 #[doc(hidden)]
-pub use cli::main;
+pub use {commands::main, daemon::fuzz};
+
+/// What the benchmarks and the tests drive directly.
+#[doc(hidden)]
+pub mod internals {
+    pub use crate::commands::collect::LogFlags;
+    pub use crate::daemon::aggregate::EventSink;
+    pub use crate::daemon::log::Log;
+    pub use crate::daemon::record::Recorder;
+    pub use crate::model::{Command, Event, Group, Groups, HOUR, Limits};
+    pub use crate::store::history::{Settings as HistorySettings, Watermark};
+    pub use crate::store::snapshot::Snapshot;
+}

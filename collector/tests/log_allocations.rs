@@ -7,7 +7,7 @@ use std::time::{Duration, Instant, SystemTime};
 use std::{io, thread};
 
 use clap::Parser;
-use cmdstat::log::{Args, Entry, Log};
+use cmdstat::internals::{Event, EventSink, Log, LogFlags};
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
 
 #[global_allocator]
@@ -18,7 +18,7 @@ const RECORDS: u64 = 50_000;
 fn offer_and_wait(log: &mut Log, clock: Instant) {
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64;
     for number in 0..RECORDS {
-        let mut entry = Entry {
+        let mut entry = Event {
             end_ns: now - number,
             duration_ns: number,
             error: Some(b"42P01"),
@@ -26,10 +26,10 @@ fn offer_and_wait(log: &mut Log, clock: Instant) {
             nested: true,
             raw: b"SELECT \"a\",\n\t'\xc3\xa9\x1b\xff' FROM t WHERE id = $1",
             parameters: b"$1 = '7'",
-            ..Entry::default()
+            ..Event::default()
         };
         (entry.labels.pid, entry.labels.user) = (number as u32 % 8, b"app");
-        log.offer(&entry);
+        log.take(&entry);
     }
     while log.destinations().iter().any(|it| it.written < it.due) {
         assert!(clock.elapsed() < Duration::from_secs(60));
@@ -44,7 +44,8 @@ fn no_format_and_no_thread_allocates_for_each_record() {
         let server = TcpListener::bind("127.0.0.1:0").unwrap();
         let syslog = format!("--log=syslog+tcp://{}", server.local_addr().unwrap());
         let flags = ["--log=file:/dev/null", &syslog, "--log-window=0"];
-        let args = Args::parse_from([&["", "--log-format", format][..], &flags].concat());
+        let args =
+            LogFlags::parse_from([&["", "--log-format", format][..], &flags].concat()).settings();
         let mut log = Log::start(&args, true, 0o600).unwrap().unwrap();
         let reader = thread::spawn(move || io::copy(&mut server.accept()?.0, &mut io::sink()));
 

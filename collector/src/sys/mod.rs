@@ -1,9 +1,10 @@
-//! System calls that no dependency wraps, and all of the binary's `unsafe`.
+//! System calls that no dependency wraps, standard error, and all of the binary's `unsafe`.
 #![allow(unsafe_code)]
 
 pub mod child;
 pub mod clock;
 pub mod lock;
+pub mod message;
 pub mod outlet;
 pub mod simd;
 pub mod socket;

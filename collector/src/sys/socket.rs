@@ -12,7 +12,7 @@ pub const BATCH: usize = 32;
 const ROOM: usize = 65_536 + 320;
 
 /// The buffers of one read. The kernel maps their pages only as datagrams fill them.
-pub struct Batch {
+pub struct ReadBuffers {
     bytes: Vec<u8>,
     lens: [usize; BATCH],
     sources: Vec<libc::sockaddr_storage>,
@@ -36,7 +36,7 @@ impl Source<'_> {
     }
 }
 
-impl Batch {
+impl ReadBuffers {
     pub fn new() -> Self {
         Self {
             bytes: vec![0; BATCH * ROOM],
@@ -152,18 +152,18 @@ pub fn kernel_drops(_: &UdpSocket) -> Option<u32> {
 
 #[cfg(test)]
 mod tests {
-    use super::{BATCH, Batch, UdpSocket};
+    use super::{BATCH, ReadBuffers, UdpSocket};
 
     #[test]
     fn the_portable_read_gives_the_same_datagrams_as_the_tuned_one() {
-        for read in [Batch::read, Batch::read_singly] {
+        for read in [ReadBuffers::read, ReadBuffers::read_singly] {
             let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
             let sender = UdpSocket::bind("127.0.0.1:0").unwrap();
             let sent: Vec<_> = (0..BATCH + 3).map(|n| vec![n as u8; n * 7]).collect();
             for bytes in &sent {
                 sender.send_to(bytes, socket.local_addr().unwrap()).unwrap();
             }
-            let (mut batch, mut heard) = (Batch::new(), Vec::new());
+            let (mut batch, mut heard) = (ReadBuffers::new(), Vec::new());
             while heard.len() < sent.len() {
                 for position in 0..read(&mut batch, &socket, true).unwrap() {
                     let (bytes, source) = batch.get(position);

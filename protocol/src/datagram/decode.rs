@@ -125,12 +125,6 @@ impl<'a> Records<'a> {
         reasons.into_iter().find(|&reason| reason as u8 == bits)
     }
 
-    /// Whether any text is only the start of a command.
-    #[inline]
-    pub fn has_cut_text(&self) -> bool {
-        (self.spans.texts.iter()).any(|span| span.flags & flag::CUT != 0)
-    }
-
     pub fn labels_len(&self) -> usize {
         self.spans.labels.len()
     }

@@ -2,7 +2,6 @@
 //!
 //! bincode's traits are not implemented for the public types, which would make it part of the API.
 
-use std::hint::black_box;
 use std::sync::Arc;
 
 use bincode::config::{self, Configuration, Limit, LittleEndian, Varint};
@@ -15,14 +14,9 @@ const CONFIG: Configuration<LittleEndian, Varint, Limit<{ 32 << 20 }>> =
     config::standard().with_limit();
 
 /// A part of a snapshot. `take` gives `None` for bytes that are not such a part.
-pub(super) trait Field: Sized {
+pub trait Field: Sized {
     fn put(&self, out: &mut Vec<u8>);
     fn take(input: &mut &[u8]) -> Option<Self>;
-
-    /// Reads a little of each cache line that it points to. A few parts that are warmed together
-    /// wait for memory once, and not each in turn.
-    #[inline]
-    fn warm(&self) {}
 }
 
 struct Append<'a>(&'a mut Vec<u8>);
@@ -63,23 +57,58 @@ macro_rules! plain {
     )*};
 }
 
-plain!(bool, u8, u16, u32, i32, u128);
-plain!(Option<u64>, [u8; 16], [u64; 16]);
+plain!(bool, u8, i32, Option<u64>, [u8; 16], [u64; 16]);
 
-impl Field for u64 {
-    /// Most of a snapshot is small counts, for which a call into bincode costs too much.
-    #[inline(always)]
-    fn put(&self, out: &mut Vec<u8>) {
-        match *self {
-            ..=250 => out.push(*self as u8),
-            251..=0xffff => out.extend_from_slice(&[251, *self as u8, (*self >> 8) as u8]),
-            _ => put(self, out),
+/// Most of a snapshot is numbers, for which a call into bincode costs too much.
+macro_rules! numbers {
+    ($($type:ty),*) => {$(
+        impl Field for $type {
+            #[inline(always)]
+            fn put(&self, out: &mut Vec<u8>) {
+                let mut marked = |mark: u8, bytes: &[u8]| {
+                    out.push(mark);
+                    out.extend_from_slice(bytes);
+                };
+                match u128::from(*self) {
+                    small @ ..=250 => out.push(small as u8),
+                    number @ ..=0xffff => marked(251, &(number as u16).to_le_bytes()),
+                    number @ ..=0xffff_ffff => marked(252, &(number as u32).to_le_bytes()),
+                    number @ ..=0xffff_ffff_ffff_ffff => marked(253, &(number as u64).to_le_bytes()),
+                    number => put(number, out),
+                }
+            }
+
+            #[inline(always)]
+            fn take(input: &mut &[u8]) -> Option<Self> {
+                let (number, len) = match **input {
+                    [small @ ..=250, ..] => (small.into(), 1),
+                    [251, a, b, ..] => (u16::from_le_bytes([a, b]).into(), 3),
+                    [252, a, b, c, d, ..] => (u32::from_le_bytes([a, b, c, d]).into(), 5),
+                    [253, ref rest @ ..] => (u64::from_le_bytes(*rest.first_chunk()?), 9),
+                    _ => return take(input),
+                };
+                *input = &input[len..];
+                u128::from(number).try_into().ok()
+            }
         }
-    }
+    )*};
+}
 
-    #[inline]
-    fn take(input: &mut &[u8]) -> Option<Self> {
-        take(input)
+numbers!(u16, u32, u64, u128);
+
+#[inline]
+pub fn put_str(text: &str, out: &mut Vec<u8>) {
+    (text.len() as u64).put(out);
+    if !text.is_empty() {
+        out.extend_from_slice(text.as_bytes());
+    }
+}
+
+#[inline]
+pub fn take_str<'a>(input: &mut &'a [u8]) -> Option<&'a str> {
+    match u64::take(input)? {
+        0 => Some(""),
+        len => str::from_utf8(input.split_off(..usize::try_from(len).ok()?)?).ok(),
     }
 }
 
@@ -87,19 +116,11 @@ macro_rules! text {
     ($($type:ty),*) => {$(
         impl Field for $type {
             fn put(&self, out: &mut Vec<u8>) {
-                (self.len() as u64).put(out);
-                if !self.is_empty() {
-                    out.extend_from_slice(self.as_bytes());
-                }
-            }
-
-            #[inline]
-            fn warm(&self) {
-                black_box((self.bytes().next(), self.bytes().next_back()));
+                put_str(self, out);
             }
 
             fn take(input: &mut &[u8]) -> Option<Self> {
-                take::<&str>(input).map(Self::from)
+                take_str(input).map(Self::from)
             }
         }
     )*};
@@ -120,10 +141,7 @@ impl Field for (String, u64) {
 impl<T: Field> Field for Vec<T> {
     fn put(&self, out: &mut Vec<u8>) {
         (self.len() as u64).put(out);
-        for items in self.chunks(16) {
-            items.iter().for_each(T::warm);
-            items.iter().for_each(|item| item.put(out));
-        }
+        self.iter().for_each(|item| item.put(out));
     }
 
     fn take(input: &mut &[u8]) -> Option<Self> {
@@ -133,7 +151,8 @@ impl<T: Field> Field for Vec<T> {
 }
 
 /// Writes a structure's fields behind their length.
-pub(super) fn put_framed(out: &mut Vec<u8>, fields: impl FnOnce(&mut Vec<u8>)) {
+#[inline]
+pub fn put_framed(out: &mut Vec<u8>, fields: impl FnOnce(&mut Vec<u8>)) {
     out.extend_from_slice(&[0; 4]);
     let start = out.len();
     fields(out);
@@ -142,7 +161,8 @@ pub(super) fn put_framed(out: &mut Vec<u8>, fields: impl FnOnce(&mut Vec<u8>)) {
 }
 
 /// The bytes of the next structure. Fields that a later version appended are left over in them.
-pub(super) fn take_framed<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
+#[inline]
+pub fn take_framed<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
     let len = u32::from_le_bytes(input.split_off(..4)?.try_into().ok()?);
     input.split_off(..len as usize)
 }

@@ -114,6 +114,8 @@ pub struct Health {
     /// Why datagrams were refused and texts were incomplete. What a collector of the first
     /// release counted has no cause.
     pub causes: Vec<Cause>,
+    /// Groups folded within their command, into one whose rare labels are `(other)`.
+    pub folded: u64,
 }
 
 /// The part of one of [`Health`]'s counters that has one cause.

@@ -12,7 +12,6 @@ use super::codec::Field;
 /// The newest format version that this crate reads, and the one that it writes.
 pub const VERSION: u32 = 1;
 const MAGIC: &[u8; 8] = b"CMDSTAT\0";
-const HEADER_LEN: usize = 24;
 
 /// Why a snapshot could not be read.
 #[derive(Debug, thiserror::Error)]
@@ -32,17 +31,34 @@ pub enum Error {
     Damaged(&'static str),
 }
 
-struct Envelope {
-    body_len: u32,
-    checksum: u64,
+/// What stands before a snapshot's body.
+#[doc(hidden)]
+pub struct Envelope {
+    pub body_len: u32,
+    pub checksum: u64,
 }
 
+#[doc(hidden)]
 impl Envelope {
-    fn parse(bytes: &[u8]) -> Result<Self, Error> {
+    pub const LEN: usize = 24;
+
+    pub fn of(body: &[u8]) -> Self {
+        Self {
+            body_len: body.len() as u32,
+            checksum: XxHash3_64::oneshot(body),
+        }
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let (version, len) = (VERSION.to_le_bytes(), self.body_len.to_le_bytes());
+        [MAGIC, &version[..], &len, &self.checksum.to_le_bytes()].concat()
+    }
+
+    pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
         if !bytes.starts_with(MAGIC) && !MAGIC.starts_with(bytes) {
             return Err(Error::NotASnapshot);
         }
-        let header: &[u8; HEADER_LEN] = bytes.first_chunk().ok_or(Error::Damaged("cut short"))?;
+        let header: &[u8; Self::LEN] = bytes.first_chunk().ok_or(Error::Damaged("cut short"))?;
         let word = |at: usize| u32::from_le_bytes(header.as_chunks().0[at / 4]);
         match word(8) {
             0 => Err(Error::Damaged("no format version")),
@@ -64,7 +80,7 @@ impl Snapshot {
         let mut file = File::open(path)?;
         let mut bytes = Vec::new();
         (&mut file)
-            .take(HEADER_LEN as u64)
+            .take(Envelope::LEN as u64)
             .read_to_end(&mut bytes)?;
         // One byte more shows a file that is too long, and no more than that is read of it.
         let rest = u64::from(Envelope::parse(&bytes)?.body_len) + 1;
@@ -76,7 +92,7 @@ impl Snapshot {
     /// Reads the contents of a snapshot file.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
         let envelope = Envelope::parse(bytes)?;
-        let mut body = &bytes[HEADER_LEN..];
+        let mut body = &bytes[Envelope::LEN..];
         if body.len() != envelope.body_len as usize {
             return Err(Error::Damaged("not as long as it says"));
         }
@@ -90,12 +106,9 @@ impl Snapshot {
     #[doc(hidden)]
     pub fn encode(&self, out: &mut Vec<u8>) {
         out.clear();
-        out.resize(HEADER_LEN, 0);
+        out.resize(Envelope::LEN, 0);
         self.put(out);
-        let (header, body) = out.split_at_mut(HEADER_LEN);
-        header[..8].copy_from_slice(MAGIC);
-        header[8..12].copy_from_slice(&VERSION.to_le_bytes());
-        header[12..16].copy_from_slice(&(body.len() as u32).to_le_bytes());
-        header[16..].copy_from_slice(&XxHash3_64::oneshot(body).to_le_bytes());
+        let (header, body) = out.split_at_mut(Envelope::LEN);
+        header.copy_from_slice(&Envelope::of(body).to_bytes());
     }
 }

@@ -78,6 +78,12 @@ impl Bucket {
 }
 
 impl Histogram {
+    /// The index of the first bucket, and the number of buckets.
+    #[doc(hidden)]
+    pub const LOWEST: i32 = LOWEST;
+    #[doc(hidden)]
+    pub const BUCKETS: usize = BUCKETS;
+
     /// The buckets that hold anything, shortest durations first.
     pub fn buckets(&self) -> impl Iterator<Item = Bucket> + '_ {
         let all = (self.first as i32 + LOWEST..).zip(&self.counts);
@@ -97,14 +103,15 @@ impl Histogram {
         }
     }
 
-    /// Counts one duration, and returns by how many bytes the histogram grew.
+    /// Counts one duration.
     #[doc(hidden)]
-    #[inline]
-    pub fn record(&mut self, duration_ns: u64) -> usize {
-        self.record_in(Self::slot_of(duration_ns))
+    pub fn record(&mut self, duration_ns: u64) {
+        let slot = usize::from(Self::slot_of(duration_ns));
+        self.cover(slot, slot + 1);
+        self.counts[slot - self.first] += 1;
     }
 
-    /// The first half of `record`.
+    /// How far a duration's bucket is from the lowest.
     #[doc(hidden)]
     #[inline]
     pub fn slot_of(duration_ns: u64) -> u16 {
@@ -112,36 +119,6 @@ impl Histogram {
         let zeros = ns.leading_zeros() as usize;
         let slot = FIRST[(63 - zeros) * 32 + (ns << zeros >> 58) as usize % 32];
         slot + u16::from(ns > UPPER[usize::from(slot)])
-    }
-
-    /// The second half.
-    #[doc(hidden)]
-    #[inline]
-    pub fn record_in(&mut self, slot: u16) -> usize {
-        let slot = usize::from(slot);
-        match self.counts.get_mut(slot.wrapping_sub(self.first)) {
-            Some(count) => {
-                *count += 1;
-                0
-            }
-            None => self.record_outside(slot),
-        }
-    }
-
-    #[cold]
-    fn record_outside(&mut self, slot: usize) -> usize {
-        let before = self.heap_size();
-        self.cover(slot, slot + 1);
-        self.counts[slot - self.first] += 1;
-        self.heap_size() - before
-    }
-
-    /// Brings the counts into the processor's cache.
-    #[doc(hidden)]
-    #[inline]
-    pub fn warm(&self) {
-        let lines = self.counts.chunks(8);
-        std::hint::black_box(lines.fold(0, |all, line| all | line[0]));
     }
 
     /// The index of the first bucket used, and the counts from there to the last one used.
@@ -160,12 +137,10 @@ impl Histogram {
         (first + counts.len() <= BUCKETS).then_some(Self { first, counts })
     }
 
-    pub(super) fn heap_size(&self) -> usize {
-        self.counts.capacity() * size_of::<u64>()
-    }
-
-    /// The middle of the bucket that holds the nearest-rank percentile; 0 if there is none.
-    pub(super) fn percentile_ns(&self, percent: f64) -> f64 {
+    /// The middle of the bucket that holds the nearest-rank percentile, kept within the shortest
+    /// and the longest duration.
+    #[doc(hidden)]
+    pub fn percentile_ns(&self, percent: f64, min_ns: u64, max_ns: u64) -> f64 {
         let total: u128 = self.counts.iter().map(|&count| u128::from(count)).sum();
         // The small deduction keeps 99.9% of 1,000, which is 999.0000000000001, at rank 999.
         let rank = (percent.clamp(0.0, 100.0) / 100.0 * total as f64 * (1.0 - 1e-12)).ceil();
@@ -174,10 +149,11 @@ impl Histogram {
             seen += u128::from(bucket.count);
             seen >= rank as u128
         });
-        match found {
+        let middle = match found {
             Some(bucket) if bucket.index > LOWEST => (bucket.lower_ns() * bucket.upper_ns()).sqrt(),
             _ => 0.0,
-        }
+        };
+        middle.max(min_ns as f64).min(max_ns as f64)
     }
 
     fn used(&self) -> (usize, &[u64]) {

@@ -32,12 +32,6 @@ macro_rules! structures {
                 });
             }
 
-            #[inline]
-            fn warm(&self) {
-                $(self.$field.warm();)*
-                $($(self.$appended.warm();)*)?
-            }
-
             fn take(input: &mut &[u8]) -> Option<Self> {
                 let mut fields = codec::take_framed(input)?;
                 Some(Self {
@@ -65,7 +59,7 @@ structures! {
         datagrams, bytes, kernel_drops, malformed, unsupported, unauthenticated, duplicates, stale,
         incomplete, chunks_refused, evicted, overflowed, senders_evicted, backends_refused,
         write_failures;
-        senders_evicted_closed, causes,
+        senders_evicted_closed, causes, folded,
     }
     Cause { counter, name, count, last_from }
     Ledger { total, vanished, forgotten_started_ns, forgotten_sent_ns, senders; tombstones }
@@ -95,11 +89,6 @@ impl Field for Histogram {
         let (index, counts) = self.to_counts();
         codec::put((index, counts.len()), out);
         counts.iter().for_each(|count| count.put(out));
-    }
-
-    #[inline]
-    fn warm(&self) {
-        Self::warm(self);
     }
 
     fn take(input: &mut &[u8]) -> Option<Self> {

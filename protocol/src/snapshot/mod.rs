@@ -15,7 +15,8 @@
 //! Fields that end in `_ns` are nanoseconds; points in time count from 1970, in UTC.
 //! Every text came from a backend, so escape it for the place where you print it.
 
-mod codec;
+#[doc(hidden)]
+pub mod codec;
 mod collector;
 mod file;
 mod histogram;
@@ -26,12 +27,16 @@ mod stats;
 use std::sync::Arc;
 
 pub use collector::{Cause, Collector, Health, LogDestination, Outage};
+#[doc(hidden)]
+pub use file::Envelope;
 pub use file::{Error, VERSION};
 pub use histogram::{Bucket, Histogram};
 pub use ledger::{Counts, Ledger, Sender, SenderState};
 #[doc(hidden)]
 pub use ledger::{Stream, Tombstone};
 pub use stats::{Run, Stats};
+#[doc(hidden)]
+pub use stats::{add_named, stddev_ns};
 
 use crate::State;
 
@@ -73,10 +78,11 @@ impl Snapshot {
 }
 
 /// All events with one normalised text, service, database and user.
+///
+/// A label is `(other)` in a group that holds those of the command's rare values of that label
+/// for which the collector had no room.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
-// The figures come first, to share a cache line with what the collector keeps before them.
-#[repr(C)]
 pub struct Group {
     /// The figures, which cover the time since `stats.first_seen_ns`.
     pub stats: Stats,

@@ -7,14 +7,10 @@ const MAX_CODES: usize = 32;
 const OTHER_CODES: &str = "(other)";
 /// The most counter names in one [`Stats`].
 const MAX_COUNTERS: usize = 32;
-/// What the allocator takes for a small block beyond its contents.
-const BLOCK: usize = 24;
 
 /// The figures of a set of events.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
-// What every event touches comes first, to share cache lines.
-#[repr(C)]
 pub struct Stats {
     /// The sum of the durations.
     pub total_ns: u128,
@@ -65,15 +61,6 @@ pub struct Run {
     pub text: Box<str>,
 }
 
-impl Run {
-    #[doc(hidden)]
-    pub fn heap_size(&self) -> usize {
-        let texts = [&self.route, &self.controller, &self.traceparent, &self.text];
-        let held = texts.into_iter().filter(|text| !text.is_empty());
-        held.map(|text| text.len() + BLOCK).sum()
-    }
-}
-
 impl Stats {
     /// The mean duration; 0 if there are no events.
     pub fn mean_ns(&self) -> f64 {
@@ -82,22 +69,12 @@ impl Stats {
 
     /// The population standard deviation of the durations.
     pub fn stddev_ns(&self) -> f64 {
-        let calls = u128::from(self.calls.max(1));
-        let (mean, rest) = (self.total_ns / calls, self.total_ns % calls);
-        // The squares about the whole part of the mean. The subtraction is what ruins this
-        // formula in floating point; in integers it is exact, even if `squares` has wrapped.
-        let shift = mean.wrapping_mul(self.total_ns.wrapping_add(rest));
-        let spread = self.squares.wrapping_sub(shift);
-        let fraction = rest as f64 / calls as f64;
-        (spread as f64 / calls as f64 - fraction * fraction)
-            .max(0.0)
-            .sqrt()
+        stddev_ns(self.calls, self.total_ns, self.squares)
     }
 
     /// The nearest-rank percentile, for `percent` from 0 to 100, within 2.2%.
     pub fn percentile_ns(&self, percent: f64) -> f64 {
-        let estimate = self.histogram.percentile_ns(percent);
-        estimate.max(self.min_ns as f64).min(self.max_ns as f64)
+        (self.histogram).percentile_ns(percent, self.min_ns, self.max_ns)
     }
 
     /// Adds the events of `other`, as if they had been counted here.
@@ -150,70 +127,65 @@ impl Stats {
         slowest
     }
 
-    /// Counts failures, and returns by how many bytes the figures grew.
+    /// Counts failures.
     #[doc(hidden)]
-    pub fn add_errors(&mut self, code: &[u8], count: u64) -> usize {
+    pub fn add_errors(&mut self, code: &[u8], count: u64) {
         self.errors = self.errors.saturating_add(count);
-        let codes = &mut self.errors_by_code;
-        add_named(codes, 0, code, count, MAX_CODES)
-            .or_else(|| add_named(codes, 0, OTHER_CODES.as_bytes(), count, usize::MAX))
-            .unwrap_or(0)
+        if !add_named(&mut self.errors_by_code, 0, code, count, MAX_CODES) {
+            let rest = OTHER_CODES.as_bytes();
+            add_named(&mut self.errors_by_code, 0, rest, count, usize::MAX);
+        }
     }
 
-    /// Adds to a counter that is likely at `hint`; returns by how many bytes the figures grew.
+    /// Adds to a counter that is likely at `hint`.
     #[doc(hidden)]
-    #[inline]
-    pub fn add_counter(&mut self, hint: usize, name: &[u8], value: u64) -> usize {
-        add_named(&mut self.counters, hint, name, value, MAX_COUNTERS).unwrap_or_else(|| {
+    pub fn add_counter(&mut self, hint: usize, name: &[u8], value: u64) {
+        if !add_named(&mut self.counters, hint, name, value, MAX_COUNTERS) {
             self.counters_omitted = self.counters_omitted.saturating_add(1);
-            0
-        })
-    }
-
-    /// The memory that the figures hold beyond their own size.
-    #[doc(hidden)]
-    pub fn heap_size(&self) -> usize {
-        let named = self.errors_by_code.iter().chain(&self.counters);
-        named.map(|(name, _)| named_size(name)).sum::<usize>()
-            + self.histogram.heap_size()
-            + self.slowest.heap_size()
+        }
     }
 }
 
-fn named_size(name: &str) -> usize {
-    // A vector holds up to twice the entries in use.
-    2 * size_of::<(String, u64)>() + name.len() + BLOCK
+/// The population standard deviation of so many durations, from their sum and that of their squares.
+#[doc(hidden)]
+pub fn stddev_ns(calls: u64, total_ns: u128, squares: u128) -> f64 {
+    let calls = u128::from(calls.max(1));
+    let (mean, rest) = (total_ns / calls, total_ns % calls);
+    // The squares about the whole part of the mean. The subtraction is what ruins this
+    // formula in floating point; in integers it is exact, even if `squares` has wrapped.
+    let shift = mean.wrapping_mul(total_ns.wrapping_add(rest));
+    let spread = squares.wrapping_sub(shift);
+    let fraction = rest as f64 / calls as f64;
+    (spread as f64 / calls as f64 - fraction * fraction)
+        .max(0.0)
+        .sqrt()
 }
 
-/// Returns the bytes added, or `None` if the name is new and there are `limit` names already.
+/// Adds to the sum of this name, which is looked for first at `hint`. Returns false if the name
+/// is new and there are `limit` names already.
+#[doc(hidden)]
 #[inline]
-fn add_named(
-    sums: &mut Vec<(String, u64)>,
+pub fn add_named<Name: AsRef<str> + for<'a> From<&'a str>>(
+    sums: &mut Vec<(Name, u64)>,
     hint: usize,
     name: &[u8],
     value: u64,
     limit: usize,
-) -> Option<usize> {
-    let find = |name: &[u8]| {
-        let is_it = |(known, _): &(String, u64)| known.as_bytes() == name;
-        let hinted = sums.get(hint).is_some_and(is_it).then_some(hint);
-        hinted.or_else(|| sums.iter().position(is_it))
-    };
-    let at = match find(name) {
-        Some(at) => at,
-        None => {
+) -> bool {
+    let at = match sums.get(hint) {
+        Some((known, _)) if known.as_ref().as_bytes() == name => hint,
+        _ => {
             let name = String::from_utf8_lossy(name);
-            match find(name.as_bytes()) {
+            match sums.iter().position(|(known, _)| known.as_ref() == name) {
                 Some(at) => at,
-                None if sums.len() >= limit => return None,
+                None if sums.len() >= limit => return false,
                 None => {
-                    let size = named_size(&name);
-                    sums.push((name.into_owned(), value));
-                    return Some(size);
+                    sums.push((Name::from(&name), 0));
+                    sums.len() - 1
                 }
             }
         }
     };
     sums[at].1 = sums[at].1.saturating_add(value);
-    Some(0)
+    true
 }

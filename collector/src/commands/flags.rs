@@ -1,0 +1,273 @@
+//! The flags that several commands share.
+
+use std::io;
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches};
+
+use crate::model::{Dimension, DimensionSet, Figure};
+use crate::query::{Filter, Source, When, Window};
+use crate::store::clickhouse::{Access, Fleet, parse_name};
+use crate::store::dir::Dir;
+
+/// Takes the name of one of these values, each of which has a name and a help text.
+pub fn one_of<T: Copy + Send + Sync>(
+    choices: &'static [(T, &'static str, &'static str)],
+) -> impl TypedValueParser<Value = T> {
+    let names = (choices.iter()).map(|(_, name, help)| PossibleValue::new(name).help(help));
+    PossibleValuesParser::new(names).try_map(|typed| {
+        choices
+            .iter()
+            .find(|one| one.1 == typed)
+            .map(|one| one.0)
+            .ok_or(typed)
+    })
+}
+
+/// Takes any name of one of these figures.
+pub fn figure_of(
+    figures: impl IntoIterator<Item = Figure>,
+) -> impl TypedValueParser<Value = Figure> {
+    let name = |figure: Figure| PossibleValue::new(figure.name()).aliases(figure.aliases());
+    PossibleValuesParser::new(figures.into_iter().map(name))
+        .try_map(|typed| Figure::named(&typed).ok_or(typed))
+}
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct DirFlag {
+    /// The collector's directory [default: /var/lib/cmdstat for root, else ~/.local/state/cmdstat]
+    #[arg(long, env = "CMDSTAT_DIR", value_name = "DIR")]
+    pub dir: Option<PathBuf>,
+}
+
+impl DirFlag {
+    pub fn for_reader(&self) -> Dir {
+        Dir::for_reader(self.dir.as_deref())
+    }
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct WindowFlags {
+    /// Only what happened from this time on, as in 15m, 14:05 or "yesterday 14:05"
+    #[arg(long, value_name = "TIME", value_parser = When::parse, allow_hyphen_values = true)]
+    since: Option<When>,
+    /// Only what happened before this time [default: now]
+    #[arg(long, value_name = "TIME", value_parser = When::parse, allow_hyphen_values = true)]
+    until: Option<When>,
+}
+
+impl From<WindowFlags> for Window {
+    fn from(WindowFlags { since, until }: WindowFlags) -> Self {
+        Self { since, until }
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct ByFlag {
+    /// Keep these labels apart, as in service,user; host is for --clickhouse
+    /// [default: merged per fingerprint]
+    #[arg(long, value_name = "LABELS", value_delimiter = ',', ignore_case = true)]
+    #[arg(value_parser = PossibleValuesParser::new(Dimension::ALL.map(Dimension::name))
+        .try_map(|typed| Dimension::named(&typed).ok_or(typed)))]
+    by: Vec<Dimension>,
+}
+
+impl From<ByFlag> for DimensionSet {
+    fn from(flag: ByFlag) -> Self {
+        flag.by.into_iter().collect()
+    }
+}
+
+/// A flag for each label, such as `--service`.
+#[derive(Debug)]
+struct LabelFlags(Vec<(Dimension, String)>);
+
+impl clap::Args for LabelFlags {
+    fn augment_args(command: Command) -> Command {
+        command.args(Dimension::LABELS.map(Dimension::name).map(|name| {
+            (Arg::new(name)
+                .long(name)
+                .value_name("NAME")
+                .action(ArgAction::Append))
+            .help(format!("Only this {name} (repeatable)"))
+        }))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl FromArgMatches for LabelFlags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let given = |label: Dimension| {
+            let values = matches
+                .get_many::<String>(label.name())
+                .into_iter()
+                .flatten();
+            values.map(move |value| (label, value.clone()))
+        };
+        Ok(Self(
+            Dimension::LABELS.into_iter().flat_map(given).collect(),
+        ))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|flags| *self = flags)
+    }
+}
+
+// The filters that apply to groups and to backends alike.
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Filters")]
+pub struct NameFilters {
+    #[command(flatten)]
+    labels: LabelFlags,
+    /// Only commands whose normalised text contains this, in any case
+    #[arg(long = "match", value_name = "TEXT")]
+    text: Option<String>,
+    /// Only this fingerprint, or those that start so (repeatable)
+    #[arg(long, value_name = "HEX", value_parser = Filter::parse_fingerprint)]
+    fingerprint: Vec<String>,
+}
+
+impl From<NameFilters> for Filter {
+    fn from(flags: NameFilters) -> Self {
+        Self {
+            values: flags.labels.0,
+            text: flags.text,
+            fingerprints: flags.fingerprint,
+            ..Self::default()
+        }
+    }
+}
+
+// Those, and the filters on figures.
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Filters")]
+pub struct Filters {
+    #[command(flatten)]
+    names: NameFilters,
+    /// Only commands that have failed at least once
+    #[arg(long)]
+    failed: bool,
+    /// Only commands with at least this many calls
+    #[arg(long, value_name = "N")]
+    min_calls: Option<u64>,
+    /// Leave out commands that ran inside others
+    #[arg(long)]
+    top_level: bool,
+}
+
+impl From<Filters> for Filter {
+    fn from(flags: Filters) -> Self {
+        Self {
+            failed: flags.failed,
+            min_calls: flags.min_calls.unwrap_or(0),
+            top_level: flags.top_level,
+            ..flags.names.into()
+        }
+    }
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "ClickHouse")]
+pub struct ClickhouseFlags {
+    /// The HTTP(S) interface of the fleet's ClickHouse, as in https://db.example:8443
+    // Checked later, because clap would print a value that it refuses, password and all.
+    #[arg(long, value_name = "URL")]
+    clickhouse: Option<String>,
+    /// The database that holds the tables [default: cmdstat]
+    #[arg(long, value_name = "NAME", value_parser = parse_name)]
+    clickhouse_database: Option<String>,
+    /// A file with one line, USER:PASSWORD [default: the variables CMDSTAT_CLICKHOUSE_USER and
+    /// CMDSTAT_CLICKHOUSE_PASSWORD]
+    #[arg(long, value_name = "PATH", requires = "clickhouse")]
+    clickhouse_credentials: Option<PathBuf>,
+    /// Trust the certificate authorities in this PEM file, instead of the public ones
+    #[arg(long, value_name = "PATH", requires = "clickhouse")]
+    clickhouse_ca: Option<PathBuf>,
+}
+
+impl ClickhouseFlags {
+    pub fn access(self) -> Access {
+        Access {
+            url: self.clickhouse.unwrap_or_default(),
+            database: self.clickhouse_database.unwrap_or("cmdstat".into()),
+            credentials: self.clickhouse_credentials,
+            authorities: self.clickhouse_ca,
+        }
+    }
+}
+
+// The flags that make a reader read the fleet.
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "ClickHouse")]
+pub struct FleetFlags {
+    #[command(flatten)]
+    access: ClickhouseFlags,
+    /// Only this host of the fleet (repeatable) [default: all]
+    #[arg(long, value_name = "NAME", requires = "clickhouse")]
+    host: Vec<String>,
+}
+
+impl FleetFlags {
+    /// The fleet if one is named, else `files` if there are any, else the collector.
+    pub fn source(self, files: Vec<PathBuf>, dir: &DirFlag) -> anyhow::Result<Source> {
+        if self.access.clickhouse.is_some() || self.access.clickhouse_database.is_some() {
+            return Ok(Source::Fleet(Box::new(Fleet::open(
+                &self.access.access(),
+                &self.host,
+            )?)));
+        }
+        Ok(match files.is_empty() {
+            true => Source::Collector(dir.for_reader()),
+            false => Source::Files(files),
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Table,
+    Json,
+    Csv,
+}
+
+/// The formats of one reader, of which the default is a table.
+pub trait Formats: clap::ValueEnum + Default + PartialEq + Send + Sync + 'static {}
+
+impl Formats for Format {}
+
+// The flags that say how to print.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Output<F: Formats = Format> {
+    /// How to print
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    pub format: F,
+    /// Show every column and whole commands, even if the terminal is too narrow
+    #[arg(long)]
+    pub wide: bool,
+}
+
+impl<F: Formats> Output<F> {
+    /// The columns that a table may take. A pipe has no limit, unless `COLUMNS` sets one.
+    pub fn width(&self) -> Option<usize> {
+        let asked = std::env::var("COLUMNS")
+            .ok()
+            .and_then(|text| text.parse().ok());
+        let terminal = || Some(terminal_size::terminal_size_of(io::stdout())?.0.0.into());
+        (asked.filter(|&width| width > 0).or_else(terminal)).filter(|_| !self.wide)
+    }
+
+    /// How many rows to print: what `--limit` says, or else all but in a table.
+    pub fn limit(&self, asked: Option<usize>, in_table: usize) -> usize {
+        match (asked, self.format == F::default()) {
+            (None, true) => in_table,
+            (None | Some(0), _) => usize::MAX,
+            (Some(limit), _) => limit,
+        }
+    }
+}

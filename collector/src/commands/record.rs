@@ -1,0 +1,214 @@
+//! One input line. No message here repeats a value, since any value may be a secret.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
+use cmdstat_protocol::datagram::MAX_COUNTERS;
+use cmdstat_protocol::{Dialect, Syntax};
+use serde::Deserialize;
+use serde::de::{self, Deserializer};
+use serde_json::value::RawValue;
+
+/// Anything longer is a mistake, such as a timestamp in the wrong field.
+const MAX_DURATION: Duration = Duration::from_secs(365 * 86_400);
+
+/// The flags that say how commands are written.
+#[derive(Debug, clap::Args)]
+pub struct SyntaxFlags {
+    /// The language of the commands, unless a line has a "dialect"
+    #[arg(long, value_name = "NAME", default_value_t, ignore_case = true, value_parser = dialects())]
+    dialect: Dialect,
+    /// Whether a backslash escapes in an ordinary string [default: on in mysql alone]
+    #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    backslash_escapes: Option<bool>,
+    /// Whether "text" is a string rather than a name [default: on in mysql alone]
+    #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    double_quoted_strings: Option<bool>,
+}
+
+fn dialects() -> impl TypedValueParser<Value = Dialect> {
+    let names = Dialect::ALL.iter().map(|dialect| dialect.name());
+    PossibleValuesParser::new(names).try_map(|name| name.parse::<Dialect>())
+}
+
+/// A JSON string as bytes, which need not be UTF-8.
+pub struct Bytes<'a>(pub Cow<'a, [u8]>);
+
+impl<'de: 'a, 'a> Deserialize<'de> for Bytes<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Visitor;
+        impl<'de> de::Visitor<'de> for Visitor {
+            type Value = Bytes<'de>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a string")
+            }
+
+            fn visit_borrowed_bytes<E>(self, bytes: &'de [u8]) -> Result<Bytes<'de>, E> {
+                Ok(Bytes(bytes.into()))
+            }
+
+            fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Bytes<'de>, E> {
+                Ok(Bytes(bytes.to_vec().into()))
+            }
+        }
+        deserializer.deserialize_bytes(Visitor)
+    }
+}
+
+/// A field that is checked when it is asked for. Missing and null are the same.
+type Field<'a> = Option<&'a RawValue>;
+
+#[derive(Deserialize)]
+#[serde(bound = "'de: 'a")]
+pub struct Record<'a> {
+    command: Option<Bytes<'a>>,
+    duration_ms: Field<'a>,
+    rows: Field<'a>,
+    error: Field<'a>,
+    service: Field<'a>,
+    database: Field<'a>,
+    user: Field<'a>,
+    application: Field<'a>,
+    pid: Field<'a>,
+    dialect: Field<'a>,
+    nested: Field<'a>,
+    counters: Field<'a>,
+    query_id: Field<'a>,
+}
+
+impl<'a> Record<'a> {
+    pub fn parse(line: &'a [u8]) -> Result<Self, String> {
+        if line.starts_with(b"[") {
+            return Err("an array, not a JSON object: `jq -c '.[]'` puts one on each line".into());
+        }
+        if !line.starts_with(b"{") {
+            return Err(r#"not a JSON object: write one a line, as in {"command": ...}"#.into());
+        }
+        serde_json::from_slice(line).map_err(|error| {
+            let text = error.to_string();
+            let what = text.split(" at line ").next().unwrap_or_default();
+            if error.is_eof() {
+                "the JSON ends early: a record must be whole, and on one line".into()
+            } else if what == "trailing characters" {
+                "more follows the object: end each with a line feed, and no comma".into()
+            } else if error.is_syntax() {
+                format!("not valid JSON: {what} at column {}", error.column())
+            } else if what.starts_with("duplicate field") {
+                what.into()
+            } else {
+                // Only `command` has a type yet, and serde's own words would quote it.
+                "`command` must be a string".into()
+            }
+        })
+    }
+
+    pub fn command(&self) -> Result<&[u8], String> {
+        Ok(&self.command.as_ref().ok_or("`command` is missing")?.0)
+    }
+
+    pub fn syntax(&self, flags: &SyntaxFlags) -> Result<Syntax, String> {
+        let unknown = "`dialect` must be postgres, mysql, sqlite, redis, http or raw";
+        let mut syntax = Syntax::from(match &*text("dialect", self.dialect)? {
+            "" => flags.dialect,
+            name => name.parse().or(Err(unknown))?,
+        });
+        if let Some(on) = flags.backslash_escapes {
+            syntax = syntax.with_backslash_escapes(on);
+        }
+        if let Some(on) = flags.double_quoted_strings {
+            syntax = syntax.with_double_quoted_strings(on);
+        }
+        Ok(syntax)
+    }
+
+    pub fn duration(&self) -> Result<Duration, String> {
+        let given = self.duration_ms.ok_or("`duration_ms` is missing")?;
+        let ns = super::decimal::scaled(given.get(), 6).map(|number| number.rounded);
+        let duration = ns
+            .map(Duration::from_nanos)
+            .filter(|ns| *ns <= MAX_DURATION);
+        Ok(
+            duration
+                .ok_or("`duration_ms` must be a number, without quotes, from 0 up to a year")?,
+        )
+    }
+
+    pub fn rows(&self) -> Result<u64, String> {
+        self.rows.map_or(Ok(0), |rows| whole("`rows`", rows))
+    }
+
+    pub fn pid(&self) -> Result<u32, String> {
+        let pid = self.pid.map_or(Ok(0), |pid| whole("`pid`", pid))?;
+        Ok(pid.try_into().or(Err("`pid` is too large"))?)
+    }
+
+    /// Service, database, user and application.
+    pub fn labels(&self) -> Result<[Cow<'a, str>; 4], String> {
+        Ok([
+            text("service", self.service)?,
+            text("database", self.database)?,
+            text("user", self.user)?,
+            text("application", self.application)?,
+        ])
+    }
+
+    /// The code of a failure. `""`, `false` and the number 0 all say that there was none.
+    pub fn error(&self) -> Result<Option<Cow<'a, str>>, String> {
+        Ok(match self.error.map(RawValue::get) {
+            Some("false" | "0") => None,
+            Some("true") => Some("error".into()),
+            _ => Some(text("error", self.error)?).filter(|code| !code.is_empty()),
+        })
+    }
+
+    pub fn nested(&self) -> Result<bool, String> {
+        let nested = self.nested.map_or(Ok(false), |nested| nested.get().parse());
+        Ok(nested.or(Err("`nested` must be true or false"))?)
+    }
+
+    /// Signed or not, as a number or as the string that `report` prints.
+    pub fn query_id(&self) -> Result<Option<u64>, String> {
+        let id = text("query_id", self.query_id)?;
+        let number = id.parse().or_else(|_| id.parse().map(i64::cast_unsigned));
+        match number {
+            Err(_) if !id.is_empty() => Err("`query_id` must be a 64-bit integer".into()),
+            _ => Ok(number.ok()),
+        }
+    }
+
+    pub fn counters(&self) -> Result<Vec<(String, u64)>, String> {
+        let Some(counters) = self.counters else {
+            return Ok(Vec::new());
+        };
+        let named: BTreeMap<String, &RawValue> = serde_json::from_str(counters.get())
+            .or(Err("`counters` must be an object of names and numbers"))?;
+        if named.len() > MAX_COUNTERS {
+            return Err(format!("`counters` may have up to {MAX_COUNTERS} names"));
+        }
+        let counter = |(name, value)| Ok((name, whole("each of `counters`", value)?));
+        named.into_iter().map(counter).collect()
+    }
+}
+
+/// A string, or a number as it is written: Redis names its databases so, and MySQL its errors.
+fn text<'a>(name: &str, field: Field<'a>) -> Result<Cow<'a, str>, String> {
+    let json = field.map_or("", RawValue::get);
+    match json.as_bytes() {
+        [] | [b'-' | b'0'..=b'9', ..] => Ok(json.into()),
+        [b'"', inner @ .., b'"'] if !inner.contains(&b'\\') => Ok(json[1..=inner.len()].into()),
+        _ => match serde_json::from_str::<Bytes<'_>>(json) {
+            Ok(Bytes(bytes)) => Ok(String::from_utf8_lossy(&bytes).into_owned().into()),
+            Err(_) => Err(format!("`{name}` must be a string or a number")),
+        },
+    }
+}
+
+fn whole(name: &str, value: &RawValue) -> Result<u64, String> {
+    let number = super::decimal::scaled(value.get(), 0).filter(|number| number.exact);
+    (number.map(|number| number.rounded))
+        .ok_or_else(|| format!("{name} must be a whole number, without quotes, from 0 up"))
+}

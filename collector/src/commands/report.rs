@@ -1,0 +1,105 @@
+//! `cmdstat report`: which commands cost the most.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use super::flags::{
+    self, ByFlag, DirFlag, Filters, FleetFlags, Formats, Output, WindowFlags, figure_of,
+};
+use crate::model::Figure;
+use crate::query::{self, Dataset, Query, Report};
+use crate::{print, web};
+
+pub const TABLE_ROWS: usize = 20;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Table,
+    Json,
+    Csv,
+    Html,
+}
+
+impl Formats for Format {}
+
+/// Show which commands cost the most
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  cmdstat report
+  cmdstat report --sort p99 --by service --match orders
+  cmdstat report --since 15m
+  cmdstat report --since 'yesterday 14:00' --until 14:30
+  cmdstat report web1.snapshot web2.snapshot
+  cmdstat report --clickhouse http://localhost:8123 --since 1h --by host
+  cmdstat report --failed --format json")]
+pub struct Args {
+    /// Saved snapshots to add up, instead of the collector's; a directory stands for its snapshot
+    #[arg(value_name = "SNAPSHOT", conflicts_with_all = ["since", "until", "clickhouse"])]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    dir: DirFlag,
+    #[command(flatten)]
+    window: WindowFlags,
+    /// The figure to sort by, largest first
+    #[arg(
+        long,
+        value_name = "FIGURE",
+        default_value = "total",
+        ignore_case = true
+    )]
+    #[arg(value_parser = figure_of(Figure::by_column()))]
+    sort: Figure,
+    /// The most rows to print; 0 is all [default: 20 in a table, 200 in HTML, else all]
+    #[arg(long, short = 'n', value_name = "N")]
+    limit: Option<usize>,
+    #[command(flatten)]
+    by: ByFlag,
+    #[command(flatten)]
+    output: Output<Format>,
+    #[command(flatten)]
+    filters: Filters,
+    #[command(flatten)]
+    fleet: FleetFlags,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let Output { format, wide } = args.output;
+    let mut query = Query {
+        source: args.fleet.source(args.files, &args.dir)?,
+        window: args.window.into(),
+        filter: args.filters.into(),
+        by: args.by.into(),
+        sort: args.sort,
+        limit: args.output.limit(args.limit, TABLE_ROWS),
+    };
+    let dataset = query.dataset()?;
+    let format = match format {
+        Format::Table => flags::Format::Table,
+        Format::Json => flags::Format::Json,
+        Format::Csv => flags::Format::Csv,
+        Format::Html => {
+            query.limit = args.limit.map_or(web::SAVED_COMMANDS, |_| query.limit);
+            let warnings = Report::new(&dataset, &query).warnings;
+            print::emit(&web::page_file(&dataset, query)?)?;
+            print::warnings(&warnings);
+            return Ok(ExitCode::SUCCESS);
+        }
+    };
+    show(&dataset, &query, &Output { format, wide })?;
+    // Freeing a large dataset takes a good part of the time that reading it did.
+    std::mem::forget(dataset);
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Prints a report, and its warnings.
+pub fn show(dataset: &Dataset, query: &Query, output: &Output) -> anyhow::Result<()> {
+    let report = Report::new(dataset, query);
+    print::emit(&match output.format {
+        flags::Format::Table => print::report::table(&report, query.sort, output.width()),
+        flags::Format::Json => query::json(&report)?,
+        flags::Format::Csv => print::report::csv(&report, query.by)?,
+    })?;
+    print::warnings(&report.warnings);
+    Ok(())
+}

@@ -1,0 +1,246 @@
+//! What the user has chosen, and what each key does to that.
+
+use std::cmp::Reverse;
+
+use cmdstat_protocol::snapshot::Backend;
+use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+
+use super::COLUMNS;
+use crate::model::{CommandId, Dimension, Figure};
+use crate::query::activity;
+use crate::query::meter::{CommandRates, View};
+
+const FILTER_LEN: usize = 200;
+
+/// What a key asks of the main loop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Quit,
+    Resume,
+    Suspend,
+    Redraw,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Page {
+    Main,
+    Help,
+    Warnings,
+    Command(CommandId),
+    /// A sender, and the backend's number in it.
+    Backend([u8; 16], u64),
+}
+
+/// A place in a list or a text. Drawing keeps it within what is there.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Place {
+    pub at: usize,
+    /// The first row in sight, and how many are.
+    pub top: usize,
+    pub height: usize,
+}
+
+impl Place {
+    fn go(&mut self, key: KeyCode) {
+        self.at = match key {
+            KeyCode::Up | KeyCode::Char('k') => self.at.saturating_sub(1),
+            KeyCode::Down | KeyCode::Char('j') => self.at.saturating_add(1),
+            KeyCode::PageUp => self.at.saturating_sub(self.height),
+            KeyCode::PageDown => self.at.saturating_add(self.height),
+            KeyCode::Home | KeyCode::Char('g') => 0,
+            KeyCode::End | KeyCode::Char('G') => usize::MAX,
+            _ => self.at,
+        };
+    }
+
+    /// Scrolls so that the chosen row is in sight, and returns the rows that are.
+    pub fn fit(&mut self, len: usize, height: usize) -> std::ops::Range<usize> {
+        self.height = height;
+        self.at = self.at.min(len.saturating_sub(1));
+        let least = (self.at + 1).saturating_sub(height.max(1));
+        self.top = (self.top.min(len.saturating_sub(height))).clamp(least, self.at);
+        self.top..len.min(self.top + height)
+    }
+}
+
+pub struct State {
+    pub view: View,
+    /// The positions of the commands that pass the filter, in order.
+    pub order: Vec<usize>,
+    pub sort: Figure,
+    pub reversed: bool,
+    pub filter: String,
+    pub typing: bool,
+    pub paused: bool,
+    pub page: Page,
+    pub show_activity: bool,
+    pub in_activity: bool,
+    pub commands: Place,
+    pub backends: Place,
+    pub text: Place,
+    /// Why the last snapshot could not be read.
+    pub unreadable: Option<String>,
+    wants_lifetime: bool,
+}
+
+impl State {
+    pub fn new(view: View, sort: Figure) -> Self {
+        let mut state = Self {
+            view,
+            order: Vec::new(),
+            sort,
+            reversed: false,
+            filter: String::new(),
+            typing: false,
+            paused: false,
+            page: Page::Main,
+            show_activity: true,
+            in_activity: false,
+            commands: Place::default(),
+            backends: Place::default(),
+            text: Place::default(),
+            unreadable: None,
+            wants_lifetime: false,
+        };
+        state.arrange();
+        state
+    }
+
+    /// Whether the figures are those since the start: a collector that is down has no others.
+    pub fn lifetime(&self) -> bool {
+        self.wants_lifetime || (self.view.recent.len_ns == 0 && !self.view.collector().is_current())
+    }
+
+    fn chosen(&self) -> Option<&CommandRates> {
+        Some(&self.view.commands[*self.order.get(self.commands.at)?])
+    }
+
+    /// The backends that are not idle, and have the filter's text in a command or a label.
+    pub fn busy_backends(&self) -> Vec<Backend> {
+        let (mut backends, text) = (
+            activity::backends(self.view.collector()),
+            self.filter.to_lowercase(),
+        );
+        backends.retain(|backend| {
+            let labels = Dimension::LABELS.map(|label| label.of_backend(backend));
+            backend.state != cmdstat_protocol::State::Idle
+                && self.view.filter.admits_backend(backend)
+                && (labels.into_iter().chain([&*backend.command])).any(|one| contains(one, &text))
+        });
+        backends
+    }
+
+    /// Once the cursor has left the first row, it follows its command.
+    pub fn show(&mut self, view: View) {
+        let followed = self.chosen().map(|chosen| chosen.command.id);
+        self.view = view;
+        self.arrange();
+        let is_it = |&at: &usize| Some(self.view.commands[at].command.id) == followed;
+        if let Some(at) = (self.order.iter().position(is_it)).filter(|_| self.commands.at > 0) {
+            self.commands.at = at;
+        }
+    }
+
+    fn arrange(&mut self) {
+        let (commands, lifetime) = (&self.view.commands, self.lifetime());
+        let filter = self.filter.to_lowercase();
+        let admitted = |&at: &usize| contains(&commands[at].command.text, &filter);
+        self.order = (0..commands.len()).filter(admitted).collect();
+        self.order.sort_by_cached_key(|&at| {
+            let (rates, stats) = (&commands[at], commands[at].stats(lifetime));
+            // The bits of a float that is not negative are in the order of its value.
+            let value = self.sort.value(stats).to_bits();
+            let rank = if self.reversed { value } else { !value };
+            let times = Reverse((stats.total_ns, rates.stats(true).total_ns));
+            (stats.calls == 0, rank, times, rates.command.id)
+        });
+    }
+
+    fn rearrange(&mut self, change: impl FnOnce(&mut Self)) {
+        change(self);
+        self.commands.at = 0;
+        self.arrange();
+    }
+
+    pub fn press(&mut self, key: KeyEvent) -> Option<Action> {
+        if key.modifiers.contains(KeyModifiers::CONTROL) {
+            match key.code {
+                KeyCode::Char('c') => return Some(Action::Quit),
+                KeyCode::Char('z') => return Some(Action::Suspend),
+                KeyCode::Char('l') => return Some(Action::Redraw),
+                KeyCode::Char('u') if self.typing => self.rearrange(|state| state.filter.clear()),
+                KeyCode::Char('h') if self.typing => self.type_in(KeyCode::Backspace),
+                _ => {}
+            }
+            return None;
+        }
+        match key.code {
+            code if self.typing => self.type_in(code),
+            KeyCode::Char('q') if self.page == Page::Main => return Some(Action::Quit),
+            KeyCode::Char('p' | ' ') => {
+                self.paused = !self.paused;
+                return (!self.paused).then_some(Action::Resume);
+            }
+            KeyCode::Char('?' | 'h') | KeyCode::F(1) => self.open(Page::Help),
+            KeyCode::Char('w') => self.open(Page::Warnings),
+            code if self.page == Page::Main => self.press_in_main(code),
+            KeyCode::Esc | KeyCode::Enter | KeyCode::Char('q') => self.page = Page::Main,
+            code => self.text.go(code),
+        }
+        None
+    }
+
+    fn open(&mut self, page: Page) {
+        self.page = if self.page == page { Page::Main } else { page };
+        self.text = Place::default();
+    }
+
+    fn type_in(&mut self, key: KeyCode) {
+        self.typing = !matches!(key, KeyCode::Enter | KeyCode::Esc);
+        self.rearrange(|state| match key {
+            KeyCode::Esc => state.filter.clear(),
+            KeyCode::Backspace => drop(state.filter.pop()),
+            KeyCode::Char(typed) if state.filter.len() < FILTER_LEN => state.filter.push(typed),
+            _ => {}
+        });
+    }
+
+    fn press_in_main(&mut self, key: KeyCode) {
+        let at = COLUMNS
+            .iter()
+            .position(|column| column.0 == self.sort)
+            .unwrap_or(0);
+        let [next, previous] =
+            [1, COLUMNS.len() - 1].map(|by| COLUMNS[(at + by) % COLUMNS.len()].0);
+        match key {
+            KeyCode::Right | KeyCode::Char('s' | '>') => self.rearrange(|state| state.sort = next),
+            KeyCode::Left | KeyCode::Char('S' | '<') => {
+                self.rearrange(|state| state.sort = previous)
+            }
+            KeyCode::Char('r') => self.rearrange(|state| state.reversed ^= true),
+            KeyCode::Char('t') => self.rearrange(|state| state.wants_lifetime ^= true),
+            KeyCode::Char('/') => self.typing = true,
+            KeyCode::Esc => self.rearrange(|state| state.filter.clear()),
+            KeyCode::Char('a') => {
+                (self.show_activity, self.in_activity) = (!self.show_activity, false);
+            }
+            KeyCode::Tab | KeyCode::BackTab => {
+                (self.show_activity, self.in_activity) = (true, !self.in_activity);
+            }
+            KeyCode::Enter => {
+                let page = match self.in_activity {
+                    true => (self.busy_backends().get(self.backends.at))
+                        .map(|backend| Page::Backend(backend.sender, backend.id)),
+                    false => self.chosen().map(|chosen| Page::Command(chosen.command.id)),
+                };
+                self.open(page.unwrap_or(Page::Main));
+            }
+            key if self.in_activity => self.backends.go(key),
+            key => self.commands.go(key),
+        }
+    }
+}
+
+fn contains(text: &str, lower_case: &str) -> bool {
+    lower_case.is_empty() || text.to_lowercase().contains(lower_case)
+}

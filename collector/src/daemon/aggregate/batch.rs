@@ -1,0 +1,70 @@
+//! What aggregation takes from a source of events.
+
+use cmdstat_protocol::datagram::{Event, Labels, Text};
+
+use crate::model;
+
+/// Events that share texts and labels, and name them by position. A datagram is one.
+pub trait Batch {
+    /// The time that the events' ends count from, in nanoseconds since 1970.
+    fn base_ns(&self) -> u64;
+    fn labels_len(&self) -> usize;
+    /// The labels at a position, with the sender's pid where they have none of their own.
+    fn labels(&self, position: u16) -> Labels<'_>;
+    fn texts_len(&self) -> usize;
+    fn text(&self, position: u16) -> Text<'_>;
+    fn events_len(&self) -> usize;
+    fn event(&self, position: usize) -> Event<'_>;
+
+    #[inline(always)]
+    fn raw(&self, event: &Event<'_>) -> Raw<'_> {
+        Raw::new(self.text(event.text), event)
+    }
+
+    #[inline(always)]
+    fn ended_ns(&self, event: &Event<'_>) -> u64 {
+        (self.base_ns()).saturating_add_signed(event.end_us.saturating_mul(1000))
+    }
+
+    /// All that a sink is told of an event, but for its normalised text.
+    #[inline]
+    fn describe<'a>(&'a self, event: &Event<'a>, raw: Raw<'a>) -> model::Event<'a> {
+        model::Event {
+            end_ns: self.ended_ns(event),
+            duration_ns: event.duration_ns,
+            rows: event.rows,
+            error: event.error,
+            nested: event.nested,
+            incomplete: !raw.whole,
+            query_id: event.query_id,
+            labels: self.labels(event.labels),
+            raw: raw.command,
+            parameters: raw.parameters,
+            ..model::Event::default()
+        }
+    }
+}
+
+/// An event's text, as it ran.
+#[derive(Clone, Copy)]
+pub struct Raw<'a> {
+    pub command: &'a [u8],
+    /// Its bind parameters.
+    pub parameters: &'a [u8],
+    /// `command` is all of it.
+    pub whole: bool,
+}
+
+impl<'a> Raw<'a> {
+    /// Splits a text where its event says.
+    #[inline]
+    pub fn new(text: Text<'a>, event: &Event<'_>) -> Self {
+        let split = (event.parameters_at).and_then(|at| text.bytes.split_at_checked(at as usize));
+        let (command, parameters) = split.unwrap_or((text.bytes, &[]));
+        Self {
+            command,
+            parameters,
+            whole: !text.cut || split.is_some(),
+        }
+    }
+}

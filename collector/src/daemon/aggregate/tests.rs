@@ -1,0 +1,219 @@
+//! The hot path and all its short cuts, against normalising and counting each event by itself.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use cmdstat_protocol::datagram::{Event, Labels, Text};
+use cmdstat_protocol::{Dialect, Syntax};
+use proptest::prelude::ProptestConfig;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
+use proptest::{collection, prop_assert_eq, proptest};
+
+use super::{Aggregator, Batch, EventSink, Settings};
+use crate::model::{self, Dimension, FOLDED, Groups, Limits, LiveTable, Stats};
+use crate::normalize::{Normalizer, Options};
+
+const SETTINGS: Settings = Settings {
+    limits: Limits {
+        groups: 10_000,
+        bytes: 64 << 20,
+    },
+    keep_literals: false,
+    grouping: Options {
+        fold_suffixes: false,
+    },
+};
+/// Some have a literal where they seem not to, and some the reverse.
+const FORMS: &[&str] = &[
+    "SELECT * FROM t WHERE a = # AND b = 'x#'",
+    "SELECT * FROM t# WHERE a IN (#, 2)",
+    "SELECT a FROM t ORDER BY #",
+    r#"SELECT "it's #", "b'""#,
+    r"SELECT 'a\', #, 'b'",
+    "SELECT [#] /*route='#'*/",
+    "GET key:#",
+];
+const DIALECTS: [Dialect; 4] = [
+    Dialect::Postgres,
+    Dialect::Mysql,
+    Dialect::Sqlite,
+    Dialect::Raw,
+];
+
+/// Events that come from no datagram. It has labels for each of [`DIALECTS`].
+#[derive(Default)]
+struct Plain {
+    database: String,
+    texts: Vec<String>,
+    events: Vec<Event<'static>>,
+}
+
+impl Plain {
+    /// Adds a text, and an event of it with each of these labels.
+    fn run(&mut self, command: String, labels: impl IntoIterator<Item = u16>, duration_ns: u64) {
+        let text = self.texts.len() as u16;
+        self.texts.push(command);
+        let event = |labels| Event {
+            text,
+            labels,
+            duration_ns,
+            ..Event::default()
+        };
+        self.events.extend(labels.into_iter().map(event));
+    }
+}
+
+impl Batch for Plain {
+    fn base_ns(&self) -> u64 {
+        0
+    }
+    fn labels_len(&self) -> usize {
+        DIALECTS.len()
+    }
+    fn labels(&self, position: u16) -> Labels<'_> {
+        let (syntax, database) = (
+            DIALECTS[usize::from(position)].into(),
+            self.database.as_bytes(),
+        );
+        Labels {
+            syntax,
+            database,
+            ..Labels::default()
+        }
+    }
+    fn texts_len(&self) -> usize {
+        self.texts.len()
+    }
+    fn text(&self, position: u16) -> Text<'_> {
+        let bytes = self.texts[usize::from(position)].as_bytes();
+        Text { bytes, cut: false }
+    }
+    fn events_len(&self) -> usize {
+        self.events.len()
+    }
+    fn event(&self, position: usize) -> Event<'_> {
+        self.events[position]
+    }
+}
+
+/// Takes the normalised text of every event.
+impl EventSink for Vec<String> {
+    fn wants(&mut self, _: u64, _: bool) -> bool {
+        true
+    }
+    fn take(&mut self, event: &model::Event<'_>) {
+        self.push(event.text.into());
+    }
+}
+
+#[test]
+fn a_long_text_that_backends_of_each_dialect_share_is_not_lexed_again_and_again() {
+    let (mut batch, mut aggregator) = (
+        Plain::default(),
+        Aggregator::new(SETTINGS, Arc::default(), 0),
+    );
+    batch.run("a".repeat(4000), (0..4).cycle().take(2000), 0);
+    aggregator.count(&batch, &mut Vec::new());
+    // With the batch's budget for lexing spent, events would go to `other`.
+    assert_eq!(aggregator.overflowed, 0);
+}
+
+#[test]
+fn events_that_overflow_to_other_are_shown_with_their_own_text() {
+    let (mut batch, mut aggregator) = (
+        Plain::default(),
+        Aggregator::new(SETTINGS, Arc::default(), 0),
+    );
+    aggregator.slab.refuse_everything();
+    batch.run(
+        format!("SELECT 'secret' /* {} */ FROM t", "x".repeat(4000)),
+        [0; 1000],
+        0,
+    );
+    let mut shown = Vec::new();
+    aggregator.count(&batch, &mut shown);
+    assert_eq!(shown, ["SELECT ? FROM t"; 1000]);
+    assert_eq!(
+        (
+            aggregator.overflowed,
+            aggregator.end_interval(1).groups.other[0].calls
+        ),
+        (1000, 1000)
+    );
+}
+
+#[test]
+fn a_command_stays_exact_when_its_labels_fill_an_interval_that_cannot_end() {
+    let (mut batch, mut aggregator) = (
+        Plain::default(),
+        Aggregator::new(SETTINGS, Arc::default(), 0),
+    );
+    (0..30).for_each(|n| batch.run(format!("SELECT a FROM t{n}"), [0], 1));
+    for database in 0..2000 {
+        batch.database = database.to_string();
+        aggregator.count(&batch, &mut None::<Vec<String>>);
+    }
+    assert!(aggregator.is_full());
+    let groups = aggregator.end_interval(1).groups;
+    assert_eq!(
+        (groups.totals().calls, groups.other_totals().calls),
+        (60_000, 0)
+    );
+    let folded = groups
+        .list
+        .iter()
+        .filter(|group| group.dimensions().get(Dimension::Database) == FOLDED);
+    assert_eq!(folded.count(), 30);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 40,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn every_event_is_counted_in_the_group_that_the_normaliser_names(
+        batches in collection::vec(
+            collection::vec((select(FORMS), 0..30_u8, 0..4_u16, 0..40_u32, 1..4_usize), 0..200),
+            1..12,
+        ),
+    ) {
+        let registry = Arc::default();
+        let mut aggregator = Aggregator::new(SETTINGS, Arc::clone(&registry), 0);
+        let mut table = LiveTable::resume(Groups::default(), SETTINGS.limits, registry);
+        let mut normalizer = Normalizer::new(SETTINGS.grouping);
+        let mut expected: BTreeMap<String, Stats> = BTreeMap::new();
+        for (number, commands) in batches.iter().enumerate() {
+            let (mut batch, mut texts, mut shown) = (Plain::default(), Vec::new(), Vec::new());
+            for &(form, literal, labels, bits, runs) in commands {
+                let command = form.replace('#', &literal.to_string());
+                let duration_ns = (u64::from(literal) << bits) / 7;
+                // The third run is by a backend of another dialect.
+                let labels = &[labels, labels, (labels + 1) % 4][..runs];
+                for &labels in labels {
+                    let found = normalizer.normalize(command.as_bytes(), Syntax::from(DIALECTS[usize::from(labels)]));
+                    let stats = expected.entry(found.text().into()).or_default();
+                    stats.record(duration_ns, 0, 0);
+                    stats.histogram.record(duration_ns);
+                    texts.push(found.text().to_owned());
+                }
+                batch.run(command, labels.iter().copied(), duration_ns);
+            }
+            aggregator.count(&batch, &mut shown);
+            prop_assert_eq!(shown, texts);
+            if number % 4 == 3 || number + 1 == batches.len() {
+                table.add(aggregator.end_interval(0));
+            }
+        }
+        let counted = table.groups().list.iter().map(|group| {
+            let mut stats = group.stats.clone();
+            stats.set_slowest(0, 0, None);
+            (group.command().text.to_string(), stats)
+        });
+        prop_assert_eq!(counted.collect::<BTreeMap<_, _>>(), expected);
+    }
+}

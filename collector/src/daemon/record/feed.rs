@@ -1,0 +1,109 @@
+//! The writer's end of history, and the thread at the other end.
+//!
+//! While the thread is busy with one batch, the writer adds its intervals up for the next, within
+//! the limits of a period: it never waits, and nothing is dropped.
+
+use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
+use std::time::Duration;
+use std::{io, mem, thread};
+
+use super::Recorder;
+use crate::model::{Group, Groups, Limits, Status, Table};
+use crate::store::history::Watermark;
+use crate::sys::message::say;
+
+/// How long an exiting collector waits for the last period to be stored.
+const LAST_WRITE: Duration = Duration::from_secs(15);
+
+/// The events that history has yet to take.
+#[derive(Default)]
+struct Backlog {
+    groups: Groups,
+    /// The waiting events that went to `other` for lack of room here.
+    folded: u64,
+}
+
+pub struct Feed {
+    backlog: Backlog,
+    limits: Limits,
+    batches: Sender<(Backlog, Watermark)>,
+    /// The thread gives a turn for each batch that it has taken in.
+    turns: Receiver<()>,
+}
+
+impl Feed {
+    pub fn start(recorder: Recorder) -> io::Result<Self> {
+        let limits = recorder.settings.limits;
+        let (batches, inbox) = mpsc::channel();
+        let (give_turn, turns) = mpsc::channel();
+        let _ = give_turn.send(());
+        (thread::Builder::new().name("history".into()))
+            .spawn(move || run(recorder, &inbox, &give_turn))?;
+        Ok(Self {
+            backlog: Backlog::default(),
+            limits,
+            batches,
+            turns,
+        })
+    }
+
+    /// Takes an interval's events.
+    pub fn add(&mut self, groups: Groups) {
+        let backlog = &mut self.backlog;
+        if backlog.groups.is_empty() {
+            return backlog.groups = groups;
+        }
+        backlog.groups.append(groups);
+        let list = &backlog.groups.list;
+        if list.len() > 2 * self.limits.groups
+            || list.iter().map(Group::size).sum::<usize>() > 2 * self.limits.bytes
+        {
+            let mut table = Table::new(self.limits);
+            table.add_all(&backlog.groups);
+            backlog.folded = backlog.folded.saturating_add(table.evicted_calls);
+            backlog.groups = table.into_groups();
+        }
+    }
+
+    /// All that was added is in the snapshot with this status. An empty batch is handed over too:
+    /// it tells the time.
+    pub fn publish(&mut self, status: &Status) {
+        if self.turns.try_recv().is_ok() {
+            let _ = (self.batches).send((mem::take(&mut self.backlog), Watermark::of(status)));
+        }
+    }
+
+    /// Hands over the last snapshot's events. That ends the open period early, and waits until it is stored.
+    pub fn finish(self, status: &Status) {
+        let _ = self.batches.send((self.backlog, Watermark::of(status)));
+        drop(self.batches);
+        loop {
+            match self.turns.recv_timeout(LAST_WRITE) {
+                Ok(()) => {}
+                Err(mpsc::RecvTimeoutError::Disconnected) => return,
+                Err(_) => return say!("the last period of history could not be stored in time"),
+            }
+        }
+    }
+}
+
+fn run(mut recorder: Recorder, inbox: &Receiver<(Backlog, Watermark)>, give_turn: &Sender<()>) {
+    loop {
+        let (batch, mark) = match inbox.try_recv() {
+            Ok(next) => next,
+            // In small steps, between which a batch can come in.
+            Err(TryRecvError::Empty) if recorder.tidy() => continue,
+            Err(_) => match inbox.recv() {
+                Ok(next) => next,
+                Err(_) => return recorder.finish(),
+            },
+        };
+        recorder.watch();
+        recorder.record(&batch.groups, batch.folded, mark);
+        drop(batch);
+        let _ = give_turn.send(());
+        recorder.share();
+        // One step at least, or a thread that is always behind would never apply retention.
+        recorder.tidy();
+    }
+}

@@ -1,0 +1,201 @@
+//! Durations in the snapshot's buckets, held in as little memory as their counts allow.
+
+use cmdstat_protocol::snapshot::{self, Bucket};
+
+/// The slot of a bucket is its distance from this index.
+const LOWEST: i32 = snapshot::Histogram::LOWEST;
+/// So many durations are held without an allocation. Most groups have no more in an interval.
+const FEW: usize = 11;
+/// Counts are held for whole runs of this many buckets, so that they seldom move.
+const RUN: usize = 16;
+
+/// A mergeable histogram of durations.
+#[derive(Clone, Debug)]
+pub struct Histogram(Form);
+
+#[derive(Clone, Debug)]
+enum Form {
+    /// The number of durations, and the slot of each.
+    Few(u8, [u16; FEW]),
+    /// The first slot, and the counts from there on.
+    Small(u16, Box<[u16]>),
+    Large(u16, Box<[u64]>),
+}
+
+impl Default for Histogram {
+    fn default() -> Self {
+        Self(Form::Few(0, [0; FEW]))
+    }
+}
+
+impl Histogram {
+    /// From the counts of consecutive buckets; `None` if one of those does not exist.
+    pub fn from_counts(first_index: i32, counts: &[u64]) -> Option<Self> {
+        let first = usize::try_from(first_index.checked_sub(LOWEST)?).ok()?;
+        (first + counts.len() <= snapshot::Histogram::BUCKETS).then(|| Self::new(first, counts))
+    }
+
+    fn new(first: usize, counts: &[u64]) -> Self {
+        // If no count is over a limit that is a power of two less one, neither are these bits.
+        let bits = counts.iter().fold(0, |all, count| all | count);
+        Self(if bits > u16::MAX.into() {
+            Form::Large(first as u16, counts.into())
+        } else if counts.iter().sum::<u64>() > FEW as u64 {
+            Form::Small(first as u16, counts.iter().map(|&n| n as u16).collect())
+        } else {
+            let (mut len, mut slots) = (0, [0; FEW]);
+            for (slot, &count) in (first as u16..).zip(counts).filter(|(_, n)| **n > 0) {
+                slots[len..][..count as usize].fill(slot);
+                len += count as usize;
+            }
+            Form::Few(len as u8, slots)
+        })
+    }
+
+    /// Counts one duration, and returns by how many bytes the histogram grew.
+    #[inline(always)]
+    pub fn record(&mut self, duration_ns: u64) -> usize {
+        self.record_slot(snapshot::Histogram::slot_of(duration_ns))
+    }
+
+    #[inline(always)]
+    fn record_slot(&mut self, slot: u16) -> usize {
+        let counted = match &mut self.0 {
+            Form::Small(first, counts) => (counts.get_mut(usize::from(slot.wrapping_sub(*first))))
+                .and_then(|count| count.checked_add(1).map(|more| *count = more)),
+            Form::Large(first, counts) => (counts.get_mut(usize::from(slot.wrapping_sub(*first))))
+                .map(|count| *count = count.saturating_add(1)),
+            Form::Few(len, slots) => {
+                (slots.get_mut(usize::from(*len))).map(|free| (*free, *len) = (slot, *len + 1))
+            }
+        };
+        counted.map_or_else(|| self.grow_and_add(slot.into(), &[1_u16]), |()| 0)
+    }
+
+    /// Adds the counts of another histogram.
+    #[inline]
+    pub fn merge(&mut self, other: &Self) {
+        match &other.0 {
+            Form::Few(len, slots) => {
+                for &slot in &slots[..usize::from(*len)] {
+                    self.record_slot(slot);
+                }
+            }
+            Form::Small(first, counts) => self.add(usize::from(*first), counts),
+            Form::Large(first, counts) => self.add(usize::from(*first), counts),
+        }
+    }
+
+    /// Adds counts from the slot `at` on.
+    fn add<T: Copy + Into<u64>>(&mut self, at: usize, more: &[T]) {
+        let within = |first: u16| {
+            let start = at.wrapping_sub(first.into());
+            start..start.wrapping_add(more.len())
+        };
+        let fits = |(&sum, &count): (&u16, &T)| count.into() <= u64::from(u16::MAX - sum);
+        let added = match &mut self.0 {
+            Form::Small(first, counts) => (counts.get_mut(within(*first)))
+                .filter(|sums| sums.iter().zip(more).all(fits))
+                .map(|sums| {
+                    (sums.iter_mut().zip(more)).for_each(|(sum, &n)| *sum += n.into() as u16)
+                }),
+            Form::Large(first, counts) => {
+                (counts.get_mut(within(*first))).map(|sums| add_to(sums, more))
+            }
+            Form::Few(..) => None,
+        };
+        if added.is_none() {
+            self.grow_and_add(at, more);
+        }
+    }
+
+    /// Takes the form that the sum needs, and returns by how many bytes that is larger.
+    #[cold]
+    fn grow_and_add<T: Copy + Into<u64>>(&mut self, at: usize, more: &[T]) -> usize {
+        let (before, mut held) = (self.heap_size(), Vec::new());
+        let first = self.used(&mut held).unwrap_or(at);
+        let start = first.min(at) / RUN * RUN;
+        let end = (first + held.len()).max(at + more.len());
+        let mut sums = vec![0; end.next_multiple_of(RUN) - start];
+        sums[first - start..][..held.len()].copy_from_slice(&held);
+        add_to(&mut sums[at - start..], more);
+        *self = Self::new(start, &sums);
+        self.heap_size().saturating_sub(before)
+    }
+
+    /// Replaces `out` with the counts from the first slot in use to the last, and returns the first.
+    fn used(&self, out: &mut Vec<u64>) -> Option<usize> {
+        fn trim<T: Copy + Into<u64>>(first: u16, all: &[T], out: &mut Vec<u64>) -> Option<usize> {
+            let start = all.iter().position(|&count| count.into() > 0)?;
+            let last = all.iter().rposition(|&count| count.into() > 0)?;
+            out.extend(all[start..=last].iter().map(|&count| count.into()));
+            Some(usize::from(first) + start)
+        }
+        out.clear();
+        match &self.0 {
+            Form::Few(len, slots) => {
+                let slots = slots[..usize::from(*len)].iter().map(|&s| usize::from(s));
+                let (first, last) = (slots.clone().min()?, slots.clone().max()?);
+                out.resize(last - first + 1, 0);
+                slots.for_each(|slot| out[slot - first] += 1);
+                Some(first)
+            }
+            Form::Small(first, counts) => trim(*first, counts, out),
+            Form::Large(first, counts) => trim(*first, counts, out),
+        }
+    }
+
+    /// The reverse of [`from_counts`](Self::from_counts): fills `out`, and returns the index.
+    pub fn to_counts(&self, out: &mut Vec<u64>) -> i32 {
+        self.used(out).map_or(0, |first| first as i32 + LOWEST)
+    }
+
+    /// The durations that an `earlier` state of this histogram lacks.
+    pub fn since(&self, earlier: &Self) -> Self {
+        let (mut counts, mut old) = (Vec::new(), Vec::new());
+        let first = self.used(&mut counts).unwrap_or(0);
+        for (slot, &part) in (earlier.used(&mut old).unwrap_or(0)..).zip(&old) {
+            if let Some(count) = counts.get_mut(slot.wrapping_sub(first)) {
+                *count = count.saturating_sub(part);
+            }
+        }
+        Self::new(first, &counts)
+    }
+
+    /// In the form that knows the buckets' bounds.
+    pub(super) fn expand(&self) -> snapshot::Histogram {
+        let mut counts = Vec::new();
+        snapshot::Histogram::from_counts(self.to_counts(&mut counts), counts).unwrap_or_default()
+    }
+
+    /// The buckets that hold anything, shortest durations first.
+    pub fn buckets(&self) -> Vec<Bucket> {
+        self.expand().buckets().collect()
+    }
+
+    pub(super) fn heap_size(&self) -> usize {
+        match &self.0 {
+            Form::Few(..) => 0,
+            Form::Small(_, counts) => size_of_val(&**counts),
+            Form::Large(_, counts) => size_of_val(&**counts),
+        }
+    }
+
+    /// Begins to fetch the counts into the processor's cache.
+    #[inline]
+    pub fn prefetch(&self) {
+        if let Form::Small(_, counts) = &self.0 {
+            (counts.chunks(32)).for_each(|line| crate::sys::prefetch(line.as_ptr()));
+        }
+    }
+}
+
+fn add_to<T: Copy + Into<u64>>(sums: &mut [u64], more: &[T]) {
+    (sums.iter_mut().zip(more)).for_each(|(sum, &count)| *sum = sum.saturating_add(count.into()));
+}
+
+impl PartialEq for Histogram {
+    fn eq(&self, other: &Self) -> bool {
+        self.expand() == other.expand()
+    }
+}

@@ -1,0 +1,198 @@
+//! The statistics since they began: a table that takes in one interval after another.
+
+use std::sync::Arc;
+
+use ahash::AHashMap;
+use dashmap::DashMap;
+
+use super::evict::{Credit, EvictionScore, Weight};
+use super::{Command, CommandId, Group, GroupKey, Groups, Interval, Limits, Table};
+use crate::sys::clock::SECOND;
+
+/// What a group has earned recently halves in this time.
+const HALF_LIFE: u64 = 5 * SECOND;
+
+/// The commands that a [`LiveTable`] has. Aggregation reads it from its own thread, to open a
+/// group without normalising its command again, and to tell known commands from new ones.
+#[derive(Default)]
+pub struct Registry(DashMap<CommandId, Arc<Command>, ahash::RandomState>);
+
+impl Registry {
+    /// Never waits: while the table's thread holds the shard, the command counts as unknown.
+    pub fn get(&self, id: CommandId) -> Option<Arc<Command>> {
+        Some(Arc::clone(&*self.0.try_get(&id).try_unwrap()?))
+    }
+}
+
+/// Remembers what evicted groups had earned, as long as their place here is not needed. Without
+/// it, a command that comes once in each interval would never rise above those that come only once.
+struct Ghosts(Box<[(u32, f32, f32)]>);
+
+impl Ghosts {
+    fn new(groups: usize) -> Self {
+        Self(vec![(0, 0.0, 0.0); (16 * groups).clamp(1 << 16, 1 << 21)].into())
+    }
+
+    /// A key's tag, and its position.
+    fn place(&self, key: GroupKey) -> (u32, usize) {
+        let hash = key.hash_bits();
+        ((hash >> 32) as u32, hash as u32 as usize % self.0.len())
+    }
+
+    fn remember(&mut self, key: GroupKey, Weight(calls, ns): Weight) {
+        let (tag, at) = self.place(key);
+        self.0[at] = (tag, calls, ns);
+    }
+
+    fn recall(&self, key: GroupKey) -> Weight {
+        let (tag, at) = self.place(key);
+        match self.0[at] {
+            (known, calls, ns) if known == tag => Weight(calls, ns),
+            _ => Weight::default(),
+        }
+    }
+}
+
+/// Unlike a plain [`Table`], it is within its limits after every interval, and favours recent events.
+pub struct LiveTable {
+    table: Table,
+    limits: Limits,
+    ghosts: Ghosts,
+    registry: Arc<Registry>,
+    /// The time that has passed since the last interval with events.
+    idle_ns: u64,
+    /// The groups that went to `other`, and those that were folded within their command.
+    pub evicted: u64,
+    pub folded: u64,
+}
+
+impl LiveTable {
+    /// Carries on from `stored`, under limits that may have changed.
+    pub fn resume(stored: Groups, limits: Limits, registry: Arc<Registry>) -> Self {
+        registry.0.clear();
+        let mut live = Self {
+            table: Table::new(limits),
+            limits,
+            ghosts: Ghosts::new(limits.groups),
+            registry,
+            idle_ns: 0,
+            evicted: 0,
+            folded: 0,
+        };
+        live.table.add_other(&stored.other[0], false);
+        live.table.add_other(&stored.other[1], true);
+        for group in stored.list {
+            live.register(&group);
+            live.table.insert(group, Weight::default());
+        }
+        live.table.fade(0.0);
+        live.trim();
+        live
+    }
+
+    /// Forgets every event.
+    pub fn clear(&mut self) {
+        *self = Self::resume(Groups::default(), self.limits, Arc::clone(&self.registry));
+    }
+
+    pub fn groups(&self) -> &Groups {
+        self.table.groups()
+    }
+
+    /// For each of the groups, whether what stands at its position has changed since the last call.
+    pub fn take_changes(&mut self) -> Vec<bool> {
+        self.table.take_changes()
+    }
+
+    /// Adds an interval, and returns its events as they were admitted: a new group that found no
+    /// room is folded, or in `other`, there too.
+    pub fn add(&mut self, interval: Interval) -> Groups {
+        let Interval { range, mut groups } = interval;
+        self.idle_ns = self.idle_ns.saturating_add(range.len_ns());
+        if groups.is_empty() {
+            return groups;
+        }
+        let half_lives = std::mem::take(&mut self.idle_ns) as f32 / HALF_LIFE as f32;
+        self.table.fade((-half_lives).exp2());
+        let newcomers = self.table.merge_known(&groups);
+        let refused = self.refusals(&groups.list, &newcomers);
+        for (&at, &is_refused) in newcomers.iter().zip(&refused) {
+            let group = &groups.list[at];
+            let (key, inherited) = (group.key(), self.ghosts.recall(group.key()));
+            if is_refused {
+                (self.ghosts).remember(key, inherited.plus(Weight::of(&group.stats)));
+                self.table.add_other(&group.stats, key.command().nested);
+                self.evicted += 1;
+            } else {
+                self.table.insert(group.clone(), inherited);
+            }
+        }
+
+        let (moves, mut folded) = (self.trim(), AHashMap::<GroupKey, Group>::new());
+        // From the end, since a removal moves the last group.
+        for (&at, &is_refused) in newcomers.iter().zip(&refused).rev() {
+            let key = groups.list[at].key();
+            if is_refused || !self.table.has_command(key.command()) {
+                let group = groups.list.swap_remove(at);
+                groups.add_other(&group.stats, key.command().nested);
+                continue;
+            }
+            self.register(&groups.list[at]);
+            if let Some(into) = moves.get(&key) {
+                let group = groups
+                    .list
+                    .swap_remove(at)
+                    .with_dimensions(Arc::clone(into));
+                (folded
+                    .entry(group.key())
+                    .and_modify(|sum| sum.merge(&group)))
+                .or_insert(group);
+            }
+        }
+        groups.list.extend(folded.into_values());
+        groups
+    }
+
+    /// For each newcomer, whether its command is new and would be the first to be evicted again.
+    /// In a flood of one-off commands that is nearly all, and spares the table their insertion.
+    fn refusals(&self, groups: &[Group], newcomers: &[usize]) -> Vec<bool> {
+        if newcomers.is_empty() || self.groups().list.len() < self.limits.groups {
+            return vec![false; newcomers.len()];
+        }
+        let candidates = self.table.candidates();
+        let (mut all, mut scores) = (candidates.all(), AHashMap::with_capacity(newcomers.len()));
+        for group in newcomers.iter().map(|&at| &groups[at]) {
+            let (inherited, recent) = (self.ghosts.recall(group.key()), Weight::of(&group.stats));
+            let score = EvictionScore::of(&group.stats, Credit { inherited, recent });
+            let sum: &mut EvictionScore = scores.entry(group.key().command()).or_default();
+            (*sum, all) = (sum.plus(score), all.plus(score));
+        }
+        let bar = candidates.admission_bar(all);
+        let commands = newcomers.iter().map(|&at| groups[at].key().command());
+        (commands.map(|id| scores[&id].merit(all) <= bar && !self.table.has_command(id))).collect()
+    }
+
+    fn register(&self, group: &Group) {
+        let place = self.registry.0.entry(group.key().command());
+        place.or_insert_with(|| Arc::clone(group.command()));
+    }
+
+    /// Returns the dimensions that each folded group has ended up under.
+    fn trim(&mut self) -> AHashMap<GroupKey, Arc<super::Dimensions>> {
+        let mut moves = AHashMap::new();
+        // A folded group may have been folded again, so the last moves are looked at first.
+        for eviction in self.table.trim().into_iter().rev() {
+            let (key, command) = (eviction.key, eviction.key.command());
+            self.ghosts.remember(key, eviction.earned);
+            let Some(into) = eviction.into else {
+                self.evicted += 1;
+                self.registry.0.remove(&command);
+                continue;
+            };
+            self.folded += 1;
+            let last = moves.get(&GroupKey::new(command, into.id())).cloned();
+            moves.insert(key, last.unwrap_or(into));
+        }
+        moves
+    }
+}

@@ -1,0 +1,265 @@
+//! Groups added up within limits: the statistics, a period of history, or a reader's window.
+
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use ahash::AHashMap;
+
+use super::evict::{Candidates, Credit, Fate, Weight};
+use super::{CommandId, Dimensions, Group, GroupKey, Groups, Stats};
+use crate::sys::prefetch;
+
+/// So many groups are fetched from memory at a time, so that the waits for them overlap.
+const PREFETCHED: usize = 16;
+
+/// A number of groups, and of bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Limits {
+    pub groups: usize,
+    pub bytes: usize,
+}
+
+impl Limits {
+    pub(super) fn plus(self, groups: usize, bytes: usize) -> Self {
+        let (groups, bytes) = (self.groups + groups, self.bytes + bytes);
+        Self { groups, bytes }
+    }
+
+    pub(super) fn minus(self, groups: usize, bytes: usize) -> Self {
+        Self {
+            groups: self.groups.saturating_sub(groups),
+            bytes: self.bytes.saturating_sub(bytes),
+        }
+    }
+}
+
+/// A group that has left a table.
+pub(super) struct Eviction {
+    pub key: GroupKey,
+    pub earned: Weight,
+    /// Those of the folded group that has its events now; `None` if `other` has.
+    pub into: Option<Arc<Dimensions>>,
+}
+
+/// When it is full it gives up detail as [`evict`](super::evict) decides. Totals are conserved.
+#[derive(Default)]
+pub struct Table {
+    groups: Groups,
+    /// One for each group, in the same order.
+    credits: Vec<Credit>,
+    /// Likewise: whether the group at this position has changed since `take_changes`.
+    changed: Vec<bool>,
+    index: AHashMap<GroupKey, u32>,
+    /// The number of groups of each command.
+    commands: AHashMap<CommandId, u32>,
+    bytes: usize,
+    recent: Weight,
+    limits: Limits,
+    /// The events that went to `other` for lack of room here.
+    pub evicted_calls: u64,
+}
+
+impl Table {
+    pub fn new(limits: Limits) -> Self {
+        Self {
+            limits,
+            ..Self::default()
+        }
+    }
+
+    pub fn groups(&self) -> &Groups {
+        &self.groups
+    }
+
+    pub fn into_groups(self) -> Groups {
+        self.groups
+    }
+
+    pub fn has_command(&self, id: CommandId) -> bool {
+        self.commands.contains_key(&id)
+    }
+
+    /// Adds a group. The table may hold a quarter more than its limits, so that it is seldom trimmed.
+    pub fn add(&mut self, group: &Group) {
+        match self.index.get(&group.key()) {
+            Some(&position) => self.merge_at(position as usize, group),
+            None => self.insert(group.clone(), Weight::default()),
+        }
+        self.trim_if_overfull();
+    }
+
+    /// Adds groups and their `other`.
+    pub fn add_all(&mut self, groups: &Groups) {
+        for at in self.merge_known(groups) {
+            self.add(&groups.list[at]);
+        }
+        self.trim_if_overfull();
+    }
+
+    pub fn add_other(&mut self, stats: &Stats, nested: bool) {
+        self.recent = self.recent.plus(Weight::of(stats));
+        self.groups.add_other(stats, nested);
+    }
+
+    /// Adds `other` and the groups that the table has, and returns the positions of the rest.
+    pub(super) fn merge_known(&mut self, groups: &Groups) -> Vec<usize> {
+        self.add_other(&groups.other[0], false);
+        self.add_other(&groups.other[1], true);
+        let mut newcomers = Vec::new();
+        for (start, chunk) in (0..)
+            .step_by(PREFETCHED)
+            .zip(groups.list.chunks(PREFETCHED))
+        {
+            let mut positions = [None; PREFETCHED];
+            for (position, group) in positions.iter_mut().zip(chunk) {
+                *position = self.index.get(&group.key()).map(|&at| at as usize);
+                if let Some(known) = position.map(|at| &self.groups.list[at]) {
+                    prefetch(&known.stats.total_ns);
+                    prefetch(&known.stats.histogram);
+                    prefetch(&known.query_id);
+                }
+            }
+            for &position in positions.iter().flatten() {
+                self.groups.list[position].stats.histogram.prefetch();
+            }
+            for (at, (group, position)) in (start..).zip(chunk.iter().zip(positions)) {
+                match position {
+                    Some(position) => self.merge_at(position, group),
+                    None => newcomers.push(at),
+                }
+            }
+        }
+        newcomers
+    }
+
+    fn merge_at(&mut self, position: usize, group: &Group) {
+        let (known, weight) = (&mut self.groups.list[position], Weight::of(&group.stats));
+        self.bytes -= known.stats.heap_size();
+        known.merge(group);
+        self.bytes += known.stats.heap_size();
+        self.credits[position].recent = self.credits[position].recent.plus(weight);
+        self.recent = self.recent.plus(weight);
+        self.changed[position] = true;
+    }
+
+    /// Adds a group whatever the limits, with what it had earned before an eviction.
+    pub(super) fn insert(&mut self, group: Group, inherited: Weight) {
+        match self.index.entry(group.key()) {
+            Entry::Occupied(known) => {
+                let position = *known.get() as usize;
+                return self.merge_at(position, &group);
+            }
+            Entry::Vacant(place) => place.insert(self.groups.list.len() as u32),
+        };
+        *self.commands.entry(group.key().command()).or_default() += 1;
+        let recent = Weight::of(&group.stats);
+        self.recent = self.recent.plus(recent);
+        self.bytes += group.size();
+        self.groups.list.push(group);
+        self.credits.push(Credit { inherited, recent });
+        self.changed.push(true);
+    }
+
+    fn remove(&mut self, position: usize) -> (Group, Credit) {
+        let group = self.groups.list.swap_remove(position);
+        self.changed.pop();
+        self.index.remove(&group.key());
+        if let Some(moved) = self.groups.list.get(position) {
+            self.index.insert(moved.key(), position as u32);
+            self.changed[position] = true;
+        }
+        self.bytes -= group.size();
+        if let Entry::Occupied(mut command) = self.commands.entry(group.key().command()) {
+            *command.get_mut() -= 1;
+            if *command.get() == 0 {
+                command.remove();
+            }
+        }
+        (group, self.credits.swap_remove(position))
+    }
+
+    /// By how much the table is over `limits`.
+    fn excess(&self, limits: Limits) -> Limits {
+        let (groups, bytes) = (self.groups.list.len(), self.bytes);
+        Limits { groups, bytes }.minus(limits.groups, limits.bytes)
+    }
+
+    fn trim_if_overfull(&mut self) {
+        let limits = self.limits;
+        if self.excess(limits.plus(limits.groups / 4, limits.bytes / 4)) != Limits::default() {
+            self.trim();
+        }
+    }
+
+    /// Evicts no more than it takes to be within the limits.
+    pub(super) fn trim(&mut self) -> Vec<Eviction> {
+        let mut evictions = Vec::new();
+        let mut targets = AHashMap::<u64, Arc<Dimensions>>::new();
+        while self.excess(self.limits) != Limits::default() {
+            let (fates, mut folded) =
+                (self.candidates().plan(self.excess(self.limits)), Vec::new());
+            // From the end, since a removal moves the last group.
+            for (position, fate) in fates.into_iter().enumerate().rev() {
+                let set = match fate {
+                    Fate::Stays => continue,
+                    Fate::Folded(set) => Some(set),
+                    Fate::Other => None,
+                };
+                let (group, credit) = self.remove(position);
+                let into = set.map(|set| {
+                    let dimensions = group.dimensions().folded(set);
+                    let place = targets.entry(dimensions.id());
+                    Arc::clone(place.or_insert_with(|| Arc::new(dimensions)))
+                });
+                let (key, earned) = (group.key(), Weight::of(&group.stats).plus(credit.inherited));
+                match &into {
+                    Some(into) => folded.push((group.with_dimensions(Arc::clone(into)), credit)),
+                    None => {
+                        self.evicted_calls = self.evicted_calls.saturating_add(group.stats.calls);
+                        self.groups.add_other(&group.stats, key.command().nested);
+                    }
+                }
+                evictions.push(Eviction { key, earned, into });
+            }
+            folded
+                .into_iter()
+                .for_each(|(group, credit)| self.refold(group, credit));
+        }
+        evictions
+    }
+
+    /// Puts back a group that was taken out and folded. Its events are no more recent for that.
+    fn refold(&mut self, group: Group, credit: Credit) {
+        let (key, recent) = (group.key(), self.recent);
+        let before = self
+            .index
+            .get(&key)
+            .map(|&at| self.credits[at as usize].recent);
+        self.insert(group, Weight::default());
+        let position = self.index[&key] as usize;
+        self.credits[position].recent = before.unwrap_or_default().plus(credit.recent);
+        self.recent = recent;
+    }
+
+    pub(super) fn candidates(&self) -> Candidates<'_> {
+        Candidates {
+            groups: &self.groups.list,
+            credits: &self.credits,
+            commands: self.commands.len(),
+            recent: self.recent,
+            limits: self.limits,
+        }
+    }
+
+    /// Multiplies what every group has earned recently.
+    pub(super) fn fade(&mut self, factor: f32) {
+        let of_groups = self.credits.iter_mut().map(|credit| &mut credit.recent);
+        (of_groups.chain([&mut self.recent])).for_each(|recent| *recent = recent.times(factor));
+    }
+
+    /// For each position, whether its group has changed since the last call.
+    pub(super) fn take_changes(&mut self) -> Vec<bool> {
+        let unchanged = vec![false; self.changed.len()];
+        std::mem::replace(&mut self.changed, unchanged)
+    }
+}

@@ -1,0 +1,151 @@
+//! A diff as a table, and as CSV.
+
+use super::table::{ALWAYS, TextTable, paragraph};
+use super::{blocks, command_fields, label_columns, marked_command};
+use crate::model::human::{self, duration, plural};
+use crate::model::value::Fingerprint;
+use crate::model::{DimensionSet, Figure};
+use crate::query::diff::{Change, Diff, Kind, Scale};
+
+const FIELDS: &str = "change cause added_ms by_calls_ms by_latency_ms over_threshold nested \
+    incomplete before.calls after.calls before.errors after.errors before.total_ms after.total_ms \
+    before.mean_ms after.mean_ms before.p99_ms after.p99_ms";
+
+pub fn csv(diff: &Diff<'_>, by: DimensionSet) -> anyhow::Result<String> {
+    super::csv(&command_fields(by, FIELDS.split(' ')), &diff.changes)
+}
+
+fn signed(ns: f64) -> String {
+    match ns.round() {
+        0.0 => "0".into(),
+        ..0.0 => format!("-{}", duration(-ns)),
+        _ => format!("+{}", duration(ns)),
+    }
+}
+
+pub fn table(diff: &Diff<'_>, width: Option<usize>) -> String {
+    let lines = |texts: Vec<String>, indent| -> String {
+        (texts.iter().map(|text| paragraph(text, indent, width))).collect()
+    };
+    blocks([
+        lines(heading(diff), 8),
+        rows(diff).render(width),
+        lines(notes(diff), 2),
+    ])
+}
+
+fn heading(diff: &Diff<'_>) -> Vec<String> {
+    let side = |name: &str, at: usize| {
+        let totals = diff.sides[at].totals;
+        let (calls, time) = (
+            plural(totals.calls, "call"),
+            duration(totals.total_ns as f64),
+        );
+        format!(
+            "{name} {calls}, {time}, {}",
+            human::range(diff.sides[at].covered)
+        )
+    };
+    let mut added = format!("added:  {}", signed(diff.added_ns()));
+    if diff.baseline.total_ns > 0.0 {
+        added += &format!(
+            " ({:+.1}%)",
+            100.0 * diff.added_ns() / diff.baseline.total_ns
+        );
+    }
+    if (diff.baseline.factor - 1.0).abs() >= 0.005 {
+        let same = if diff.scale == Scale::Time {
+            "length"
+        } else {
+            "number of calls"
+        };
+        let decimals = (2.0 - diff.baseline.factor.log10().floor()).clamp(0.0, 9.0) as usize;
+        added += &format!(
+            ", with before scaled {:.decimals$}× to the same {same}",
+            diff.baseline.factor
+        );
+    }
+    vec![side("before:", 0), side("after: ", 1), added]
+}
+
+fn kind(change: &Change<'_>, factor: f64) -> String {
+    let calls = || {
+        let [before, after] = change
+            .stats()
+            .map(|side| side.map_or(0.0, |stats| stats.calls as f64));
+        after / (before * factor)
+    };
+    let times = match change.kind {
+        Kind::Slower | Kind::Faster => change.slowdown().unwrap_or(1.0),
+        Kind::MoreFrequent | Kind::LessFrequent => calls(),
+        _ => return change.kind.name().into(),
+    };
+    let times = times.max(times.recip());
+    let decimals = usize::from(times < 9.95);
+    format!("{times:.decimals$}× {}", change.kind.name())
+}
+
+fn rows<'a>(diff: &'a Diff<'a>) -> TextTable<'a, Change<'a>> {
+    let mut table = TextTable::new(&diff.changes);
+    table.figure("ADDED", ALWAYS, |change| signed(change.added_ns()));
+    table.figure("CHANGE", ALWAYS, |change| {
+        kind(change, diff.baseline.factor)
+    });
+    table.figure("CAUSE", 1, |change| change.cause.unwrap_or("-").into());
+    table.figure("BY CALLS", 6, |change| signed(change.by_calls_ns));
+    table.figure("BY LATENCY", 6, |change| signed(change.by_latency_ns));
+    let has_errors = diff.sides.iter().any(|side| side.totals.errors > 0);
+    let errors = has_errors.then_some((Figure::Errors, 4));
+    for (figure, rank) in [(Figure::Calls, 3), (Figure::Mean, 2), (Figure::P99, 5)]
+        .into_iter()
+        .chain(errors)
+    {
+        table.figure(&figure.heading(), rank, |change| {
+            let [before, after] =
+                (change.stats()).map(|side| side.map_or("-".into(), |stats| figure.text(stats, 0)));
+            format!("{before} → {after}")
+        });
+    }
+    table.figure("FINGERPRINT", 7, |change| {
+        Fingerprint(change.row().command().id.fingerprint).to_string()
+    });
+    label_columns(&mut table, |change| change.row().labels());
+    table.text("COMMAND", ALWAYS, |change| {
+        marked_command(change.row().command())
+    });
+    table
+}
+
+fn notes(diff: &Diff<'_>) -> Vec<String> {
+    let mut notes = Vec::new();
+    if diff.changes.is_empty() {
+        notes.push(
+            if diff.steady > 0 {
+                "No command changed."
+            } else {
+                "No command matches."
+            }
+            .into(),
+        );
+    }
+    let hidden = [
+        (diff.beyond_limit, "smaller change"),
+        (diff.steady, "steady command"),
+    ];
+    let hidden = hidden.into_iter().filter(|(number, _)| *number > 0);
+    let hidden: Vec<_> = hidden
+        .map(|(number, noun)| plural(number as u64, noun))
+        .collect();
+    if !hidden.is_empty() {
+        notes.push(format!("{}; --limit 0 shows all", hidden.join(" and ")));
+    }
+    let other = diff.sides.each_ref().map(|side| side.groups.other_totals());
+    if other.iter().any(|side| side.calls > 0) {
+        let [before, after] = other.map(|side| duration(side.total_ns as f64));
+        notes.push(format!(
+            "other: {before} → {after}, of groups that found no room; \
+             a command that shows as new or gone may be among them"
+        ));
+    }
+    notes
+}

@@ -1,0 +1,105 @@
+//! Which commands cost the most: a query's rows, and an account of the rest.
+
+use ahash::AHashSet;
+use serde::{Serialize, Serializer};
+
+use super::collector::Origin;
+use super::dataset::Bounds;
+use super::{Dataset, Query, Row, Warnings, rows};
+use crate::model::{Group, Totals};
+
+/// What a filter or a limit left out.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Omission {
+    /// Rows that do not show at all. A filter can also leave out a part of a row.
+    pub commands: u64,
+    #[serde(flatten)]
+    pub totals: Totals,
+}
+
+impl Omission {
+    fn add(&mut self, row: &Row<'_>, whole: bool) {
+        self.commands += u64::from(whole);
+        self.totals.add(row.totals());
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Omitted {
+    pub by_filter: Omission,
+    pub by_limit: Omission,
+}
+
+pub struct Report<'a> {
+    pub dataset: &'a Dataset,
+    pub rows: Vec<Row<'a>>,
+    pub omitted: Omitted,
+    unattributed: Totals,
+    pub warnings: Warnings,
+}
+
+impl<'a> Report<'a> {
+    pub fn new(dataset: &'a Dataset, query: &Query) -> Self {
+        let (filter, mut omitted) = (&query.filter, Omitted::default());
+        let (admitted, refused): (Vec<&Group>, Vec<_>) =
+            (dataset.groups.list.iter()).partition(|group| filter.admits_group(group));
+        let mut rows = rows::merge(admitted, query.by);
+        if !refused.is_empty() {
+            let shown: AHashSet<_> = rows.iter().map(Row::key).collect();
+            for row in rows::merge(refused, query.by) {
+                omitted.by_filter.add(&row, !shown.contains(&row.key()));
+            }
+        }
+        for row in rows.extract_if(.., |row| !filter.admits_figures(row.stats())) {
+            omitted.by_filter.add(&row, true);
+        }
+        rows::sort(&mut rows, query.sort, query.limit);
+        for row in rows.drain(query.limit.min(rows.len())..) {
+            omitted.by_limit.add(&row, true);
+        }
+        let unattributed = filter.unattributed(&dataset.groups.list, query.by);
+        Self {
+            dataset,
+            rows,
+            omitted,
+            unattributed: unattributed.totals,
+            warnings: Warnings::of(dataset, unattributed),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    collector: Origin,
+    window: Option<Bounds<'a>>,
+    totals: WithLoss,
+    other: Totals,
+    unattributed: Totals,
+    omitted: Omitted,
+    commands: &'a [Row<'a>],
+    warnings: &'a Warnings,
+}
+
+#[derive(Serialize)]
+struct WithLoss {
+    #[serde(flatten)]
+    totals: Totals,
+    lost: u64,
+}
+
+impl Serialize for Report<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (totals, lost) = (self.dataset.totals, self.dataset.gaps.lost);
+        let document = Document {
+            collector: self.dataset.origin(),
+            window: self.dataset.bounds(),
+            totals: WithLoss { totals, lost },
+            other: self.dataset.groups.other_totals(),
+            unattributed: self.unattributed,
+            omitted: self.omitted,
+            commands: &self.rows,
+            warnings: &self.warnings,
+        };
+        document.serialize(serializer)
+    }
+}

@@ -1,0 +1,148 @@
+//! The warnings that concern a window, a fleet, saved snapshots, or the way that rows are split.
+
+use std::collections::BTreeSet;
+
+use super::Warnings;
+use crate::model::human::{self, percent, plural};
+use crate::model::{Dimension, FOLDED, Gaps, Group, Range};
+use crate::query::filter::Unattributed;
+use crate::query::{CollectorState, Dataset, Scope};
+use crate::store::clickhouse::{Host, Hosts};
+use crate::store::{history, literals, notices};
+use crate::sys::clock::SECOND;
+
+/// A host is behind if its last period ended this long before the window does.
+const BEHIND: u64 = 300 * SECOND;
+/// The most hosts that a warning names.
+const NAMED: usize = 5;
+
+/// Why a window covers no time.
+pub fn outside(asked: Range, covered: Range) -> String {
+    let edge = match asked.until_ns <= covered.since_ns {
+        true => "begins",
+        false => "ends",
+    };
+    let time = human::time(covered.since_ns);
+    format!("history has nothing of that time: it {edge} at {time}")
+}
+
+impl Warnings {
+    pub(super) fn of_scope(&mut self, dataset: &Dataset) {
+        match &dataset.scope {
+            Scope::Whole => return,
+            Scope::Files { skipped, .. } => {
+                let why = "another file has the same collector's statistics, and all its \
+                           events; `cmdstat diff` compares the two";
+                for path in skipped {
+                    self.add(
+                        "same_statistics",
+                        format!("{} is left out: {why}", path.display()),
+                    );
+                }
+                return;
+            }
+            Scope::History {
+                asked,
+                error,
+                damage,
+            } => {
+                self.of_window(*asked, dataset.covered, dataset.gaps);
+                self.of_history_error(error.as_deref());
+                (damage.iter()).for_each(|damage| self.add("history_damaged", damage.clone()));
+            }
+            Scope::Fleet { asked, hosts } => {
+                self.of_window(*asked, dataset.covered, dataset.gaps);
+                self.of_hosts(hosts, asked.until_ns.min(dataset.now_ns));
+            }
+        }
+        let rest = "found lost in this period: `cmdstat status` shows where";
+        self.count("lost", dataset.gaps.lost, "event", rest);
+    }
+
+    fn of_window(&mut self, asked: Range, covered: Range, gaps: Gaps) {
+        let moved = |asked: u64, covered: u64| asked.abs_diff(covered) >= SECOND;
+        if covered.len_ns() == 0 {
+            self.add("window", outside(asked, covered));
+        } else if (asked.since_ns > 0 && moved(asked.since_ns, covered.since_ns))
+            || (asked.until_ns < u64::MAX && moved(asked.until_ns, covered.until_ns))
+        {
+            let why = "the nearest to what was asked that history has in whole periods";
+            self.add(
+                "window",
+                format!("the figures are {}, {why}", human::range(covered)),
+            );
+        }
+        let rest = "counted but missing from history: \
+                    the collector crashed, was behind or did not record, or a file was damaged";
+        self.count("unrecorded", gaps.unrecorded, "event", rest);
+        let rest = "moved to `other` by history, for lack of room in a period: \
+                    raise --max-commands or --max-memory, or try --fold-suffixes";
+        self.count("folded", gaps.folded, "event", rest);
+    }
+
+    /// `until_ns` is the end of the window, or the present if that is earlier.
+    fn of_hosts(&mut self, hosts: &Hosts, until_ns: u64) {
+        let is_behind = |host: &&Host| host.shipped_until.0.saturating_add(BEHIND) < until_ns;
+        let behind: Vec<_> = hosts.list.iter().filter(is_behind).collect();
+        let last =
+            |one: &&Host| format!("{} (until {})", one.host, human::time(one.shipped_until.0));
+        let named: Vec<_> = behind.iter().take(NAMED).map(last).collect();
+        let rest = format!(
+            "shipped nothing of the window's end, being idle, down or behind: {}{}",
+            named.join(", "),
+            if behind.len() > NAMED { ", …" } else { "" }
+        );
+        self.count("hosts_behind", behind.len() as u64, "host", &rest);
+        let rest = "left a host's history unshipped: keep `cmdstat ship` running, \
+                    or raise --history-detail";
+        self.count("expired", hosts.expired, "period", rest);
+        let rest = "shipped but not found in ClickHouse: a replica is behind, or rows were lost";
+        self.count("missing", hosts.missing, "event", rest);
+    }
+
+    pub(super) fn of_attribution(&mut self, unattributed: Unattributed, dataset: &Dataset) {
+        let names = Vec::from_iter(unattributed.dimensions.iter().map(Dimension::name));
+        let (names, calls) = (names.join(" or "), unattributed.totals.calls);
+        let rest = format!(
+            "({} of all) cannot be attributed to a {names}: rare ones found no room, and are \
+             together under the name {FOLDED}; raise --max-commands or --max-memory",
+            percent(calls.into(), dataset.totals.calls.into())
+        );
+        self.count("unattributed", calls, "call", &rest);
+    }
+
+    pub fn of_normalizers<'a>(&mut self, groups: impl IntoIterator<Item = &'a Group>) {
+        let mut versions = BTreeSet::new();
+        (groups.into_iter()).for_each(|group| _ = versions.insert(group.command().normalizer));
+        if versions.len() > 1 {
+            let versions = plural(versions.len() as u64, "version");
+            let rest = "of the grouping rules made these groups, so one command may show as two";
+            self.add("normalizers", format!("{versions} {rest}"));
+        }
+    }
+
+    fn of_history_error(&mut self, error: Option<&str>) {
+        if let Some(error) = error {
+            let rest = "its open period grows longer until that is mended";
+            self.add(
+                "history_error",
+                format!("history is failing ({error}); {rest}"),
+            );
+        }
+    }
+
+    /// Adds what `status` tells of history and the other files, without reading them.
+    pub fn of_files(&mut self, state: &CollectorState) {
+        let error = history::write_error(&state.dir).filter(|_| state.is_current());
+        self.of_history_error(error.as_deref());
+        for (time_ns, message) in notices::recent(&state.dir) {
+            self.add(
+                "repaired",
+                format!("at {}, {message}", human::time(time_ns)),
+            );
+        }
+        if !state.status.collector.keep_literals && state.dir.literals().exists() {
+            self.add("literals_on_disk", literals::warning(&state.dir));
+        }
+    }
+}

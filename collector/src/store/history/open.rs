@@ -1,0 +1,241 @@
+//! The period that has not ended, and the file beside the snapshot that holds it. Readers add it
+//! to what the database has, and a collector that starts after a crash takes it up.
+//!
+//! The file is a series of segments. The first has the period as it stood when the file was made,
+//! and each later one what was added since the one before. A segment is a line of JSON, then
+//! snapshots, each after its length: some with groups, and a last one with only `other`. Later
+//! segments give a command's text only where the command is new.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::path::{Path, PathBuf};
+
+use ahash::AHashSet;
+use serde::{Deserialize, Serialize};
+
+use super::{Change, Span, Watermark};
+use crate::model::{Gaps, Group, Groups, Interner, Limits, Stats, Status, Table};
+use crate::store::Store;
+use crate::store::dir::Dir;
+use crate::store::snapshot::{self, Part};
+
+/// Groups are encoded so many at a time, so that they are never all in memory twice.
+const CHUNK: usize = 512;
+const MAX_HEAD: u64 = 64 << 10;
+/// The file is made anew once it has grown by twice its first segment and this much, which bounds
+/// what a reader must add up.
+const SPARE_GROWTH: u64 = 256 << 10;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Head {
+    /// Random. Once a period in the database has it, the file is out of date.
+    pub token: i64,
+    pub span: Span,
+    #[serde(rename = "tally")]
+    pub gaps: Gaps,
+    /// Loss of earlier periods that late datagrams have taken back in this one.
+    #[serde(default)]
+    pub recovered: u64,
+    pub mark: Watermark,
+    /// Why the database cannot be written.
+    pub error: Option<String>,
+}
+
+pub struct Open {
+    pub head: Head,
+    pub table: Table,
+    /// `None` if the file must be made anew.
+    appending: Option<Appending>,
+    /// Raw texts were left out when it was read.
+    pub dropped_literals: bool,
+}
+
+/// The segment that is to be appended next.
+#[derive(Default)]
+struct Appending {
+    parts: Vec<u8>,
+    other: Groups,
+    /// By how much the file may still grow.
+    room: u64,
+}
+
+pub fn beside(snapshot: &Path) -> PathBuf {
+    snapshot.with_added_extension("period")
+}
+
+/// Where the file is, going by the directory's snapshot or its link.
+pub fn path(dir: &Dir) -> PathBuf {
+    let target = fs::read_link(dir.snapshot());
+    beside(&target.map_or(dir.snapshot(), |link| dir.path().join(link)))
+}
+
+/// Whether reading the file failed for what is in it.
+pub fn is_damage(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        ErrorKind::InvalidData | ErrorKind::UnexpectedEof
+    )
+}
+
+impl Head {
+    /// Enters the loss that was found, and the loss that was taken back.
+    pub fn add_loss(&mut self, change: Change) {
+        let lost = self.gaps.lost.saturating_add(change.lost);
+        self.gaps.lost = lost.saturating_sub(change.recovered);
+        self.recovered = (self.recovered).saturating_add(change.recovered.saturating_sub(lost));
+    }
+
+    fn to_line(&self) -> io::Result<Vec<u8>> {
+        Ok([serde_json::to_vec(self)?, vec![b'\n']].concat())
+    }
+
+    pub fn read(file: &mut impl BufRead) -> io::Result<Self> {
+        let mut line = Vec::new();
+        file.take(MAX_HEAD).read_until(b'\n', &mut line)?;
+        Ok(serde_json::from_slice(&line)?)
+    }
+}
+
+impl Open {
+    pub fn new(head: Head, limits: Limits) -> Self {
+        Self {
+            head,
+            table: Table::new(limits),
+            appending: None,
+            dropped_literals: false,
+        }
+    }
+
+    pub fn gaps(&self) -> Gaps {
+        let mut gaps = self.head.gaps;
+        gaps.folded = gaps.folded.saturating_add(self.table.evicted_calls);
+        gaps
+    }
+
+    /// Adds an interval's events.
+    pub fn add(&mut self, groups: &Groups) {
+        self.appending.take_if(|appending| appending.room == 0);
+        if let Some(appending) = &mut self.appending {
+            let mut new = AHashSet::new();
+            let mut is_new = |group: &Group| {
+                let id = group.key().command();
+                !self.table.has_command(id) && new.insert(id)
+            };
+            for chunk in groups.list.chunks(CHUNK) {
+                put_part(
+                    (chunk, &Default::default()),
+                    &mut is_new,
+                    &mut appending.parts,
+                );
+            }
+            appending.other.add_other(&groups.other[0], false);
+            appending.other.add_other(&groups.other[1], true);
+        }
+        self.table.add_all(groups);
+    }
+
+    /// Brings the file up to date. With `anew` it is replaced, as one that is not this period's
+    /// must be; otherwise that is done only now and then.
+    pub fn save(&mut self, store: &Store, path: &Path, anew: bool) -> io::Result<()> {
+        let room = match self.appending.take().filter(|_| !anew) {
+            Some(Appending {
+                mut parts,
+                other,
+                room,
+            }) => {
+                put_part((&[], &other.other), |_| true, &mut parts);
+                let line = self.head.to_line()?;
+                store.fence()?;
+                let mut file = File::options().append(true).open(path)?;
+                file.write_all(&line)
+                    .and_then(|()| file.write_all(&parts))?;
+                room.saturating_sub((line.len() + parts.len()) as u64)
+            }
+            None => {
+                store.replace(path, |file| self.write(file))?;
+                2 * path.metadata()?.len() + SPARE_GROWTH
+            }
+        };
+        self.appending = Some(Appending {
+            room,
+            ..Appending::default()
+        });
+        Ok(())
+    }
+
+    /// Writes the whole period as one segment.
+    pub(super) fn write(&mut self, file: &mut File) -> io::Result<()> {
+        (self.head.gaps, self.table.evicted_calls) = (self.gaps(), 0);
+        let (Groups { list, other }, mut bytes) = (self.table.groups(), self.head.to_line()?);
+        for chunk in list.chunks(CHUNK) {
+            put_part((chunk, &Default::default()), |_| true, &mut bytes);
+            file.write_all(&bytes)?;
+            bytes.clear();
+        }
+        put_part((&[], other), |_| true, &mut bytes);
+        file.write_all(&bytes)
+    }
+
+    /// `None` if there is no such file.
+    pub fn read(path: &Path, limits: Limits, keep_literals: bool) -> io::Result<Option<Self>> {
+        let mut file = match File::open(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            other => BufReader::new(other?),
+        };
+        let (mut open, mut interner) = (Self::new(Head::default(), limits), Interner::default());
+        let mut segment = Some(read_segment(&mut file, &mut interner)?);
+        while let Some((head, mut groups)) = segment {
+            open.dropped_literals |= !keep_literals && groups.drop_literals();
+            open.table.add_all(&groups);
+            open.head = head;
+            let is_last = file.fill_buf()?.is_empty();
+            segment = match (!is_last).then(|| read_segment(&mut file, &mut interner)) {
+                // The last segment is being appended, or a crash cut it. What it holds is not known.
+                Some(Err(error)) if is_damage(&error) => {
+                    open.dropped_literals |= !keep_literals;
+                    None
+                }
+                next => next.transpose()?,
+            };
+        }
+        Ok(Some(open))
+    }
+}
+
+fn put_part(
+    groups: (&[Group], &[Stats; 2]),
+    with_text: impl FnMut(&Group) -> bool,
+    out: &mut Vec<u8>,
+) {
+    out.extend([0; 8]);
+    let start = out.len();
+    snapshot::put_snapshot(&Status::default(), groups, with_text, out);
+    let len = (out.len() - start) as u64;
+    out[start - 8..start].copy_from_slice(&len.to_le_bytes());
+}
+
+fn read_segment(file: &mut impl BufRead, interner: &mut Interner) -> io::Result<(Head, Groups)> {
+    let cut_short = |error: io::Error| match error.kind() {
+        ErrorKind::UnexpectedEof => io::Error::new(error.kind(), "it is cut short"),
+        _ => error,
+    };
+    let (head, mut groups) = (Head::read(file).map_err(cut_short)?, Groups::default());
+    loop {
+        let mut len = [0; 8];
+        file.read_exact(&mut len).map_err(cut_short)?;
+        let part = snapshot::read(
+            file.take(u64::from_le_bytes(len)),
+            Part::Everything,
+            interner,
+        );
+        let part = part.map_err(|error| match error {
+            snapshot::Error::Io(error) => error,
+            damage => io::Error::new(ErrorKind::InvalidData, damage),
+        })?;
+        let is_last = part.groups.list.is_empty();
+        groups.append(part.groups);
+        if is_last {
+            return Ok((head, groups));
+        }
+    }
+}

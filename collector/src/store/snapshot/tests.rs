@@ -1,0 +1,93 @@
+//! This reader and writer against the public ones.
+
+use std::io::{Read, Seek};
+use std::sync::Arc;
+
+use cmdstat_protocol::snapshot as public;
+
+use super::{Encoder, Error, Part, Snapshot, read};
+use crate::model::tests::{full_group, group};
+use crate::model::{Groups, Interner, Interval, Limits, LiveTable};
+
+fn decode(bytes: &[u8], part: Part) -> Result<Snapshot, Error> {
+    read(bytes, part, &mut Interner::default())
+}
+
+/// The golden file is the first release's, so it lacks every appended field.
+#[test]
+fn a_snapshot_of_the_first_release_is_read_whole_and_written_back_byte_for_byte() {
+    let path = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../protocol/tests/golden/snapshot-v1"
+    );
+    let golden = std::fs::read(path).unwrap();
+    let snapshot = decode(&golden, Part::Everything).unwrap();
+    assert_eq!(
+        snapshot.groups.totals().calls,
+        public::Snapshot::from_bytes(&golden).unwrap().calls()
+    );
+    assert!(snapshot.to_bytes() == golden);
+    assert_eq!(
+        decode(&golden, Part::Status).unwrap().status,
+        snapshot.status
+    );
+}
+
+#[test]
+fn any_cut_or_changed_byte_is_noticed_even_among_groups_that_are_skipped() {
+    let mut snapshot = Snapshot::default();
+    snapshot.groups.list = vec![full_group(5), group(1, "a/b/c", &[7; 300])];
+    let bytes = snapshot.to_bytes();
+    assert_eq!(
+        decode(&bytes, Part::Everything).unwrap().groups,
+        snapshot.groups
+    );
+    for at in 0..bytes.len() {
+        let mut changed = bytes.clone();
+        changed[at] ^= 0x81;
+        for part in [Part::Status, Part::Everything] {
+            assert!(
+                decode(&changed, part).is_err() && decode(&bytes[..at], part).is_err(),
+                "{at}"
+            );
+        }
+    }
+}
+
+#[test]
+fn the_bytes_that_are_kept_follow_a_table_that_grows_evicts_and_is_cleared() {
+    let limits = Limits {
+        groups: 3000,
+        bytes: 1 << 20,
+    };
+    let mut table = LiveTable::resume(Groups::default(), limits, Arc::default());
+    let mut encoder = Encoder::default();
+    for round in 1..40_u64 {
+        let mut interval = Interval::default();
+        let labels = "x".repeat(round as usize * 3);
+        let ids = (0..round * 37 % 400).map(|n| n * round % 2500);
+        (interval.groups.list).extend(ids.map(|id| group(id, &labels, &[id * round])));
+        table.add(interval);
+        if round == 30 {
+            table.clear();
+        }
+        let (changed, groups) = (table.take_changes(), table.groups().clone());
+        let (mut file, mut written) = (tempfile::tempfile().unwrap(), Vec::new());
+        let expected = Snapshot {
+            groups,
+            ..Snapshot::default()
+        };
+        encoder.update(&expected.groups.list, &changed);
+        encoder
+            .write(&file, &expected.status, &expected.groups.other)
+            .unwrap();
+        file.rewind()
+            .and_then(|()| file.read_to_end(&mut written))
+            .unwrap();
+        assert!(written == expected.to_bytes(), "{round}");
+        assert_eq!(
+            decode(&written, Part::Everything).unwrap().groups,
+            expected.groups
+        );
+    }
+}
