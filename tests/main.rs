@@ -13,3 +13,4 @@ mod sqlite;
 mod support;
 mod tools;
 mod top;
+mod upgrade;

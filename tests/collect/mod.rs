@@ -4,6 +4,7 @@ mod activity;
 mod exact;
 mod files;
 mod keys;
+mod labels;
 mod ledger;
 mod long;
 mod service;

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::fs;
 
 use super::{Server, calls, report, shop};
-use crate::support::Collector;
+
 use crate::support::wire::Wire;
+use crate::support::{Collector, released};
 
 /// Scrapes, and fails if any counter has fallen.
 #[derive(Default)]
@@ -132,4 +133,17 @@ fn a_state_file_that_is_something_else_is_reported_and_kept() {
     assert_eq!(it.calls("frequent"), 30.0);
     assert!(server.process.said().contains("cannot resume /metrics"));
     assert_eq!(fs::read_to_string(&file).unwrap(), "my notes");
+}
+
+#[test]
+fn the_golden_state_resumes_counters_that_a_reset_has_left_behind() {
+    let mut collector = released::golden_directory();
+    collector.restart();
+    report(&collector, &calls(3, "COMMIT", 1.0, ""));
+    let file = collector.dir.join("metrics.json");
+    let server = Server::start(&collector, &["--metrics-state", file.to_str().unwrap()]);
+    let mut scraper = Scraper::default();
+    assert_eq!(scraper.scrape(&server).sum("events_total", ""), 19.0);
+    assert_eq!(scraper.calls("SELECT * FROM orders WHERE id = ?"), 14.0);
+    assert_eq!(scraper.calls("COMMIT"), 5.0);
 }

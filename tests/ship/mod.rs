@@ -13,7 +13,7 @@ use std::time::Duration;
 use cmdstat_client::{Dialect, Event, Labels};
 use serde_json::Value;
 
-use crate::support::{Collector, cmdstat, text, wait_for};
+use crate::support::{Collector, cmdstat, tenants, text, wait_for};
 use clickhouse::ClickHouse;
 
 const PERIOD: [&str; 2] = ["--history-period", "1s"];
@@ -312,4 +312,21 @@ fn a_host_ships_a_period_only_after_its_own_delay() {
     let end_ns = server.sql("SELECT min(end_ns) FROM cmdstat.periods");
     let waited_ns = now_ns - end_ns.parse::<i128>().unwrap();
     assert!(waited_ns > 2_700_000_000, "{waited_ns}");
+}
+
+#[test]
+#[ignore = "needs clickhouse-server"]
+fn statements_are_exact_in_a_fleet_whose_hosts_fold_their_databases() {
+    let server = ClickHouse::start();
+    for host in ["one", "two"] {
+        let mut collector = Collector::start(&PERIOD);
+        tenants::report(&collector);
+        collector.stop();
+        succeeds(ship(&server, &collector, host).arg("--once"));
+    }
+    let report = |flags: &[&str]| json(server.cmdstat(&["report"]).args(flags));
+    tenants::assert_exact(&report(&[]), 2);
+    let folded = tenants::assert_split_adds_up(&report(&["--by", "database"]), 2);
+    let filtered = report(&["--database", "tenant_999"]);
+    assert_eq!(filtered["unattributed"]["calls"], folded);
 }

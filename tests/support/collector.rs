@@ -39,7 +39,11 @@ impl Collector {
     }
 
     pub fn command(&self) -> Command {
-        let mut command = cmdstat();
+        self.command_of(cmdstat())
+    }
+
+    /// The same for another build of the program.
+    pub fn command_of(&self, mut command: Command) -> Command {
         command.args(["collect", "--listen", &self.address]);
         command.arg("--dir").arg(&self.dir).args(&self.args);
         command

@@ -7,8 +7,10 @@ pub mod hosts;
 pub mod libraries;
 pub mod postgres;
 mod process;
+pub mod released;
 pub mod rsyslog;
 pub mod session;
+pub mod tenants;
 pub mod wire;
 
 use std::process::Command;
@@ -19,7 +21,11 @@ pub use process::{run_with_input, signal, text, wait_for, wait_for_exit};
 /// The binary, with no setting inherited. `CMDSTAT_BIN` names another build to test.
 pub fn cmdstat() -> Command {
     let built = env!("CARGO_BIN_EXE_cmdstat");
-    let mut command = Command::new(std::env::var_os("CMDSTAT_BIN").unwrap_or(built.into()));
+    let binary = std::env::var_os("CMDSTAT_BIN").unwrap_or(built.into());
+    without_settings(Command::new(binary))
+}
+
+fn without_settings(mut command: Command) -> Command {
     for name in ["CMDSTAT_ADDRESS", "CMDSTAT_DIR", "CMDSTAT_KEY_FILE"] {
         command.env_remove(name);
     }
