@@ -1,5 +1,6 @@
 //! Events counted in a CPU-second, against collectd, and how that changes with the workload.
-//! Each is sent more than it can take, so neither pays for waking up. Parts: peer, growth, writer.
+//! In a flood, each is sent more than it can take, so neither pays for waking up.
+//! Parts: peer, paced, growth, writer.
 
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -59,19 +60,27 @@ impl Case {
     }
 
     /// Millions of events counted in a CPU-second of all the collector's threads.
-    fn flood(&mut self) -> f64 {
+    fn efficiency(&mut self, rate: f64) -> f64 {
         let before = self.collector.cpu();
-        self.send(f64::MAX) / 1e6 / (self.collector.cpu() - before).as_secs_f64()
+        self.send(rate) / 1e6 / (self.collector.cpu() - before).as_secs_f64()
+    }
+
+    fn flood(&mut self) -> f64 {
+        self.efficiency(f64::MAX)
     }
 }
 
 /// The same for collectd's receiving thread, and the share of the round that it was busy.
-fn flood_peer(batches: &[Batch]) -> (f64, f64) {
+fn peer_efficiency(batches: &[Batch], rate: f64) -> (f64, f64) {
     // A new one each time, or its reports would disturb the other rounds.
     let peer = Collectd::start(2);
-    let (before, started) = (peer.cpu(), Instant::now());
+    let (before, started, mut sent) = (peer.cpu(), Instant::now(), 0);
     for batches in batches.chunks(16).cycle() {
-        batches.iter().for_each(|batch| peer.send(batch));
+        for batch in batches {
+            peer.send(batch);
+            sent += batch.events;
+            while rate < f64::MAX && started.elapsed().as_secs_f64() * rate < sent as f64 {}
+        }
         if started.elapsed() >= ROUND {
             break;
         }
@@ -90,7 +99,7 @@ fn against_peer(targets: &mut Targets, groups: usize, name: &str, goals: [f64; 2
     let [repeated, fresh, peer] = interleave(ROUNDS, |turn| match cases.get_mut(turn) {
         Some(case) => case.flood(),
         None => {
-            let (rate, share) = flood_peer(&batches);
+            let (rate, share) = peer_efficiency(&batches, f64::MAX);
             busy.0.push(share);
             rate
         }
@@ -107,6 +116,21 @@ fn against_peer(targets: &mut Targets, groups: usize, name: &str, goals: [f64; 2
     let what = |texts| format!("collector over collectd, {name} groups, {texts}");
     targets.at_least(&what("repeated texts"), &repeated.over(&peer), goals[0]);
     targets.at_least(&what("fresh literals"), &fresh.over(&peer), goals[1]);
+}
+
+/// At a pace that both can keep up with, so that each pays for its waiting too.
+fn paced(targets: &mut Targets) {
+    const RATE: f64 = 500_000.0;
+    let mut case = Case::new(Workload::repeated(1000), &[]);
+    let batches = Batch::all(&case.workload);
+    let [ours, peer] = interleave(2 * ROUNDS, |turn| match turn {
+        0 => case.efficiency(RATE),
+        _ => peer_efficiency(&batches, RATE).0,
+    });
+    println!("500,000 events a second: million a CPU-second; collectd {peer}, cmdstat {ours}");
+    targets.lost(case.sent - case.counted);
+    let what = "collector over collectd, 1,000 repeated texts at 500,000 a second";
+    targets.at_least(what, &ours.over(&peer), 5.0);
 }
 
 fn growth() {
@@ -197,6 +221,9 @@ fn main() -> ExitCode {
     if wanted("peer") {
         against_peer(&mut targets, 1000, "1,000", [5.0, 1.5]);
         against_peer(&mut targets, 10_000, "10,000", [6.0, 2.0]);
+    }
+    if wanted("paced") {
+        paced(&mut targets);
     }
     if wanted("growth") {
         growth();

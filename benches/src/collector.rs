@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::ops::Deref;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use cmdstat_client::{Builder, Client};
@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use crate::process::{Process, wait_for};
 
-/// A collector on a free port of loopback, with its directory on a tmpfs.
+/// A collector on a free port of loopback.
 pub struct Collector {
     /// Where it listens.
     pub address: String,
@@ -25,11 +25,21 @@ impl Collector {
         Command::new(std::env::var_os("CMDSTAT_BIN").expect("start benchmarks with benches/run"))
     }
 
-    /// Starts one with these flags, and waits until it listens.
+    /// The binary of the first release, which `benches/run` builds too.
+    pub fn released_binary() -> Command {
+        let folder = std::env::var_os("CMDSTAT_RELEASED");
+        Command::new(Path::new(&folder.expect("start benchmarks with benches/run")).join("cmdstat"))
+    }
+
+    /// Starts one with these flags and a directory on a tmpfs, and waits until it listens.
     pub fn start(flags: &[&str]) -> Self {
-        let temp = TempDir::new_in("/dev/shm").unwrap();
+        Self::start_in(Self::binary(), Path::new("/dev/shm"), flags)
+    }
+
+    /// The same for any binary, with its directory in `parent`.
+    pub fn start_in(mut command: Command, parent: &Path, flags: &[&str]) -> Self {
+        let temp = TempDir::new_in(parent).unwrap();
         let said = temp.path().join("stderr");
-        let mut command = Self::binary();
         command.args(["collect", "--listen", "127.0.0.1:0", "--dir"]);
         command.arg(temp.path()).args(flags);
         command.stderr(File::create(&said).unwrap());

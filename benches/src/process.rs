@@ -49,6 +49,16 @@ impl Process {
         self.cpu_of("")
     }
 
+    /// Stops it until [`resume`](Self::resume).
+    pub fn pause(&self) {
+        kill_process(Pid::from_child(&self.0), Signal::STOP).unwrap();
+    }
+
+    /// Lets it go on.
+    pub fn resume(&self) {
+        kill_process(Pid::from_child(&self.0), Signal::CONT).unwrap();
+    }
+
     fn number(&self, file: &str, name: &str) -> f64 {
         let text = fs::read_to_string(format!("/proc/{}/{file}", self.0.id())).unwrap();
         let mut words = text.split_once(name).unwrap().1.split_whitespace();
@@ -70,11 +80,17 @@ impl Process {
     pub fn written(&self) -> f64 {
         self.number("io", "wchar:")
     }
+
+    /// Those of them that a disk gets: all but what it removed before the kernel had written it.
+    pub fn written_to_disk(&self) -> f64 {
+        self.number("io", "\nwrite_bytes:") - self.number("io", "cancelled_write_bytes:")
+    }
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
         let _ = kill_process(Pid::from_child(&self.0), Signal::TERM);
+        let _ = kill_process(Pid::from_child(&self.0), Signal::CONT);
         let _ = self.0.wait();
     }
 }
