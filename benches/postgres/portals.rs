@@ -42,6 +42,11 @@ impl Work for Crowded {
         [empty, crowded]
     }
 
+    // Otherwise each of the two backends stays on a core of its own, and their speeds differ.
+    fn on_one_core(&self) -> bool {
+        true
+    }
+
     fn turn(&self, server: &Server, sessions: &mut Self::Ready) -> (f64, u64) {
         let [empty, crowded] = sessions.each_mut().map(|each| STATEMENT.turn(server, each));
         (crowded.0 / empty.0, crowded.1 + empty.1)
