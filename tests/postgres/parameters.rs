@@ -46,14 +46,18 @@ fn a_value_too_large_to_print_is_cut_before_it_is_printed() {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn values_of_any_type_and_storage_are_cut_as_the_server_cuts_them() {
+    let mut has_lz4 = false;
     let log = log_of(9, |session| {
         let sql = "SELECT $1::text, $2::int[], $3::jsonb, $4::point, $5::varchar, $6::bool";
         let values = ["éééééééé", "{1,2,3,4,5,6}", "[1]", "1,2", "nine long", "on"];
         session.extended(sql, &values).sync().unwrap();
+        session.run("CREATE DOMAIN note AS text");
+        session.run("CREATE TABLE t (plain text, packed note, lz4 text, json jsonb)");
+        // Not every build of the server has it.
+        let compress = "ALTER TABLE t ALTER lz4 SET COMPRESSION lz4";
+        has_lz4 = session.query(compress).ready().is_ok();
         session.run(
-            "CREATE DOMAIN note AS text;
-             CREATE TABLE t (plain text, packed note, lz4 text COMPRESSION lz4, json jsonb);
-             ALTER TABLE t ALTER plain SET STORAGE EXTERNAL;
+            "ALTER TABLE t ALTER plain SET STORAGE EXTERNAL;
              INSERT INTO t SELECT v, v, v, to_jsonb(v) FROM repeat('0123456789', 200000) v;
              CREATE FUNCTION plain() RETURNS text RETURN (SELECT plain FROM t);
              CREATE FUNCTION packed() RETURNS note RETURN (SELECT packed FROM t);
@@ -67,10 +71,10 @@ fn values_of_any_type_and_storage_are_cut_as_the_server_cuts_them() {
         &log,
         "$1 = 'éééé...', $2 = '{1,2,3,4,...', $3 = '[1]', $4 = '(1,2)', $5 = 'nine long', $6 = 't'",
     );
-    assert_logged(
-        &log,
-        "$1 = '012345678...', $2 = '012345678...', $3 = '...', $4 = '...', $5 = NULL",
-    );
+    let cut = "'012345678...'";
+    let lz4 = if has_lz4 { "'...'" } else { cut };
+    let toasted = format!("$1 = {cut}, $2 = {cut}, $3 = {lz4}, $4 = '...', $5 = NULL");
+    assert_logged(&log, &toasted);
 }
 
 #[test]
