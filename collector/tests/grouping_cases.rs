@@ -62,3 +62,18 @@ fn sample_commands_group_as_labelled() {
 fn each_rule_of_each_dialect_gives_its_text() {
     check(include_str!("data/grouping-rules.jsonl"));
 }
+
+#[test]
+fn cases_that_version_1_got_wrong_group_as_labelled() {
+    check(include_str!("data/grouping-faults.jsonl"));
+}
+
+#[test]
+fn statements_of_orms_group_by_call_site() {
+    check(include_str!("data/grouping-statements.jsonl"));
+}
+
+#[test]
+fn routes_keep_their_fixed_parts() {
+    check(include_str!("data/grouping-routes.jsonl"));
+}

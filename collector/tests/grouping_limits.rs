@@ -25,7 +25,7 @@ fn fingerprints_are_those_of_stored_data() {
     assert_eq!(text, "SELECT * FROM t WHERE id = ?");
     assert_eq!(
         (cmdstat::normalize::VERSION, fingerprint),
-        (1, 0x597F_DDDC_6D53_3C76)
+        (2, 0x597F_DDDC_6D53_3C76)
     );
 }
 
@@ -60,6 +60,65 @@ fn long_literals_and_lists_group_with_short_ones() {
     }
 }
 
+#[test]
+fn any_number_of_repeated_parts_groups_with_one() {
+    for (head, unit, tail) in [
+        ("VALUES ", "(f(1)),(1),(DEFAULT),", "(2)"),
+        ("SELECT CASE ", "WHEN a = 1 THEN 'b'::date ", "END"),
+        ("SELECT ", "a = 1 OR b = 2 OR ", "a = 3"),
+        ("SELECT 1 AS a", " UNION ALL SELECT 2", ""),
+        ("SELECT 1", "::int", " FROM t"),
+    ] {
+        let of = |count| {
+            group(
+                format!("{head}{}{tail}", unit.repeat(count)),
+                Dialect::Postgres,
+            )
+        };
+        assert_eq!(of(100_000), of(1), "{head}{unit}");
+    }
+}
+
+/// A quadratic pass would not end.
+#[test]
+fn a_megabyte_of_route_notation_is_read_to_its_end() {
+    for unit in ["(?:", "{a}", "(/:a", "?", "f('a')", "{/:a}", "\\d+", ";a/"] {
+        let of = |last| {
+            group(
+                format!("GET ^{}/{last}", unit.repeat(200_000)),
+                Dialect::Http,
+            )
+            .1
+        };
+        assert_ne!(of("a"), of("b"), "{unit}");
+    }
+}
+
+#[test]
+fn few_random_tokens_survive_in_a_path() {
+    const LETTERS: &str = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_";
+    // The size of the alphabet, the token's length, and how many of 2,000 tokens may stay.
+    for (alphabet, len, limit) in [
+        (26, 16, 100),
+        (26, 32, 2),
+        (52, 20, 30),
+        (62, 16, 24),
+        (64, 22, 12),
+    ] {
+        let survives = |seed: &u64| {
+            let pick = |index: u8| XxHash3_64::oneshot_with_seed(*seed, &[index; 9]) % alphabet;
+            let token = (0..len).map(|index| char::from(LETTERS.as_bytes()[pick(index) as usize]));
+            group(
+                format!("GET /a/{}", String::from_iter(token)),
+                Dialect::Http,
+            )
+            .0 != "GET /a/?"
+        };
+        let survivors = (0..2000).filter(survives).count();
+        assert!(survivors <= limit, "{survivors} of {len} from {alphabet}");
+    }
+}
+
 /// A quadratic pass would not end, and a recursive one would overflow the stack.
 #[test]
 fn megabytes_of_nesting_are_read_to_their_end() {
@@ -70,6 +129,8 @@ fn megabytes_of_nesting_are_read_to_their_end() {
         ("VALUES (1),((", "))"),
         ("<", ">"),
         ("SELECT a GROUP BY ((", "))"),
+        ("a OR CAST(", ")"),
+        ("CASE WHEN a THEN ", " END"),
     ] {
         let (open, close) = (open.repeat(300_000), close.repeat(300_000));
         for dialect in [Dialect::Postgres, Dialect::Mysql] {
@@ -163,6 +224,42 @@ fn where_a_list_is_cut_splits_no_group() {
 }
 
 #[test]
+fn where_repeated_parts_are_cut_splits_no_group() {
+    for (head, unit, text) in [
+        (
+            "SELECT (CASE",
+            " WHEN (a IN (1, 2)) THEN 'b'",
+            "SELECT (CASE WHEN (a IN (...)) THEN ? …",
+        ),
+        ("SELECT a = 1", " OR a = 22", "SELECT a = ? …"),
+        ("SELECT 1 AS a", " UNION ALL SELECT 2", "SELECT ? AS a …"),
+    ] {
+        let raw = head.to_owned() + &unit.repeat(5);
+        for len in head.len() + 3 * unit.len()..raw.len() {
+            assert_eq!(
+                start(&raw[..len], Dialect::Postgres),
+                text,
+                "{}",
+                &raw[..len]
+            );
+        }
+    }
+}
+
+#[test]
+fn a_cut_block_stays_hidden_unless_its_language_is_known() {
+    for (raw, text) in [
+        ("DO $$ secret $$ LANG", "DO ? …"),
+        (
+            "DO $$ BEGIN END $$; SELECT ",
+            "DO $$ BEGIN END $$; SELECT …",
+        ),
+    ] {
+        assert_eq!(start(raw, Dialect::Postgres), text);
+    }
+}
+
+#[test]
 fn a_whole_command_cannot_pass_for_a_start() {
     for dialect in [Dialect::Postgres, Dialect::Raw] {
         assert_eq!(start("SELECT a,", dialect), "SELECT a, …");
@@ -202,6 +299,46 @@ fn tags_are_read_from_comments_and_decoded() {
 }
 
 #[test]
+fn tags_are_read_in_the_form_of_rails_and_after_a_last_semicolon() {
+    let mut normalizer = Normalizer::new(Options::default());
+    for (raw, route, controller) in [
+        (
+            "SELECT 1 /*application:Shop,controller:carts,action:show*/",
+            "",
+            "carts",
+        ),
+        (
+            "/* controller:Admin::Carts, route:/a%2F/:id */ SELECT 1",
+            "/a%2F/:id",
+            "Admin::Carts",
+        ),
+        (
+            "SELECT 1; /*line:a.rb:7:in 'b',controller:carts*/",
+            "",
+            "carts",
+        ),
+        ("SELECT 1;\n-- controller:carts", "", "carts"),
+        ("SELECT 1; /*route='%2Fcart'*/;", "/cart", ""),
+        ("SELECT 1 /*route='a,controller:b'*/", "a,controller:b", ""),
+        (
+            "SELECT 1 /* controller: a */ /* see controller:b */ /*my_controller:c*/",
+            "",
+            "",
+        ),
+    ] {
+        for dialect in [Dialect::Postgres, Dialect::Mysql, Dialect::Sqlite] {
+            let found = tags(raw.as_bytes(), dialect.into());
+            assert_eq!(
+                (&*found.route, &*found.controller),
+                (route, controller),
+                "{raw}"
+            );
+            assert!(normalizer.normalize(raw.as_bytes(), dialect.into()).tagged);
+        }
+    }
+}
+
+#[test]
 fn tags_are_never_read_from_strings() {
     for (dialect, raw) in [
         (Dialect::Postgres, "SELECT $$ /*route='a'*/ $$"),
@@ -211,6 +348,7 @@ fn tags_are_never_read_from_strings() {
         (Dialect::Mysql, "SELECT 1 /*! WHERE route='a'*/"),
         (Dialect::Mysql, "CREATE FUNCTION f() AS $$ /*route='a'*/ $$"),
         (Dialect::Mysql, "SELECT /*!99999 ' */ ' /*route='a'*/"),
+        (Dialect::Postgres, "SELECT '/*controller:a*/'"),
         (Dialect::Redis, "SET k /*route='a'*/"),
     ] {
         assert_eq!(

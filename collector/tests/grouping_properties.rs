@@ -16,6 +16,8 @@ const STATEMENTS: &[&str] = &[
     "delete from s . t where ( a , b ) not in ( ROWS ) or c is not null and d <> VALUE",
     "select case when a >= VALUE then VALUE else - b end from t order by 2 desc , a * VALUE",
     "with r as ( values ROWS ) select * from r join u on u . a < VALUE ; select VALUE",
+    "select case a when VALUE then VALUE when VALUE then VALUE end where b = VALUE or b = VALUE",
+    "select cast ( VALUE as int ) as a , VALUE union all select VALUE , VALUE order by 1",
     "create table t ( a int not null default VALUE , check ( a in ( LIST ) ) )",
 ];
 
@@ -150,7 +152,9 @@ fn choices() -> impl Strategy<Value = Vec<usize>> {
 /// Arbitrary bytes, rich in those that mean something.
 fn noise() -> impl Strategy<Value = Vec<u8>> {
     let words = "select |in (|values |array[|row(|(|)|[|]|,|;|'|\"|`|$a$|$|?|:|::|%s|@|#|-|+|.|\\|\
-        /*|/*!|*/|--|\n| | |1|0x|e|u&|_utf8|order by |cast(| as |fetch |null|é| …|/|config |route='";
+        /*|/*!|*/|--|\n| | |1|0x|e|u&|_utf8|order by |cast(| as |fetch |null|é| …|/|config |route='|\
+        a |a | or | or |case |when |then | end| union all |),(|do |$$|date |field(|set |pragma |=|\
+        {|}|<|>|^|(?P<a>|(?:|*|route:";
     let word = select(words.split('|').collect::<Vec<_>>()).prop_map(|w| w.as_bytes().to_vec());
     let piece = prop_oneof![9 => word, 1 => collection::vec(any::<u8>(), 1..3)];
     collection::vec(piece, 0..40).prop_map(|pieces| pieces.concat())

@@ -50,7 +50,8 @@ fn a_statement_that_fails_in_pglogical_is_counted_under_its_own_text() {
             "SELECT length(?) | 2 2",
             "SELECT pglogical.replicate_ddl_command(?) | 3 0 42P01",
             "SELECT pglogical.replicate_ddl_command(?) AS done | 1 1",
-            "DO ? | 1 0",
+            "DO $$ BEGIN PERFORM pglogical.replicate_ddl_command(? || repeat(?, ?)); \
+             EXCEPTION WHEN others THEN END $$ | 1 0",
             "SELECT ? AS after | 1 1",
         ],
     );
@@ -98,8 +99,8 @@ fn pglogical_leaks_no_password_wherever_it_is_called_from() {
             "ALTER ROLE app NOLOGIN | 1 0",
             "SELECT pglogical.replicate_ddl_command(?) | 1 0 42601",
             "SELECT attempt(?) | 1 1",
-            "SELECT ?::ddl[] AS literal | 1 0 42601",
-            "SELECT ?::ddl AS bound | 1 0 42601",
+            "SELECT ? AS literal | 1 0 42601",
+            "SELECT ? AS bound | 1 0 42601",
             "INSERT INTO queue VALUES (?) | 1 0 42601",
             "? | 1 0 26000",
         ],
@@ -142,7 +143,7 @@ fn every_statement_of_a_long_nested_script_is_found() {
     assert_groups(
         &finish(&mut collector, &mut cluster),
         &[
-            "DO ? | 1 0",
+            "DO $$ BEGIN EXECUTE repeat(?, ?); END $$ | 1 0",
             "SELECT ? AS a | 1000 1000 nested",
             "RESET work_mem | 1000 0 nested",
             "SELECT ? AS b | 1000 1000 nested",

@@ -36,7 +36,7 @@ fn simple_queries_are_counted_statement_by_statement() {
             "COPY (TABLE t) TO STDOUT | 1 10",
             "CREATE MATERIALIZED VIEW v AS TABLE t | 1 10",
             "REFRESH MATERIALIZED VIEW v | 1 10",
-            "DO ? | 1 0",
+            "DO $$ BEGIN PERFORM ?; END $$ | 1 0",
         ],
     );
 }
@@ -75,7 +75,7 @@ fn portals_are_counted_once_however_they_are_run() {
     assert_groups(
         &collector.wait_for_calls(9),
         &[
-            "SELECT ?::int | 1 1",
+            "SELECT ? | 1 1",
             "SHOW port | 1 1",
             "BEGIN | 1 0",
             "SELECT id AS whole FROM t | 1 10",
@@ -141,7 +141,7 @@ fn failures_are_counted_with_their_sqlstate_even_if_not_logged() {
             "SELECT pg_sleep(?) | 1 0 57014",
             "EXECUTE ? | 1 0 26000",
             "TABLE absent | 1 0 42P01",
-            "SELECT ?::int | 1 0 22P02",
+            "SELECT ? | 1 0 22P02",
             "SELECT ? / (id - ?) FROM t | 1 0 22012",
             "INSERT INTO late SELECT ? FROM t | 1 0 23505",
             "? | 1 0 26000",
@@ -298,7 +298,11 @@ fn processes_without_an_ordinary_client_are_reported_from_the_hooks() {
     drop(session);
 
     let snapshot = finish(&mut collector, &mut cluster);
-    let expected = ["SELECT ? | 1 1", "DO ? | 1 0", "SELECT ? / ? | 1 0 22012"];
+    let expected = [
+        "SELECT ? | 1 1",
+        "DO $$ BEGIN PERFORM ? AS nested; END $$ | 1 0",
+        "SELECT ? / ? | 1 0 22012",
+    ];
     assert_groups(&snapshot, &expected);
     let group = group(&snapshot, "SELECT ?");
     assert_eq!([&*group.database, &*group.user], ["postgres", "admin"]);

@@ -18,7 +18,7 @@ pub use self::tags::{Tags, tags};
 use self::text::Text;
 
 /// The normaliser's version, named in stored data.
-pub const VERSION: u16 = 1;
+pub const VERSION: u16 = 2;
 
 /// The most bytes of a normalised text that are stored.
 pub const MAX_TEXT: usize = 64 * 1024;

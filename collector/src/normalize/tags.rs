@@ -1,4 +1,5 @@
-//! sqlcommenter tags: `/*route='%2Fcart',traceparent='00-…'*/`.
+//! Tags in comments, in sqlcommenter's form, `/*route='%2Fcart',traceparent='00-…'*/`, and in
+//! that of Rails, `/*controller:carts,action:show*/`.
 
 use cmdstat_protocol::Syntax;
 
@@ -19,17 +20,20 @@ pub struct Tags {
 
 /// Reads the tags in a command's comments. If a tag comes twice, the last counts.
 pub fn tags(raw: &[u8], syntax: Syntax) -> Tags {
-    let mut found: [&[u8]; 3] = [b""; 3];
+    let mut found = [Value::default(); 3];
     let comments = Rules::of(syntax).map(|rules| sql::comments(raw, rules));
-    for mut comment in comments.into_iter().flatten() {
-        while let Some((key, value, rest)) = next_pair(comment) {
+    for comment in comments.into_iter().flatten() {
+        let mut rest = match comment {
+            [b'/', b'*', text @ .., b'*', b'/'] | [b'-', b'-', text @ ..] | [_, text @ ..] => text,
+            [] => comment,
+        };
+        while let Some((key, value)) = next_pair(&mut rest) {
             match key {
                 b"route" => found[0] = value,
                 b"controller" => found[1] = value,
                 b"traceparent" => found[2] = value,
                 _ => {}
             }
-            comment = rest;
         }
     }
     let [route, controller, traceparent] = found.map(decode);
@@ -43,29 +47,64 @@ pub fn tags(raw: &[u8], syntax: Syntax) -> Tags {
 /// A quick test: if it fails, [`tags`] finds nothing in `comment`.
 #[inline]
 pub fn may_hold_tags(comment: &[u8]) -> bool {
-    memchr::memchr2(b'=', b'\'', comment).is_some()
+    memchr::memchr3(b'=', b'\'', b':', comment).is_some()
 }
 
-/// Returns the key and value of the first `key='value'`, and the rest of the comment.
-fn next_pair(comment: &[u8]) -> Option<(&[u8], &[u8], &[u8])> {
-    let mut signs = memchr::memchr_iter(b'=', comment);
-    let equals = signs.find(|&at| comment.get(at + 1) == Some(&b'\''))?;
-    let (before, value) = (&comment[..equals], &comment[equals + 2..]);
+/// A tag's value as it stands in the comment.
+#[derive(Clone, Copy, Default)]
+struct Value<'a> {
+    bytes: &'a [u8],
+    /// Whether it is in sqlcommenter's form, which has escapes.
+    is_quoted: bool,
+}
+
+/// Consumes `rest` up to the end of its first `key='value'` or `key:value`, and returns that pair.
+fn next_pair<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8], Value<'a>)> {
     let is_edge = |byte: &u8| byte.is_ascii_whitespace() || b",*#".contains(byte);
-    let key = before.rsplit(is_edge).next()?;
-    let mut quotes = memchr::memchr_iter(b'\'', value);
-    let end = quotes.find(|&at| !value[..at].ends_with(b"\\"))?;
-    let key = key.strip_prefix(b"--").unwrap_or(key);
-    Some((key, &value[..end], &value[end + 1..]))
+    let text = *rest;
+    let mut word_start = 0;
+    for sign in memchr::memchr2_iter(b'=', b':', text) {
+        let edge = text[word_start..sign].iter().rposition(is_edge);
+        let key_start = edge.map_or(word_start, |edge| word_start + edge + 1);
+        word_start = sign + 1;
+        let (bytes, is_quoted) = match &text[sign..] {
+            [b'=', b'\'', value @ ..] => {
+                let mut quotes = memchr::memchr_iter(b'\'', value);
+                let end = quotes.find(|&at| !value[..at].ends_with(b"\\"))?;
+                *rest = &value[end + 1..];
+                (&value[..end], true)
+            }
+            // Only an item of a list counts, so that prose such as `see controller:x` does not.
+            [b':', value @ ..] if matches!(text[..key_start].trim_ascii_end(), [] | [.., b',']) => {
+                let ends = |byte: &u8| *byte == b',' || byte.is_ascii_whitespace();
+                let end = value.iter().position(ends).unwrap_or(value.len());
+                if end == 0 {
+                    continue;
+                }
+                *rest = &value[end..];
+                (&value[..end], false)
+            }
+            _ => continue,
+        };
+        return Some((&text[key_start..sign], Value { bytes, is_quoted }));
+    }
+    None
 }
 
-/// Undoes percent-encoding and `\'`. Control characters and invalid bytes become U+FFFD.
-fn decode(mut value: &[u8]) -> String {
+/// Undoes percent-encoding and `\'` in a quoted value. Control characters and invalid bytes
+/// become U+FFFD.
+fn decode(
+    Value {
+        bytes: mut value,
+        is_quoted,
+    }: Value,
+) -> String {
     let hex = |digit: u8| char::from(digit).to_digit(16);
     let mut bytes = Vec::new();
     // Decode a few bytes past the limit, so that the cut can fall on a character boundary.
     while bytes.len() < MAX_VALUE + 4 {
         let (byte, rest) = match value {
+            [byte, rest @ ..] if !is_quoted => (*byte, rest),
             [b'%', high, low, rest @ ..]
                 if let (Some(high), Some(low)) = (hex(*high), hex(*low)) =>
             {

@@ -25,18 +25,8 @@ struct ConstantParser<'a> {
 impl<'a> ConstantParser<'a> {
     /// Succeeds if the whole text is a constant. Its brackets are known to be balanced.
     fn constant(&mut self) -> Option<()> {
-        // A bit for each open bracket, the innermost lowest: whether it is MySQL's `CONVERT(`.
-        let mut converts = 0_u64;
         loop {
-            loop {
-                if self.consume_any(&["(", "[", "ROW(", "ARRAY[", "CAST("]) {
-                    converts <<= 1;
-                } else if self.consume_any(&["CONVERT("]) {
-                    converts = converts << 1 | 1;
-                } else if !self.consume_any(&["-", "+"]) {
-                    break;
-                }
-            }
+            while self.consume_any(&["(", "[", "ROW(", "ARRAY[", "CAST(", "-", "+"]) {}
             if !self.consume_any(&["?", "..."]) {
                 self.typed_literal()?;
             }
@@ -44,15 +34,11 @@ impl<'a> ConstantParser<'a> {
                 if self.rest.is_empty() {
                     return Some(());
                 }
-                if (converts & 1 == 1 && self.consume_any(&[", ", " USING "]))
-                    || self.consume_any(&["::", " AS ", " COLLATE "])
-                {
+                if self.consume_any(&["::", " AS ", " COLLATE "]) {
                     self.type_name()?;
-                } else if self.consume_any(&[")", "]"]) {
-                    converts >>= 1;
                 } else if self.consume_any(&[", "]) {
                     break;
-                } else {
+                } else if !self.consume_any(&[")", "]"]) {
                     return None;
                 }
             }

@@ -4,6 +4,7 @@
 use super::block::{Block, is_name_byte};
 use super::kind::Kind;
 use super::level::Level;
+use super::repeats::Construct;
 use super::statement::Mode;
 use super::writer::Writer;
 use super::{Engine, keywords};
@@ -18,6 +19,9 @@ impl Writer<'_> {
     pub fn word(&mut self, word: Block) {
         let kind = keywords::kind_of(word, self.engine());
         self.lexer.word = word;
+        if self.in_plpgsql && self.plpgsql_word(kind) {
+            return;
+        }
         if self.mode != Mode::Query {
             if self.mode == Mode::Start && (Kind::Select..=Kind::Values).contains(&kind) {
                 self.mode = Mode::Query;
@@ -47,14 +51,31 @@ impl Writer<'_> {
 
     #[inline(always)]
     fn keyword_in_context(&mut self, kind: Kind) {
+        if self.construct().is_some() {
+            self.end_parts_at_keyword();
+        }
         let prev = self.prev;
         let kind = match kind {
             Kind::Select => {
                 self.nesting.start_query();
+                self.last_select = self.text.len() + usize::from(prev.needs_space());
                 kind
+            }
+            Kind::Case => {
+                self.open_construct(Construct::Case, self.text.len());
+                Kind::BeforeValue
+            }
+            Kind::Or => {
+                if prev.ends_value() {
+                    self.continue_construct(Construct::Or);
+                }
+                Kind::BeforeValue
             }
             Kind::KeywordClause => {
                 self.nesting.start_query();
+                if prev.ends_value() && self.lexer.token().eq_ignore_ascii_case(b"union") {
+                    self.continue_construct(Construct::Union);
+                }
                 Kind::Keyword
             }
             Kind::Offset if !prev.ends_value() => return self.short_name(),

@@ -4,6 +4,7 @@
 use super::block::{self, Block};
 use super::kind::Kind;
 use super::level::Level;
+use super::repeats::Construct;
 use super::statement::Mode;
 use super::token_starts::{TokenStart, TokenStarts};
 use super::writer::Writer;
@@ -63,6 +64,8 @@ struct FastWriter<'a> {
     level: Level,
     /// Whether commas are left to the writer, which may have a list to end or to copy.
     stops_at_commas: bool,
+    /// Whether all keywords are left to the writer, because they may end a repeated part.
+    stops_at_keywords: bool,
     /// The offset in the window of the end of the last token that covered several token starts.
     end: usize,
 }
@@ -115,6 +118,8 @@ impl FastWriter<'_> {
                 return false;
             }
             self.put(word, len, self.prev.of_next_name());
+        } else if self.stops_at_keywords {
+            return false;
         } else if self.mode == Mode::Query
             && !kind.depends_on_context()
             && !self.prev.expects_name()
@@ -216,7 +221,10 @@ impl FastWriter<'_> {
 
     #[inline(always)]
     fn value(&mut self, kind: Kind) -> bool {
-        self.prev != Kind::Sign && self.put_byte(self.prev.needs_space(), b'?', kind).is_some()
+        // After a name, a literal may have a type, and `?` may be an operator.
+        self.prev != Kind::Sign
+            && !self.prev.ends_value()
+            && self.put_byte(self.prev.needs_space(), b'?', kind).is_some()
     }
 
     #[inline(always)]
@@ -246,9 +254,13 @@ impl Writer<'_> {
     /// starts at offset `base` of the input.
     #[inline(always)]
     pub fn simple_tokens(&mut self, starts: &mut TokenStarts, base: usize) -> StopReason {
-        let stops_at_commas = self.nesting.level == Level::List || self.expects_columns(base);
+        let construct = self.construct();
+        let stops_at_commas = self.nesting.level == Level::List
+            || construct == Some(Construct::Or)
+            || self.expects_columns(base);
         let mut writer = FastWriter {
             stops_at_commas,
+            stops_at_keywords: construct.is_some(),
             spare: self.text.spare_capacity(),
             len: 0,
             prev: self.prev,

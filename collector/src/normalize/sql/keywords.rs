@@ -25,6 +25,8 @@ const KEYWORDS: &[(Kind, u8, &str)] = &[
     (Kind::Not, ALL, "not"),
     (Kind::By, ALL, "by"),
     (Kind::Of, ALL, "of"),
+    (Kind::Case, ALL, "case"),
+    (Kind::Or, ALL, "or"),
     (Kind::Is, ALL, "is"),
     (Kind::In, ALL, "in"),
     (Kind::Set, POSTGRES | SQLITE, "set"),
@@ -51,8 +53,8 @@ const KEYWORDS: &[(Kind, u8, &str)] = &[
     (
         Kind::BeforeValue,
         ALL,
-        "all and between case collate default distinct else escape exists like or then to \
-         using when where with",
+        "all and between collate default distinct else escape exists like then to using when \
+         where with",
     ),
     (Kind::BeforeValue, POSTGRES | MYSQL, "both leading trailing"),
     (

@@ -55,6 +55,8 @@ pub enum Kind {
     Not,
     By,
     Of,
+    Case,
+    Or,
     /// Ends an `ORDER BY`: `LIMIT`, `HAVING`.
     Clause,
     /// Ends an `ORDER BY`, and only keywords follow it: `FETCH`, `UNION`.

@@ -5,9 +5,13 @@
 
 use std::ops::Range;
 
+use super::Engine;
+use super::block::is_name_byte;
 use super::constant::is_constant;
 use super::kind::Kind;
 use super::level::Level;
+use super::repeats::{Construct, Constructs};
+use super::rows::Rows;
 use super::writer::Writer;
 use crate::normalize::text::Text;
 
@@ -20,7 +24,9 @@ pub struct Nesting {
     pub level: Level,
     /// The levels around the innermost.
     outer: Vec<Level>,
+    pub constructs: Constructs,
     lists: Vec<List>,
+    rows: Rows,
     /// The last row of `VALUES` that was written, without its brackets.
     last_row: Range<usize>,
     /// The end of the last list that was not all constants. An item that contains this offset
@@ -28,7 +34,7 @@ pub struct Nesting {
     non_constant_end: usize,
 }
 
-/// `IN (…)`, `ARRAY[…]` or a row of `VALUES`. Offsets refer to the normalised text.
+/// `IN (…)`, `ARRAY[…]`, `FIELD(…)` or a row of `VALUES`. Offsets refer to the normalised text.
 #[derive(Debug)]
 struct List {
     start: usize,
@@ -36,6 +42,8 @@ struct List {
     /// The item before this one or, in a row, the row before it.
     previous: Range<usize>,
     is_row: bool,
+    /// [`Rows::clauses`] when the list started.
+    clauses: usize,
     all_constant: bool,
 }
 
@@ -44,7 +52,9 @@ impl Default for Nesting {
         Self {
             level: Level::Query,
             outer: Vec::new(),
+            constructs: Constructs::default(),
             lists: Vec::new(),
+            rows: Rows::default(),
             last_row: 0..0,
             non_constant_end: 0,
         }
@@ -54,6 +64,12 @@ impl Default for Nesting {
 impl Nesting {
     pub fn is_outermost(&self) -> bool {
         self.outer.is_empty()
+    }
+
+    /// The number of brackets that are open.
+    #[inline(always)]
+    pub fn depth(&self) -> usize {
+        self.outer.len()
     }
 
     /// Notes that a query starts in the innermost brackets, so they do not hold a list.
@@ -81,6 +97,7 @@ impl Nesting {
             item_start: start,
             previous,
             is_row,
+            clauses: self.rows.clauses(),
             all_constant: true,
         });
     }
@@ -130,17 +147,20 @@ impl Nesting {
     /// Ends the innermost list. The caller writes the closing bracket.
     #[inline(never)]
     fn end_list(&mut self, text: &mut Text) {
-        if self.lists.last().is_some_and(|l| l.start < text.len()) {
+        if self
+            .lists
+            .last()
+            .is_some_and(|list| list.start < text.len())
+        {
             self.end_item(text);
         }
-        let Some(list) = self.lists.pop() else { return };
+        let Some(list) = self.lists.pop().filter(|list| list.start <= text.len()) else {
+            return;
+        };
         if list.is_row {
-            let (before, row) = text.as_bytes().split_at(list.start);
-            let repeats = list.previous.end > 0 && before.get(list.previous.clone()) == Some(row);
-            self.last_row = match repeats {
-                true => list.previous,
-                false => list.start..text.len(),
-            };
+            self.last_row = self
+                .rows
+                .end_row(text, list.start, list.clauses, list.previous);
             text.truncate(self.last_row.end);
             self.non_constant_end = text.len();
         } else if list.all_constant {
@@ -191,15 +211,30 @@ impl Writer<'_> {
         let next_row = nesting.follows_row(written);
         let first_row =
             prev == Kind::Values || (prev == Kind::Function && written.ends_with(b"VALUES ROW"));
+        let is_field =
+            prev == Kind::Name && self.lexer.rules.engine == Engine::Mysql && is_field(written);
+        let cast = ["CAST", "CONVERT"]
+            .into_iter()
+            .filter(|_| prev == Kind::Function);
+        let cast_start = cast
+            .filter_map(|word| written.strip_suffix(word.as_bytes()))
+            .map(<[u8]>::len)
+            .next();
         self.text.push_spaced(prev.needs_space() && !is_call, b"(");
         self.prev = Kind::Open;
 
         if next_row {
             nesting.enter_list(self.text.len(), true, nesting.last_row.clone());
-        } else if first_row || prev == Kind::In {
-            nesting.enter_list(self.text.len(), first_row, 0..0);
+        } else if first_row {
+            nesting.rows.start_clause();
+            nesting.enter_list(self.text.len(), true, 0..0);
+        } else if prev == Kind::In || is_field {
+            nesting.enter_list(self.text.len(), false, 0..0);
         } else {
             nesting.enter(level);
+            if let Some(start) = cast_start {
+                self.open_construct(Construct::Cast, start);
+            }
         }
     }
 
@@ -218,6 +253,10 @@ impl Writer<'_> {
 
     #[inline(always)]
     pub fn close(&mut self, bracket: u8) {
+        if self.construct().is_some() && self.end_constructs() {
+            self.nesting.level = self.nesting.outer.pop().unwrap_or(Level::Query);
+            return;
+        }
         if self.nesting.level == Level::List {
             self.nesting.end_list(self.text);
         }
@@ -232,11 +271,23 @@ impl Writer<'_> {
 
     #[inline(always)]
     pub fn comma(&mut self) {
+        if self.construct() == Some(Construct::Or) {
+            self.end_construct();
+        }
         if self.nesting.level == Level::List {
             self.nesting.end_item(self.text);
         }
         self.text.push(b",");
         self.prev = self.nesting.level.comma();
+    }
+
+    /// Shortens the text to `len` bytes, and forgets the lists and rows in what was removed.
+    pub fn rewind(&mut self, len: usize) {
+        self.text.truncate(len);
+        let nesting = &mut *self.nesting;
+        nesting.non_constant_end = nesting.non_constant_end.min(len);
+        nesting.last_row = 0..0;
+        while nesting.lists.pop_if(|list| list.start > len).is_some() {}
     }
 
     /// Ends any list that is still open, so that the text does not depend on where the command
@@ -249,4 +300,11 @@ impl Writer<'_> {
         }
         (nesting.level, nesting.last_row, nesting.non_constant_end) = (Level::Query, 0..0, 0);
     }
+}
+
+/// Whether `text` ends with the name of MySQL's `FIELD`, which programs call with the items of
+/// an `IN` list in order to sort by it.
+fn is_field(text: &[u8]) -> bool {
+    let before = text.strip_suffix(b"field").and_then(<[u8]>::last);
+    before.is_some_and(|&byte| !is_name_byte(byte) && byte != b'.')
 }

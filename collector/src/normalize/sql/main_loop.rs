@@ -48,6 +48,10 @@ impl Writer<'_> {
                 (StopReason::Word(len), _) => {
                     (self.lexer.start, self.lexer.at) = (start, start + len);
                     self.word(token.block(0).lower().first(len));
+                    // `DO` takes its body with it.
+                    if self.lexer.at != start + len {
+                        return;
+                    }
                 }
                 (_, b',') => {
                     self.lexer.at = start + 1;
@@ -102,7 +106,7 @@ mod tests {
         23 1.5 1e5 123456789012345 $1 $ ? :a ( ) ( ) , , . ; ' '' 'a' 'a\\' 'fourteen_bytes' \
         \" \"a\" \"B\" `a` `B` \"fourteen_bytes\" \"a_name_of_twenty_nine_bytes__\" \
         `a_name_with_a_late_Capital` \"a_name_of_exactly_thirty_bytes\" [ ] = < > <= <> * / + - & | :: -- /* */ /*! \
-        /*!99999 '*/' $$ join on set distinct table drop \n";
+        /*!99999 '*/' $$ or or case when then end union all cast( date do @a field( join on set distinct table drop \n";
 
     const COLUMNS: &[&str] = &[
         r#", "shop_order"."id""#,

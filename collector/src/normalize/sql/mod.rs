@@ -6,6 +6,7 @@
 //! no text. The grouping rules are in the other modules.
 
 mod block;
+mod casts;
 mod columns;
 mod constant;
 mod context;
@@ -19,8 +20,12 @@ mod main_loop;
 mod names;
 mod numbers;
 mod operators;
+mod plpgsql;
 mod positions;
 mod quotes;
+mod repeats;
+mod rows;
+mod settings;
 pub mod shape;
 mod statement;
 mod suffixes;

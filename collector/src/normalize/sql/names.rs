@@ -1,6 +1,7 @@
 //! Names: their case, and their quotes.
 
 use super::kind::Kind;
+use super::level::Level;
 use super::lexer::{Lexer, Token};
 use super::statement::Mode;
 use super::suffixes::push_folded;
@@ -64,6 +65,12 @@ impl Writer<'_> {
     /// Writes MySQL's `@name`, which after a user's name is the host of an account.
     #[inline(never)]
     pub fn variable(&mut self) {
+        // .NET programs write a list's parameters as `@ids1, @ids2`.
+        if self.nesting.level == Level::List
+            && matches!(self.lexer.token(), [_, first, .., b'0'..=b'9'] if *first != b'@')
+        {
+            return self.value(Kind::Value);
+        }
         if self.prev >= Kind::Name && self.mode != Mode::Query {
             self.prev = Kind::UnspacedOperator;
         }

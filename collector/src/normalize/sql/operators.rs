@@ -1,9 +1,10 @@
-//! Operators and signs, and the placeholders that look like them: `?`, `:name`, `%s`.
+//! Operators and signs, and the placeholders that look like them: `?`, `:name`, `@name`, `%s`.
 
 use super::Engine;
 use super::block::is_name_byte;
 use super::kind::Kind;
 use super::level::Level;
+use super::statement::Mode;
 use super::writer::Writer;
 use crate::normalize::word_set::WordSet;
 
@@ -38,6 +39,20 @@ fn percent_placeholder(bytes: &[u8]) -> Option<usize> {
     ends.then_some(bytes.len() - rest.len())
 }
 
+/// The length of the `@name` that `bytes` starts with, as .NET and Go programs write them. Before
+/// a call or a qualified name, the `@` is PostgreSQL's absolute value.
+fn at_placeholder(bytes: &[u8]) -> Option<usize> {
+    let [b'@', b'a'..=b'z' | b'A'..=b'Z' | b'_', ..] = bytes else {
+        return None;
+    };
+    let len = 1 + bytes[1..]
+        .iter()
+        .take_while(|&&byte| is_name_byte(byte))
+        .count();
+    // A quote would make the name the prefix of a string.
+    (!matches!(bytes.get(len), Some(b'(' | b'.' | b'\'' | b'&'))).then_some(len)
+}
+
 /// The length of the MySQL or SQLite operator that `bytes` starts with.
 fn fixed_operator(bytes: &[u8]) -> usize {
     match bytes {
@@ -58,6 +73,11 @@ impl Writer<'_> {
         let bytes = &self.lexer.input[self.lexer.start..];
         if let Some(len) = self.placeholder(bytes) {
             self.lexer.at = self.lexer.start + len;
+            if bytes[..len] == *b"?" && self.is_jsonb_operator() {
+                self.text.push(b" ?");
+                self.prev = Kind::Operator;
+                return;
+            }
             return self.value(Kind::Value);
         }
         let len = match (bytes, self.engine()) {
@@ -66,6 +86,9 @@ impl Writer<'_> {
             _ => fixed_operator(bytes),
         };
         self.lexer.at = self.lexer.start + len;
+        if bytes[..len] == *b"::" && self.drop_cast_operator() {
+            return;
+        }
         let space = self.prev.needs_space();
         let (space, kind) = match &bytes[..len] {
             [sign @ (b'+' | b'-')] if !self.prev.ends_value() => return self.sign(*sign),
@@ -132,10 +155,24 @@ impl Writer<'_> {
                 Some(self.lexer.run_end(self.lexer.at, is_name_byte) - self.lexer.start)
                     .filter(|&len| bytes.get(len) != Some(&b'\''))
             }
+            [b'@', ..] if self.engine() == Engine::Postgres && !after_value => {
+                at_placeholder(bytes)
+            }
             [b'%', ..] => percent_placeholder(bytes)
                 .filter(|_| !after_value || LITERAL_TYPES.contains(self.last_word())),
             _ => None,
         }
+    }
+
+    /// Whether the lone `?` just read is PostgreSQL's operator, so that a value follows it.
+    fn is_jsonb_operator(&self) -> bool {
+        self.engine() == Engine::Postgres
+            && self.mode == Mode::Query
+            && self.prev > Kind::Function
+            && !matches!(
+                self.last_word(),
+                b"date" | b"time" | b"timestamp" | b"timestamptz"
+            )
     }
 
     /// Whether `:name` is a placeholder here, and not part of a slice, a JSON pair or a label.
@@ -158,6 +195,10 @@ impl Writer<'_> {
         let continues = |at: &usize| match &bytes[*at..] {
             [b'-', b'-', ..] | [b'/', b'*', ..] => false,
             [b'?', ..] => matches!(&bytes[..*at], b"@" | b"?"),
+            // In `<@a`, `@@a` and `^@a`, the `@` belongs to the operator.
+            rest @ [b'@', ..] if !matches!(bytes[*at - 1], b'<' | b'@' | b'^') => {
+                at_placeholder(rest).is_none()
+            }
             rest @ [b'%', ..] => percent_placeholder(rest).is_none(),
             rest => is_operator_byte(rest[0]),
         };

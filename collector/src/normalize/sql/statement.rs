@@ -47,6 +47,12 @@ static UTILITY_WORDS: WordSet<512> = WordSet::new(
      verbose view virtual volatile without work write zone",
 );
 
+/// The first words of PostgreSQL's utility statements that are not keywords of queries.
+static UTILITY_VERBS: WordSet<64> = WordSet::new(
+    "alter analyze call cluster comment commit copy create drop explain grant listen lock notify \
+     refresh reindex reset revoke rollback truncate",
+);
+
 /// The utility keywords that a value may follow, so that a sign after them is unary.
 static BEFORE_VALUE: WordSet<64> = WordSet::new(
     "absolute auto_increment backward cache cost forward increment \
@@ -65,6 +71,11 @@ impl Writer<'_> {
     pub fn utility_word(&mut self, kind: Kind) -> bool {
         let folded = self.lexer.word.bytes();
         let word = &folded[..self.word_len()];
+        if self.is_setting_value() {
+            self.value(Kind::Value);
+            return true;
+        }
+        self.note_setting(word);
         match self.mode {
             Mode::Start => return self.verb(word, kind),
             Mode::GeneratedName | Mode::Cursor => return self.word_before_name(word),
@@ -106,6 +117,11 @@ impl Writer<'_> {
             | b"prepare" | b"execute" | b"deallocate" => Mode::GeneratedName,
             _ => Mode::Utility,
         };
+        // A `DO` within a body stays hidden, so that the time stays linear.
+        let has_body = word == b"do"
+            && self.prev == Kind::Start
+            && self.engine() == Engine::Postgres
+            && !self.in_plpgsql;
         self.keyword(match (word, kind) {
             (b"copy" | b"truncate" | b"describe", _) => Kind::Into,
             (b"use" | b"desc" | b"handler", _) if self.engine() == Engine::Mysql => Kind::Into,
@@ -113,7 +129,15 @@ impl Writer<'_> {
             (_, Kind::Set | Kind::MysqlSet) => Kind::Set,
             _ => Kind::BeforeValue,
         });
+        if has_body {
+            self.do_block();
+        }
         true
+    }
+
+    /// Whether the word just read starts a statement of SQL, and is not a variable's name.
+    pub fn is_utility_verb(&self) -> bool {
+        UTILITY_VERBS.contains(self.lexer.token()) && !matches!(self.lexer.next_byte(), b':' | b'=')
     }
 
     fn word_before_name(&mut self, word: &[u8]) -> bool {
@@ -140,13 +164,14 @@ impl Writer<'_> {
         true
     }
 
-    /// Writes `?` if the name just read is that of a savepoint, cursor or prepared statement.
-    /// Returns whether it did.
+    /// Writes `?` if the name just read is that of a savepoint, cursor or prepared statement, or
+    /// is the value of a setting. Returns whether it did.
     #[inline]
     pub fn hide_name(&mut self) -> bool {
         self.mode = match self.mode {
             Mode::GeneratedName => Mode::Utility,
             Mode::Cursor => Mode::Query,
+            Mode::Utility if self.is_setting_value() => Mode::Utility,
             _ => return false,
         };
         self.value(Kind::Value);

@@ -32,6 +32,12 @@ pub struct Writer<'a> {
     pub next_column_list: usize,
     /// Where in the text this statement starts.
     statement_start: usize,
+    /// Where in the text the last `SELECT` starts, or else this statement.
+    pub last_select: usize,
+    /// Whether this statement changes a setting.
+    pub in_setting: bool,
+    /// Whether the input is the body of a `DO`.
+    pub in_plpgsql: bool,
 }
 
 /// Writes the normal form of `raw` to `text`. Returns whether a comment may hold tags.
@@ -82,6 +88,9 @@ impl<'a> Writer<'a> {
             bracket_ends: [0; MAX_BRACKETS],
             next_column_list: 0,
             statement_start: 0,
+            last_select: 0,
+            in_setting: false,
+            in_plpgsql: false,
         }
     }
 
@@ -118,11 +127,27 @@ impl<'a> Writer<'a> {
         }
     }
 
-    #[inline]
-    fn finish(&mut self) {
-        if self.prev == Kind::Start {
-            self.text.truncate(self.text.len().saturating_sub(2));
+    /// Moves the lexer to offset `end` of the input without writing the tokens before it.
+    pub fn skip_to(&mut self, end: usize) {
+        while self.lexer.at < end {
+            if self.lexer.next() == Token::Comment {
+                self.tagged |= may_hold_tags(self.lexer.token());
+            }
         }
+    }
+
+    /// Ends all that is still open at the end of the input.
+    #[inline]
+    pub fn finish(&mut self) {
+        if self.prev == Kind::Start && self.text.as_bytes().ends_with(b"; ") {
+            self.text.truncate(self.text.len() - 2);
+        }
+        if !self.whole {
+            self.drop_cut_part();
+        } else if self.nesting.is_outermost() && self.construct().is_some() {
+            self.end_constructs();
+        }
+        self.nesting.constructs.clear();
         self.close_lists();
     }
 
@@ -136,6 +161,9 @@ impl<'a> Writer<'a> {
     pub fn value(&mut self, kind: Kind) {
         if self.prev == Kind::Sign {
             self.text.truncate(self.signs_start);
+        } else if matches!(self.prev, Kind::Name | Kind::Keyword) && self.drop_literal_type() {
+            self.prev = kind;
+            return;
         }
         self.text.push_spaced(self.prev.needs_space(), b"?");
         self.prev = kind;
@@ -157,11 +185,21 @@ impl<'a> Writer<'a> {
     }
 
     fn semicolon(&mut self) {
+        if self.nesting.is_outermost() {
+            self.end_constructs();
+        }
         if self.prev != Kind::Start {
             self.text.push(b"; ");
         }
-        self.statement_start = self.text.len();
+        self.prev = Kind::Start;
+        self.start_statement(self.text.len());
+    }
+
+    /// Notes that a statement starts at offset `start` of the text.
+    pub fn start_statement(&mut self, start: usize) {
+        (self.statement_start, self.last_select) = (start, start);
+        (self.mode, self.in_setting) = (Mode::Start, false);
         self.nesting.level.end_clause();
-        (self.prev, self.mode) = (Kind::Start, Mode::Start);
+        self.nesting.constructs.clear();
     }
 }

@@ -21,6 +21,7 @@ pub fn is_sound(shape: &[u8], rules: Rules, normalized: &[u8]) -> bool {
     let mut lexer = Lexer::new(shape, rules);
     // Only tokens with one of these bytes need a closer look.
     let mut suspects = memchr::memchr3_iter(b'\'', b'0', b'\\', lexer.input).peekable();
+    let mut starts_statement = true;
     loop {
         let (kind, token) = (lexer.next(), lexer.token());
         match (kind, token) {
@@ -28,8 +29,13 @@ pub fn is_sound(shape: &[u8], rules: Rules, normalized: &[u8]) -> bool {
             // MySQL's conditional code, or the body of a routine, may end within a string.
             (Token::Ignored, _) | (Token::LongWord, [b'$', ..]) => return false,
             (Token::Comment, _) if trailing == Some(token.as_ptr_range()) => trailing = None,
+            // The strings after `DO` are code and the name of its language.
+            (Token::Word, _) if starts_statement && token.eq_ignore_ascii_case(b"do") => {
+                return false;
+            }
             _ => {}
         }
+        starts_statement = kind == Token::Semicolon || starts_statement && kind == Token::Comment;
         if suspects.peek().is_some_and(|&at| at < lexer.at) {
             while suspects.next_if(|&at| at < lexer.at).is_some() {}
             if !token_is_sound(kind, token, rules) {

@@ -12,7 +12,8 @@ use crate::sys::simd;
 const PIECES: &str = "select insert values in order group by as from savepoint limit a B_1 e x u& \
     _binary é 0 1 23 007 12345 1.5 1e5 0x1F 0b1 2fa $1 $ ? : :: % %( )s @ ( ) , . ; ' '' 'a' \
     'a\\' '*/' '/*' '--' '\n' '\"' '`' ']' '$$' '1' 'a=b' \" \"a\" ` [ ] = * / + - -- # /* */ /*! \
-    /*!99999 /*a*/ /*'*/ /*a=1*/ /*M!*/ /*/*/ '\\' '*' desc, $$ $a$ \n 'a_string_that_is_longer_than_a_window_of_the_shaper_and_then_some_more'";
+    /*!99999 /*a*/ /*'*/ /*a=1*/ /*M!*/ /*/*/ '\\' '*' desc, \
+    do do language 'plpgsql' or or when then end ::a cast( date $$ $a$ \n 'a_string_that_is_longer_than_a_window_of_the_shaper_and_then_some_more'";
 
 /// What the scan gives, found one byte at a time.
 fn plain_scan(raw: &[u8]) -> Vec<u8> {
@@ -72,6 +73,7 @@ fn a_shape_is_unsound_if_what_it_lacks_may_matter() {
         r#"SELECT "it's", "b'""#,
         r"SELECT E'\n', 'a'",
         "SELECT $$ /* $$, a */",
+        "DO 'BEGIN PERFORM a(); END'",
         "SELECT 1 -- /* \n, a */",
         "SELECT ' /* ', a */",
     ] {
@@ -111,7 +113,7 @@ proptest! {
 
     #[test]
     fn a_command_has_the_text_of_its_shape_if_that_is_sound(
-        start in select(&["", "select ", "/*a*/", "select a from t order by ", "insert into t values ("][..]),
+        start in select(&["", "select ", "/*a*/", "do ", "select a from t order by ", "insert into t values ("][..]),
         pieces in collection::vec((select(PIECES.split(' ').collect::<Vec<_>>()), any::<bool>()), 0..9),
         dialect in select(&[Dialect::Postgres, Dialect::Mysql, Dialect::Sqlite][..]),
         departures in 0..4_u8,
