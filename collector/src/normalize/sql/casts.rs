@@ -117,6 +117,10 @@ fn bracketed_constant_start(text: &[u8]) -> Option<usize> {
 fn type_end(lexer: &Lexer) -> Option<usize> {
     let mut parser = TypeParser(lexer.clone());
     parser.name()?;
+    // Most types are one word, and looking for what else may follow is slow.
+    if matches!(parser.0.rest(), [b',' | b')', ..]) {
+        return Some(parser.0.at);
+    }
     while parser.token(Token::Dot) {
         parser.name()?;
     }

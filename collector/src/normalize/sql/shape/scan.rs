@@ -18,12 +18,15 @@ pub struct Scan<'a> {
     pub len: usize,
 }
 
-/// What the last byte of the previous window was. Each field is 0 or 1.
+/// What one window passes on to the next.
 #[derive(Default)]
 struct Carry {
+    /// Each of these three is 1 if the window's last byte was in such a token, and otherwise 0.
     in_string: u64,
     in_name: u64,
     in_number: u64,
+    /// Where the last number ends that stayed as a position.
+    position_end: usize,
 }
 
 impl Kernel for Scan<'_> {
@@ -101,7 +104,11 @@ impl Scan<'_> {
         let mut short = starts & !(digits >> 1 & digits >> 2);
         while short != 0 {
             let offset = short.trailing_zeros();
-            starts ^= u64::from(is_likely_position(self.code, base + offset as usize)) << offset;
+            let at = base + offset as usize;
+            if let Some(end) = likely_position(self.code, at, carry.position_end) {
+                starts ^= 1 << offset;
+                carry.position_end = end;
+            }
             short &= short - 1;
         }
         // The carry of an addition runs from a number's first digit through the others.
@@ -151,27 +158,23 @@ pub static IN_NAME: [bool; 256] = {
     table
 };
 
-/// Whether the number at `at` looks like a column's position, as in `GROUP BY 1, 2` or
+/// The end of the number at `at`, if it looks like a column's position, as in `GROUP BY 1, 2` or
 /// `ORDER BY "a" DESC, 3`. Positions tell commands apart, so a shape without them is unsound.
+/// `previous_end` is the end of the last such number, or zero.
 ///
 /// A wrong guess is safe. A literal that stays only gives its command more shapes.
 #[inline(always)]
-pub fn is_likely_position(code: &[u8], at: usize) -> bool {
-    /// Bounds the search for the start of a list of numbers.
-    const LONGEST_LIST: usize = 48;
-
-    if !matches!(code[..at], [.., b' ' | b',']) || matches!(code[..at], [.., b'=', b' ']) {
-        return false;
-    }
-    let in_list = |byte: &&u8| matches!(byte, b'0'..=b'9' | b',' | b' ');
-    let list = code[..at].iter().rev().take(LONGEST_LIST);
-    let (before, list) = code[..at].split_at(at - list.take_while(in_list).count());
+pub fn likely_position(code: &[u8], at: usize, previous_end: usize) -> Option<usize> {
+    let before = &code[..at];
+    let follows_item = match before.strip_suffix(b" ").unwrap_or(before) {
+        [.., b' ', b'B' | b'b', b'Y' | b'y'] | [.., b'"' | b'`', b','] => true,
+        // `ASC`, `DESC`, `NULLS FIRST` or `NULLS LAST`.
+        [.., b'S' | b's', b'C' | b'c' | b'T' | b't', b','] => true,
+        [item @ .., b','] => previous_end > 0 && item.len() == previous_end,
+        _ => false,
+    };
+    follows_item.then_some(())?;
     let digits = code[at..].iter().take(3);
-    digits.take_while(|byte| byte.is_ascii_digit()).count() < 3
-        && matches!(
-            (before, list),
-            ([.., b' ', b'B' | b'b', b'Y' | b'y'], _)
-                | ([.., b'"' | b'`'], [b',', ..])
-                | ([.., b'S' | b's', b'C' | b'c' | b'T' | b't'], [b',', ..])
-        )
+    let len = digits.take_while(|byte| byte.is_ascii_digit()).count();
+    (len < 3).then_some(at + len)
 }

@@ -4,7 +4,7 @@ use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 use proptest::{collection, prop_assert_eq, proptest};
 
-use super::scan::{Scan, is_likely_position};
+use super::scan::{Scan, likely_position};
 use super::{MAX_COMMAND, Shaper};
 use crate::normalize::{Normalizer, Options};
 use crate::sys::simd;
@@ -18,10 +18,13 @@ const PIECES: &str = "select insert values in order group by as from savepoint l
 /// What the scan gives, found one byte at a time.
 fn plain_scan(raw: &[u8]) -> Vec<u8> {
     let (mut shape, mut in_string, mut in_name, mut in_number) = (Vec::new(), false, false, false);
+    let mut position_end = 0;
     for (at, &byte) in raw.iter().enumerate() {
         in_string ^= byte == b'\'';
         let starts = !in_string && !in_name && byte.is_ascii_digit();
-        let starts = starts && !is_likely_position(raw, at);
+        let position = likely_position(raw, at, position_end).filter(|_| starts);
+        position_end = position.unwrap_or(position_end);
+        let starts = starts && position.is_none();
         in_number = starts || in_number && byte.is_ascii_digit();
         in_name = byte.is_ascii_alphanumeric() || byte == b'$' || byte >= b'_';
         if starts {
