@@ -8,6 +8,7 @@ use crate::labels::KeyedLabels;
 use crate::process::Process;
 use crate::scan::Slot;
 use crate::sys::{clock, fork::PerProcess};
+use crate::wakeup::Wakeup;
 use crate::{Activity, Command, Event, Labels, Recorder, Timer};
 
 /// A connection or worker that runs one command at a time, from
@@ -44,6 +45,15 @@ impl ProcessBinding {
     }
 }
 
+impl Drop for ProcessBinding {
+    /// The ticker sees that the slot has no other owner, and reports the backend as closed.
+    fn drop(&mut self) {
+        if self.slot.take().is_some() {
+            self.process.senders.wakeup.stir_after_fence();
+        }
+    }
+}
+
 impl UdpBackend {
     #[inline]
     fn binding(&self) -> &ProcessBinding {
@@ -77,7 +87,7 @@ impl Backend {
     #[inline(always)]
     pub fn record(&self, event: Event<'_>) {
         match &self.0 {
-            BackendSink::Udp(udp) => udp.binding().process.senders.record(&udp.labels, &event),
+            BackendSink::Udp(udp) => udp.binding().process.record(&udp.labels, &event),
             BackendSink::Memory(recorder, labels) => recorder.record(labels, event),
             BackendSink::Disabled => {}
         }
@@ -86,33 +96,37 @@ impl Backend {
     /// Says that a transaction has begun or ended. Between the commands of a transaction the
     /// backend is `idle in transaction`.
     pub fn set_in_transaction(&self, open: bool) {
-        if let Some(slot) = self.slot() {
-            slot.set_in_transaction(open, clock::coarse());
-        }
+        self.change_slot(|slot| slot.set_in_transaction(open, clock::coarse()));
     }
 
     /// Says what the backend waits for, in up to 64 bytes, or `""` for nothing.
     /// The end of a timed command clears it.
     pub fn set_wait(&self, reason: &str) {
-        if let Some(slot) = self.slot() {
-            slot.set_wait(reason);
-        }
+        self.change_slot(|slot| slot.set_wait(reason));
     }
 
     /// Replaces all that the activity view shows of this backend. It is for hosts that do not
     /// use [`start`](Self::start). Call it when something changes: the ages grow by themselves.
     pub fn set_activity(&self, activity: Activity<'_>) {
-        if let Some(slot) = self.slot() {
-            slot.set(&activity, clock::monotonic());
-        }
+        self.change_slot(|slot| slot.set(&activity, clock::monotonic()));
     }
 
     #[inline]
-    pub(crate) fn slot(&self) -> Option<&Slot> {
-        match &self.0 {
-            BackendSink::Udp(udp) => udp.binding().slot.as_deref(),
-            _ => None,
+    fn change_slot(&self, change: impl FnOnce(&Slot)) {
+        if let Some((slot, wakeup)) = self.slot() {
+            change(slot);
+            wakeup.stir_after_fence();
         }
+    }
+
+    /// Its slot in the activity view, and what to tell of a change to it.
+    #[inline]
+    pub(crate) fn slot(&self) -> Option<(&Slot, &Wakeup)> {
+        let BackendSink::Udp(udp) = &self.0 else {
+            return None;
+        };
+        let ProcessBinding { process, slot } = udp.binding();
+        Some((slot.as_deref()?, &process.senders.wakeup))
     }
 }
 

@@ -175,7 +175,10 @@ impl Client {
 
     /// Enters events in the ledger that the host had to drop before they reached the client.
     pub fn count_dropped(&self, events: u64) {
-        (self.process()).inspect(|process| process.senders.count_dropped(events));
+        if let Some(process) = self.process() {
+            process.senders.count_dropped(events);
+            process.senders.wakeup.stir();
+        }
     }
 
     /// What has become of the events so far.

@@ -1,15 +1,15 @@
 //! Commands and events, as a backend reports them.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
 use cmdstat_protocol::datagram::MAX_COUNTERS;
 
 use crate::sys::clock;
+use crate::text_key::{Secret, TextKey};
 
-/// A command that runs many times. Its text travels once in a datagram, however often it ran,
-/// and is recognised without being read.
+/// A command that runs many times. Its text is hashed once, and is then recognised without
+/// being read.
 ///
 /// ```
 /// # use cmdstat_client::{Client, Labels, Prepared};
@@ -20,16 +20,15 @@ use crate::sys::clock;
 #[derive(Clone, Debug)]
 pub struct Prepared {
     text: Arc<[u8]>,
-    id: u64,
+    key: TextKey,
 }
 
 impl Prepared {
     /// Copies the text. The result works with any client, backend and thread.
     pub fn new(text: impl AsRef<[u8]>) -> Self {
-        static NEXT: AtomicU64 = AtomicU64::new(1);
         Self {
             text: text.as_ref().into(),
-            id: NEXT.fetch_add(1, Ordering::Relaxed),
+            key: Secret::new().key(text.as_ref()),
         }
     }
 }
@@ -38,15 +37,15 @@ impl Prepared {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Command<'a> {
     pub(crate) text: &'a [u8],
-    /// The id of the `Prepared` that it came from, or 0.
-    pub(crate) id: u64,
+    /// Known if it came from a `Prepared`.
+    pub(crate) key: Option<&'a TextKey>,
 }
 
 impl<'a, T: AsRef<[u8]> + ?Sized> From<&'a T> for Command<'a> {
     #[inline]
     fn from(text: &'a T) -> Self {
         let text = text.as_ref();
-        Self { text, id: 0 }
+        Self { text, key: None }
     }
 }
 
@@ -55,7 +54,7 @@ impl<'a> From<&'a Prepared> for Command<'a> {
     fn from(prepared: &'a Prepared) -> Self {
         Self {
             text: &prepared.text,
-            id: prepared.id,
+            key: Some(&prepared.key),
         }
     }
 }

@@ -12,13 +12,15 @@
 //! # Ok::<(), cmdstat_client::Error>(())
 //! ```
 //!
-//! Reporting an event copies it into a batch: no allocation, no system call, no waiting.
-//! A batch leaves as one UDP datagram when it is full, and at the latest after 250 ms.
+//! Reporting an event copies it into a batch: no waiting, and as a rule no allocation and no
+//! system call.
+//! A batch leaves over UDP when it is full, and at the latest after 250 ms. A text that keeps
+//! coming is sent every few seconds, and in between its events name it by a digest.
 //!
 //! ```text
 //! thread ─▶ sender ─┐   A thread keeps to one sender, and moves to another when it finds
 //! thread ─▶ sender ─┼─▶ its own in use. The ticker sends waiting batches and heartbeats,
-//! ticker ─▶ ────────┘   reports what backends are doing, and paces long commands.
+//! ticker ─▶ ────────┘   reports what backends are doing, and paces long texts.
 //! ```
 //!
 //! No call waits for another thread, apart from [`Builder::build`], [`Client::resolve`],
@@ -38,7 +40,9 @@ mod scan;
 mod send;
 mod sync;
 mod sys;
+mod text_key;
 mod timer;
+mod wakeup;
 
 pub use activity::Activity;
 pub use backend::Backend;

@@ -4,16 +4,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 use std::time::Duration;
 
-use crate::Error;
 use crate::builder::Config;
 use crate::labels::KeyedLabels;
 use crate::scan::{ActivityScan, NewBackends, Slot};
 use crate::send::{Endpoint, Senders};
-use crate::sync::TryLock;
+use crate::sync::{Guard, TryLock};
 use crate::sys::{clock, exit, thread};
+use crate::{Error, Event};
 
 /// The longest that an event or a change of state waits to be sent.
 pub(crate) const TICK: Duration = Duration::from_millis(250);
+
+/// A backend does a quiet process's tick only if that has no more backends than this to scan.
+const MAX_BACKENDS_SCANNED_INLINE: usize = 64;
 
 /// The values of [`Process::ticker_order`].
 const KEEP_TICKING: u8 = 0;
@@ -115,15 +118,66 @@ impl Process {
         let slot = Arc::new(Slot::new());
         if !self.closed.load(Ordering::Relaxed) {
             self.new_backends.add(&slot, labels);
+            self.senders.wakeup.stir();
         }
         slot
     }
 
+    #[inline(always)]
+    pub fn record(&self, labels: &KeyedLabels, event: &Event<'_>) {
+        self.senders.record(labels, event);
+        if self.senders.wakeup.is_quiet() {
+            self.send_lone_event();
+        }
+    }
+
+    /// Sends an event of a quiet process at once, so that the ticker need not wake for it. One that
+    /// follows within a tick is left to the ticker, and is batched as usual.
+    #[cold]
+    #[inline(never)]
+    fn send_lone_event(&self) {
+        let may_tick = |schedule: &Guard<'_, Schedule>| {
+            clock::monotonic() >= schedule.next_scan
+                && schedule.scan.len() <= MAX_BACKENDS_SCANNED_INLINE
+                && self.new_backends.is_empty()
+        };
+        match self.schedule.try_lock().filter(may_tick) {
+            Some(mut schedule) => drop(self.tick_and_set_alarm(&mut schedule)),
+            None => self.senders.wakeup.end_quiet(),
+        }
+    }
+
+    /// Returns when the next tick is due, unless the process is quiet.
+    fn tick_and_set_alarm(&self, schedule: &mut Schedule) -> i64 {
+        let next_tick = self.do_due_work(schedule);
+        if next_tick < schedule.next_scan {
+            self.senders.wakeup.tick_at(next_tick);
+            return next_tick;
+        }
+        self.senders.wakeup.try_sleep(next_tick, || {
+            let senders = self.senders.quiet_until()?;
+            let backends = schedule.scan.quiet_until(&self.new_backends)?;
+            Some(senders.min(backends).min(self.endpoint.next_lookup()))
+        });
+        next_tick
+    }
+
     fn run_ticker(&self) {
+        let wakeup = &self.senders.wakeup;
         while self.ticker_order.load(Ordering::Acquire) == KEEP_TICKING {
             self.endpoint.refresh();
-            self.senders.wakeup.sleep(self.tick());
+            let next_tick = match self.schedule.try_lock() {
+                Some(mut schedule) => self.tick_and_set_alarm(&mut schedule),
+                None => {
+                    // Another thread is in the middle of a tick, and may have set the alarm already.
+                    let next_tick = clock::monotonic() + clock::nanos(TICK);
+                    wakeup.tick_at(next_tick);
+                    next_tick
+                }
+            };
+            wakeup.sleep(next_tick);
         }
+        wakeup.close();
         if self.ticker_order.load(Ordering::Acquire) == CLOSE_AND_STOP {
             self.senders.close();
             exit::release();
@@ -141,7 +195,12 @@ impl Process {
         let Some(mut schedule) = self.schedule.try_lock() else {
             return TICK;
         };
-        let Schedule { next_scan, scan } = &mut *schedule;
+        let next_tick = self.do_due_work(&mut schedule);
+        clock::between(clock::monotonic(), next_tick)
+    }
+
+    /// Returns when there is more.
+    fn do_due_work(&self, Schedule { next_scan, scan }: &mut Schedule) -> i64 {
         let now = clock::monotonic();
         // A host's timer may fire a little early, which must not cost it another wake-up.
         if now + clock::MILLISECOND >= *next_scan {
@@ -152,10 +211,9 @@ impl Process {
         let more = [
             scan.report(&self.senders, now),
             self.senders.tick(now),
-            self.senders.send_chunks(),
+            self.senders.send_backlog(),
         ];
-        let next = more.into_iter().flatten().fold(*next_scan, i64::min);
-        clock::between(clock::monotonic(), next)
+        more.into_iter().flatten().fold(*next_scan, i64::min)
     }
 
     pub fn close(&self) {

@@ -3,9 +3,7 @@
 //! A thread can be preempted while it holds a lock, and a real-time thread that then spins or
 //! yields for that lock keeps the holder off its core for good. So no lock here has a `lock`.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Condvar, Mutex, PoisonError};
-use std::time::Duration;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 
@@ -74,30 +72,5 @@ impl<T: Default> DoubleBuffer<T> {
     /// The latest value, unless another thread holds it.
     pub fn read(&self) -> Option<Guard<'_, T>> {
         self.copies[self.current.load(Ordering::Acquire)].try_lock_briefly()
-    }
-}
-
-/// How the ticker sleeps, and is woken early.
-#[derive(Default)]
-pub(crate) struct Wakeup {
-    requested: AtomicBool,
-    /// Only the sleeper takes it, because a condition variable needs one.
-    mutex: Mutex<()>,
-    condition: Condvar,
-}
-
-impl Wakeup {
-    /// A request that comes just as the sleeper falls asleep takes effect only at its timeout.
-    /// Ruling that out would mean waiting for the sleeper's mutex.
-    pub fn request(&self) {
-        self.requested.store(true, Ordering::SeqCst);
-        self.condition.notify_one();
-    }
-
-    /// Returns after `timeout`, or once there has been a request since the last return.
-    pub fn sleep(&self, timeout: Duration) {
-        let guard = self.mutex.lock().unwrap_or_else(PoisonError::into_inner);
-        let not_requested = |(): &mut ()| !self.requested.swap(false, Ordering::SeqCst);
-        drop((self.condition).wait_timeout_while(guard, timeout, not_requested));
     }
 }

@@ -24,12 +24,19 @@ pub struct Timer<'a> {
 impl<'a> Timer<'a> {
     #[inline]
     pub(crate) fn start(backend: &'a Backend, command: Command<'a>) -> Self {
-        let started = clock::monotonic();
+        let mut started = clock::monotonic();
+        let shown = backend
+            .slot()
+            .filter(|(slot, _)| slot.start(command, started));
+        // A system call is no part of the command's time.
+        if shown.is_some_and(|(_, wakeup)| wakeup.stir()) {
+            started = clock::monotonic();
+        }
         Self {
             backend,
             command,
             started,
-            in_activity_view: (backend.slot()).is_some_and(|slot| slot.start(command, started)),
+            in_activity_view: shown.is_some(),
             generation: fork::generation(),
         }
     }
@@ -63,7 +70,7 @@ impl<'a> Timer<'a> {
     fn event(&self) -> Event<'a> {
         let ended = clock::monotonic();
         if self.in_activity_view
-            && let Some(slot) = self.backend.slot()
+            && let Some((slot, _)) = self.backend.slot()
         {
             slot.finish();
         }

@@ -62,7 +62,11 @@ fn ordinary_events_allocate_nothing_sends_included() {
     for builder in builders {
         let client = builder.threadless().build().unwrap();
         let (backend, prepared) = (client.backend(Labels::new()), Prepared::new(SQL));
-        ordinary_events(&backend, &prepared);
+        // Until the client has kept the text, which it copies once.
+        for _ in 0..3 {
+            ordinary_events(&backend, &prepared);
+            client.flush();
+        }
         let before = ALLOCATIONS.get();
         (0..10_000).for_each(|_| ordinary_events(&backend, &prepared));
         assert_eq!(ALLOCATIONS.get(), before);

@@ -203,7 +203,7 @@ fn the_socket_never_takes_the_place_of_a_closed_standard_stream() {
 
 #[cfg(target_os = "linux")]
 #[test]
-fn closing_ends_the_thread_and_frees_the_socket() {
+fn closing_ends_the_thread_and_frees_its_descriptors() {
     let spy = Spy::new();
     let count = |folder| std::fs::read_dir(folder).unwrap().count();
     let held = || (count("/proc/self/task"), count("/proc/self/fd"));
@@ -212,7 +212,8 @@ fn closing_ends_the_thread_and_frees_the_socket() {
         let client = spy.client();
         client.backend(Labels::new()).record(event("SELECT 1"));
         client.flush();
-        assert_eq!(held(), (before.0 + 1, before.1 + 1));
+        // The ticker, its alarm and the socket.
+        assert_eq!(held(), (before.0 + 1, before.1 + 2));
         client.close();
         // The child's alarm is the deadline.
         while held() != before {

@@ -3,7 +3,7 @@
 use cmdstat::fuzz;
 use proptest::collection::vec;
 use proptest::prelude::{Strategy, any};
-use proptest::sample::Index;
+use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 fn golden(name: &str) -> Vec<u8> {
@@ -37,13 +37,25 @@ fn damaged(good: Vec<u8>) -> impl Strategy<Value = Vec<u8>> {
 
 #[test]
 fn damaged_datagrams_leave_the_statistics_equal_to_the_ledger() {
-    let records = golden("datagram-v1")[80..].to_vec();
-    let one = (any::<u8>(), 0..3_u8, 0..6_u8, damaged(records)).prop_map(
-        |(action, sender, sequence, bytes)| {
+    check_series(damaged(golden("datagram-v1")[80..].to_vec()));
+}
+
+#[test]
+fn references_and_definitions_in_any_order_or_state_do_so_too() {
+    // Two pieces of a definition, and then an event with its reference. The padding is left out.
+    let records = &golden("datagram-v2")[80..];
+    let [first, second, event] = [0..54, 54..99, 99..187].map(|range| records[range].to_vec());
+    let parts = vec(select(vec![first, second, event]), 1..4);
+    check_series(parts.prop_flat_map(|parts| damaged(parts.concat())));
+}
+
+/// Checks series of datagrams with these records.
+fn check_series(records: impl Strategy<Value = Vec<u8>>) {
+    let one =
+        (any::<u8>(), 0..3_u8, 0..6_u8, records).prop_map(|(action, sender, sequence, bytes)| {
             let [low, high] = (bytes.len() as u16).to_le_bytes();
             [&[action & !1, sender, sequence, low, high][..], &bytes].concat()
-        },
-    );
+        });
     check(vec(one, 1..8).prop_map(|all| all.concat()), fuzz::datagrams);
 }
 

@@ -4,7 +4,9 @@
 mod seeded;
 
 use cmdstat_protocol::datagram::{self, Activity, Chunk, Counter, Decoder, Encoder, Error, Event};
-use cmdstat_protocol::datagram::{HEADER_LEN, Header, Labels, MAX_LEN, Text, Transfer};
+use cmdstat_protocol::datagram::{
+    Definition, Digest, HEADER_LEN, Header, Labels, MAX_LEN, Text, Transfer,
+};
 use cmdstat_protocol::{Dialect, Key, State, Syntax};
 use proptest::collection::vec;
 use proptest::prelude::any;
@@ -12,6 +14,7 @@ use proptest::{option, proptest};
 
 const PLAIN: &[u8] = include_bytes!("golden/datagram-v1");
 const SEALED: &[u8] = include_bytes!("golden/datagram-v1-sealed");
+const WITH_REFERENCE: &[u8] = include_bytes!("golden/datagram-v2");
 
 const HEADER: Header = Header {
     sender: *b"0123456789abcdef",
@@ -142,6 +145,105 @@ fn the_golden_datagrams_are_read_whole() {
 }
 
 #[test]
+fn a_reference_its_definition_and_padding_match_the_golden_bytes() {
+    let text = b"SELECT id, total FROM orders WHERE customer_id = $1";
+    let (digest, len) = (Digest::of(text), text.len() as u16);
+    let pieces = [(0, &text[..30]), (30, &text[30..])].map(|(offset, bytes)| Definition {
+        digest,
+        len,
+        offset,
+        bytes,
+    });
+    let event = Event {
+        text: 1,
+        parameters: b"$1 = '7'",
+        ..events(&[])[0]
+    };
+    let mut encoder = Encoder::new(512 - Encoder::MIN_PADDING);
+    pieces.iter().for_each(|piece| encoder.definition(piece));
+    encoder.labels(&labels());
+    assert_eq!(
+        (encoder.text(texts()[0]), encoder.reference(&digest)),
+        (0, 1)
+    );
+    encoder.event(&event);
+    encoder.pad(false);
+    assert_eq!(encoder.finish(&HEADER, None), WITH_REFERENCE);
+
+    let (mut bytes, mut decoder) = (WITH_REFERENCE.to_vec(), Decoder::default());
+    let records = decoder
+        .decode(datagram::open(&mut bytes, &[]).unwrap().1)
+        .unwrap();
+    assert_eq!([0, 1].map(|at| records.reference(at)), [None, Some(digest)]);
+    assert!(records.events().eq([event]) && records.definitions().eq(pieces));
+
+    encoder.restart(512);
+    encoder.definition(&pieces[0]);
+    assert_eq!(
+        encoder.finish(&HEADER, None)[4],
+        1,
+        "only a reference needs version 2"
+    );
+}
+
+#[test]
+fn only_the_whole_command_of_an_event_can_be_a_reference() {
+    let counters = [Counter::pack(0, 1)];
+    let plain = Event::default();
+    let misuses = [
+        Some(Event {
+            counters: &counters,
+            ..plain
+        }),
+        Some(Event {
+            parameters_at: Some(1),
+            ..plain
+        }),
+        Some(Event {
+            transfer: Some(TRANSFER),
+            ..plain
+        }),
+        None,
+    ];
+    for misuse in misuses {
+        let mut encoder = Encoder::new(1400);
+        encoder.labels(&labels());
+        encoder.reference(&Digest::default());
+        match misuse {
+            Some(event) => encoder.event(&event),
+            None => encoder.activity(&ACTIVITY),
+        }
+        assert_eq!(
+            refusal(encoder.finish(&HEADER, None), &[]),
+            Some(Error::Reference)
+        );
+    }
+}
+
+#[test]
+fn a_piece_of_a_definition_is_not_empty_and_lies_within_its_text() {
+    for (len, offset, bytes) in [
+        (0, 0, ""),
+        (5, 2, ""),
+        (5, 3, "abc"),
+        (u16::MAX, u16::MAX, "a"),
+    ] {
+        let mut encoder = Encoder::new(1400);
+        let (digest, bytes) = (Digest::default(), bytes.as_bytes());
+        encoder.definition(&Definition {
+            digest,
+            len,
+            offset,
+            bytes,
+        });
+        assert_eq!(
+            refusal(encoder.finish(&HEADER, None), &[]),
+            Some(Error::Range)
+        );
+    }
+}
+
+#[test]
 fn records_and_fields_of_a_later_version_are_skipped() {
     let unknown_kind = [200, 0xff, 3, 0, 1, 2, 3];
     let longer_event = [&[3, 128, 18, 0][..], &[0; 12], &[5, 0, 0, 0], &[0xaa; 2]].concat();
@@ -157,7 +259,7 @@ fn a_datagram_cut_anywhere_or_lengthened_is_refused() {
         assert!(refusal(&PLAIN[..len], &[]).is_some(), "{len}");
     }
     assert_eq!(refusal(&[PLAIN, &[0]].concat(), &[]), Some(Error::Length));
-    assert_eq!(refusal(b"CMDS\x02", &[]), Some(Error::Version(2)));
+    assert_eq!(refusal(b"CMDS\x03", &[]), Some(Error::Version(3)));
     assert_eq!(refusal(b"requests:1|c", &[]), Some(Error::Foreign));
 }
 
@@ -223,6 +325,7 @@ proptest! {
         (nested, query_id, parameters_at, sealed) in any::<(bool, Option<u64>, Option<u32>, bool)>(),
         text in vec(any::<u8>(), 0..=datagram::MAX_HEAD),
         error in option::of(vec(any::<u8>(), 0..=64)),
+        parameters in vec(any::<u8>(), 0..3),
         values in vec(any::<u64>(), 0..=16),
         transfer in option::of((any::<u32>(), 1..=16_u32 << 20)),
     ) {
@@ -242,10 +345,11 @@ proptest! {
             query_id,
             parameters_at,
             transfer: transfer.map(|(id, len)| Transfer { id, len }),
+            parameters: &parameters,
         };
         let before = encoder.bytes().len();
         encoder.event(&event);
-        let most = Event::MAX_FIXED + event.error.map_or(0, <[u8]>::len) + counters.len() * Counter::LEN;
+        let most = Event::MAX_FIXED + event.error.map_or(0, <[u8]>::len) + counters.len() * Counter::LEN + parameters.len();
         assert!(encoder.bytes().len() - before <= most);
 
         let keys: Vec<_> = sealed.then(key).into_iter().collect();

@@ -172,7 +172,7 @@ fn a_malformed_datagram_is_counted_and_changes_nothing() {
     // Its first event is sound, and its second names a text that is not there.
     let (mut half_good, mut newer) = (good.clone(), good.clone());
     half_good[good.len() - 16] = 9;
-    newer[4] = 2;
+    newer[4] = 3;
     for bad in [
         &b""[..],
         b"hits:1|c",

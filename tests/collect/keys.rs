@@ -219,6 +219,8 @@ const TWO_HOSTS: &str = r#"
     there() { nsenter --net=/proc/$far/ns/net "$@"; }
     ip link add near mtu 1500 type veth peer name far mtu 1500 netns $far
     ip address add 192.0.2.1/24 dev near; ip link set near up
+    # A virtual link would otherwise carry a train of datagrams uncut.
+    there ip link set far gso_max_segs 1
     there ip address add 192.0.2.2/24 dev far; there ip link set far up
     tcpdump -i near -B 65536 -U -w wire.pcap ip 2>tcpdump.log & watcher=$!
     until_true grep listening tcpdump.log

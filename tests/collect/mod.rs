@@ -7,6 +7,7 @@ mod keys;
 mod labels;
 mod ledger;
 mod long;
+mod references;
 mod service;
 mod table;
 

@@ -254,7 +254,7 @@ void cmdstat_count_dropped(struct cmdstat_client *client, uint64_t events);
 // Fills in `stats`.
 void cmdstat_get_stats(struct cmdstat_client *client, struct cmdstat_stats *stats);
 
-// Opens a backend, which is in the activity view until it is closed. It makes no system call.
+// Opens a backend, which is in the activity view until it is closed. It sends nothing.
 // It returns NULL if `client` is NULL.
 struct cmdstat_backend *cmdstat_backend_open(struct cmdstat_client *client,
                                              const struct cmdstat_labels *labels);

@@ -104,7 +104,7 @@ impl cmdstat_labels {
     }
 }
 
-/// Opens a backend, which is in the activity view until it is closed. It makes no system call.
+/// Opens a backend, which is in the activity view until it is closed. It sends nothing.
 /// It returns NULL if `client` is NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cmdstat_backend_open(

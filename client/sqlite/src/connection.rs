@@ -117,13 +117,14 @@ impl Connection {
         if let Outcome::Failed(code) = outcome {
             event = event.error(code);
         }
-        self.backend.record(event);
 
         if !run.as_ref().is_some_and(|run| run.nested) {
             let began = (self.transaction_began).unwrap_or(run.map_or(ended, |run| run.began));
             self.transaction_began = database.in_transaction().then_some(began);
             self.update_activity(database, sql);
         }
+        // Last, so that a quiet process, which sends an event at once, does not send it as running.
+        self.backend.record(event);
     }
 
     /// Shows the newest statement that is still open, or else that the connection is idle.

@@ -5,6 +5,7 @@
 mod slot;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 pub(crate) use slot::Slot;
 use slot::{SlotCopy, Summary};
@@ -12,12 +13,14 @@ use slot::{SlotCopy, Summary};
 use crate::labels::KeyedLabels;
 use crate::send::{RETRY_AFTER, Senders};
 use crate::sync::{MAX_CONCURRENT, TryLock};
-use crate::sys::clock::{MILLISECOND, SECOND};
+use crate::sys::clock::{self, MILLISECOND, SECOND};
 
 /// An unchanged backend is reported again after this long, since the collector may have missed
 /// the report or have restarted.
 const REPEAT: i64 = 4 * SECOND;
 const REPEAT_ACTIVE: i64 = SECOND;
+/// A sleeping ticker leaves a repeat this long for an event to take along. It is due within 5 s.
+const REPEAT_SLACK: i64 = 900 * MILLISECOND;
 /// Thousands of reports leave in bursts of this many bytes, so that they fit a default buffer.
 const BURST: usize = 60_000;
 const BURST_GAP: i64 = 3 * MILLISECOND;
@@ -36,12 +39,32 @@ struct ListedBackend {
 pub(crate) struct NewBackends {
     /// A thread adds to the first list that is free.
     opened: Box<[TryLock<Vec<ListedBackend>>]>,
+    /// A list may hold some.
+    any: AtomicBool,
 }
 
 impl NewBackends {
     pub fn new() -> Self {
         let opened = (0..MAX_CONCURRENT).map(|_| TryLock::default()).collect();
-        Self { opened }
+        let any = AtomicBool::new(false);
+        Self { opened, any }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.any.load(SeqCst)
+    }
+
+    /// Empties the lists that no other thread holds.
+    fn take(&self) -> impl Iterator<Item = ListedBackend> {
+        let any = !self.is_empty() && self.any.swap(false, SeqCst);
+        let lists = if any { &self.opened[..] } else { &[] };
+        lists.iter().flat_map(|list| match list.try_lock_briefly() {
+            Some(mut list) => std::mem::take(&mut *list),
+            None => {
+                self.any.store(true, SeqCst);
+                Vec::new()
+            }
+        })
     }
 
     /// If every list is in use, the backend stays out of the activity view; its events count.
@@ -63,6 +86,7 @@ impl NewBackends {
             reported: None,
             repeat_at: 0,
         });
+        self.any.store(true, SeqCst);
     }
 }
 
@@ -79,9 +103,7 @@ pub(crate) struct ActivityScan {
 
 impl ActivityScan {
     pub fn begin(&mut self, new_backends: &NewBackends) {
-        let take =
-            |list: &TryLock<_>| Some(std::mem::take::<Vec<_>>(&mut *list.try_lock_briefly()?));
-        for backend in new_backends.opened.iter().filter_map(take).flatten() {
+        for backend in new_backends.take() {
             self.last_id += 1;
             let id = self.last_id;
             self.backends.push(ListedBackend { id, ..backend });
@@ -90,6 +112,24 @@ impl ActivityScan {
         if self.left == 0 {
             self.left = self.backends.len();
         }
+    }
+
+    /// The number of backends.
+    pub fn len(&self) -> usize {
+        self.backends.len()
+    }
+
+    /// When a report must next be repeated, unless a backend needs the very next scan: it has
+    /// changed, or runs a command.
+    pub fn quiet_until(&self, new_backends: &NewBackends) -> Option<i64> {
+        let now = clock::monotonic();
+        let until =
+            (self.left == 0 && new_backends.is_empty()).then_some(now + REPEAT + REPEAT_SLACK)?;
+        self.backends.iter().try_fold(until, |until, backend| {
+            let summary = backend.slot.status()?.summary(now);
+            (backend.reported == Some(summary) && !summary.is_active() && !backend.is_closed())
+                .then(|| until.min(backend.repeat_at + REPEAT_SLACK))
+        })
     }
 
     /// Goes on with the scan. Returns when to call again, if it is not over.

@@ -1,7 +1,7 @@
 //! A backend's state, which the backend writes and the ticker reads. Neither waits for the other:
 //! the times are atomics, and each text has a second buffer for when the ticker holds the first.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
 
 use cmdstat_protocol::State;
@@ -9,6 +9,7 @@ use cmdstat_protocol::datagram::{self, LASTING_NS, MAX_CODE, Text, cut};
 
 use crate::sync::DoubleBuffer;
 use crate::sys::clock;
+use crate::text_key::TextKey;
 use crate::{Activity, Command};
 
 /// The activity view shows this much of a command.
@@ -38,8 +39,8 @@ pub(crate) struct Slot {
 struct CommandText {
     bytes: Vec<u8>,
     cut: bool,
-    /// The id of the prepared command in `bytes`, or 0.
-    prepared: u64,
+    /// The key of the command in `bytes`, if it is a prepared one.
+    prepared: Option<TextKey>,
 }
 
 impl Slot {
@@ -60,7 +61,7 @@ impl Slot {
     /// Returns false, and changes nothing, if another command is running.
     #[inline]
     pub fn start(&self, command: Command<'_>, now: i64) -> bool {
-        let claimed = (self.running_since).compare_exchange(NONE, CHANGING, Acquire, Relaxed);
+        let claimed = (self.running_since).compare_exchange(NONE, CHANGING, SeqCst, Relaxed);
         if claimed.is_ok() {
             self.set_command(command, false);
             self.running_since.store(now, Release);
@@ -114,12 +115,12 @@ impl Slot {
     #[inline]
     fn set_command(&self, command: Command<'_>, cut_by_host: bool) {
         self.command.write(|shown| {
-            if command.id == 0 || command.id != shown.prepared {
+            if command.key.is_none() || command.key != shown.prepared.as_ref() {
                 let text = cut(command.text, MAX_TEXT);
                 shown.bytes.clear();
                 (shown.bytes).reserve_exact(text.len().next_multiple_of(TEXT_STEP));
                 shown.bytes.extend_from_slice(text);
-                shown.prepared = command.id;
+                shown.prepared = command.key.copied();
             }
             shown.cut = cut_by_host || shown.bytes.len() < command.text.len();
         });

@@ -7,6 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use super::Senders;
+use super::dictionary::REDUNDANCY;
 use super::sender::Sender;
 use crate::sys::clock::{self, SECOND};
 
@@ -29,8 +30,11 @@ impl Senders {
         }
     }
 
-    fn finish_chunks(&self, deadline: i64) {
-        while let Some(due) = self.send_chunks().filter(|&due| due < deadline) {
+    /// Paces out chunks and definitions until there are none, or `is_enough`.
+    fn finish_backlog(&self, deadline: i64, is_enough: impl Fn() -> bool) {
+        while !is_enough()
+            && let Some(due) = self.send_backlog().filter(|&due| due < deadline)
+        {
             thread::sleep(clock::between(clock::monotonic(), due));
         }
     }
@@ -38,7 +42,7 @@ impl Senders {
     pub fn flush(&self) {
         let deadline = clock::monotonic() + LONGEST_WAIT;
         self.each(deadline, Sender::send_batch);
-        self.finish_chunks(deadline);
+        self.finish_backlog(deadline, || self.long.is_empty());
     }
 
     fn mark_closed(&self) {
@@ -48,7 +52,15 @@ impl Senders {
 
     pub fn close(&self) {
         let deadline = clock::monotonic() + LONGEST_WAIT;
-        self.finish_chunks(deadline);
+        // Each round pays one of the definitions that are owed for a text, in datagrams of its own.
+        for _ in 0..REDUNDANCY {
+            self.each(deadline, |sender| {
+                if sender.dictionary.call_in_debts() {
+                    sender.send_batch();
+                }
+            });
+            self.finish_backlog(deadline, || false);
+        }
         self.mark_closed();
         let mut after_burst = false;
         self.each(deadline, |sender| {
@@ -64,7 +76,9 @@ impl Senders {
     /// Sends the batches, and closes if that takes no wait. Otherwise it returns false, and
     /// [`close`](Self::close) must follow.
     pub fn try_close(&self) -> bool {
-        if !self.long.is_empty() {
+        let mut owes = false;
+        let all_seen = self.try_each(|sender| owes |= sender.dictionary.call_in_debts());
+        if owes || !all_seen || !self.long.is_empty() {
             self.try_flush();
             return false;
         }
@@ -76,7 +90,8 @@ impl Senders {
     }
 
     /// Closes when there is no thread to wait. Long texts that do not fit in one burst are cut
-    /// short, and the collector counts their events as incomplete.
+    /// short, and the collector counts their events as incomplete. Definitions that are owed get
+    /// what is left of the burst.
     pub fn close_now(&self) {
         self.mark_closed();
         let mut budget = LAST_BURST;
@@ -85,6 +100,10 @@ impl Senders {
                 budget -= self.long.send_part(sender, budget);
             }
             self.long.abandon(sender);
+            while budget > 0 && sender.dictionary.call_in_debts() {
+                sender.send_batch();
+                budget = budget.saturating_sub(sender.resend(budget));
+            }
             sender.first_goodbye();
             sender.last_goodbye();
         });

@@ -156,13 +156,20 @@ impl Endpoint {
         Ok(())
     }
 
+    /// When the host name is next to be looked up.
+    pub fn next_lookup(&self) -> i64 {
+        if matches!(self.config.target, Target::Address(_)) {
+            return i64::MAX;
+        }
+        let failing = self.failing.load(Ordering::Relaxed) || self.address().is_none();
+        let every = if failing { RETRY_EVERY } else { LOOKUP_EVERY };
+        self.looked_up.load(Ordering::Relaxed).saturating_add(every)
+    }
+
     /// Starts a look-up if one is due, on a thread of its own, since it may hang for longer than
     /// a batch can wait. Returns a channel that disconnects when it ends.
     pub fn refresh(self: &Arc<Self>) -> Option<mpsc::Receiver<()>> {
-        let failing = self.failing.load(Ordering::Relaxed) || self.address().is_none();
-        let every = if failing { RETRY_EVERY } else { LOOKUP_EVERY };
-        let due = self.looked_up.load(Ordering::Relaxed).saturating_add(every);
-        if matches!(self.config.target, Target::Address(_)) || clock::monotonic() < due {
+        if clock::monotonic() < self.next_lookup() {
             return None;
         }
         self.looked_up.store(i64::MAX, Ordering::Relaxed);

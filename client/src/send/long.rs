@@ -8,11 +8,13 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use cmdstat_protocol::datagram::{CutReason, MAX_HEAD, MAX_TEXT, Transfer, cut};
 
 use super::sender::{EventText, Sender};
+use super::shard::Shard;
 use super::{LockedShard, RETRY_AFTER, Senders};
 use crate::Event;
 use crate::labels::KeyedLabels;
 use crate::sync::TryLock;
 use crate::sys::clock::{self, SECOND};
+use crate::text_key::TextKey;
 
 /// The least of a text that travels with its event, even if labels and counters leave no room and
 /// the datagram grows too large.
@@ -31,7 +33,7 @@ pub(super) struct LongText {
     offset: usize,
 }
 
-/// The limits on bytes and pace that all senders' long texts share.
+/// The limits on bytes and pace that all senders' long texts and overdue definitions share.
 #[derive(Default)]
 pub(super) struct Pacer {
     /// The bytes of all queued texts. A text counts from before it is copied until it is sent.
@@ -64,10 +66,13 @@ impl Pacer {
         Some(text)
     }
 
-    /// Sends up to `limit` bytes of the sender's oldest text, and returns how many.
+    /// Sends up to `limit` bytes of the sender's oldest text, or else about as many of its
+    /// definitions that are due. Returns how many.
     pub fn send_part(&self, sender: &mut Sender, limit: usize) -> usize {
         let Some(mut long) = sender.long_texts.pop_front() else {
-            return 0;
+            let len = sender.resend(limit);
+            sender.send_batch();
+            return len;
         };
         let len = limit.min(long.text.len() - long.offset);
         sender.chunks(long.transfer, long.offset, &long.text[long.offset..][..len]);
@@ -108,7 +113,7 @@ impl Sender {
             len => (len > head.len()).then_some(CutReason::ClientFull),
         };
         let body = EventText {
-            command: head.into(),
+            bytes: head,
             cut: cut_reason.is_some(),
             cut_reason,
             ..EventText::default()
@@ -127,7 +132,8 @@ impl Sender {
         let head = self.head(labels, event, text);
         let transfer = self.begin_transfer(text.len());
         let body = EventText {
-            command: head.into(),
+            bytes: head,
+            key: None,
             cut: true,
             cut_reason: None,
             parameters_at: parameters_at(event),
@@ -143,8 +149,8 @@ fn parameters_at(event: &Event<'_>) -> Option<u32> {
 }
 
 impl Senders {
-    /// Records an event that has parameters or a cut text, that does not fit in the batch, or that
-    /// is the first of its shard.
+    /// Records an event that has parameters or a cut text, that needs a definition, that does not
+    /// fit in the batch, or that is the first of its shard. `key` is that of its command.
     #[cold]
     #[inline(never)]
     pub(super) fn record_slow_path(
@@ -152,10 +158,20 @@ impl Senders {
         locked: LockedShard<'_>,
         labels: &KeyedLabels,
         event: Event<'_>,
+        key: Option<TextKey>,
     ) {
+        let is_first = locked.1.is_none();
         let sender = &mut *self.open(locked);
+        let key = if is_first {
+            sender.dictionary.key(event.command)
+        } else {
+            key
+        };
         if event.cut {
             return sender.add_truncated(labels, &event);
+        }
+        if key.is_some_and(|key| sender.add_with_reference(labels, &event, key)) {
+            return;
         }
         let command = event.command.text;
         let parameters = cut(event.parameters, MAX_TEXT.saturating_sub(command.len()));
@@ -171,20 +187,21 @@ impl Senders {
 
         let mut joined = std::mem::take(&mut sender.scratch);
         let mut body = EventText {
-            command: event.command,
+            bytes: command,
+            key,
             parameters_at: parameters_at(event),
             ..EventText::default()
         };
         if !parameters.is_empty() {
             command.clone_into(&mut joined);
             joined.extend_from_slice(parameters);
-            body.command = (&joined).into();
+            (body.bytes, body.key) = (&joined, None);
         }
         if len <= capacity {
             sender.add(labels, event, body);
         } else {
-            let (transfer, offset) = sender.add_with_transfer(labels, event, body.command.text);
-            sender.chunks(transfer, offset, &body.command.text[offset..]);
+            let (transfer, offset) = sender.add_with_transfer(labels, event, body.bytes);
+            sender.chunks(transfer, offset, &body.bytes[offset..]);
         }
         sender.scratch = joined;
     }
@@ -207,10 +224,11 @@ impl Senders {
         self.wakeup.request();
     }
 
-    /// Sends a millisecond's worth of chunks, if they are due. Returns when to call again, if
-    /// any are left.
-    pub fn send_chunks(&self) -> Option<i64> {
-        if self.long.is_empty() {
+    /// Sends a millisecond's worth of chunks or definitions, if it is time. Returns when to call
+    /// again, if any are left.
+    pub fn send_backlog(&self) -> Option<i64> {
+        let has_backlog = |shard: &Shard| shard.has_backlog.load(Ordering::Acquire);
+        if self.long.is_empty() && !self.used_shards().iter().any(has_backlog) {
             return None;
         }
         let now = clock::monotonic();
@@ -224,7 +242,7 @@ impl Senders {
         for _ in shards {
             next.shard = (next.shard + 1) % shards.len();
             let (shard, mut sent) = (&shards[next.shard], 0);
-            if shard.has_long_texts.load(Ordering::Acquire) {
+            if has_backlog(shard) {
                 shard.try_with(|sender| sent = self.long.send_part(sender, rate as usize / 1000));
             }
             if sent > 0 {

@@ -1,6 +1,7 @@
 //! The senders of one process, and how threads share them.
 
 mod close;
+mod dictionary;
 mod endpoint;
 mod long;
 mod record_index;
@@ -13,12 +14,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 pub(crate) use endpoint::{Endpoint, Target};
-use sender::{EventText, Sender};
+use sender::Sender;
 use shard::{SenderGuard, Shard};
 
 use crate::labels::KeyedLabels;
-use crate::sync::{Guard, MAX_CONCURRENT, Wakeup};
+use crate::sync::{Guard, MAX_CONCURRENT};
 use crate::sys::clock::MILLISECOND;
+use crate::wakeup::Wakeup;
 use crate::{Event, Stats};
 
 /// How soon a tick comes back for a sender that another thread held.
@@ -30,7 +32,7 @@ thread_local! {
 }
 
 /// A shard and its lock. It may have no sender yet.
-type LockedShard<'a> = (&'a Shard, Guard<'a, Option<Sender>>);
+type LockedShard<'a> = (&'a Shard, Guard<'a, Option<Box<Sender>>>);
 
 pub(crate) struct Senders {
     /// A shard gets its sender only when those before it were in use.
@@ -41,6 +43,8 @@ pub(crate) struct Senders {
     overflow: AtomicU64,
     endpoint: Arc<Endpoint>,
     long: long::Pacer,
+    /// The bytes of the texts in all senders' dictionaries.
+    kept_bytes: Arc<AtomicUsize>,
     closed: AtomicBool,
     /// Wakes the ticker.
     pub wakeup: Wakeup,
@@ -56,8 +60,9 @@ impl Senders {
             overflow: AtomicU64::new(0),
             endpoint: Arc::clone(endpoint),
             long: long::Pacer::default(),
+            kept_bytes: Arc::default(),
             closed: AtomicBool::new(false),
-            wakeup: Wakeup::default(),
+            wakeup: Wakeup::new(!endpoint.config.threadless),
         }
     }
 
@@ -67,18 +72,16 @@ impl Senders {
             return self.count_overflow(1);
         };
         shard.count_events(1);
-        let body = EventText {
-            command: event.command,
-            ..EventText::default()
-        };
+        let mut key = None;
         if let Some(sender) = &mut *guard
-            && event.parameters.is_empty()
             && !event.cut
-            && sender.append(labels, event, body, false)
         {
-            return;
+            key = sender.dictionary.key(event.command);
+            if sender.try_add(labels, event, key) {
+                return;
+            }
         }
-        self.record_slow_path((shard, guard), labels, *event);
+        self.record_slow_path((shard, guard), labels, *event, key);
     }
 
     #[inline(always)]
@@ -103,7 +106,10 @@ impl Senders {
     /// Gives the shard a sender, if it has none.
     fn open<'a>(&self, (shard, mut guard): LockedShard<'a>) -> SenderGuard<'a> {
         guard.get_or_insert_with(|| {
-            let mut sender = Sender::new(Arc::clone(&self.endpoint));
+            let mut sender = Box::new(Sender::new(
+                Arc::clone(&self.endpoint),
+                Arc::clone(&self.kept_bytes),
+            ));
             let index = self
                 .shards
                 .iter()
@@ -171,6 +177,13 @@ impl Senders {
             }
         }
         retry_at
+    }
+
+    /// When a sender next needs a tick, if none needs the very next one.
+    pub fn quiet_until(&self) -> Option<i64> {
+        let mut until = Some(i64::MAX);
+        let all_seen = self.try_each(|sender| until = until.min(sender.quiet_until()));
+        until.filter(|_| all_seen && self.overflow.load(Ordering::Relaxed) == 0)
     }
 
     /// Works on each sender that no other thread keeps. Returns whether that was all of them.

@@ -1,8 +1,8 @@
 //! An index of the texts or labels in the current batch, so that each is written to it only once.
 
-use crate::Command;
+use crate::text_key::TextKey;
 
-/// Set in the key of a text that is not prepared. Such keys can collide, so the bytes are compared.
+/// Set in the key of a text that was not hashed whole. Such keys can collide, so the bytes are compared.
 const NEEDS_COMPARISON: u64 = 1 << 63;
 const HASH_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
 
@@ -70,14 +70,13 @@ impl<const N: usize> RecordIndex<N> {
     }
 }
 
-/// A text's key in the index: the id of a prepared command, or else the text's length and a hash
-/// of three samples of it, which costs the same for any length.
+/// A text's key in the index: part of its hash, if that is known, or else the text's length and
+/// a hash of three samples of it, which costs the same for any length.
 #[inline]
-pub(super) fn text_key(command: Command<'_>) -> u64 {
-    if command.id != 0 {
-        return command.id;
+pub(super) fn index_key(text: &[u8], key: Option<TextKey>) -> u64 {
+    if let Some(TextKey([_, hash])) = key {
+        return hash & !NEEDS_COMPARISON;
     }
-    let text = command.text;
     let word = |bytes: Option<&[u8; 8]>| bytes.map(|bytes| u64::from_le_bytes(*bytes));
     let sample = match (word(text.first_chunk()), word(text.last_chunk())) {
         (Some(first), Some(last)) => {

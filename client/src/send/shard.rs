@@ -13,11 +13,11 @@ use crate::sync::{Guard, TryLock};
 #[derive(Default)]
 pub(super) struct Shard {
     /// `None` until a thread first reports through this shard.
-    pub sender: TryLock<Option<Sender>>,
+    pub sender: TryLock<Option<Box<Sender>>>,
     /// A scan has begun, and the ticker has not had the sender since.
     pub tick_due: AtomicBool,
     /// The fields from here on are written only under the lock.
-    pub has_long_texts: AtomicBool,
+    pub has_backlog: AtomicBool,
     events: AtomicU64,
     sent: AtomicU64,
     dropped: AtomicU64,
@@ -57,11 +57,11 @@ impl Shard {
 /// A locked shard that has its sender. When dropped, it copies the sender's counts to the shard.
 pub(crate) struct SenderGuard<'a> {
     shard: &'a Shard,
-    guard: Guard<'a, Option<Sender>>,
+    guard: Guard<'a, Option<Box<Sender>>>,
 }
 
 impl<'a> SenderGuard<'a> {
-    pub(super) fn new(shard: &'a Shard, guard: Guard<'a, Option<Sender>>) -> Self {
+    pub(super) fn new(shard: &'a Shard, guard: Guard<'a, Option<Box<Sender>>>) -> Self {
         Self { shard, guard }
     }
 
@@ -78,9 +78,7 @@ impl Drop for SenderGuard<'_> {
         shard.dropped.store(stats.dropped, Release);
         shard.incomplete.store(stats.incomplete, Release);
         shard.datagrams.store(stats.datagrams, Release);
-        shard
-            .has_long_texts
-            .store(!self.long_texts.is_empty(), Release);
+        shard.has_backlog.store(self.has_backlog(), Release);
     }
 }
 

@@ -1,6 +1,7 @@
 //! System calls, and all of this crate's `unsafe`.
 #![allow(unsafe_code)]
 
+pub mod alarm;
 pub mod clock;
 pub mod exit;
 pub mod fork;

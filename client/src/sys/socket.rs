@@ -1,4 +1,4 @@
-//! A socket that detects when the host has closed its descriptor.
+//! A socket that detects when the host has closed its descriptor, and segmented sends.
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
@@ -72,4 +72,42 @@ impl Drop for Socket {
             let _not_ours_to_close = self.socket.take().map(UdpSocket::into_raw_fd);
         }
     }
+}
+
+/// Sends `bytes` in one call as datagrams of `segment` bytes, of which the last may be shorter.
+#[cfg(target_os = "linux")]
+pub fn send_segments(socket: &UdpSocket, bytes: &[u8], segment: usize) -> io::Result<usize> {
+    /// A control message with its payload, as `CMSG_DATA` lays it out.
+    #[repr(C)]
+    struct SegmentSize(libc::cmsghdr, u16);
+
+    let (fd, level, name) = (socket.as_raw_fd(), libc::SOL_UDP, libc::UDP_SEGMENT);
+    // SAFETY: zeroes are valid for these C types. Each pointer is to a value that lives through
+    // its call, with its true length, and `sendmsg` writes through none of them.
+    let sent = unsafe {
+        // Before Linux 4.18 the control message is ignored, and one huge datagram would leave.
+        let (mut value, mut len): (libc::c_int, libc::socklen_t) = (0, 4);
+        if libc::getsockopt(fd, level, name, (&raw mut value).cast(), &mut len) != 0 {
+            return Err(io::Error::last_os_error());
+        }
+        let mut control = SegmentSize(std::mem::zeroed(), segment as u16);
+        control.0.cmsg_len = libc::CMSG_LEN(size_of::<u16>() as u32) as _;
+        (control.0.cmsg_level, control.0.cmsg_type) = (level, name);
+        let mut vector = libc::iovec {
+            iov_base: bytes.as_ptr().cast_mut().cast(),
+            iov_len: bytes.len(),
+        };
+        let mut message: libc::msghdr = std::mem::zeroed();
+        (message.msg_iov, message.msg_iovlen) = (&raw mut vector, 1);
+        message.msg_control = (&raw mut control).cast();
+        message.msg_controllen = size_of::<SegmentSize>() as _;
+        libc::sendmsg(fd, &message, 0)
+    };
+    usize::try_from(sent).map_err(|_| io::Error::last_os_error())
+}
+
+/// Only Linux can.
+#[cfg(not(target_os = "linux"))]
+pub fn send_segments(_: &UdpSocket, _: &[u8], _: usize) -> io::Result<usize> {
+    Err(io::ErrorKind::Unsupported.into())
 }

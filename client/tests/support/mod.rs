@@ -10,7 +10,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use cmdstat_client::{Builder, Client, Event, Key, State, Syntax};
-use cmdstat_protocol::datagram::{self, Counter, Decoder, Header, Records, SenderId};
+use cmdstat_protocol::datagram::{self, Counter, Decoder, Digest, Header, Records, SenderId};
 
 pub const MS: Duration = Duration::from_millis(1);
 
@@ -27,7 +27,11 @@ pub struct SeenEvent {
     pub header: Header,
     pub text: Vec<u8>,
     pub cut: bool,
-    /// Without its error and counters.
+    /// Its text came as a reference.
+    pub referenced: bool,
+    /// Its bind parameters, if they are not in its text.
+    pub parameters: Vec<u8>,
+    /// Without its error, counters and parameters.
     pub record: datagram::Event<'static>,
     pub error: Option<String>,
     pub counters: Vec<(String, u64)>,
@@ -54,6 +58,11 @@ pub struct Spy {
     pub activity: Vec<SeenActivity>,
     /// The datagrams as they were on the wire.
     pub wire: Vec<Vec<u8>>,
+    /// Each definition, with the header of the datagram that completed it.
+    pub definitions: Vec<(Header, Vec<u8>)>,
+    /// The start of the definition that each sender is in the middle of.
+    partial: HashMap<SenderId, Vec<u8>>,
+    defined: HashMap<Digest, Vec<u8>>,
     chunks: HashMap<(SenderId, u32), Vec<Piece>>,
 }
 
@@ -76,6 +85,9 @@ impl Spy {
             events: Vec::new(),
             activity: Vec::new(),
             wire: Vec::new(),
+            definitions: Vec::new(),
+            partial: HashMap::new(),
+            defined: HashMap::new(),
             chunks: HashMap::new(),
         }
     }
@@ -109,13 +121,28 @@ impl Spy {
 
     fn keep(&mut self, header: Header, records: Records<'_>) {
         self.headers.push(header);
+        for piece in records.definitions() {
+            let text = self.partial.entry(header.sender).or_default();
+            text.truncate(piece.offset.into());
+            text.extend_from_slice(piece.bytes);
+            if text.len() == piece.len.into() {
+                assert_eq!(Digest::of(text), piece.digest);
+                self.defined.insert(piece.digest, text.clone());
+                self.definitions.push((header, text.clone()));
+            }
+        }
         for event in records.events() {
             let (text, labels) = (records.text(event.text), records.labels(event.labels));
             let counters = event.counters.iter().map(Counter::unpack);
             let named = counters.map(|(name, value)| (string(records.text(name).bytes), value));
+            let reference = records.reference(event.text);
             self.events.push(SeenEvent {
                 header,
-                text: text.bytes.into(),
+                text: reference
+                    .map_or(text.bytes, |digest| &self.defined[&digest])
+                    .into(),
+                referenced: reference.is_some(),
+                parameters: event.parameters.into(),
                 cut: text.cut,
                 error: event.error.map(string),
                 counters: named.collect(),
@@ -131,6 +158,7 @@ impl Spy {
                 record: datagram::Event {
                     error: None,
                     counters: &[],
+                    parameters: &[],
                     ..event
                 },
             });

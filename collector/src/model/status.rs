@@ -43,7 +43,7 @@ impl Status {
             ledger.total.sent, ledger.total.counted, ledger.total.dropped_by_client,
             ledger.vanished, collector.down_ns, other_calls, health.kernel_drops, health.malformed,
             health.unsupported, health.unauthenticated, health.stale, health.incomplete,
-            health.evicted, health.overflowed, health.senders_evicted,
+            health.unresolved, health.evicted, health.overflowed, health.senders_evicted,
             health.senders_evicted_closed, health.backends_refused
         }
         for part in &other.health.causes {

@@ -48,7 +48,7 @@ impl<'a> StatusReport<'a> {
 
 /// The counters of what was dropped, refused or evicted: the JSON field, the words, and the value.
 #[rustfmt::skip]
-pub fn loss_counters(health: &Health) -> [(&'static str, &'static str, u64); 14] {
+pub fn loss_counters(health: &Health) -> [(&'static str, &'static str, u64); 15] {
     [
         ("kernel_drops", "datagrams dropped by the kernel", health.kernel_drops),
         ("malformed", "malformed datagrams", health.malformed),
@@ -57,6 +57,7 @@ pub fn loss_counters(health: &Health) -> [(&'static str, &'static str, u64); 14]
         ("duplicates", "duplicate datagrams", health.duplicates),
         ("stale", "stale datagrams", health.stale),
         ("incomplete", "incomplete texts", health.incomplete),
+        ("unresolved", "events whose text did not come", health.unresolved),
         ("chunks_refused", "chunks refused", health.chunks_refused),
         ("folded", "groups folded within their command", health.folded),
         ("evicted", "groups evicted", health.evicted),

@@ -6,7 +6,7 @@ use std::os::fd::AsRawFd;
 
 use socket2::{SockAddr, SockAddrStorage};
 
-/// The most datagrams in one read.
+/// The most messages in one read. A message is a datagram, or a train of them from one sender.
 pub const BATCH: usize = 32;
 /// Room for any UDP payload. Not a power of two, which would put all in the same cache sets.
 const ROOM: usize = 65_536 + 320;
@@ -15,6 +15,8 @@ const ROOM: usize = 65_536 + 320;
 pub struct ReadBuffers {
     bytes: Vec<u8>,
     lens: [usize; BATCH],
+    /// The length of each message's datagrams, but for the last; 0 if it is a single one.
+    segments: [usize; BATCH],
     sources: Vec<libc::sockaddr_storage>,
 }
 
@@ -41,12 +43,13 @@ impl ReadBuffers {
         Self {
             bytes: vec![0; BATCH * ROOM],
             lens: [0; BATCH],
+            segments: [0; BATCH],
             // SAFETY: zeroes are a valid sockaddr_storage.
             sources: vec![unsafe { std::mem::zeroed() }; BATCH],
         }
     }
 
-    /// Reads what is there, and returns how many datagrams that was. With `wait`, it first waits
+    /// Reads what is there, and returns how many messages that was. With `wait`, it first waits
     /// for one, until the socket's timeout or a signal.
     pub fn read(&mut self, socket: &UdpSocket, wait: bool) -> io::Result<usize> {
         #[cfg(target_os = "linux")]
@@ -59,14 +62,34 @@ impl ReadBuffers {
         })
     }
 
-    /// A datagram of the last read.
-    pub fn get(&mut self, position: usize) -> (&mut [u8], Source<'_>) {
-        let bytes = &mut self.bytes[position * ROOM..][..self.lens[position]];
-        (bytes, Source(&self.sources[position]))
+    /// How many datagrams a message of the last read holds.
+    pub fn datagrams(&self, message: usize) -> usize {
+        match self.segments[message] {
+            0 => 1,
+            segment => self.lens[message].div_ceil(segment),
+        }
+    }
+
+    /// One of those datagrams.
+    pub fn get(&mut self, message: usize, datagram: usize) -> (&mut [u8], Source<'_>) {
+        let (len, segment) = (self.lens[message], self.segments[message]);
+        let end = if segment == 0 {
+            len
+        } else {
+            len.min((datagram + 1) * segment)
+        };
+        let bytes = &mut self.bytes[message * ROOM..][datagram * segment..end];
+        (bytes, Source(&self.sources[message]))
     }
 
     #[cfg(target_os = "linux")]
     fn read_together(&mut self, socket: &UdpSocket, wait: bool) -> io::Result<usize> {
+        /// The control message of `UDP_GRO`, as `CMSG_DATA` lays it out. No other is turned on.
+        #[repr(C)]
+        struct SegmentSize(libc::cmsghdr, libc::c_int);
+
+        // SAFETY: zeroes are valid for these C types.
+        let mut controls: [SegmentSize; BATCH] = unsafe { std::mem::zeroed() };
         // SAFETY: zeroes are valid for both C types.
         let (mut vectors, mut headers): ([libc::iovec; BATCH], [libc::mmsghdr; BATCH]) =
             unsafe { std::mem::zeroed() };
@@ -79,19 +102,30 @@ impl ReadBuffers {
             header.msg_hdr.msg_name = std::ptr::from_mut(source).cast();
             (header.msg_hdr.msg_iov, header.msg_hdr.msg_iovlen) = (vector, 1);
         }
+        for (control, header) in controls.iter_mut().zip(&mut headers) {
+            header.msg_hdr.msg_controllen = size_of::<SegmentSize>() as _;
+            header.msg_hdr.msg_control = std::ptr::from_mut(control).cast();
+        }
         let flags = if wait {
             libc::MSG_WAITFORONE
         } else {
             libc::MSG_DONTWAIT
         };
         let (fd, no_timeout) = (socket.as_raw_fd(), std::ptr::null_mut());
-        // SAFETY: each header points at a buffer and an address of its own, with their true
+        // SAFETY: each header points at a buffer, an address and a control message of its own, with their true
         // lengths, and all of them live through the call.
         let count =
             unsafe { libc::recvmmsg(fd, headers.as_mut_ptr(), BATCH as _, flags as _, no_timeout) };
         let count = usize::try_from(count).map_err(|_| io::Error::last_os_error())?;
         for (len, header) in self.lens.iter_mut().zip(&headers[..count]) {
             *len = header.msg_len as usize;
+        }
+        for (segment, SegmentSize(control, size)) in
+            self.segments.iter_mut().zip(&controls[..count])
+        {
+            let is_train =
+                (control.cmsg_level, control.cmsg_type) == (libc::SOL_UDP, libc::UDP_GRO);
+            *segment = if is_train { *size as usize } else { 0 };
         }
         Ok(count)
     }
@@ -131,6 +165,20 @@ impl ReadBuffers {
     }
 }
 
+/// Asks the kernel to keep a sender's train of datagrams together, which saves most of the work
+/// for each. A kernel that refuses delivers them one by one.
+pub fn receive_trains(socket: &UdpSocket) {
+    #[cfg(target_os = "linux")]
+    {
+        let (fd, on): (_, libc::c_int) = (socket.as_raw_fd(), 1);
+        let (value, len) = ((&raw const on).cast(), size_of_val(&on) as libc::socklen_t);
+        // SAFETY: the kernel reads `len` bytes of `on`.
+        unsafe { libc::setsockopt(fd, libc::SOL_UDP, libc::UDP_GRO, value, len) };
+    }
+    #[cfg(not(target_os = "linux"))]
+    let _ = socket;
+}
+
 /// How many datagrams the kernel has dropped for this socket, modulo 2^32. Unlike `SO_RXQ_OVFL`,
 /// this does not need a later datagram to bring the news.
 #[cfg(target_os = "linux")]
@@ -166,7 +214,7 @@ mod tests {
             let (mut batch, mut heard) = (ReadBuffers::new(), Vec::new());
             while heard.len() < sent.len() {
                 for position in 0..read(&mut batch, &socket, true).unwrap() {
-                    let (bytes, source) = batch.get(position);
+                    let (bytes, source) = batch.get(position, 0);
                     assert_eq!(source.address(), sender.local_addr().ok());
                     heard.push(bytes.to_vec());
                 }

@@ -2,7 +2,9 @@
 
 use super::cursor::Cursor;
 use super::record::{flag, kind};
-use super::{Activity, Chunk, Counter, CutReason, Error, Event, Labels, Text, Transfer};
+use super::{
+    Activity, Chunk, Counter, CutReason, Definition, Digest, Error, Event, Labels, Text, Transfer,
+};
 use super::{MAX_CODE, MAX_COUNTERS, MAX_HEAD, MAX_LABEL, MAX_LEN, MAX_TEXT, cut};
 use crate::{State, Syntax};
 
@@ -11,6 +13,7 @@ use crate::{State, Syntax};
 struct Span {
     start: u16,
     end: u16,
+    kind: u8,
     flags: u8,
 }
 
@@ -22,6 +25,8 @@ pub struct Decoder {
     events: Vec<Span>,
     activity: Vec<Span>,
     chunks: Vec<Span>,
+    definitions: Vec<Span>,
+    references: usize,
     transfers: usize,
 }
 
@@ -40,7 +45,8 @@ impl Decoder {
         self.events.clear();
         self.activity.clear();
         self.chunks.clear();
-        self.transfers = 0;
+        self.definitions.clear();
+        (self.references, self.transfers) = (0, 0);
         if bytes.len() > MAX_LEN {
             return Err(Error::Length);
         }
@@ -51,14 +57,27 @@ impl Decoder {
             let start = (bytes.len() - rest.0.len()) as u16;
             let body = rest.bytes(u16::from_le_bytes([low, high]).into())?;
             let end = start + body.len() as u16;
-            let span = Span { start, end, flags };
+            let span = Span {
+                start,
+                end,
+                kind,
+                flags,
+            };
             match kind {
                 kind::TEXT => self.texts.push(span),
+                kind::REFERENCE => {
+                    Cursor(body).array::<16>()?;
+                    self.references += 1;
+                    self.texts.push(Span { flags: 0, ..span });
+                }
                 kind::EVENT => {
                     let event = event(flags, body)?;
-                    self.refer(event.text, event.labels)?;
+                    match event.transfer.is_some() || event.parameters_at.is_some() {
+                        true => self.refer_to_bytes(event.text, event.labels)?,
+                        false => self.refer(event.text, event.labels)?,
+                    }
                     for counter in event.counters {
-                        self.refer(Counter::unpack(counter).0, event.labels)?;
+                        self.refer_to_bytes(Counter::unpack(counter).0, event.labels)?;
                     }
                     if event.transfer.is_some() {
                         // Each such event gets a copy of its text, so that must be short.
@@ -76,14 +95,18 @@ impl Decoder {
                 }
                 kind::ACTIVITY => {
                     let activity = activity(flags, body)?;
-                    self.refer(activity.text, activity.labels)?;
+                    self.refer_to_bytes(activity.text, activity.labels)?;
                     self.activity.push(span);
                 }
                 kind::CHUNK => {
                     chunk(body)?;
                     self.chunks.push(span);
                 }
-                // A kind that a later version added.
+                kind::DEFINITION => {
+                    definition(body)?;
+                    self.definitions.push(span);
+                }
+                // Padding, or a kind that a later version added.
                 _ => {}
             }
         }
@@ -94,6 +117,13 @@ impl Decoder {
     fn refer(&self, text: u16, labels: u16) -> Result<(), Error> {
         let known = usize::from(text) < self.texts.len() && usize::from(labels) < self.labels.len();
         known.then_some(()).ok_or(Error::Reference)
+    }
+
+    /// The same for a record that needs the text itself, and not a reference to it.
+    fn refer_to_bytes(&self, text: u16, labels: u16) -> Result<(), Error> {
+        self.refer(text, labels)?;
+        let is_text = self.texts[usize::from(text)].kind == kind::TEXT;
+        is_text.then_some(()).ok_or(Error::Reference)
     }
 }
 
@@ -108,7 +138,22 @@ impl<'a> Records<'a> {
         labels(self.body(self.spans.labels[usize::from(position)])).unwrap_or_default()
     }
 
-    /// The text at a position that one of these records named.
+    /// The digest at a position among the texts, if a reference has that place.
+    #[inline]
+    pub fn reference(&self, position: u16) -> Option<Digest> {
+        let span = self.spans.texts[usize::from(position)];
+        let digest = (span.kind == kind::REFERENCE).then(|| self.body(span).first_chunk());
+        digest.flatten().copied().map(Digest)
+    }
+
+    /// How many of the texts are references.
+    #[inline]
+    pub fn references_len(&self) -> usize {
+        self.spans.references
+    }
+
+    /// The text at a position that one of these records named, and that has no
+    /// [`reference`](Self::reference).
     #[inline]
     pub fn text(&self, position: u16) -> Text<'a> {
         let span = self.spans.texts[usize::from(position)];
@@ -159,6 +204,11 @@ impl<'a> Records<'a> {
     pub fn activity(self) -> impl Iterator<Item = Activity<'a>> {
         let spans = self.spans.activity.iter();
         spans.filter_map(move |&span| activity(span.flags, self.body(span)).ok())
+    }
+
+    pub fn definitions(self) -> impl Iterator<Item = Definition<'a>> {
+        let spans = self.spans.definitions.iter();
+        spans.filter_map(move |&span| definition(self.body(span)).ok())
     }
 
     pub fn chunks(self) -> impl Iterator<Item = Chunk<'a>> {
@@ -220,6 +270,10 @@ fn event(flags: u8, body: &[u8]) -> Result<Event<'_>, Error> {
     if flags & flag::TRANSFER != 0 {
         event.transfer = Some(transfer(&mut fields)?);
     }
+    if flags & flag::MORE != 0 && fields.u8()? & flag::OWN_PARAMETERS != 0 {
+        let len = fields.u16()?;
+        event.parameters = fields.bytes(len.into())?;
+    }
     Ok(event)
 }
 
@@ -258,4 +312,19 @@ fn chunk(body: &[u8]) -> Result<Chunk<'_>, Error> {
         return Err(Error::Range);
     }
     Ok(chunk)
+}
+
+fn definition(body: &[u8]) -> Result<Definition<'_>, Error> {
+    let mut fields = Cursor(body);
+    let definition = Definition {
+        digest: Digest(fields.array()?),
+        len: fields.u16()?,
+        offset: fields.u16()?,
+        bytes: fields.0,
+    };
+    let end = usize::from(definition.offset) + definition.bytes.len();
+    if definition.bytes.is_empty() || end > definition.len.into() {
+        return Err(Error::Range);
+    }
+    Ok(definition)
 }

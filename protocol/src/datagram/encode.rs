@@ -1,8 +1,8 @@
 //! Builds datagrams in one reused buffer.
 
 use super::record::{FRAME_LEN, flag, kind};
-use super::{Activity, Chunk, Event, HEADER_LEN, Header, Labels, Text};
-use super::{MAX_CODE, MAX_COUNTERS, MAX_LABEL, MAX_LEN, cut};
+use super::{Activity, Chunk, Definition, Digest, Event, HEADER_LEN, Header, Labels, Text};
+use super::{FIRST_VERSION, MAX_CODE, MAX_COUNTERS, MAX_LABEL, MAX_LEN, VERSION, cut};
 use crate::Key;
 use crate::key::TAG_LEN;
 
@@ -14,9 +14,13 @@ pub struct Encoder {
     end: usize,
     texts: u16,
     labels: u16,
+    version: u8,
 }
 
 impl Encoder {
+    /// The fewest bytes that [`pad`](Self::pad) can add.
+    pub const MIN_PADDING: usize = FRAME_LEN;
+
     /// For datagrams of at most `limit` bytes.
     pub fn new(limit: usize) -> Self {
         let mut encoder = Self {
@@ -24,6 +28,7 @@ impl Encoder {
             end: 0,
             texts: 0,
             labels: 0,
+            version: FIRST_VERSION,
         };
         encoder.restart(limit);
         encoder
@@ -33,10 +38,10 @@ impl Encoder {
     pub fn restart(&mut self, limit: usize) {
         let limit = limit.clamp(HEADER_LEN + TAG_LEN, MAX_LEN);
         self.buffer.clear();
-        self.buffer.reserve_exact(limit);
+        self.buffer.reserve_exact(limit + Self::MIN_PADDING);
         self.buffer.resize(HEADER_LEN, 0);
         self.end = limit - TAG_LEN;
-        (self.texts, self.labels) = (0, 0);
+        (self.texts, self.labels, self.version) = (0, 0, FIRST_VERSION);
     }
 
     /// The bytes of records that still fit.
@@ -49,6 +54,11 @@ impl Encoder {
     #[inline]
     pub fn capacity(&self) -> usize {
         self.end - HEADER_LEN
+    }
+
+    /// Whether more was added than there was room for.
+    pub fn is_overfull(&self) -> bool {
+        self.buffer.len() > self.end
     }
 
     /// Whether there is no record yet.
@@ -94,6 +104,28 @@ impl Encoder {
         position
     }
 
+    /// Adds a reference to a text, and returns its position among the texts.
+    #[inline(always)]
+    pub fn reference(&mut self, digest: &Digest) -> u16 {
+        let mut record = [0; Digest::REFERENCE_LEN];
+        record[..FRAME_LEN].copy_from_slice(&[kind::REFERENCE, 0, 16, 0]);
+        record[FRAME_LEN..].copy_from_slice(&digest.0);
+        self.put(&record);
+        self.version = VERSION;
+        self.texts += 1;
+        self.texts - 1
+    }
+
+    /// Adds all or a piece of a text that references name.
+    pub fn definition(&mut self, definition: &Definition<'_>) {
+        let start = self.begin();
+        self.put(&definition.digest.0);
+        self.put(&definition.len.to_le_bytes());
+        self.put(&definition.offset.to_le_bytes());
+        self.put(definition.bytes);
+        self.frame(start, kind::DEFINITION, 0);
+    }
+
     /// Adds an event.
     #[inline(always)]
     pub fn event(&mut self, event: &Event<'_>) {
@@ -115,7 +147,8 @@ impl Encoder {
             | (u8::from(event.query_id.is_some()) * flag::QUERY_ID)
             | (u8::from(event.parameters_at.is_some()) * flag::PARAMETERS)
             | (u8::from(event.transfer.is_some()) * flag::TRANSFER)
-            | (u8::from(event.nested) * flag::NESTED);
+            | (u8::from(event.nested) * flag::NESTED)
+            | (u8::from(!event.parameters.is_empty()) * flag::MORE);
         if flags != 0 {
             self.optional_fields(*event, start, flags);
         }
@@ -144,6 +177,11 @@ impl Encoder {
         if let Some(transfer) = event.transfer {
             self.put(&transfer.id.to_le_bytes());
             self.put(&transfer.len.to_le_bytes());
+        }
+        if flags & flag::MORE != 0 {
+            self.put(&[flag::OWN_PARAMETERS]);
+            self.put(&(event.parameters.len() as u16).to_le_bytes());
+            self.put(event.parameters);
         }
         self.frame(start, kind::EVENT, flags);
     }
@@ -174,9 +212,19 @@ impl Encoder {
         self.frame(start, kind::CHUNK, 0);
     }
 
+    /// Fills the datagram up, so that it is [`MIN_PADDING`](Self::MIN_PADDING) bytes longer than
+    /// its limit once it is finished. It must not be overfull.
+    pub fn pad(&mut self, sealed: bool) {
+        let start = self.begin();
+        let unused_tag = if sealed { 0 } else { TAG_LEN };
+        self.buffer
+            .resize(self.end + Self::MIN_PADDING + unused_tag, 0);
+        self.frame(start, kind::PADDING, 0);
+    }
+
     /// Completes the datagram. Call [`restart`](Self::restart) before the next record.
     pub fn finish(&mut self, header: &Header, key: Option<&Key>) -> &[u8] {
-        header.close(&mut self.buffer, key);
+        header.close(&mut self.buffer, self.version, key);
         &self.buffer
     }
 

@@ -1,7 +1,7 @@
 //! The header, and the seal that covers it.
 
 use super::cursor::Cursor;
-use super::{Error, MAX_LEN, VERSION};
+use super::{Error, FIRST_VERSION, MAX_LEN, VERSION};
 use crate::Key;
 use crate::key::{NONCE_LEN, TAG_LEN};
 
@@ -41,11 +41,11 @@ impl Header {
     }
 
     /// Fills in the room at the start of `datagram`, and seals the records if there is a key.
-    pub(super) fn close(&self, datagram: &mut Vec<u8>, key: Option<&Key>) {
+    pub(super) fn close(&self, datagram: &mut Vec<u8>, version: u8, key: Option<&Key>) {
         let (head, records) = datagram.split_at_mut(HEADER_LEN);
         let flags = (u8::from(key.is_some()) * SEALED) | (u8::from(self.goodbye) * GOODBYE);
         head[..4].copy_from_slice(&MAGIC);
-        head[4..6].copy_from_slice(&[VERSION, flags]);
+        head[4..6].copy_from_slice(&[version, flags]);
         head[6..8].copy_from_slice(&(records.len() as u16).to_le_bytes());
         head[8..12].copy_from_slice(&key.map_or(0, Key::id).to_le_bytes());
         head[12..16].copy_from_slice(&self.pid.to_le_bytes());
@@ -75,7 +75,7 @@ pub fn open<'a>(datagram: &'a mut [u8], keys: &[Key]) -> Result<(Header, &'a [u8
         return Err(Error::Foreign);
     }
     match fields.u8()? {
-        VERSION => {}
+        FIRST_VERSION..=VERSION => {}
         other => return Err(Error::Version(other)),
     }
     let flags = fields.u8()?;

@@ -2,21 +2,28 @@
 
 mod cursor;
 mod decode;
+mod digest;
 mod encode;
 mod header;
 mod record;
 
 pub use decode::{Decoder, Records};
+pub use digest::{Definition, Digest};
 pub use encode::Encoder;
 pub use header::{HEADER_LEN, Header, SenderId, open};
 pub use record::{Activity, Chunk, Counter, CutReason, Event, Labels, Text, Transfer};
 
-/// The format version that this crate writes.
-pub const VERSION: u8 = 1;
+/// The latest format version. Only a datagram with a reference has it: a reader of version 1
+/// would skip that record, and give its place to the next text.
+pub const VERSION: u8 = 2;
+/// The version of every other datagram.
+const FIRST_VERSION: u8 = 1;
 /// The largest UDP payload over IPv4.
 pub const MAX_LEN: usize = 65_507;
 /// The longest text that travels whole.
 pub const MAX_TEXT: usize = 16 << 20;
+/// The longest text that can be named by its digest.
+pub const MAX_DEFINED: usize = u16::MAX as usize;
 /// The most of a long text that travels with its event.
 pub const MAX_HEAD: usize = 1024;
 /// The most counters on one event.
@@ -36,7 +43,7 @@ pub const LASTING_NS: u64 = 100_000_000;
 pub enum Error {
     #[error("it is not a cmdstat datagram")]
     Foreign,
-    #[error("it has format version {0}, and this collector reads version {VERSION}")]
+    #[error("it has format version {0}, and this collector reads versions up to {VERSION}")]
     Version(u8),
     #[error("it is shorter or longer than it says")]
     Length,

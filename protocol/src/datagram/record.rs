@@ -6,11 +6,14 @@ use crate::{State, Syntax};
 pub(super) const FRAME_LEN: usize = 4;
 
 pub(super) mod kind {
+    pub const PADDING: u8 = 0;
     pub const LABELS: u8 = 1;
     pub const TEXT: u8 = 2;
     pub const EVENT: u8 = 3;
     pub const ACTIVITY: u8 = 4;
     pub const CHUNK: u8 = 5;
+    pub const REFERENCE: u8 = 6;
+    pub const DEFINITION: u8 = 7;
 }
 
 pub(super) mod flag {
@@ -25,6 +28,10 @@ pub(super) mod flag {
     pub const PARAMETERS: u8 = 16;
     pub const TRANSFER: u8 = 32;
     pub const NESTED: u8 = 64;
+    /// A second byte of flags follows, and then its fields.
+    pub const MORE: u8 = 128;
+    // In that second byte.
+    pub const OWN_PARAMETERS: u8 = 1;
     // Of activity.
     pub const CLOSED: u8 = 1;
     pub const TRANSACTION: u8 = 2;
@@ -124,11 +131,13 @@ pub struct Event<'a> {
     pub parameters_at: Option<u32>,
     /// The whole text comes in chunks; `text` is its start.
     pub transfer: Option<Transfer>,
+    /// Its bind parameters, if they are not in its text.
+    pub parameters: &'a [u8],
 }
 
 impl Event<'_> {
-    /// An upper bound on the record's size, without its error code and counters.
-    pub const MAX_FIXED: usize = FRAME_LEN + 16 + 12 + 1 + 1 + 8 + 4 + 8;
+    /// An upper bound on the record's size, without its error code, counters and parameters.
+    pub const MAX_FIXED: usize = FRAME_LEN + 16 + 12 + 1 + 1 + 8 + 4 + 8 + 3;
 }
 
 /// What one backend is doing.

@@ -97,7 +97,7 @@ pub struct Health {
     pub stale: u64,
     /// Events whose text arrived only in part.
     pub incomplete: u64,
-    /// Chunks that found no room or contradicted others.
+    /// Chunks, and pieces of definitions, that found no room or contradicted others.
     pub chunks_refused: u64,
     /// Groups folded into `other`.
     pub evicted: u64,
@@ -116,6 +116,8 @@ pub struct Health {
     pub causes: Vec<Cause>,
     /// Groups folded within their command, into one whose rare labels are `(other)`.
     pub folded: u64,
+    /// Events that went to `other`, because the text that they named by its digest did not come.
+    pub unresolved: u64,
 }
 
 /// The part of one of [`Health`]'s counters that has one cause.

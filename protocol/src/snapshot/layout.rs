@@ -59,7 +59,7 @@ structures! {
         datagrams, bytes, kernel_drops, malformed, unsupported, unauthenticated, duplicates, stale,
         incomplete, chunks_refused, evicted, overflowed, senders_evicted, backends_refused,
         write_failures;
-        senders_evicted_closed, causes, folded,
+        senders_evicted_closed, causes, folded, unresolved,
     }
     Cause { counter, name, count, last_from }
     Ledger { total, vanished, forgotten_started_ns, forgotten_sent_ns, senders; tombstones }

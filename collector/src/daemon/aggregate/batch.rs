@@ -1,6 +1,6 @@
 //! What aggregation takes from a source of events.
 
-use cmdstat_protocol::datagram::{Event, Labels, Text};
+use cmdstat_protocol::datagram::{Digest, Event, Labels, Text};
 
 use crate::model;
 
@@ -16,8 +16,25 @@ pub trait Batch {
     fn events_len(&self) -> usize;
     fn event(&self, position: usize) -> Event<'_>;
 
+    /// The digest of the text at a position, if its sender named it so.
     #[inline(always)]
-    fn raw(&self, event: &Event<'_>) -> Raw<'_> {
+    fn digest(&self, _position: u16) -> Option<Digest> {
+        None
+    }
+
+    /// The bytes of those texts, which the batch itself does not hold.
+    fn referenced_bytes(&self) -> usize {
+        0
+    }
+
+    /// Whether the event's text is here. If not, the source counts the event later.
+    #[inline(always)]
+    fn has_text_of(&self, _event: &Event<'_>) -> bool {
+        true
+    }
+
+    #[inline(always)]
+    fn raw<'a>(&'a self, event: &Event<'a>) -> Raw<'a> {
         Raw::new(self.text(event.text), event)
     }
 
@@ -58,9 +75,9 @@ pub struct Raw<'a> {
 impl<'a> Raw<'a> {
     /// Splits a text where its event says.
     #[inline]
-    pub fn new(text: Text<'a>, event: &Event<'_>) -> Self {
+    pub fn new(text: Text<'a>, event: &Event<'a>) -> Self {
         let split = (event.parameters_at).and_then(|at| text.bytes.split_at_checked(at as usize));
-        let (command, parameters) = split.unwrap_or((text.bytes, &[]));
+        let (command, parameters) = split.unwrap_or((text.bytes, event.parameters));
         Self {
             command,
             parameters,

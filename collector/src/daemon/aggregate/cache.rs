@@ -1,11 +1,19 @@
 //! A small memory of what was found for a text, by the text's hash.
 
+use cmdstat_protocol::datagram::Digest;
 use twox_hash::XxHash3_128;
 
 use crate::sys::prefetch;
 
 /// The texts themselves are not kept. With a secret seed, 128 bits do not collide.
 pub(super) type Hash = [u64; 2];
+
+/// The hash of a digest under the rules `to`, from that under `from`.
+#[inline]
+pub(super) fn with_other_rules([low, high]: Hash, from: u32, to: u32) -> Hash {
+    // The dialect is in the high bytes, and should choose the set.
+    [low ^ u64::from((from ^ to).swap_bytes()), high]
+}
 
 /// Two entries in one cache line, the newer first.
 #[derive(Clone, Copy, Default)]
@@ -35,6 +43,15 @@ impl<T: Copy + Default> Cache<T> {
         // XXH3 combines its seed with a short text by XOR, so a change in one can undo the other.
         let hash = XxHash3_128::oneshot_with_seed(self.seed ^ u64::from(rules), text);
         let hash = [hash as u64 ^ u64::from(rules), (hash >> 64) as u64];
+        prefetch(&self.sets[self.place(hash)]);
+        hash
+    }
+
+    /// The same for a text that is known by its digest.
+    #[inline]
+    pub fn hash_of_digest(&self, digest: Digest, rules: u32) -> Hash {
+        let digest = u128::from_le_bytes(digest.0);
+        let hash = with_other_rules([digest as u64, (digest >> 64) as u64], 0, rules);
         prefetch(&self.sets[self.place(hash)]);
         hash
     }

@@ -10,6 +10,8 @@ use crate::normalize::{self, Normalized, Normalizer, Tags};
 /// Sixteen times the largest datagram. Only one that is built to have its texts read again and
 /// again comes near it.
 const BUDGET: usize = 1 << 20;
+/// The most that is added to the budget for the texts that a batch refers to.
+const MAX_FOR_REFERENCES: usize = 7 << 20;
 
 /// A normaliser with a budget.
 pub struct Lexer {
@@ -25,8 +27,9 @@ impl Lexer {
         }
     }
 
-    pub(super) fn renew(&mut self) {
-        self.budget = BUDGET;
+    pub(super) fn renew(&mut self, referenced_bytes: usize) {
+        // A text may be read once for its group, and once for its tags.
+        self.budget = BUDGET + (2 * referenced_bytes).min(MAX_FOR_REFERENCES);
     }
 
     fn spend(&mut self, raw: &[u8]) -> Option<()> {
@@ -47,6 +50,11 @@ impl Lexer {
     pub(super) fn shape_is_sound(&mut self, shape: &[u8], syntax: Syntax) -> Option<bool> {
         self.spend(shape)?;
         Some(self.normalizer.shape_is_sound(shape, syntax))
+    }
+
+    pub(super) fn lexed(&mut self, raw: &[u8], syntax: Syntax, nested: bool) -> Option<Lexed> {
+        self.spend(raw)
+            .map(|()| Lexed::new(&mut self.normalizer, raw, syntax, nested))
     }
 
     pub(super) fn tags(&mut self, raw: &[u8], syntax: Syntax) -> Option<Tags> {

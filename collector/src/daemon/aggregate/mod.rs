@@ -9,6 +9,7 @@
 
 mod batch;
 mod cache;
+mod deferred;
 mod lexer;
 mod open;
 mod recognizer;
@@ -23,6 +24,7 @@ use std::sync::Arc;
 use cmdstat_protocol::datagram::{Counter, Event, Labels, MAX_COUNTER_NAME, cut};
 
 pub use batch::{Batch, Raw};
+pub use deferred::{DeferredFigures, DeferredRecord, FiguresKey, OwnedLabels};
 pub use lexer::{Lexed, Lexer};
 
 use self::recognizer::{Known, Recognizer, Rules};
@@ -139,7 +141,7 @@ impl Aggregator {
     }
 
     fn begin(&mut self, batch: &impl Batch) {
-        self.lexer.renew();
+        self.lexer.renew(batch.referenced_bytes());
         self.unplaced.clear();
         self.recognizer.begin(batch.texts_len());
         self.origins.clear();
@@ -171,16 +173,16 @@ impl Aggregator {
     ) -> u64 {
         for position in block.clone() {
             let event = batch.event(position);
-            if event.transfer.is_none() {
+            if batch.has_text_of(&event) {
                 let rules = self.origins[usize::from(event.labels)].rules;
-                (self.recognizer).expect(event.text, batch.raw(&event), rules);
+                (self.recognizer).expect(batch, event.text, batch.raw(&event), rules);
             }
         }
         (self.recognizer).look_up(batch, |known| self.slab.prefetch(known.slot));
         let mut incomplete = 0;
         for position in block {
             let event = batch.event(position);
-            if event.transfer.is_none() {
+            if batch.has_text_of(&event) {
                 let raw = batch.raw(&event);
                 incomplete += u64::from(!raw.whole);
                 self.count_event(batch, &event, raw, sink);

@@ -10,7 +10,7 @@ use crate::model::{Command, GroupKey};
 use crate::sys::clock::MILLISECOND;
 
 /// An event this slow gets a slot in a slab that is too full for other new groups.
-const SLOW: u64 = 100 * MILLISECOND;
+pub(super) const SLOW: u64 = 100 * MILLISECOND;
 
 impl Aggregator {
     /// `recalled` is what the recognizer knew of the text.

@@ -1,12 +1,12 @@
 //! Finds a command's fingerprint without normalising it: by an earlier event of its batch,
-//! else by its text, else by its shape.
+//! else by its digest or its text, else by its shape.
 //!
 //! A batch's texts are looked up together, a step at a time, so that the processor waits for
 //! many cache lines at once and not for each in turn.
 
 use cmdstat_protocol::Syntax;
 
-use super::cache::{Cache, Hash};
+use super::cache::{Cache, Hash, with_other_rules};
 use super::{Batch, Lexer, Raw};
 use crate::normalize::Shaper;
 
@@ -74,11 +74,15 @@ struct Memo {
     interpretation: Interpretation,
     known: Option<Known>,
     text: Hash,
+    /// That hash is of its digest.
+    by_digest: bool,
     /// The hash of its shape, which is computed only if the text itself was not known.
     shape: Option<Hash>,
 }
 
 pub(super) struct Recognizer {
+    /// Apart from `texts`, where those that never repeat would displace them.
+    digests: Cache<Known>,
     texts: Cache<Known>,
     shapes: Cache<Shape>,
     shaper: Shaper,
@@ -91,6 +95,7 @@ pub(super) struct Recognizer {
 impl Recognizer {
     pub fn new(groups: usize) -> Self {
         Self {
+            digests: Cache::new(groups / 2),
             texts: Cache::new(groups),
             shapes: Cache::new(groups / 2),
             shaper: Shaper::default(),
@@ -107,12 +112,18 @@ impl Recognizer {
 
     /// Says that an event will ask for the batch's text at `position`.
     #[inline(always)]
-    pub fn expect(&mut self, position: u16, raw: Raw<'_>, rules: Rules) {
+    pub fn expect(&mut self, batch: &impl Batch, position: u16, raw: Raw<'_>, rules: Rules) {
         let memo = &mut self.memos[usize::from(position)];
         if memo.interpretation == Interpretation::default() {
             memo.interpretation = Interpretation::new(raw, rules);
-            memo.text = self.texts.hash(raw.command, memo.interpretation.rules);
-            (self.expected).push((position, raw.whole && rules.has_shapes));
+            let digest = batch.digest(position);
+            memo.by_digest = digest.is_some();
+            memo.text = match digest {
+                Some(digest) => (self.digests).hash_of_digest(digest, memo.interpretation.rules),
+                None => self.texts.hash(raw.command, memo.interpretation.rules),
+            };
+            let has_shape = raw.whole && rules.has_shapes && !memo.by_digest;
+            self.expected.push((position, has_shape));
         }
     }
 
@@ -121,7 +132,12 @@ impl Recognizer {
     pub fn look_up(&mut self, batch: &impl Batch, found: impl Fn(Known)) {
         self.expected.retain(|&(position, has_shape)| {
             let memo = &mut self.memos[usize::from(position)];
-            memo.known = self.texts.get(memo.text).inspect(|&known| found(known));
+            let cache = if memo.by_digest {
+                &self.digests
+            } else {
+                &self.texts
+            };
+            memo.known = cache.get(memo.text).inspect(|&known| found(known));
             if memo.known.is_none() && has_shape {
                 let command = &batch.text(position).bytes[..memo.interpretation.len as usize];
                 let shape = self.shaper.shape(command);
@@ -158,13 +174,20 @@ impl Recognizer {
         command: &[u8],
         interpretation: Interpretation,
     ) -> Option<Known> {
-        let text = self.texts.hash(command, interpretation.rules);
-        let known = self.texts.get(text);
+        let memo = self.memos[usize::from(position)];
+        let (text, known) = if memo.by_digest {
+            let text = with_other_rules(memo.text, memo.interpretation.rules, interpretation.rules);
+            (text, self.digests.get(text))
+        } else {
+            let text = self.texts.hash(command, interpretation.rules);
+            (text, self.texts.get(text))
+        };
         self.memos[usize::from(position)] = Memo {
             interpretation,
             known,
             text,
             shape: None,
+            ..memo
         };
         known
     }
@@ -179,7 +202,10 @@ impl Recognizer {
     ) {
         let memo = &mut self.memos[usize::from(position)];
         memo.known = Some(known);
-        self.texts.put(memo.text, known);
+        match memo.by_digest {
+            true => self.digests.put(memo.text, known),
+            false => self.texts.put(memo.text, known),
+        }
         let Some(hash) = memo.shape.take() else {
             return;
         };

@@ -5,15 +5,17 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use cmdstat_protocol::Key;
-use cmdstat_protocol::datagram::{self, CutReason, Decoder, Encoder, Header, Records};
+use cmdstat_protocol::datagram::{self, CutReason, Decoder, Encoder, Header, Records, SenderId};
 use cmdstat_protocol::snapshot::{self, Health, LogDestination, SenderState};
 
 use super::Time;
 use super::activity::Activity;
 use super::datagram::Datagram;
+use super::dictionary::Dictionary;
 use super::ledger::{Ledger, Refusal};
 use super::long::{self, DeferredEvent, Job, Worker};
 use super::reassembly::{GivenUp, Reassembled, Reassembly};
+use super::unresolved::{Unresolved, Waiting};
 use crate::daemon::aggregate::{Aggregator, Batch, EventSink, Lexed, Raw, Settings};
 use crate::daemon::handover::ReceiverStatus;
 use crate::daemon::log::Log;
@@ -44,6 +46,8 @@ struct IngestState {
     aggregator: Aggregator,
     log: Option<Log>,
     activity: Activity,
+    dictionary: Dictionary,
+    unresolved: Unresolved,
     reassembly: Reassembly<DeferredEvent>,
     worker: Worker,
     encoder: Encoder,
@@ -61,6 +65,8 @@ impl Intake {
     ) -> io::Result<Self> {
         let since_ns = stored.collector.since_ns;
         let max_senders = (settings.limits.bytes / 2048).clamp(1024, 1 << 17);
+        // At least what one client keeps of its texts, with their overhead.
+        let text_bytes = (settings.limits.bytes / 2).max(12 << 20);
         Ok(Self {
             state: IngestState {
                 ledger: Ledger::resume(
@@ -72,6 +78,8 @@ impl Intake {
                 aggregator,
                 log,
                 activity: Activity::new((settings.limits.bytes / 2).max(8 << 20)),
+                dictionary: Dictionary::new(text_bytes),
+                unresolved: Unresolved::new(text_bytes),
                 reassembly: Reassembly::new(),
                 worker: Worker::start(settings.grouping, wake)?,
                 encoder: Encoder::new(0),
@@ -161,6 +169,7 @@ impl Intake {
         let service = (records.labels_len() > 0).then(|| records.labels(0).service);
         account.name(address, service);
 
+        state.definitions(records, time);
         state.events(&header, records, &mut self.health, time);
         for chunk in records.chunks() {
             state.reassembly.chunk(header.sender, &chunk, time.awake);
@@ -227,7 +236,7 @@ impl Intake {
     ) -> bool {
         let records = (self.decoder.decode(&held.records)).expect("the encoder wrote them");
         let (header, event, state) = (&held.header, records.event(0), &mut self.state);
-        let batch = Datagram { header, records };
+        let batch = Datagram::new(header, records, &state.dictionary, 0);
         let text = (whole.as_deref()).map(|bytes| datagram::Text { bytes, cut: false });
         let raw = Raw::new(text.unwrap_or(records.text(event.text)), &event);
         let is_whole = raw.whole;
@@ -250,7 +259,7 @@ impl Intake {
             let parameters_at = event.parameters_at.map_or(text.len(), |at| at as usize);
             log.log_owned(&logged, text, parameters_at);
         }
-        self.state.ledger.settle(&held.header.sender);
+        self.state.ledger.settle(&held.header.sender, 1);
         is_whole
     }
 
@@ -261,12 +270,15 @@ impl Intake {
         state
             .activity
             .sweep(time, |sender| state.ledger.is_live(sender));
+        state.dictionary.sweep(time.awake);
+        state.give_up_texts(time.awake, "timed_out", &mut self.health);
         state.reassembly.sweep(time.awake);
         self.finish_transfers();
     }
 
     /// Counts every event that still waits for its text, and closes the log.
     pub fn finish(&mut self) {
+        (self.state).give_up_texts(u64::MAX, "stopped", &mut self.health);
         self.state.reassembly.abandon_all();
         self.finish_transfers();
         self.collect_long(true);
@@ -309,6 +321,7 @@ impl Intake {
         self.health.senders_evicted += std::mem::take(&mut state.ledger.evicted);
         self.health.senders_evicted_closed += std::mem::take(&mut state.ledger.evicted_closed);
         self.health.chunks_refused += std::mem::take(&mut state.reassembly.refused);
+        self.health.chunks_refused += std::mem::take(&mut state.dictionary.refused);
         ReceiverStatus {
             now: time.now,
             health: self.health.clone(),
@@ -320,9 +333,61 @@ impl Intake {
     }
 }
 
+/// Counts events that waited for a text in the ledger, and returns how many they are.
+fn settle(ledger: &mut Ledger, waiting: &Waiting) -> u64 {
+    (waiting.senders.iter()).for_each(|(sender, &events)| ledger.settle(sender, events));
+    waiting.senders.values().sum()
+}
+
 impl IngestState {
+    /// Learns the texts that a datagram defines, and counts the events that waited for them.
+    fn definitions(&mut self, records: Records<'_>, time: Time) {
+        for piece in records.definitions() {
+            if let Some(text) = self.dictionary.define(&piece, time.awake)
+                && let Some(mut waiting) = self.unresolved.take(&piece.digest)
+            {
+                waiting.count(Some(text), &mut self.aggregator, &mut self.log);
+                settle(&mut self.ledger, &waiting);
+            }
+        }
+    }
+
+    /// Counts in `other` the events whose text is overdue at `now`.
+    fn give_up_texts(&mut self, now: u64, cause: &str, health: &mut Health) {
+        for digest in self.unresolved.overdue(now) {
+            let mut waiting = self.unresolved.take(&digest).expect("it was just listed");
+            waiting.count(None, &mut self.aggregator, &mut self.log);
+            let events = settle(&mut self.ledger, &waiting);
+            self.note_unresolved(waiting.senders.keys().next(), events, cause, health);
+        }
+    }
+
+    fn note_unresolved(
+        &self,
+        sender: Option<&SenderId>,
+        events: u64,
+        name: &str,
+        health: &mut Health,
+    ) {
+        health.unresolved += events;
+        let cause = health.cause("unresolved", name);
+        cause.count += events;
+        if let Some(account) = sender.and_then(|sender| self.ledger.account(sender)) {
+            cause.last_from = format!("pid {} at {}", account.sender.pid, account.sender.address);
+        }
+    }
+
     fn events(&mut self, header: &Header, records: Records<'_>, health: &mut Health, time: Time) {
-        let incomplete = (self.aggregator).count(&Datagram { header, records }, &mut self.log);
+        let datagram = Datagram::new(header, records, &self.dictionary, time.awake);
+        let incomplete = self.aggregator.count(&datagram, &mut self.log);
+        if datagram.lacks_texts {
+            let held =
+                (self.unresolved).hold(&datagram, &mut self.aggregator, &mut self.log, time.awake);
+            self.ledger.defer(&header.sender, held.waiting);
+            if held.without_room > 0 {
+                self.note_unresolved(Some(&header.sender), held.without_room, "no_room", health);
+            }
+        }
         if records.transfers_len() == 0 && incomplete == 0 {
             return;
         }

@@ -49,7 +49,7 @@ pub enum Refusal {
 
 pub struct Account {
     pub sender: Sender,
-    /// Events that have arrived and wait for the rest of their text. Until they are counted they
+    /// Events that have arrived and wait for their text or its rest. Until they are counted they
     /// are left out of `sent`; after a crash they are lost, like all that is not in a snapshot.
     waiting: u64,
     /// When it was last heard, on the awake clock; `None` if that was before a restart.
@@ -241,25 +241,29 @@ impl Ledger {
         self.accounts.insert(header.sender, account);
     }
 
-    /// Counts an event that was waiting for its text.
-    pub fn settle(&mut self, sender: &SenderId) {
-        self.changed = true;
-        match self
-            .accounts
-            .get_mut(sender)
-            .filter(|account| account.waiting > 0)
-        {
-            Some(account) => {
-                account.waiting -= 1;
-                account.sender.counts.counted += 1;
-                account.balance();
-            }
-            None => {
-                let mut one = Counts::default();
-                (one.sent, one.counted) = (1, 1);
-                self.rest.total.merge(&one);
-            }
+    /// Takes back events of the datagram just admitted, which turn out to wait for their text.
+    pub fn defer(&mut self, sender: &SenderId, events: u64) {
+        if let Some(account) = self.accounts.get_mut(sender) {
+            account.waiting += events;
+            account.sender.counts.counted -= events;
+            account.balance();
         }
+    }
+
+    /// Counts events that were waiting for their text.
+    pub fn settle(&mut self, sender: &SenderId, mut events: u64) {
+        self.changed = true;
+        if let Some(account) = self.accounts.get_mut(sender) {
+            let own = events.min(account.waiting);
+            account.waiting -= own;
+            account.sender.counts.counted = account.sender.counts.counted.saturating_add(own);
+            account.balance();
+            events -= own;
+        }
+        // The account of any others has been forgotten meanwhile.
+        let mut rest = Counts::default();
+        (rest.sent, rest.counted) = (events, events);
+        self.rest.total.merge(&rest);
     }
 
     pub fn account(&self, sender: &SenderId) -> Option<&Account> {

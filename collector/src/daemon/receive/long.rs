@@ -53,6 +53,8 @@ impl DeferredEvent {
             text,
             counters: &counters,
             transfer: None,
+            // Those of a long text are in that text.
+            parameters: &[],
             ..*event
         });
         Self {

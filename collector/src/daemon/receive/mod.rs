@@ -3,6 +3,7 @@
 
 mod activity;
 mod datagram;
+mod dictionary;
 mod drain;
 mod intake;
 mod ledger;
@@ -10,6 +11,7 @@ mod long;
 mod reassembly;
 mod socket;
 mod tombstones;
+mod unresolved;
 
 use std::os::fd::AsRawFd;
 use std::path::PathBuf;
@@ -210,27 +212,34 @@ impl Receiver {
         let count = self.batch.read(&self.socket.udp, wait)?;
         self.time.advance();
         let mut charge = 0;
-        for position in 0..count {
-            let (bytes, source) = self.batch.get(position);
-            charge += bytes.len() as u64 + drain::DATAGRAM_OVERHEAD;
-            let outcome = self.intake.datagram(bytes, || source.address(), self.time);
-            if let Err(why) = outcome
-                && !matches!(why, Refused::Ledger(Refusal::Duplicate | Refusal::Stale))
-                && self.time.now.monotonic >= self.next_complaint
-                && let Some(source) = source.address()
-            {
-                self.next_complaint = self.time.now.monotonic + COMPLAIN_EVERY;
-                say!(
-                    "ignored a datagram from {source}: {why}; `cmdstat status` counts further ones"
-                );
+        for message in 0..count {
+            charge += drain::DATAGRAM_OVERHEAD;
+            for datagram in 0..self.batch.datagrams(message) {
+                charge += self.take_in(message, datagram);
             }
-            self.flush_if_full();
         }
         Ok(ReadResult {
             charge,
             more: count == BATCH,
             at: self.time.now.monotonic,
         })
+    }
+
+    /// Takes in a datagram of the last read, and returns its bytes.
+    fn take_in(&mut self, message: usize, datagram: usize) -> u64 {
+        let (bytes, source) = self.batch.get(message, datagram);
+        let len = bytes.len() as u64;
+        let outcome = self.intake.datagram(bytes, || source.address(), self.time);
+        if let Err(why) = outcome
+            && !matches!(why, Refused::Ledger(Refusal::Duplicate | Refusal::Stale))
+            && self.time.now.monotonic >= self.next_complaint
+            && let Some(source) = source.address()
+        {
+            self.next_complaint = self.time.now.monotonic + COMPLAIN_EVERY;
+            say!("ignored a datagram from {source}: {why}; `cmdstat status` counts further ones");
+        }
+        self.flush_if_full();
+        len
     }
 
     /// Hands over early if the aggregator is full and the writer is ready.

@@ -47,6 +47,7 @@ impl Socket {
             ),
             _ => anyhow!("cannot listen on {address} (--listen): {error}"),
         })?;
+        sys::socket::receive_trains(&udp);
         Ok(Self {
             address: udp
                 .local_addr()

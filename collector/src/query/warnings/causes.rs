@@ -75,6 +75,14 @@ pub fn explain<'a>(cause: &'a Cause, status: &Status) -> &'a str {
         }
         ("incomplete", "contradicted") => "the chunks contradict each other; a fault of the sender",
         ("incomplete", "stopped") => "the collector stopped before the rest had come",
+        ("unresolved", "timed_out") => {
+            "it was named by its digest, and no definition came within 10 s; \
+             datagrams were lost, or the sender ended without closing its client"
+        }
+        ("unresolved", "no_room") => {
+            "too many events were waiting for their texts; raise --max-memory"
+        }
+        ("unresolved", "stopped") => "the collector stopped before the text had come",
         (_, name) => name,
     }
 }

@@ -28,7 +28,8 @@ pub struct Warnings(pub Vec<Warning>);
 /// Whether datagrams were refused that may have been a sender's. They leave a gap, as loss does.
 fn has_refused_senders(status: &Status) -> bool {
     let of_a_sender = |cause: &Cause| {
-        !matches!(&*cause.counter, "incomplete" | "overflowed") && cause.name != "foreign"
+        !matches!(&*cause.counter, "incomplete" | "unresolved" | "overflowed")
+            && cause.name != "foreign"
     };
     (status.health.causes.iter()).any(|cause| cause.count > 0 && of_a_sender(cause))
 }
@@ -249,6 +250,8 @@ impl Warnings {
         let (collector, health) = (&status.collector, &status.health);
         let what = "arrived with an incomplete text";
         self.by_cause(status, "incomplete", health.incomplete, "event", what);
+        let what = "went to `other` without a text";
+        self.by_cause(status, "unresolved", health.unresolved, "event", what);
         let causes = (health.causes.iter()).filter(|cause| cause.counter == "overflowed");
         let over_budget = causes.map(|cause| cause.count).sum();
         let rest = "went straight to `other`, since one datagram asked for over 1 MiB to be \

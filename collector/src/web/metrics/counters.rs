@@ -33,6 +33,8 @@ const SOURCES: &[Source] = &[
         |status| status.ledger.total.dropped_by_client),
     ("events_incomplete_total", "Events whose text arrived only in part.", "",
         |status| status.health.incomplete),
+    ("events_unresolved_total", "Events counted in other, since the text that they named did not come.", "",
+        |status| status.health.unresolved),
     ("senders_vanished_total", "Senders that fell silent without a goodbye.", "",
         |status| status.ledger.vanished),
     ("datagrams_total", "Datagrams read from the socket.", "", |status| status.health.datagrams),

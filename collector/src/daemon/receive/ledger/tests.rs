@@ -127,7 +127,7 @@ fn a_reset_zeroes_the_accounts_and_still_refuses_replays() {
 fn an_event_that_waits_for_its_text_is_lost_only_in_a_crash() {
     let mut ledger = ledger(false);
     ledger.admit(&header(1, 0), (10, 2), at(1)).unwrap();
-    ledger.settle(&header(1, 0).sender);
+    ledger.settle(&header(1, 0).sender, 1);
     assert_eq!(counted_and_lost(&ledger), (9, 0));
     assert_eq!(
         counted_and_lost(&Ledger::resume(ledger.view(), SINCE, false, MAX_SENDERS)),

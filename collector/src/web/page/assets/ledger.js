@@ -41,6 +41,7 @@ const HEALTH = {
   duplicates: "Duplicate datagrams",
   stale: "Stale datagrams",
   incomplete: "Incomplete texts",
+  unresolved: "Events whose text did not come",
   chunks_refused: "Chunks refused",
   folded: "Groups with labels folded",
   evicted: "Groups evicted",

@@ -1,28 +1,39 @@
 //! One stream of datagrams, and the batch that it is filling.
 
+mod reference;
+
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use cmdstat_protocol::datagram::{self, Chunk, Counter, Encoder, Text, Transfer};
 use cmdstat_protocol::datagram::{MAX_CODE, MAX_COUNTER_NAME, MAX_COUNTERS, cut};
 
 use super::Endpoint;
+use super::dictionary::Dictionary;
 use super::long::LongText;
-use super::record_index::{RecordIndex, text_key};
-use super::stream::Stream;
+use super::record_index::{RecordIndex, index_key};
+use super::stream::{Batch, Ending, Stream};
+use crate::Event;
 use crate::event::End;
 use crate::labels::KeyedLabels;
-use crate::sys::clock::{self, SECOND};
-use crate::{Command, Event};
+use crate::sys::clock::{self, MILLISECOND, SECOND};
+use crate::text_key::TextKey;
 
 /// The time between heartbeats. The collector needs one every five seconds, and a tick may be a
 /// second late.
 const HEARTBEAT: i64 = 7 * SECOND / 2;
+/// A ticker that sleeps wakes this long after the last send.
+const HEARTBEAT_ASLEEP: i64 = 4250 * MILLISECOND;
+/// The bytes of definitions that a tick adds to its batch. Any more are paced like long texts.
+const RESEND_UNPACED: usize = 8 << 10;
 
 /// The part of an event's text that goes in the event's own datagram.
 #[derive(Clone, Copy, Default)]
 pub(super) struct EventText<'a> {
-    pub command: Command<'a>,
+    pub bytes: &'a [u8],
+    /// The key of `bytes`, if they were hashed.
+    pub key: Option<TextKey>,
     pub cut: bool,
     /// Why the rest of a cut command will not follow.
     pub cut_reason: Option<datagram::CutReason>,
@@ -32,6 +43,8 @@ pub(super) struct EventText<'a> {
 
 pub(crate) struct Sender {
     encoder: Encoder,
+    /// Counts the batches.
+    batch: u64,
     /// The number of events in the batch.
     events: u64,
     /// The time of the last send, on the monotonic and on the wall clock. Events end relative
@@ -40,6 +53,7 @@ pub(crate) struct Sender {
     base_wall: i64,
     labels: RecordIndex<128>,
     texts: RecordIndex<512>,
+    pub(super) dictionary: Dictionary,
     /// A full batch has left, or events were dropped, since the last idle tick. The kernel drops
     /// the end of a burst, and only a later datagram can show that loss to the collector.
     after_burst: bool,
@@ -53,20 +67,24 @@ pub(crate) struct Sender {
 }
 
 impl Sender {
-    pub(super) fn new(endpoint: Arc<Endpoint>) -> Self {
+    /// `kept_bytes` is the sum of the texts that the process's senders keep.
+    pub(super) fn new(endpoint: Arc<Endpoint>, kept_bytes: Arc<AtomicUsize>) -> Self {
+        let mut stream = Stream::new(endpoint);
         Self {
-            encoder: Encoder::new(endpoint.max_datagram()),
+            encoder: Encoder::new(stream.next_limit()),
+            batch: 0,
             events: 0,
             base: clock::monotonic(),
             base_wall: clock::wall(),
             labels: RecordIndex::new(),
             texts: RecordIndex::new(),
+            dictionary: Dictionary::new(kept_bytes),
             after_burst: false,
             said_goodbye: false,
             last_transfer: 0,
             long_texts: VecDeque::new(),
             scratch: Vec::new(),
-            stream: Stream::new(endpoint),
+            stream,
         }
     }
 
@@ -97,31 +115,43 @@ impl Sender {
         body: EventText<'_>,
         force: bool,
     ) -> bool {
-        let (bytes, key) = (body.command.text, text_key(body.command));
-        let known_labels = self.labels.find(labels.key);
-        let known_text = match body.cut {
+        let (bytes, cut) = (body.bytes, body.cut);
+        let key = index_key(bytes, body.key);
+        let known_text = match cut {
             false => self.texts.find_text(key, bytes, self.encoder.bytes()),
             true => None,
         };
-        let size = Self::overhead(event)
-            + known_labels.map_or(labels.size, |_| 0)
-            + known_text.map_or(bytes.len(), |_| 0);
+        let size = Self::overhead(event) + labels.size + known_text.map_or(bytes.len(), |_| 0);
         if size > self.encoder.room() && !force {
             return false;
         }
+        let position = known_text.unwrap_or_else(|| match body.cut_reason {
+            Some(reason) => self.encoder.cut_text(bytes, reason),
+            None => self.write_text(key, Text { bytes, cut }),
+        });
+        self.write_event(labels, event, position, &body, &[]);
+        true
+    }
 
+    /// Writes an event whose text is at `position`, with any parameters that are not in that text.
+    #[inline(always)]
+    fn write_event(
+        &mut self,
+        labels: &KeyedLabels,
+        event: &Event<'_>,
+        position: u16,
+        body: &EventText<'_>,
+        parameters: &[u8],
+    ) {
         let end_ns = match event.end {
             End::Now => clock::coarse() - self.base,
             End::Monotonic(end) => end - self.base,
             End::Wall(end) => end.saturating_sub(self.base_wall),
         };
-        let cut = body.cut;
+        let known_labels = self.labels.find(labels.key);
         let record = datagram::Event {
             labels: known_labels.map_or_else(|| self.write_labels(labels), |entry| entry.position),
-            text: known_text.unwrap_or_else(|| match body.cut_reason {
-                Some(reason) => self.encoder.cut_text(bytes, reason),
-                None => self.write_text(key, Text { bytes, cut }),
-            }),
+            text: position,
             end_us: end_ns / 1000,
             duration_ns: event.duration_ns,
             rows: event.rows,
@@ -131,6 +161,7 @@ impl Sender {
             query_id: event.query_id,
             parameters_at: body.parameters_at,
             transfer: body.transfer,
+            parameters,
         };
         if event.counters.is_empty() {
             self.encoder.event(&record);
@@ -138,7 +169,6 @@ impl Sender {
             self.write_with_counters(record, event.counters);
         }
         self.events += 1;
-        true
     }
 
     /// Adds the event to this batch if it fits, and otherwise to the next.
@@ -181,7 +211,7 @@ impl Sender {
 
     /// The position of a text, which is written if need be.
     fn text(&mut self, text: Text<'_>) -> u16 {
-        let key = text_key(text.bytes.into());
+        let key = index_key(text.bytes, None);
         let known = self.texts.find_text(key, text.bytes, self.encoder.bytes());
         (known.filter(|_| !text.cut)).unwrap_or_else(|| self.write_text(key, text))
     }
@@ -216,53 +246,88 @@ impl Sender {
     }
 
     /// Adds a part of a long text, over as many datagrams as it takes.
-    pub(super) fn chunks(&mut self, transfer: Transfer, mut offset: usize, mut rest: &[u8]) {
-        while !rest.is_empty() {
-            let room = self.encoder.room().saturating_sub(Chunk::OVERHEAD);
-            if room == 0 {
-                self.send_full();
-                continue;
-            }
-            let bytes;
-            (bytes, rest) = rest.split_at(room.min(rest.len()));
-            self.encoder.chunk(&Chunk {
+    pub(super) fn chunks(&mut self, transfer: Transfer, start: usize, part: &[u8]) {
+        self.add_in_pieces(part, Chunk::OVERHEAD, |encoder, offset, bytes| {
+            encoder.chunk(&Chunk {
                 transfer,
-                offset: offset as u32,
+                offset: (start + offset) as u32,
                 bytes,
             });
-            offset += bytes.len();
+        });
+    }
+
+    /// Fills datagrams with the pieces of `text`. `write` gets each with its offset, and adds a
+    /// record that is `overhead` bytes longer.
+    fn add_in_pieces(
+        &mut self,
+        text: &[u8],
+        overhead: usize,
+        write: impl Fn(&mut Encoder, usize, &[u8]),
+    ) {
+        let mut offset = 0;
+        while offset < text.len() {
+            match self.encoder.room().saturating_sub(overhead) {
+                0 => self.send_full(),
+                room => {
+                    let end = text.len().min(offset + room);
+                    write(&mut self.encoder, offset, &text[offset..end]);
+                    offset = end;
+                }
+            }
         }
     }
 
-    fn send(&mut self, goodbye: bool) {
-        let events = std::mem::take(&mut self.events);
-        (self.stream).send(&mut self.encoder, events, self.base_wall, goodbye);
-        self.encoder.restart(self.stream.endpoint.max_datagram());
+    fn send(&mut self, ending: Ending) {
+        let (now, wall) = (clock::monotonic(), clock::wall());
+        let batch = Batch {
+            events: std::mem::take(&mut self.events),
+            base: self.base_wall,
+            sent: wall,
+        };
+        self.stream.send(&mut self.encoder, batch, ending);
+        self.encoder.restart(self.stream.next_limit());
         self.labels.clear();
         self.texts.clear();
-        (self.base, self.base_wall) = (clock::monotonic(), clock::wall());
+        self.batch += 1;
+        (self.base, self.base_wall) = (now, wall);
     }
 
+    /// Ends a batch that lacks room. The caller adds to the next one, with which it may leave.
     fn send_full(&mut self) {
         self.after_burst = true;
-        self.send_batch();
+        if !self.encoder.is_empty() {
+            self.send(Ending::Full);
+        }
     }
 
     /// Sends the batch, if it holds anything.
     pub fn send_batch(&mut self) {
         if !self.encoder.is_empty() {
-            self.send(false);
+            self.send(Ending::Flush);
         }
     }
 
-    /// Sends the batch, or else a heartbeat if one is due.
+    /// Sends the batch with the first definitions that are due, or else a heartbeat if one is.
     pub(super) fn tick(&mut self, now: i64) {
+        self.dictionary.sweep(now);
+        self.resend(RESEND_UNPACED);
         if !self.encoder.is_empty()
             || std::mem::take(&mut self.after_burst)
             || now - self.base >= HEARTBEAT
         {
-            self.send(false);
+            self.send(Ending::Flush);
         }
+    }
+
+    /// Whether chunks or definitions wait to be paced out.
+    pub(super) fn has_backlog(&self) -> bool {
+        !self.long_texts.is_empty() || !self.dictionary.due.is_empty()
+    }
+
+    /// When it next needs a tick, if that is not the very next one.
+    pub(super) fn quiet_until(&self) -> Option<i64> {
+        let is_quiet = self.encoder.is_empty() && !self.after_burst && !self.has_backlog();
+        is_quiet.then(|| (self.base + HEARTBEAT_ASLEEP).min(self.dictionary.next_due))
     }
 
     /// Returns how many were counted, which is fewer only near the limit of a count.
@@ -274,13 +339,13 @@ impl Sender {
     /// Sends the batch as a goodbye, unless it has done so. Returns whether that follows a burst.
     pub(super) fn first_goodbye(&mut self) -> bool {
         if !std::mem::replace(&mut self.said_goodbye, true) {
-            self.send(true);
+            self.send(Ending::Goodbye);
         }
         self.after_burst
     }
 
     pub(super) fn last_goodbye(&mut self) {
-        self.send(true);
+        self.send(Ending::Goodbye);
         self.stream.close();
     }
 }

@@ -1,0 +1,307 @@
+//! The texts that a sender names by their digest, and when each must be defined again.
+//!
+//! The collector never answers, so a sender cannot know what it has. Three rules make it nearly
+//! certain that a reference is resolved, and none costs more than sending the text each time:
+//!
+//! - The first three datagrams that name a text carry its definition too, against loss.
+//! - So does the first one after every two or three seconds, against a restart of the collector.
+//! - After references that had no definition beside them, up to three more definitions follow,
+//!   whether or not the text is used again.
+
+use std::collections::HashMap;
+use std::hash::BuildHasherDefault;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use cmdstat_protocol::datagram::{Digest, MAX_DEFINED};
+
+use crate::Command;
+use crate::sys::clock::{MILLISECOND, SECOND};
+use crate::text_key::{KeyHasher, Secret, TextKey};
+
+/// A shorter text always travels whole: a reference takes 16 bytes itself.
+const MIN_DEFINED: usize = 32;
+/// A text is kept once it has come in this many datagrams.
+const SIGHTINGS_TO_KEEP: u16 = 3;
+/// The texts whose sightings can be counted at a time.
+const SIGHTING_SLOTS: usize = 1 << 14;
+/// After so many new texts in a row, only one text in [`SAMPLE_ONE_IN`] is hashed, until one
+/// repeats. A stream of texts that never repeat then pays almost nothing for the attempt.
+const SAMPLE_AFTER: u32 = 512;
+const SAMPLE_ONE_IN: u32 = 16;
+/// At 10% loss, one text in a thousand loses this many definitions.
+pub(super) const REDUNDANCY: u8 = 3;
+/// A text in use is defined again after this long, and up to [`REFRESH_JITTER`] later, so that
+/// texts that began together do not come as one burst.
+const REFRESH: i64 = 2 * SECOND;
+const REFRESH_JITTER: i64 = 750 * MILLISECOND;
+/// If no use has brought that definition by this time, the ticker sends it.
+const RESEND: i64 = 3250 * MILLISECOND;
+/// The time between the ticker's definitions of one text. The collector waits ten seconds for all.
+const RESEND_AGAIN: i64 = SECOND;
+/// An unused text is kept this long, while there is room. The collector keeps it longer.
+const KEEP_UNUSED: i64 = 30 * SECOND;
+/// What a map of 2^14 buckets holds.
+const MAX_TEXTS: usize = 14_336;
+/// The most bytes of text that one sender keeps, and that all senders of a process keep.
+const MAX_BYTES: usize = 8 << 20;
+const MAX_PROCESS_BYTES: usize = 32 << 20;
+
+/// A text that is kept.
+pub(super) struct KeptText {
+    pub digest: Digest,
+    pub bytes: Box<[u8]>,
+    /// The last batch that named it, and its position among that batch's texts.
+    batch: u64,
+    position: u16,
+    /// That batch also holds its whole definition.
+    defined_in_batch: bool,
+    /// The events since its last definition that depend on another datagram.
+    dependents: u8,
+    /// The definitions that are still owed for earlier such events.
+    owed: u8,
+    /// How often it has been defined, up to [`REDUNDANCY`].
+    definitions: u8,
+    /// From when a use must bring a definition.
+    refresh_at: i64,
+    /// When the ticker sends a definition, if one is owed.
+    resend_at: i64,
+}
+
+impl KeptText {
+    #[inline(always)]
+    pub fn is_in(&self, batch: u64) -> bool {
+        self.batch == batch
+    }
+
+    #[inline(always)]
+    pub fn needs_definition(&self, now: i64) -> bool {
+        now >= self.refresh_at
+    }
+
+    /// Notes that a batch has a reference to it at `position`.
+    #[inline(always)]
+    pub fn place(&mut self, batch: u64, position: u16, with_definition: bool) {
+        (self.batch, self.position, self.defined_in_batch) = (batch, position, with_definition);
+    }
+
+    /// Notes an event in the batch where it was placed, and returns its position there.
+    #[inline(always)]
+    pub fn count_event(&mut self) -> u16 {
+        self.dependents = (self.dependents).saturating_add(u8::from(!self.defined_in_batch));
+        self.position
+    }
+
+    fn is_owed(&self) -> bool {
+        self.owed > 0 || self.dependents > 0
+    }
+
+    /// Notes a definition that a use has brought.
+    pub fn refreshed(&mut self, now: i64) {
+        self.count_definition();
+        if self.definitions == REDUNDANCY {
+            let [low, high, ..] = self.digest.0;
+            let jitter = (REFRESH_JITTER * i64::from(u16::from_le_bytes([low, high]))) >> 16;
+            self.refresh_at = now + REFRESH + jitter;
+        } else {
+            self.refresh_at = now - SECOND;
+        }
+        self.resend_at = now + RESEND;
+    }
+
+    /// Notes a definition that the ticker has sent.
+    pub fn resent(&mut self, now: i64) {
+        self.count_definition();
+        self.resend_at = now + RESEND_AGAIN;
+    }
+
+    fn count_definition(&mut self) {
+        // The more events depend on a text, the more definitions they have saved and deserve.
+        let deserved = match std::mem::take(&mut self.dependents) {
+            0 => 0,
+            1 => 1.max(REDUNDANCY - self.definitions),
+            2..6 => 2,
+            _ => REDUNDANCY,
+        };
+        self.owed = self.owed.max(deserved).saturating_sub(1);
+        self.definitions = REDUNDANCY.min(self.definitions + 1);
+    }
+}
+
+pub(super) struct Dictionary {
+    secret: Secret,
+    texts: HashMap<TextKey, KeptText, BuildHasherDefault<KeyHasher>>,
+    /// For texts that are not kept: 14 bits of the key, and in the low two how often it came.
+    sightings: Box<[u16]>,
+    /// The texts since the last that had been seen before.
+    new_in_a_row: u32,
+    bytes: usize,
+    process_bytes: Arc<AtomicUsize>,
+    /// A text has found no room since the last sweep.
+    crowded: bool,
+    /// The texts that the ticker is to define now.
+    pub due: Vec<TextKey>,
+    /// When the next of the others is due, as of the last sweep.
+    pub next_due: i64,
+}
+
+impl Dictionary {
+    pub fn new(process_bytes: Arc<AtomicUsize>) -> Self {
+        Self {
+            secret: Secret::new(),
+            texts: HashMap::default(),
+            sightings: vec![0; SIGHTING_SLOTS].into(),
+            new_in_a_row: 0,
+            bytes: 0,
+            process_bytes,
+            crowded: false,
+            due: Vec::new(),
+            next_due: i64::MAX,
+        }
+    }
+
+    /// The command's key, unless it is to travel whole in any case.
+    #[inline(always)]
+    pub fn key(&mut self, command: Command<'_>) -> Option<TextKey> {
+        if command.key.is_some() || !(MIN_DEFINED..=MAX_DEFINED).contains(&command.text.len()) {
+            return command.key.copied();
+        }
+        self.new_in_a_row = self.new_in_a_row.wrapping_add(1);
+        (self.new_in_a_row < SAMPLE_AFTER || self.new_in_a_row.is_multiple_of(SAMPLE_ONE_IN))
+            .then(|| self.secret.key(command.text))
+    }
+
+    #[inline(always)]
+    pub fn get(&mut self, key: TextKey) -> Option<&mut KeptText> {
+        let text = self.texts.get_mut(&key)?;
+        self.new_in_a_row = 0;
+        Some(text)
+    }
+
+    /// Counts a sighting of a text that is not kept. Returns whether it is kept now.
+    #[inline]
+    pub fn sight(&mut self, key: TextKey, text: &[u8]) -> bool {
+        if !(MIN_DEFINED..=MAX_DEFINED).contains(&text.len()) {
+            return false;
+        }
+        let slot = &mut self.sightings[key.0[1] as usize % SIGHTING_SLOTS];
+        let tag = (key.0[1] >> 32) as u16 & !3;
+        let sightings = if *slot & !3 == tag { *slot & 3 } else { 0 } + 1;
+        *slot = tag | (sightings % SIGHTINGS_TO_KEEP);
+        if sightings > 1 {
+            self.new_in_a_row = 0;
+        }
+        sightings == SIGHTINGS_TO_KEEP && self.keep(key, text)
+    }
+
+    #[cold]
+    fn keep(&mut self, key: TextKey, text: &[u8]) -> bool {
+        if self.texts.len() >= MAX_TEXTS
+            || self.bytes + text.len() > MAX_BYTES
+            || self.process_bytes.load(Relaxed) + text.len() > MAX_PROCESS_BYTES
+        {
+            self.crowded = true;
+            return false;
+        }
+        let mut bytes = Vec::new();
+        if bytes.try_reserve_exact(text.len()).is_err() || self.texts.try_reserve(1).is_err() {
+            return false;
+        }
+        bytes.extend_from_slice(text);
+        self.bytes += text.len();
+        self.process_bytes.fetch_add(text.len(), Relaxed);
+        let kept = KeptText {
+            digest: Digest::of(text),
+            bytes: bytes.into(),
+            batch: u64::MAX,
+            position: 0,
+            defined_in_batch: false,
+            dependents: 0,
+            owed: 0,
+            definitions: 0,
+            refresh_at: i64::MIN,
+            resend_at: 0,
+        };
+        self.texts.insert(key, kept);
+        true
+    }
+
+    /// Lists the texts that are due, unless the last list is unfinished, and forgets unused ones.
+    pub fn sweep(&mut self, now: i64) {
+        if !self.due.is_empty() {
+            return;
+        }
+        let crowded = std::mem::take(&mut self.crowded);
+        let unused_before = now - if crowded { REFRESH } else { KEEP_UNUSED };
+        let before = self.bytes;
+        self.next_due = i64::MAX;
+        self.texts.retain(|&key, text| {
+            match text.is_owed() {
+                true if text.resend_at <= now => self.due.push(key),
+                true => self.next_due = self.next_due.min(text.resend_at),
+                false if text.refresh_at < unused_before => {
+                    self.bytes -= text.bytes.len();
+                    return false;
+                }
+                false => {}
+            }
+            true
+        });
+        if !self.due.is_empty() {
+            self.next_due = self.next_due.min(now + RESEND_AGAIN);
+        }
+        if self.bytes < before {
+            self.process_bytes.fetch_sub(before - self.bytes, Relaxed);
+        }
+    }
+
+    /// Makes every text due for which a definition is owed. Returns whether there is any.
+    pub fn call_in_debts(&mut self) -> bool {
+        let owed = self.texts.iter().filter(|(_, text)| text.is_owed());
+        self.due.clear();
+        self.due.extend(owed.map(|(&key, _)| key));
+        !self.due.is_empty()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::sync::atomic::Ordering::Relaxed;
+
+    use super::{Dictionary, KEEP_UNUSED, MAX_BYTES, MAX_PROCESS_BYTES, MAX_TEXTS, SECOND};
+
+    /// Uses a text three times at `now`, and returns whether it is kept.
+    fn offer(dictionary: &mut Dictionary, number: usize, len: usize, now: i64) -> bool {
+        let text = format!("{number:len$}");
+        let key = dictionary.secret.key(text.as_bytes());
+        let kept = (0..3).any(|_| dictionary.sight(key, text.as_bytes()));
+        (dictionary.get(key).into_iter()).for_each(|text| text.refreshed(now));
+        kept
+    }
+
+    fn fill(dictionary: &mut Dictionary, len: usize) -> usize {
+        (0..).take_while(|&n| offer(dictionary, n, len, 0)).count()
+    }
+
+    #[test]
+    fn texts_are_bounded_in_number_and_in_bytes_for_a_sender_and_for_a_process() {
+        assert_eq!(fill(&mut Dictionary::new(Arc::default()), 32), MAX_TEXTS);
+        let shared = Arc::default();
+        let kept = [(); 5].map(|()| fill(&mut Dictionary::new(Arc::clone(&shared)), 1 << 15) << 15);
+        assert_eq!(kept, [MAX_BYTES, MAX_BYTES, MAX_BYTES, MAX_BYTES, 0]);
+        assert_eq!(shared.load(Relaxed), MAX_PROCESS_BYTES);
+    }
+
+    #[test]
+    fn unused_texts_make_room_soon_when_it_is_wanted_and_otherwise_late() {
+        let mut dictionary = Dictionary::new(Arc::default());
+        fill(&mut dictionary, 1 << 15);
+        dictionary.sweep(5 * SECOND);
+        assert!(offer(&mut dictionary, 0, 100, 5 * SECOND));
+        dictionary.sweep(KEEP_UNUSED);
+        assert_eq!(dictionary.process_bytes.load(Relaxed), 100);
+        dictionary.sweep(2 * KEEP_UNUSED);
+        assert_eq!(dictionary.process_bytes.load(Relaxed), 0);
+    }
+}
