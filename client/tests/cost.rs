@@ -63,7 +63,7 @@ fn ordinary_events_allocate_nothing_sends_included() {
         let client = builder.threadless().build().unwrap();
         let (backend, prepared) = (client.backend(Labels::new()), Prepared::new(SQL));
         // Until the client has kept the text, which it copies once.
-        for _ in 0..3 {
+        for _ in 0..5 {
             ordinary_events(&backend, &prepared);
             client.flush();
         }
