@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use cmdstat_benches::{Samples, Targets, process_cpu};
 
-use crate::rounds::{Plan, Work, difference, print_base, print_ratio};
+use crate::rounds::{Plan, Work, difference, print_base};
 use crate::server::{Server, is_running};
 use crate::support::session::Session;
 
@@ -143,6 +143,5 @@ pub fn run(targets: &mut Targets) {
         &plan,
         &Prepared(&long),
     );
-    servers[2].settle(targets);
-    print_ratio("time added, against pg_stat_statements", &ratio);
+    judge("a prepared statement of 2 kB", servers, ratio);
 }

@@ -94,7 +94,13 @@ fn print_calls_kept(server: &Server) {
     );
 }
 
-fn compare(targets: &mut Targets, clients: &str, measure: impl Fn(&mut [Server]) -> [Samples; 5]) {
+/// `collector_target` is the most CPU time for an event, in microseconds, with room for 5,000.
+fn compare(
+    targets: &mut Targets,
+    clients: &str,
+    collector_target: Option<f64>,
+    measure: impl Fn(&mut [Server]) -> [Samples; 6],
+) {
     let theirs = |room| {
         let name = format!("pg_stat_statements with room for {room}");
         Server::pg_stat_statements(&name, &[&format!("pg_stat_statements.max = {room}")])
@@ -104,20 +110,31 @@ fn compare(targets: &mut Targets, clients: &str, measure: impl Fn(&mut [Server])
         Server::cmdstat(&name, &[], &[&format!("--max-commands={room}")])
     };
     let plain = Server::plain("nothing", &[]);
-    let mut servers = [plain, ours(5000), ours(1000), theirs(5000), theirs(1000)];
+    let mut servers = vec![plain, ours(5000), ours(1000), theirs(5000), theirs(1000)];
+    if collector_target.is_some() {
+        let name = "the first release with room for 5000";
+        servers.extend(Server::first_release(name, &["--max-commands=5000"]));
+    }
     servers.iter_mut().for_each(Server::start);
     let what = format!("10,000 distinct statements, {clients}");
     let [base, others @ ..] = measure(&mut servers);
     print_base(&what, &base);
+    let collector_cpu = Samples(vec![servers[1].collector_micros()]);
     for (at, (server, time)) in servers[1..].iter_mut().zip(others).enumerate() {
-        server.settle(targets);
-        let (name, ratio) = (&server.name, time.over(&base));
-        match at {
-            0 | 1 => targets.at_most(&format!("{what}, time under {name}"), &ratio, 1.03),
-            _ => print_ratio(&format!("time under {name}"), &ratio),
+        let (name, ratio) = (server.name.clone(), time.over(&base));
+        if at < 2 {
+            server.settle(targets);
+            targets.at_most(&format!("{what}, time under {name}"), &ratio, 1.03);
+        } else {
+            server.print_account();
+            print_ratio(&format!("time under {name}"), &ratio);
+        }
+        if let (0, Some(target)) = (at, collector_target) {
+            let row = format!("{what}, µs of the collector's CPU for an event, {name}");
+            targets.at_most(&row, &collector_cpu, target);
         }
     }
-    servers[3..].iter().for_each(print_calls_kept);
+    servers[3..5].iter().for_each(print_calls_kept);
 }
 
 pub fn alone(targets: &mut Targets) {
@@ -126,7 +143,7 @@ pub fn alone(targets: &mut Targets) {
         rounds: 400,
         exclusive: false,
     };
-    compare(targets, "1 client", |servers| {
+    compare(targets, "1 client", None, |servers| {
         let figures = plan.run(servers, &Alone(&statements()));
         figures.map(|it| joined(&it, 200))
     });
@@ -138,7 +155,7 @@ pub fn together(targets: &mut Targets) {
         rounds: 12,
         exclusive: true,
     };
-    compare(targets, "64 clients", |servers| {
+    compare(targets, "64 clients", Some(3.0), |servers| {
         plan.run(servers, &Together(&statements()))
     });
 }

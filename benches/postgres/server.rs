@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -10,6 +11,7 @@ use cmdstat_benches::{Collector, Samples, Targets, process_cpu};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::cluster::Cluster;
+use crate::support::process::succeed;
 use crate::support::rsyslog::Rsyslog;
 
 /// Where a collector logs every statement, with its literals.
@@ -48,7 +50,7 @@ pub struct Server {
     log: Option<PathBuf>,
     /// Holds a log that is on another file system.
     elsewhere: Option<tempfile::TempDir>,
-    /// The worker comes first.
+    /// The worker comes first, and the collector second.
     assistants: Vec<Assistant>,
     account: Account,
     /// The statements that the benchmark has run and a collector must report.
@@ -93,11 +95,33 @@ impl Server {
         Self::plain(name, settings).reporting(flags)
     }
 
-    fn reporting(mut self, flags: &[&str]) -> Self {
+    /// One with the first release's collector, if `CMDSTAT_RELEASED` names the folder of that
+    /// build. It runs that release's extension too, since the collector refuses newer datagrams.
+    pub fn first_release(name: &str, flags: &[&str]) -> Option<Self> {
+        let programs = PathBuf::from(std::env::var_os("CMDSTAT_RELEASED")?);
+        let target = programs.parent().unwrap();
+        let folder = target.join("postgres");
+        fs::create_dir_all(&folder).unwrap();
+        let mut make = Command::new("make");
+        make.current_dir(&folder).env("CARGO_TARGET_DIR", target);
+        let makefile = target.with_file_name("client/postgres/Makefile");
+        succeed(make.arg("-f").arg(makefile), "");
+
+        let binary = Collector::released_binary();
+        let collector = Collector::start_in(binary, Path::new("/dev/shm"), flags);
+        Some(Self::plain(name, &[]).reporting_to(collector, &folder.join("cmdstat.so")))
+    }
+
+    fn reporting(self, flags: &[&str]) -> Self {
         let extension = std::env::var_os("CMDSTAT_EXTENSION");
-        let extension = fs::read(extension.expect("start benchmarks with benches/run"));
-        self.cluster.add_file("cmdstat.so", &extension.unwrap());
-        let collector = self.collector.insert(Collector::start(flags));
+        let extension = extension.expect("start benchmarks with benches/run");
+        self.reporting_to(Collector::start(flags), extension.as_ref())
+    }
+
+    fn reporting_to(mut self, collector: Collector, extension: &Path) -> Self {
+        let extension = fs::read(extension).unwrap();
+        self.cluster.add_file("cmdstat.so", &extension);
+        let collector = self.collector.insert(collector);
         self.cluster.configure(&[
             "shared_preload_libraries = 'cmdstat'",
             &format!("cmdstat.address = '{}'", collector.address),
@@ -222,6 +246,12 @@ impl Server {
         }
     }
 
+    /// The collector's CPU time for each event since the last `settle`, in microseconds.
+    pub fn collector_micros(&self) -> f64 {
+        let statements = self.statements - self.account.statements;
+        self.account.cpu[1].as_secs_f64() * 1e6 / statements as f64
+    }
+
     /// The collector's resident memory in MiB, if there is one.
     pub fn collector_memory(&self) -> Option<f64> {
         Some(self.collector.as_ref()?.memory().0)
@@ -235,11 +265,10 @@ impl Server {
         snapshot.ledger.total.sent - whole.min(logged)
     }
 
-    /// Prints the CPU time and the losses since the last call, for the rows that follow.
-    pub fn settle(&mut self, targets: &mut Targets) {
-        let Some(collector) = &self.collector else {
-            return;
-        };
+    /// Prints the CPU time and the losses since the last call. Returns the losses, if it has a
+    /// collector.
+    pub fn print_account(&mut self) -> Option<u64> {
+        let collector = self.collector.as_ref()?;
         let deadline = Instant::now() + Duration::from_secs(10);
         let mut missing = self.missing(collector);
         while missing > self.account.missing && Instant::now() < deadline {
@@ -260,13 +289,23 @@ impl Server {
         let cpu: Vec<_> = self.assistants.iter().zip(last.cpu).map(each).collect();
         let (name, cpu) = (&self.name, cpu.join(", "));
         println!("  {name}: {lost} of {statements} events lost; CPU for each: {cpu}");
-        targets.lost(lost);
         if lost > 0 {
             let snapshot = collector.settle(self.statements);
             println!("  {:?}, {:?}", snapshot.ledger.total, snapshot.health);
+        }
+        Some(lost)
+    }
+
+    /// Prints the account, and notes its losses for the rows that follow.
+    pub fn settle(&mut self, targets: &mut Targets) {
+        let Some(lost) = self.print_account() else {
+            return;
+        };
+        targets.lost(lost);
+        if lost > 0 {
             // A figure that was bought with losses does not count.
             targets.at_most(
-                &format!("{name}, events lost"),
+                &format!("{}, events lost", self.name),
                 &Samples(vec![lost as f64]),
                 0.0,
             );
