@@ -6,14 +6,15 @@
 
 use crate::sys::clock::MILLISECOND;
 
-/// The longest nap. Longer ones save little more, and need a larger buffer.
-const LONGEST_NAP: u64 = MILLISECOND;
+/// The bounds of the longest nap. Within them it lasts a nanosecond for each byte of the buffer,
+/// so that a burst of a gigabyte a second that starts with the nap still fits.
+const LONGEST_NAP: [u64; 2] = [MILLISECOND, 8 * MILLISECOND];
 /// The kernel's timers are no finer than this, so a wake-up by the socket is quicker.
 const SHORTEST_NAP: u64 = 50_000;
-/// Traffic has stopped when nothing came for this long.
-const IDLE_AFTER: u64 = 2 * MILLISECOND;
-/// What wakes an idle receiver may be the start of a burst, so the first nap is short.
-const FIRST_NAP: u64 = 125_000;
+/// Traffic has stopped when nothing came for so many of the longest naps.
+const IDLE_AFTER: u64 = 2;
+/// What wakes an idle receiver may be the start of a burst, so the first nap is this part of the longest.
+const FIRST_NAP_DIVISOR: u64 = 8;
 /// A nap may fill this part of the buffer; the rest is for a late wake-up or a rising rate.
 const FILL_DIVISOR: u64 = 8;
 /// What the kernel charges to the buffer for a datagram, beyond its bytes.
@@ -97,15 +98,17 @@ pub fn next(mode: Mode, buffer: u64, state: DrainState, found: ReadResult) -> (D
 }
 
 fn adapt(buffer: u64, mut state: DrainState, now: u64) -> (DrainState, Step) {
+    let longest = buffer.clamp(LONGEST_NAP[0], LONGEST_NAP[1]);
+    let first = longest / FIRST_NAP_DIVISOR;
     let span = state.emptied_at.map(|then| now.saturating_sub(then));
-    if state.charge == 0 && span.is_none_or(|span| span >= IDLE_AFTER) {
+    if state.charge == 0 && span.is_none_or(|span| span >= IDLE_AFTER * longest) {
         return (DrainState::default(), Step::Wait);
     }
     // Naps shrink at once and grow by steps, since a lull may be the gap before a burst.
-    let longer = span.map_or(FIRST_NAP, |_| 2 * state.nap.max(SHORTEST_NAP / 2));
-    let fill = (span.unwrap_or(FIRST_NAP)).saturating_mul(buffer / FILL_DIVISOR);
+    let longer = span.map_or(first, |_| 2 * state.nap.max(SHORTEST_NAP / 2));
+    let fill = span.unwrap_or(first).saturating_mul(buffer / FILL_DIVISOR);
     let time_to_fill = fill.checked_div(state.charge).unwrap_or(u64::MAX);
-    state.nap = time_to_fill.min(longer).min(LONGEST_NAP);
+    state.nap = time_to_fill.min(longer).min(longest);
     if state.charge > 0 {
         (state.emptied_at, state.charge) = (Some(now), 0);
     }
@@ -133,12 +136,21 @@ mod tests {
 
     /// Runs a receiver in virtual time. Naps overshoot and wake-ups lag, as they do on Linux.
     fn simulate(mode: Mode, bytes: u64, arrivals: impl Iterator<Item = u64>) -> Outcome {
+        simulate_with(BUFFER, mode, bytes, arrivals)
+    }
+
+    fn simulate_with(
+        buffer: u64,
+        mode: Mode,
+        bytes: u64,
+        arrivals: impl Iterator<Item = u64>,
+    ) -> Outcome {
         let (mut arrivals, mut queue) = (arrivals.peekable(), Vec::new());
         let (mut now, mut state, mut outcome) = (0, DrainState::default(), Outcome::default());
         let each = bytes + DATAGRAM_OVERHEAD;
         loop {
             while let Some(at) = arrivals.next_if(|&at| at <= now) {
-                match queue.len() as u64 * each < BUFFER {
+                match queue.len() as u64 * each < buffer {
                     true => queue.push(at),
                     false => outcome.dropped += 1,
                 }
@@ -150,7 +162,7 @@ mod tests {
             let (charge, more, at) = (count as u64 * each, count == 32, now);
             now += 500 + count as u64 * (300 + bytes / 8);
             let step;
-            (state, step) = next(mode, BUFFER, state, ReadResult { charge, more, at });
+            (state, step) = next(mode, buffer, state, ReadResult { charge, more, at });
             match (step, arrivals.peek()) {
                 (Step::Nap(time), _) => {
                     outcome.naps += 1;
@@ -195,6 +207,15 @@ mod tests {
             let outcome = simulate(Mode::Adaptive, bytes, every(gap, 20_000));
             assert_eq!(outcome.dropped, 0, "{bytes} bytes every {gap} ns");
         }
+    }
+
+    #[test]
+    fn a_large_buffer_takes_few_long_naps_and_a_burst_in_the_middle_of_one() {
+        let steady = every(1_600_000, 1000);
+        let burst = every(80_000, 5000).map(|at| at + 1600 * MILLISECOND);
+        let outcome = simulate_with(8 << 20, Mode::Adaptive, 65_000, steady.chain(burst));
+        assert_eq!((outcome.woken, outcome.dropped), (1, 0));
+        assert!(outcome.naps < 600, "{outcome:?}");
     }
 
     #[test]
