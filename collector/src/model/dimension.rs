@@ -73,7 +73,7 @@ impl Dimension {
 }
 
 /// Some of the dimensions, such as those that a report keeps apart.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct DimensionSet(u32);
 
 impl DimensionSet {
@@ -136,9 +136,12 @@ impl Dimensions {
         })
     }
 
-    /// Whether a group with `finer` values could have been folded into a group with these.
-    pub fn covers(&self, finer: &Self) -> bool {
-        (self.values.iter().zip(&finer.values)).all(|(own, value)| own == FOLDED || own == value)
+    /// The dimensions whose value is [`FOLDED`].
+    pub fn folded_set(&self) -> DimensionSet {
+        (Dimension::ALL
+            .into_iter()
+            .filter(|&one| self.get(one) == FOLDED))
+        .collect()
     }
 
     /// Whether any value is [`FOLDED`].

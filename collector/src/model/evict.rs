@@ -15,8 +15,9 @@ use super::{Dimension, DimensionSet, Group, GroupKey, Limits, Stats};
 const RECENT_WEIGHT: f32 = 0.25;
 /// So does what a group earned before an eviction, or equal groups would displace each other.
 const INHERITED_WEIGHT: f32 = 0.5;
-/// Detail is every group of a command but one. All of it goes before any command, but for this
-/// part of the table: else one-off commands would wipe out the labels of the busiest ones.
+/// Detail is every group of a command but one, and all of it goes before any command. But once the
+/// commands alone are too many, this part of the table is kept for it: else one-off commands would
+/// wipe out the labels of the busiest ones.
 const DETAIL_RESERVE: usize = 8;
 /// Within that part, a group outlasts only commands that have less than this share of its merit.
 const DETAIL_WEIGHT: f32 = 0.125;
@@ -96,6 +97,8 @@ pub(super) struct Candidates<'a> {
     /// The recent weight of all events, those in `other` too.
     pub recent: Weight,
     pub limits: Limits,
+    /// Commands have been evicted before.
+    pub has_overflowed: bool,
 }
 
 /// Where a group's events go.
@@ -132,7 +135,9 @@ impl Candidates<'_> {
     pub fn admission_bar(&self, all: EvictionScore) -> f32 {
         let weight = match self.groups.len() - self.commands {
             0 => 1.0,
-            detail if detail <= self.limits.groups / DETAIL_RESERVE => DETAIL_WEIGHT,
+            detail if self.has_overflowed && detail <= self.limits.groups / DETAIL_RESERVE => {
+                DETAIL_WEIGHT
+            }
             _ => 0.0,
         };
         let merits = (0..self.groups.len()).map(|position| self.score(position).merit(all));
@@ -178,12 +183,18 @@ impl Candidates<'_> {
         details.sort_unstable_by_key(|&(rank, ..)| Reverse(rank.to_bits()));
         wholes.sort_unstable_by_key(|&(rank, command)| (Reverse(rank.to_bits()), command));
 
+        let commands_fit = excess.minus(detail.groups, detail.bytes) == Limits::default();
+        let mut reserve = Limits::default();
+        if self.has_overflowed || !commands_fit {
+            let Limits { groups, bytes } = self.limits;
+            reserve = reserve.plus(groups / DETAIL_RESERVE, bytes / DETAIL_RESERVE);
+        }
+
         let mut fates = vec![Fate::Stays; groups.len()];
         // By the values that stay, the first group to be folded; `None` once a second has joined it.
         let mut targets = AHashMap::<GroupKey, Option<usize>>::new();
         while excess != Limits::default() {
-            let is_crowded = detail.groups > self.limits.groups / DETAIL_RESERVE
-                || detail.bytes > self.limits.bytes / DETAIL_RESERVE;
+            let is_crowded = detail.groups > reserve.groups || detail.bytes > reserve.bytes;
             let is_first = |&mut (rank, ..): &mut (f32, usize, usize)| {
                 is_crowded || (wholes.last()).is_none_or(|whole| rank * DETAIL_WEIGHT <= whole.0)
             };
@@ -194,7 +205,7 @@ impl Candidates<'_> {
                     for &position in siblings.positions {
                         let dimensions = groups[position].dimensions();
                         if set.iter().all(|one| dimensions.get(one) == super::FOLDED) {
-                            targets.insert(kept(&groups[position], set), None);
+                            targets.insert(groups[position].key_without(set), None);
                         }
                     }
                     set
@@ -206,7 +217,9 @@ impl Candidates<'_> {
                     continue;
                 }
                 // A group that is folded alone frees nothing, so it waits for a second.
-                let waiting = targets.entry(kept(group, set)).or_insert(Some(position));
+                let waiting = targets
+                    .entry(group.key_without(set))
+                    .or_insert(Some(position));
                 if *waiting != Some(position) {
                     let folded = waiting.take().into_iter().chain([position]);
                     folded.for_each(|position| fates[position] = Fate::Folded(set));
@@ -230,13 +243,6 @@ impl Candidates<'_> {
     }
 }
 
-/// Is equal for the groups that become one when the dimensions in `set` are folded.
-fn kept(group: &Group, set: DimensionSet) -> GroupKey {
-    let dimensions = group.dimensions();
-    let id = dimensions.id() ^ dimensions.id_within(set);
-    GroupKey::new(group.key().command(), id)
-}
-
 /// The dimensions to fold in one command: those with the most values, until no more than half
 /// as many groups would be left.
 fn finest(groups: &[Group], positions: &[usize]) -> DimensionSet {
@@ -249,7 +255,8 @@ fn finest(groups: &[Group], positions: &[usize]) -> DimensionSet {
     });
     let mut sets = (1..=by_values.len()).map(|len| by_values[..len].iter().copied().collect());
     let halves = |&set: &DimensionSet| {
-        AHashSet::from_iter(siblings().map(|group| kept(group, set))).len() <= positions.len() / 2
+        AHashSet::from_iter(siblings().map(|group| group.key_without(set))).len()
+            <= positions.len() / 2
     };
     (sets.find(halves)).expect("with every dimension folded, one group is left of two or more")
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ahash::AHashMap;
 
-use super::{Dimension, Dimensions, Stats, Totals};
+use super::{Dimension, DimensionSet, Dimensions, Stats, Totals};
 
 /// Tells commands apart. A text that runs both at the top level and inside others is two commands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -104,6 +104,12 @@ impl Group {
     #[inline]
     pub fn dimensions(&self) -> &Arc<Dimensions> {
         &self.dimensions
+    }
+
+    /// Is equal for the groups that become one when the dimensions in `set` are folded.
+    pub(super) fn key_without(&self, set: DimensionSet) -> GroupKey {
+        let id = self.dimensions.id() ^ self.dimensions.id_within(set);
+        GroupKey::new(self.key.command(), id)
     }
 
     /// The same group, with other figures.

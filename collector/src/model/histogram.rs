@@ -125,11 +125,10 @@ impl Histogram {
 
     /// Replaces `out` with the counts from the first slot in use to the last, and returns the first.
     fn used(&self, out: &mut Vec<u64>) -> Option<usize> {
-        fn trim<T: Copy + Into<u64>>(first: u16, all: &[T], out: &mut Vec<u64>) -> Option<usize> {
-            let start = all.iter().position(|&count| count.into() > 0)?;
-            let last = all.iter().rposition(|&count| count.into() > 0)?;
-            out.extend(all[start..=last].iter().map(|&count| count.into()));
-            Some(usize::from(first) + start)
+        fn copy<T: Copy + Into<u64>>(first: u16, all: &[T], out: &mut Vec<u64>) -> Option<usize> {
+            let (first, counts) = trim(first, all)?;
+            out.extend(counts.iter().map(|&count| count.into()));
+            Some(first)
         }
         out.clear();
         match &self.0 {
@@ -140,14 +139,22 @@ impl Histogram {
                 slots.for_each(|slot| out[slot - first] += 1);
                 Some(first)
             }
-            Form::Small(first, counts) => trim(*first, counts, out),
-            Form::Large(first, counts) => trim(*first, counts, out),
+            Form::Small(first, counts) => copy(*first, counts, out),
+            Form::Large(first, counts) => copy(*first, counts, out),
         }
     }
 
     /// The reverse of [`from_counts`](Self::from_counts): fills `out`, and returns the index.
     pub fn to_counts(&self, out: &mut Vec<u64>) -> i32 {
         self.used(out).map_or(0, |first| first as i32 + LOWEST)
+    }
+
+    /// The same without a copy, if the counts are held in the usual form.
+    pub fn small_counts(&self) -> Option<(i32, &[u16])> {
+        let Form::Small(first, counts) = &self.0 else {
+            return None;
+        };
+        trim(*first, counts).map(|(first, counts)| (first as i32 + LOWEST, counts))
     }
 
     /// The durations that an `earlier` state of this histogram lacks.
@@ -188,6 +195,13 @@ impl Histogram {
             (counts.chunks(32)).for_each(|line| crate::sys::prefetch(line.as_ptr()));
         }
     }
+}
+
+/// The slot of the first count that is not zero, and the counts from there to the last such one.
+fn trim<T: Copy + Into<u64>>(first: u16, all: &[T]) -> Option<(usize, &[T])> {
+    let start = all.iter().position(|&count| count.into() > 0)?;
+    let last = all.iter().rposition(|&count| count.into() > 0)?;
+    Some((usize::from(first) + start, &all[start..=last]))
 }
 
 fn add_to<T: Copy + Into<u64>>(sums: &mut [u64], more: &[T]) {

@@ -4,6 +4,7 @@
 //! the figures of any stretch of time, and a [`Table`] adds them up within limits.
 //! `docs/architecture.md` defines the words.
 
+mod difference;
 mod dimension;
 pub mod escape;
 mod event;

@@ -248,6 +248,7 @@ impl Table {
             commands: self.commands.len(),
             recent: self.recent,
             limits: self.limits,
+            has_overflowed: self.groups.other.iter().any(|stats| !stats.is_empty()),
         }
     }
 

@@ -153,6 +153,44 @@ fn a_flood_of_one_off_commands_leaves_a_busy_command_its_labels() {
 }
 
 #[test]
+fn no_command_is_evicted_while_all_of_them_would_fit() {
+    let mut table = live(1000);
+    add(&mut table, (1..=950).map(|id| group(id, "", &[1])));
+    let busy = (0..120).map(|n| group(0, &format!("s/db{n}"), &[1000; 20]));
+    add(&mut table, busy);
+    assert_eq!(calls_by(table.groups(), fingerprint).len(), 951);
+    assert_eq!((table.evicted, table.groups().list.len()), (0, 1000));
+}
+
+#[test]
+fn a_difference_keeps_every_label_that_both_states_know() {
+    let groups = |list: &[(&str, usize)]| Groups {
+        list: Vec::from_iter(
+            list.iter()
+                .map(|&(labels, calls)| group(1, &labels.replace('*', FOLDED), &vec![1000; calls])),
+        ),
+        ..Groups::default()
+    };
+    let earlier = [
+        ("a/d/u", 1),
+        ("a/*/u", 2),
+        ("a/*/*", 3),
+        ("b/*/u", 4),
+        ("b/*/*", 5),
+    ];
+    let later = [("a/*/u", 13), ("a/*/*", 23), ("b/*/u", 34), ("b/*/*", 45)];
+    let added = groups(&later).since(&groups(&earlier));
+    let labels = |group: &Group| {
+        Dimension::LABELS
+            .map(|one| group.dimensions().get(one))
+            .join("/")
+    };
+    // Either of the first two may have taken `a/d/u`.
+    let expected = groups(&[("a/*/*", 30), ("b/*/u", 30), ("b/*/*", 40)]);
+    assert_eq!(calls_by(&added, labels), calls_by(&expected, labels));
+}
+
+#[test]
 fn a_count_outgrows_each_form_of_the_histogram() {
     let (mut histogram, mut counts) = (Histogram::default(), Vec::new());
     (0..70_000).for_each(|_| _ = histogram.record(1000));

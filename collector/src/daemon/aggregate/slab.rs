@@ -165,16 +165,15 @@ impl Slab {
     #[cold]
     fn find_or_open_folded(&mut self, command: Arc<Command>) -> u32 {
         let dimensions = Dimensions::default().folded(DimensionSet::from_iter(Dimension::LABELS));
-        let slot = match self.index.get(&GroupKey::new(command.id, dimensions.id())) {
+        match self.index.get(&GroupKey::new(command.id, dimensions.id())) {
             Some(&slot) => slot,
-            None if !self.is_within(AdmissionPriority::SlowOrFolded as usize) => return NO_SLOT,
+            None if !self.is_within(AdmissionPriority::SlowOrFolded as usize) => NO_SLOT,
             None => {
                 let dimensions = self.interner.dimensions(|one| dimensions.get(one));
+                self.folded += 1;
                 self.open(command, dimensions)
             }
-        };
-        self.folded += 1;
-        slot
+        }
     }
 
     fn open(&mut self, command: Arc<Command>, dimensions: Arc<Dimensions>) -> u32 {

@@ -51,7 +51,7 @@ const SOURCES: &[Source] = &[
     (FULL, FULL_HELP, r#"of="backends""#, |status| status.health.backends_refused),
     ("groups_folded_total", "Groups folded within their command, for lack of room.", "",
         |status| status.health.folded),
-    ("groups_evicted_total", "Groups folded into other.", "", |status| status.health.evicted),
+    ("groups_evicted_total", "Groups evicted into other.", "", |status| status.health.evicted),
     ("write_failures_total", "Snapshots and checkpoints that could not be written.", "",
         |status| status.health.write_failures),
     (DOWN, "Time in which no collector ran, known once one runs again.", "",
