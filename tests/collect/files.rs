@@ -389,3 +389,45 @@ fn a_collector_whose_directory_another_has_taken_saves_its_totals_and_stops() {
         assert_eq!(calls_in_history(&second), 2);
     }
 }
+
+#[test]
+fn files_that_are_cut_under_an_idle_collector_are_written_again() {
+    let mut collector = Collector::start(&["--checkpoint-interval", "1s"]);
+    report(&collector, "SELECT 1", 7);
+    let paths = ["snapshot", "checkpoint"].map(|name| collector.dir.join(name));
+    let both_are_whole = || {
+        let calls = |path| Some(Snapshot::open(path).ok()?.calls());
+        (paths.each_ref().map(calls) == [Some(7); 2]).then_some(())
+    };
+    for path in &paths {
+        wait_for("both files", both_are_whole);
+        let file = fs::File::options().write(true).open(path).unwrap();
+        file.set_len(100).unwrap();
+    }
+    wait_for("both files", both_are_whole);
+    collector.end_with("KILL");
+    assert!(collector.stderr().contains("changed by another program"));
+    collector.restart();
+    assert_eq!(collector.stop().calls(), 7);
+}
+
+#[test]
+fn files_that_a_power_cut_left_empty_are_no_damage() {
+    let mut collector = Collector::start(&["--checkpoint-interval", "1s"]);
+    report(&collector, "SELECT 1", 7);
+    let checkpoint = collector.dir.join("checkpoint");
+    wait_for("a checkpoint", || {
+        (Snapshot::open(&checkpoint).ok()?.calls() == 7).then_some(())
+    });
+    collector.end_with("KILL");
+    for name in ["snapshot", "snapshot.period"] {
+        fs::write(collector.dir.join(name), "").unwrap();
+    }
+    collector.restart();
+    assert_eq!(collector.stop().calls(), 7);
+    let names = names(&collector.dir);
+    assert!(
+        !names.iter().any(|name| name.contains("damaged")),
+        "{names:?}"
+    );
+}

@@ -181,3 +181,20 @@ fn erasing_is_refused_while_the_collector_keeps_literals() {
     });
     assert!(!collector.stderr().contains("remain on disk"));
 }
+
+#[test]
+fn a_snapshot_that_lay_elsewhere_is_erased_too() {
+    let mut collector = Collector::stopped(&[]);
+    let elsewhere = collector.temp.path().join("run/live");
+    let flag = format!("--snapshot={}", elsewhere.display());
+    collector.args = vec![flag, "--keep-literals".into()];
+    collector.restart();
+    run(&collector, &[(ORDERS, &[1000])]);
+    collector.stop();
+    collector.args.clear();
+    collector.restart();
+    collector.stop();
+    assert!(holders(collector.temp.path()).contains(&"live".into()));
+    assert!(collector.read(&["erase-literals"]).status.success());
+    assert_eq!(holders(collector.temp.path()), [""; 0]);
+}

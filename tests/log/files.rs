@@ -161,3 +161,15 @@ fn fsync_covers_the_files_name_and_every_write_even_once_the_disk_is_full() {
     report_numbered(&collector, "SELECT 1", 1..1500);
     wait_for_sync("EFBIG");
 }
+
+#[test]
+fn a_file_that_is_removed_begins_anew() {
+    let (mut collector, path) = logging_all(&[]);
+    report_numbered(&collector, "SELECT 1", 0..5);
+    wait_for_lines(&path, 5);
+    fs::remove_file(&path).unwrap();
+    report_numbered(&collector, "SELECT 1", 5..10);
+    collector.stop();
+    assert_eq!(numbers(&records(&path), "rows"), [5, 6, 7, 8, 9]);
+    assert!(collector.stderr().contains("was removed, and begins anew"));
+}

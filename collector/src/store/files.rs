@@ -234,12 +234,18 @@ impl Store {
         })
     }
 
-    /// Copies an open snapshot to the checkpoint, and waits until that is on disk.
-    pub fn write_checkpoint(&self, mut snapshot: File) -> io::Result<()> {
+    /// Copies an open snapshot to the checkpoint, unless it is no longer as it was `written`, and
+    /// waits until that is on disk. Returns the checkpoint's stamp.
+    pub fn write_checkpoint(&self, mut snapshot: File, written: Stamp) -> io::Result<Stamp> {
+        let mut stamp = written;
         self.replace(&self.dir.checkpoint(), |file| {
             io::copy(&mut snapshot, file)?;
+            if Stamp::from(snapshot.metadata()?) != written {
+                return Err(io::Error::other("another program has changed the snapshot"));
+            }
+            stamp = file.metadata()?.into();
             file.sync_all()
         })?;
-        File::open(self.dir.path())?.sync_all()
+        File::open(self.dir.path())?.sync_all().map(|()| stamp)
     }
 }

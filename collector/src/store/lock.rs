@@ -101,7 +101,7 @@ impl Lock {
     }
 
     /// Says that the snapshot is current, without rewriting it.
-    pub fn lock_state(&self) {
+    pub fn heartbeat(&self) {
         // If this fails, readers say that the collector has stalled, which is near the truth.
         let _ = self.file.set_modified(SystemTime::now());
     }

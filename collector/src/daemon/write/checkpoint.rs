@@ -4,12 +4,12 @@ use std::fs::File;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::{io, thread};
 
-use crate::store::Store;
+use crate::store::{Stamp, Store};
 
 /// A thread that syncs copies of the snapshot to disk, one at a time.
 pub struct Checkpointer {
-    snapshots: Sender<File>,
-    outcomes: Receiver<io::Result<()>>,
+    snapshots: Sender<(File, Stamp)>,
+    outcomes: Receiver<io::Result<Stamp>>,
     busy: bool,
 }
 
@@ -20,8 +20,8 @@ impl Checkpointer {
         thread::Builder::new()
             .name("checkpoint".into())
             .spawn(move || {
-                for snapshot in inbox {
-                    let _ = outbox.send(store.write_checkpoint(snapshot));
+                for (snapshot, stamp) in inbox {
+                    let _ = outbox.send(store.write_checkpoint(snapshot, stamp));
                 }
             })?;
         Ok(Self {
@@ -35,12 +35,12 @@ impl Checkpointer {
         self.busy
     }
 
-    pub fn begin(&mut self, snapshot: File) {
-        self.busy = self.snapshots.send(snapshot).is_ok();
+    pub fn begin(&mut self, snapshot: File, stamp: Stamp) {
+        self.busy = self.snapshots.send((snapshot, stamp)).is_ok();
     }
 
     /// How the checkpoint that was begun went, if it has ended; with `wait`, once it has.
-    pub fn outcome(&mut self, wait: bool) -> Option<io::Result<()>> {
+    pub fn outcome(&mut self, wait: bool) -> Option<io::Result<Stamp>> {
         let outcome = match self.busy && wait {
             true => self.outcomes.recv().ok(),
             false => self.outcomes.try_recv().ok(),

@@ -22,7 +22,7 @@ use super::handover::{FlushReason, Handover, ReceiverStatus};
 use super::record::Feed;
 use crate::model::{LiveTable, Status, age_backend};
 use crate::store::snapshot::{Encoder, Snapshot};
-use crate::store::{Lock, Store};
+use crate::store::{Lock, Stamp, Store};
 use crate::sys::clock::{self, Now, SECOND};
 use crate::sys::message::say;
 
@@ -50,6 +50,8 @@ pub struct Writer {
     /// The table has changed since the last snapshot, and that since the last checkpoint.
     unwritten: bool,
     unsynced: bool,
+    /// The two files as they were last written.
+    written: Files<Option<Stamp>>,
     /// Why each of the two could not be written last time.
     errors: [Option<String>; 2],
     encoder: Encoder,
@@ -75,6 +77,7 @@ impl Writer {
             next_checkpoint: 0,
             unwritten: true,
             unsynced: false,
+            written: Files::default(),
             errors: [None, None],
             encoder: Encoder::default(),
         };
@@ -140,11 +143,8 @@ impl Writer {
     /// Sees to files that were removed. False if another collector has taken the directory.
     fn put_back(&mut self) -> bool {
         self.end_checkpoint(false);
-        let [snapshot, checkpoint] = self.errors.each_ref().map(Option::is_none);
-        let written = Files {
-            snapshot,
-            checkpoint: checkpoint && self.next_checkpoint > 0 && !self.checkpointer.is_busy(),
-        };
+        let mut written = self.written;
+        written.checkpoint.take_if(|_| self.checkpointer.is_busy());
         let (lock_id, collector) = (self.lock.id(), &self.status.collector);
         let Some(missing) = self.repair.run(&mut self.lock, collector, written) else {
             return false;
@@ -152,8 +152,11 @@ impl Writer {
         if self.lock.id() != lock_id {
             self.note();
         }
-        self.unwritten |= missing.snapshot;
+        if missing.snapshot {
+            (self.unwritten, self.written.snapshot) = (true, None);
+        }
         if missing.checkpoint {
+            self.written.checkpoint = None;
             (self.unsynced, self.next_checkpoint) = (true, 0);
         }
         true
@@ -208,8 +211,12 @@ impl Writer {
         self.status.collector.serial += 1;
         let (changed, groups) = (table.take_changes(), table.groups());
         self.encoder.update(&groups.list, &changed);
-        (self.store)
-            .write_snapshot(|file| self.encoder.write(file, &self.status, &groups.other))?;
+        let mut stamp = None;
+        self.store.write_snapshot(|file| {
+            self.encoder.write(file, &self.status, groups)?;
+            file.metadata().map(|written| stamp = Some(written.into()))
+        })?;
+        self.written.snapshot = stamp;
         (self.unwritten, self.unsynced) = (false, true);
         Ok(())
     }
@@ -225,16 +232,21 @@ impl Writer {
         }
         self.end_checkpoint(sync);
         let now = clock::monotonic();
-        if self.unsynced && !self.checkpointer.is_busy() && (sync || now >= self.next_checkpoint) {
+        let is_due = self.unsynced && (sync || now >= self.next_checkpoint);
+        if let Some(stamp) = self
+            .written
+            .snapshot
+            .filter(|_| is_due && !self.checkpointer.is_busy())
+        {
             (self.unsynced, self.next_checkpoint) =
                 (false, now.saturating_add(self.checkpoint_every));
             match File::open(self.store.snapshot()) {
-                Ok(snapshot) => self.checkpointer.begin(snapshot),
+                Ok(snapshot) => self.checkpointer.begin(snapshot, stamp),
                 Err(error) => self.report(Written::Checkpoint, Err(error)),
             }
             self.end_checkpoint(sync);
         }
-        self.lock.lock_state();
+        self.lock.heartbeat();
     }
 
     fn save(&mut self) -> Result<(), String> {
@@ -252,6 +264,7 @@ impl Writer {
         let Some(outcome) = self.checkpointer.outcome(wait) else {
             return;
         };
+        let outcome = outcome.map(|stamp| self.written.checkpoint = Some(stamp));
         if outcome.is_err() {
             self.unsynced = true;
             self.next_checkpoint = self.next_checkpoint.min(clock::monotonic() + RETRY_AFTER);

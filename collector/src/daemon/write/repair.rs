@@ -1,7 +1,8 @@
-//! Puts back the files that are removed under a running collector, and gives way if another
+//! Puts back the files that are removed or changed under a running collector, and gives way if another
 //! collector has taken the directory meanwhile.
 
 use std::io;
+use std::path::Path;
 use std::sync::PoisonError;
 
 use anyhow::anyhow;
@@ -22,10 +23,10 @@ pub struct Repair {
 }
 
 /// The files that only the writer can write.
-#[derive(Clone, Copy)]
-pub struct Files {
-    pub snapshot: bool,
-    pub checkpoint: bool,
+#[derive(Clone, Copy, Default)]
+pub struct Files<T> {
+    pub snapshot: T,
+    pub checkpoint: T,
 }
 
 impl Repair {
@@ -39,19 +40,28 @@ impl Repair {
     }
 
     /// Puts back the directory, the lock and the control socket, and returns which of the files
-    /// that were `written` are missing.
+    /// are no longer as they were `written`.
     ///
     /// `None` means that another collector has the directory. This process has then been told to
     /// stop, and must write nothing but its [`rescue`](Self::rescue).
-    pub fn run(&mut self, lock: &mut Lock, collector: &Collector, written: Files) -> Option<Files> {
+    pub fn run(
+        &mut self,
+        lock: &mut Lock,
+        collector: &Collector,
+        written: Files<Option<Stamp>>,
+    ) -> Option<Files<bool>> {
         if self.displaced {
             return None;
         }
         let dir = self.store.dir.clone();
+        let differs =
+            |written: Option<_>, path: &Path| written.is_some() && Stamp::of(path) != written;
         let missing = Files {
-            snapshot: written.snapshot && !dir.snapshot().exists(),
-            checkpoint: written.checkpoint && !dir.checkpoint().exists(),
+            snapshot: differs(written.snapshot, &dir.snapshot()),
+            checkpoint: differs(written.checkpoint, &dir.checkpoint()),
         };
+        let is_changed = (missing.snapshot && dir.snapshot().exists())
+            || (missing.checkpoint && dir.checkpoint().exists());
         let lacks_lock = Stamp::id_of(&dir.lock()) != lock.id();
         let parts = [
             ("directory", lacks_lock && !dir.path().exists()),
@@ -74,6 +84,10 @@ impl Repair {
         let error = outcome.err().map(|error| error.to_string());
         match &error {
             None if names.is_empty() => {}
+            None if is_changed => notices::post(
+                &self.store,
+                &format!("changed by another program in {place}, and written again: {names}"),
+            ),
             None => notices::post(
                 &self.store,
                 &format!("removed from {place}, and put back: {names}"),

@@ -22,7 +22,7 @@ pub fn resume(store: &Store, lock: &Lock, now_ns: u64) -> anyhow::Result<Snapsho
         paths.extend(store.elsewhere.clone());
     }
 
-    let (mut newest, mut damaged) = (None::<(Snapshot, &PathBuf)>, Vec::new());
+    let (mut newest, mut damaged) = (None::<(Snapshot, &PathBuf)>, Vec::<(&PathBuf, _)>::new());
     for path in &paths {
         match Snapshot::open(path, Part::Everything) {
             Ok(found) => {
@@ -35,6 +35,11 @@ pub fn resume(store: &Store, lock: &Lock, now_ns: u64) -> anyhow::Result<Snapsho
             Err(error @ (Error::Damaged(_) | Error::NotASnapshot)) => damaged.push((path, error)),
             Err(error) => bail!("cannot resume from {}: {error}", path.display()),
         }
+    }
+    // A snapshot is never synced, so a power cut may leave it empty. That is no damage.
+    if (newest.as_ref()).is_some_and(|(found, _)| !found.status.collector.stopped) {
+        let is_empty = |path: &PathBuf| path.metadata().is_ok_and(|file| file.len() == 0);
+        damaged.retain(|(path, _)| **path == checkpoint || !is_empty(path));
     }
     for (path, error) in damaged.iter().filter(|(path, _)| path.exists()) {
         let aside = set_aside(path, now_ns)

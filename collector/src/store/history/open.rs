@@ -21,6 +21,8 @@ use crate::store::snapshot::{self, Part};
 
 /// Groups are encoded so many at a time, so that they are never all in memory twice.
 const CHUNK: usize = 512;
+/// Fewer groups than this are always appended.
+const LARGE: usize = 32 * CHUNK;
 const MAX_HEAD: u64 = 64 << 10;
 /// The file is made anew once it has grown by twice its first segment and this much, which bounds
 /// what a reader must add up.
@@ -114,7 +116,9 @@ impl Open {
 
     /// Adds an interval's events.
     pub fn add(&mut self, groups: &Groups) {
-        self.appending.take_if(|appending| appending.room == 0);
+        // For so many groups, making the file anew costs no more, and needs no buffer.
+        let is_large = groups.list.len() > (self.table.groups().list.len() / 4 * 3).max(LARGE);
+        (self.appending).take_if(|appending| appending.room == 0 || is_large);
         if let Some(appending) = &mut self.appending {
             let mut new = AHashSet::new();
             let mut is_new = |group: &Group| {
@@ -176,11 +180,16 @@ impl Open {
         file.write_all(&bytes)
     }
 
-    /// `None` if there is no such file.
+    /// `None` if there is no such file, or an empty one, as a power cut may leave.
     pub fn read(path: &Path, limits: Limits, keep_literals: bool) -> io::Result<Option<Self>> {
-        let mut file = match File::open(path) {
+        let file = match File::open(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            other => BufReader::new(other?),
+            other => other?,
+        };
+        // What is appended from now on is left out, so that the end stays where it is.
+        let mut file = match file.metadata()?.len() {
+            0 => return Ok(None),
+            len => BufReader::new(file.take(len)),
         };
         let (mut open, mut interner) = (Self::new(Head::default(), limits), Interner::default());
         let mut segment = Some(read_segment(&mut file, &mut interner)?);
@@ -191,7 +200,7 @@ impl Open {
             let is_last = file.fill_buf()?.is_empty();
             segment = match (!is_last).then(|| read_segment(&mut file, &mut interner)) {
                 // The last segment is being appended, or a crash cut it. What it holds is not known.
-                Some(Err(error)) if is_damage(&error) => {
+                Some(Err(error)) if is_damage(&error) && file.fill_buf()?.is_empty() => {
                     open.dropped_literals |= !keep_literals;
                     None
                 }

@@ -25,7 +25,17 @@ pub struct LiteralFile {
     pub set_aside: bool,
 }
 
-/// The files that may hold raw texts: those in the directory, and those beside what its files link to.
+/// The places of the snapshot that the marker lists.
+pub fn earlier_places(dir: &Dir) -> Vec<PathBuf> {
+    let marker = fs::read(dir.literals()).unwrap_or_default();
+    let names = marker
+        .split(|&byte| byte == 0)
+        .filter(|name| !name.is_empty());
+    names.map(|name| OsStr::from_bytes(name).into()).collect()
+}
+
+/// The files that may hold raw texts: those in the directory, those beside what its files link to,
+/// and those in the snapshot's earlier places.
 pub fn list(dir: &Dir) -> io::Result<Vec<LiteralFile>> {
     let [database, ..] = history::files(dir);
     let mut found = Vec::new();
@@ -37,6 +47,11 @@ pub fn list(dir: &Dir) -> io::Result<Vec<LiteralFile>> {
         add_family(&path, kind, &mut found)?;
         if let Ok(target) = fs::read_link(&path) {
             add_family(&dir.path().join(target), kind, &mut found)?;
+        }
+    }
+    for place in earlier_places(dir) {
+        if fs::read_link(dir.snapshot()).ok().as_ref() != Some(&place) {
+            add_family(&dir.path().join(place), Kind::Snapshot, &mut found)?;
         }
     }
     Ok(found)

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::hash::Hasher;
-use std::io::{self, IoSlice, Write};
+use std::io::{self, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 
 use cmdstat_protocol::snapshot::Envelope;
@@ -15,13 +15,16 @@ use crate::sys::prefetch;
 
 /// So many neighbouring groups are encoded together, and again when one of them has changed.
 const CHUNK: usize = 16;
-/// So much is hashed and then written at a time, while it is in the processor's cache.
-const WRITE_AT_ONCE: usize = 256 << 10;
+/// So much is written, or read back, at a time: it stays in the processor's cache.
+const BUFFER: usize = 256 << 10;
+/// Where the fields begin: after the envelope, and their own length.
+const FIELDS_START: u64 = Envelope::LEN as u64 + 4;
 
 /// Writes one table's snapshots, and keeps the encoded bytes of the groups that do not change.
 #[derive(Default)]
 pub struct Encoder {
-    chunks: Vec<Vec<u8>>,
+    /// One is empty unless it is up to date.
+    chunks: Vec<Box<[u8]>>,
     groups: usize,
 }
 
@@ -30,58 +33,86 @@ impl Encoder {
     /// at its position at the last call.
     pub fn update(&mut self, groups: &[Group], changed: &[bool]) {
         let shrank = groups.len() < std::mem::replace(&mut self.groups, groups.len());
-        self.chunks
-            .resize_with(groups.len().div_ceil(CHUNK), Vec::new);
-        let (mut bytes, mut counts) = (Vec::new(), Vec::new());
-        let parts = groups.chunks(CHUNK).zip(changed.chunks(CHUNK));
-        for (chunk, (groups, changed)) in self.chunks.iter_mut().zip(parts) {
-            let lost_its_end = shrank && groups.len() < CHUNK;
-            if !(lost_its_end || changed.contains(&true)) {
-                continue;
+        (self.chunks).resize_with(groups.len().div_ceil(CHUNK), Box::default);
+        let mut stale = 0;
+        for (chunk, changed) in self.chunks.iter_mut().zip(changed.chunks(CHUNK)) {
+            let lost_its_end = shrank && changed.len() < CHUNK;
+            if lost_its_end || changed.contains(&true) {
+                (*chunk, stale) = (Box::default(), stale + 1);
             }
-            prefetch_all(groups);
-            bytes.clear();
-            (groups.iter()).for_each(|group| put_group(group, true, &mut bytes, &mut counts));
-            if !(bytes.len()..bytes.len() * 3 / 2).contains(&chunk.capacity()) {
-                *chunk = Vec::with_capacity(bytes.len() + bytes.len() / 16);
+        }
+        // In a table that changes all over, the bytes would be out of date before their second use.
+        if 2 * stale <= self.chunks.len() {
+            let (mut bytes, mut counts) = (Vec::new(), Vec::new());
+            let all = self.chunks.iter_mut().zip(groups.chunks(CHUNK));
+            for (chunk, groups) in all.filter(|(chunk, _)| chunk.is_empty()) {
+                bytes.clear();
+                put_chunk(groups, &mut bytes, &mut counts);
+                *chunk = bytes[..].into();
             }
-            chunk.clear();
-            chunk.extend_from_slice(&bytes);
         }
     }
 
-    /// Writes a snapshot with the groups of the last update into an empty file.
-    pub fn write(&self, mut file: &File, status: &Status, other: &[Stats; 2]) -> io::Result<()> {
-        let (mut head, mut tail) = (vec![0; Envelope::LEN + 4], Vec::new());
-        put_head(status, other, self.groups, &mut head);
+    /// Writes the groups of the last update into an empty file, which must be open for reading too.
+    pub fn write(&self, mut file: &File, status: &Status, groups: &Groups) -> io::Result<()> {
+        let (mut head, mut tail) = (Vec::new(), Vec::new());
+        put_head(status, &groups.other, groups.list.len(), &mut head);
         status.backends.put(&mut tail);
-        let of_groups: usize = self.chunks.iter().map(Vec::len).sum();
-        let body_len = head.len() - Envelope::LEN + of_groups + tail.len();
-        let body_len = u32::try_from(body_len).map_err(|_| io::ErrorKind::FileTooLarge)?;
-        head[Envelope::LEN..][..4].copy_from_slice(&(body_len - 4).to_le_bytes());
+        // The checksum begins with the length of what follows. If that is not known yet, the file
+        // is read back for it.
+        let lens = (self.chunks.iter()).map(|chunk| Some(chunk.len()).filter(|&len| len > 0));
+        let mut hasher =
+            (lens.sum::<Option<usize>>()).map(|len| hasher(head.len() + len + tail.len()));
 
-        let mut hasher = XxHash3_64::new();
-        hasher.write(&head[Envelope::LEN..]);
-        let (mut slices, mut waiting) = (vec![IoSlice::new(&head)], 0);
-        for (at, part) in self.chunks.iter().chain([&tail]).enumerate() {
-            hasher.write(part);
-            slices.push(IoSlice::new(part));
-            waiting += part.len();
-            if waiting >= WRITE_AT_ONCE || at == self.chunks.len() {
-                let mut rest = &mut slices[..];
-                while !rest.is_empty() {
-                    match file.write_vectored(rest)? {
-                        0 => return Err(io::ErrorKind::WriteZero.into()),
-                        written => IoSlice::advance_slices(&mut rest, written),
-                    }
-                }
-                slices.clear();
-                waiting = 0;
+        let (mut buffer, mut counts) = (head, Vec::new());
+        file.seek(SeekFrom::Start(FIELDS_START))?;
+        let mut flush = |buffer: &mut Vec<u8>| {
+            hasher.iter_mut().for_each(|hasher| hasher.write(buffer));
+            file.write_all(buffer).map(|()| buffer.clear())
+        };
+        for (chunk, groups) in self.chunks.iter().zip(groups.list.chunks(CHUNK)) {
+            match chunk.is_empty() {
+                true => put_chunk(groups, &mut buffer, &mut counts),
+                false => buffer.extend_from_slice(chunk),
+            }
+            if buffer.len() >= BUFFER {
+                flush(&mut buffer)?;
             }
         }
-        let checksum = hasher.finish();
-        file.write_all_at(&Envelope { body_len, checksum }.to_bytes(), 0)
+        buffer.extend(tail);
+        flush(&mut buffer)?;
+
+        let len = (file.stream_position()? - FIELDS_START) as usize;
+        let body_len = u32::try_from(len + 4).map_err(|_| io::ErrorKind::FileTooLarge)?;
+        let checksum = hasher
+            .map_or_else(|| read_back(file, len, buffer), Ok)?
+            .finish();
+        let envelope = Envelope { body_len, checksum }.to_bytes();
+        file.write_all_at(&[&envelope[..], &(len as u32).to_le_bytes()].concat(), 0)
     }
+}
+
+/// The start of the checksum of a snapshot whose fields take `len` bytes.
+fn hasher(len: usize) -> XxHash3_64 {
+    let mut hasher = XxHash3_64::new();
+    hasher.write(&(len as u32).to_le_bytes());
+    hasher
+}
+
+/// Hashes the `len` bytes of fields in a file. `buffer` is only memory to work in.
+fn read_back(file: &File, len: usize, mut buffer: Vec<u8>) -> io::Result<XxHash3_64> {
+    let mut hasher = hasher(len);
+    for start in (0..len).step_by(BUFFER) {
+        buffer.resize(BUFFER.min(len - start), 0);
+        file.read_exact_at(&mut buffer, FIELDS_START + start as u64)?;
+        hasher.write(&buffer);
+    }
+    Ok(hasher)
+}
+
+fn put_chunk(groups: &[Group], out: &mut Vec<u8>, counts: &mut Vec<u64>) {
+    prefetch_all(groups);
+    (groups.iter()).for_each(|group| put_group(group, true, out, counts));
 }
 
 /// Appends a whole snapshot to `out`. A group for which `with_text` is false gets an empty text,
@@ -166,12 +197,9 @@ fn put_stats(stats: &Stats, out: &mut Vec<u8>, counts: &mut Vec<u64>) {
             stats.last_seen_ns,
         ];
         bounds.iter().for_each(|ns| ns.put(out));
-        stats.histogram.to_counts(counts).put(out);
-        (counts.len() as u64).put(out);
-        // As a rule every count is a single byte.
-        match counts.iter().fold(0, |all, count| all | count) {
-            ..=250 => out.extend(counts.iter().map(|&count| count as u8)),
-            _ => counts.iter().for_each(|count| count.put(out)),
+        match stats.histogram.small_counts() {
+            Some((first_index, counts)) => put_counts(first_index, counts, out),
+            None => put_counts(stats.histogram.to_counts(counts), counts, out),
         }
         put_named(&extras.errors_by_code, out);
         put_named(&extras.counters, out);
@@ -185,6 +213,17 @@ fn put_stats(stats: &Stats, out: &mut Vec<u8>, counts: &mut Vec<u64>) {
             }
         });
     });
+}
+
+fn put_counts<T: Copy + Into<u64>>(first_index: i32, counts: &[T], out: &mut Vec<u8>) {
+    first_index.put(out);
+    (counts.len() as u64).put(out);
+    let counts = counts.iter().map(|&count| count.into());
+    // As a rule every count is a single byte.
+    match counts.clone().fold(0, |all, count| all | count) {
+        ..=250 => out.extend(counts.map(|count| count as u8)),
+        _ => counts.for_each(|count| count.put(out)),
+    }
 }
 
 fn put_named(sums: &[(CompactString, u64)], out: &mut Vec<u8>) {

@@ -79,7 +79,7 @@ fn the_bytes_that_are_kept_follow_a_table_that_grows_evicts_and_is_cleared() {
         };
         encoder.update(&expected.groups.list, &changed);
         encoder
-            .write(&file, &expected.status, &expected.groups.other)
+            .write(&file, &expected.status, &expected.groups)
             .unwrap();
         file.rewind()
             .and_then(|()| file.read_to_end(&mut written))

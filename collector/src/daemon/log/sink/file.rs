@@ -11,6 +11,7 @@ use super::{Sink, doing, patiently};
 use crate::daemon::log::Settings;
 use crate::daemon::log::block::Block;
 use crate::daemon::log::format::{CSV_HEADER, Format};
+use crate::sys::message::say;
 
 /// The most bytes in one write. For a larger one the kernel takes huge pages for its cache, and
 /// each byte costs about half as much again.
@@ -127,8 +128,12 @@ impl FileSink {
             .filter(|open| open.is_own && open.begun == 0)
         {
             // Asked each time, since logrotate's `copytruncate` empties the file behind our back.
-            len = open.file.metadata()?.len();
-            if let (Some(rotation), Some(path)) = (self.rotation, self.path.clone())
+            let about = open.file.metadata()?;
+            len = about.len();
+            if let Some(path) = self.path.as_ref().filter(|_| about.nlink() == 0) {
+                say!("the log {} was removed, and begins anew", path.display());
+                self.open = None;
+            } else if let (Some(rotation), Some(path)) = (self.rotation, self.path.clone())
                 && len + record as u64 > rotation.size
                 && len > self.header.len() as u64
             {

@@ -152,3 +152,18 @@ fn the_open_period_is_made_anew_before_it_has_grown_large() {
     }
     assert_eq!(calls_lost_unrecorded(&rig), (49 * 899, 0, 0));
 }
+
+#[test]
+fn damage_before_the_last_segment_of_the_open_period_is_not_taken_for_a_cut() {
+    let mut rig = Rig::new(SETTINGS);
+    let mut ends = Vec::new();
+    for second in 1..5 {
+        rig.record(second * SECOND, [super::group(1, &[1000])]);
+        ends.push(fs::metadata(open::path(&rig.dir)).unwrap().len() as usize);
+    }
+    let mut bytes = fs::read(open::path(&rig.dir)).unwrap();
+    bytes[ends[1] - 20] ^= 1;
+    fs::write(open::path(&rig.dir), bytes).unwrap();
+    let read = open::Open::read(&open::path(&rig.dir), SETTINGS.limits, true);
+    assert!(read.is_err_and(|error| open::is_damage(&error)));
+}
