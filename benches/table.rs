@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, sleep};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use cmdstat_benches::{Collector, Process, Samples, Targets, Workload, interleave, wanted};
 use cmdstat_client::{Event, Labels};
@@ -65,39 +65,57 @@ fn long_statements(count: usize, bytes: usize) -> impl Iterator<Item = (String, 
     (0..count).map(move |n| (statement(n), MILLISECOND))
 }
 
-/// 8,000 statements of 3 kB ran once, and one runs on. A round is as long as the time between two
-/// checkpoints. The collectors are nearly idle, so both run at once.
-fn idle(targets: &mut Targets) {
-    const ROUND: u64 = 60;
+/// Runs 8,000 statements of 3 kB once, and then only one. Returns the collector's percentage of a
+/// core in each of six rounds, and the MB a second that reached the disk in all of them, which last
+/// as long as the time between two checkpoints.
+fn idle_costs(binary: Command, flags: &[&str]) -> (Samples, f64) {
     let disk = PathBuf::from(std::env::var_os("CMDSTAT_RESULTS").unwrap());
-    let mut subjects = binaries().map(|binary| Subject::start(binary, &disk, &[]));
+    let mut subject = Subject::start(binary, &disk, flags);
     let running = |seconds| (0..seconds * 10).map(|_| ("SELECT 1", MILLISECOND));
-    let round = |subject: &mut Subject| {
-        let collector = &subject.collector;
-        let before = (collector.cpu(), collector.written_to_disk(), Instant::now());
-        subject.send(10.0, running(ROUND));
-        let (collector, seconds) = (&subject.collector, before.2.elapsed().as_secs_f64());
-        let cpu = 100.0 * (collector.cpu() - before.0).as_secs_f64();
-        [cpu, (collector.written_to_disk() - before.1) / 1e6].map(|sum| sum / seconds)
-    };
-    let [[cpu, written], [released_cpu, released_written]] = thread::scope(|scope| {
-        let runs = subjects.each_mut().map(|subject| {
-            scope.spawn(|| {
-                subject.send(2000.0, long_statements(8000, 3000));
-                // History stores those statements once, with the period in which they ran.
-                round(subject);
-                let rounds = [(); 3].map(|()| round(subject));
-                [0, 1].map(|figure| Samples(rounds.map(|round| round[figure]).into()))
-            })
-        });
-        runs.map(|run| run.join().unwrap())
+    subject.send(1000.0, long_statements(8000, 3000));
+    // Until a period of a minute has ended, and is stored.
+    subject.send(10.0, running(62));
+    let (written, started) = (subject.collector.written_to_disk(), Instant::now());
+    let shares = [(); 6].map(|()| {
+        let (before, started) = (subject.collector.cpu(), Instant::now());
+        subject.send(10.0, running(10));
+        100.0 * (subject.collector.cpu() - before).div_duration_f64(started.elapsed())
     });
-    println!("8,000 idle statements: % of a core, and MB a second to disk");
-    println!("  release  {released_cpu}  {released_written}\n  today    {cpu}  {written}");
-    targets.lost(subjects[0].lost());
-    targets.at_most("8,000 idle statements, MB/s to disk", &written, 1.0);
-    let what = "8,000 idle statements, CPU over the release's";
-    targets.at_most(what, &cpu.over(&released_cpu), 0.4);
+    assert_eq!(subject.lost(), 0);
+    let megabytes = (subject.collector.written_to_disk() - written) / 1e6;
+    (
+        Samples(shares.into()),
+        megabytes / started.elapsed().as_secs_f64(),
+    )
+}
+
+/// The idle statements are still in history's open period, or that period has ended. The
+/// collectors are nearly idle, so all four run at once.
+fn idle(targets: &mut Targets) {
+    // An open period of an hour must not end meanwhile.
+    while SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() % 3600 > 3400 {
+        sleep(Duration::from_secs(1));
+    }
+    let cases = [("in the open period", "1h"), ("of an earlier period", "1m")];
+    let costs = thread::scope(|scope| {
+        let start =
+            |binary, period| scope.spawn(move || idle_costs(binary, &["--history-period", period]));
+        let runs = cases.map(|(_, period)| binaries().map(|binary| start(binary, period)));
+        runs.map(|pair| pair.map(|run| run.join().unwrap()))
+    });
+    for ((case, _), [(cpu, written), released]) in cases.into_iter().zip(costs) {
+        let what = format!("8,000 idle statements {case}");
+        println!("{what}: % of a core, and MB a second to disk");
+        println!("  release  {}  {:.1}", released.0, released.1);
+        println!("  today    {cpu}  {written:.2}");
+        targets.at_most(
+            &format!("{what}, MB/s to disk"),
+            &Samples(vec![written]),
+            1.0,
+        );
+        let ratio = cpu.over(&released.0);
+        targets.at_most(&format!("{what}, CPU over the release's"), &ratio, 0.4);
+    }
 }
 
 /// The time for an event at 200,000 a second, among 100,000 groups and among 1,000.

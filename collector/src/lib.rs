@@ -27,7 +27,7 @@ mod sys;
 mod web;
 
 #[doc(hidden)]
-pub use {commands::main, daemon::fuzz};
+pub use {commands::main, daemon::fuzz, sys::memory::Allocator};
 
 /// What the benchmarks and the tests drive directly.
 #[doc(hidden)]

@@ -1,5 +1,9 @@
 //! The `cmdstat` binary.
 
+#[global_allocator]
+static ALLOCATOR: cmdstat::Allocator = cmdstat::Allocator;
+
 fn main() -> std::process::ExitCode {
+    cmdstat::Allocator::configure();
     cmdstat::main()
 }

@@ -4,6 +4,7 @@
 pub mod child;
 pub mod clock;
 pub mod lock;
+pub mod memory;
 pub mod message;
 pub mod outlet;
 pub mod simd;

@@ -29,7 +29,9 @@ impl<T: Copy + Default> Cache<T> {
     /// Large enough that `texts` of them seldom displace each other.
     pub fn new(texts: usize) -> Self {
         const { assert!(size_of::<Set<T>>() == 64) };
-        let sets = (2 * texts).clamp(1 << 14, 1 << 20).next_power_of_two();
+        // A large cache is kept fuller, since its memory counts for more than its few misses.
+        let sets = (2 * texts).clamp(1 << 14, 1 << 16).max(texts);
+        let sets = sets.min(1 << 20).next_power_of_two();
         Self {
             sets: vec![Set::default(); sets].into(),
             seed: ahash::RandomState::new().hash_one(0),

@@ -16,11 +16,16 @@ use crate::sys::message::say;
 const LAST_WRITE: Duration = Duration::from_secs(15);
 
 /// The events that history has yet to take.
-#[derive(Default)]
-struct Backlog {
-    groups: Groups,
-    /// The waiting events that went to `other` for lack of room here.
-    folded: u64,
+enum Backlog {
+    /// Intervals as they came, while they are within the limits of a period.
+    Joined(Groups),
+    Merged(Box<Table>),
+}
+
+impl Default for Backlog {
+    fn default() -> Self {
+        Self::Joined(Groups::default())
+    }
 }
 
 pub struct Feed {
@@ -49,19 +54,21 @@ impl Feed {
 
     /// Takes an interval's events.
     pub fn add(&mut self, groups: Groups) {
-        let backlog = &mut self.backlog;
-        if backlog.groups.is_empty() {
-            return backlog.groups = groups;
-        }
-        backlog.groups.append(groups);
-        let list = &backlog.groups.list;
-        if list.len() > 2 * self.limits.groups
-            || list.iter().map(Group::size).sum::<usize>() > 2 * self.limits.bytes
-        {
-            let mut table = Table::new(self.limits);
-            table.add_all(&backlog.groups);
-            backlog.folded = backlog.folded.saturating_add(table.evicted_calls);
-            backlog.groups = table.into_groups();
+        let fits = |both: [&Groups; 2]| {
+            let all = both.iter().flat_map(|groups| &groups.list);
+            all.clone().count() <= self.limits.groups
+                && all.map(Group::size).sum::<usize>() <= self.limits.bytes
+        };
+        match &mut self.backlog {
+            Backlog::Joined(waiting) if waiting.is_empty() => *waiting = groups,
+            Backlog::Joined(waiting) if fits([waiting, &groups]) => waiting.append(groups),
+            Backlog::Joined(waiting) => {
+                let mut table = Box::new(Table::new(self.limits));
+                table.add_all(&mem::take(waiting));
+                table.add_all(&groups);
+                self.backlog = Backlog::Merged(table);
+            }
+            Backlog::Merged(table) => table.add_all(&groups),
         }
     }
 
@@ -99,8 +106,14 @@ fn run(mut recorder: Recorder, inbox: &Receiver<(Backlog, Watermark)>, give_turn
             },
         };
         recorder.watch();
-        recorder.record(&batch.groups, batch.folded, mark);
-        drop(batch);
+        match batch {
+            Backlog::Joined(groups) => recorder.record(&groups, 0, mark),
+            Backlog::Merged(table) => {
+                let evicted_calls = table.evicted_calls;
+                let groups = table.into_groups();
+                recorder.record(&groups, evicted_calls, mark);
+            }
+        }
         let _ = give_turn.send(());
         recorder.share();
         // One step at least, or a thread that is always behind would never apply retention.

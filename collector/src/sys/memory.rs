@@ -1,0 +1,68 @@
+//! How the collector's large tables get their memory.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+
+/// A block of this size is mapped by itself, in huge pages.
+const LARGE: usize = 4 << 20;
+
+/// The system's allocator, which asks for huge pages for large blocks. Events reach a table of
+/// 100,000 groups in no order, and with small pages a quarter of their time goes in finding the page.
+pub struct Allocator;
+
+impl Allocator {
+    /// Has large blocks go back to the kernel when they are freed. By default glibc keeps them for
+    /// the thread that asked for them, so that the threads' peaks add up.
+    pub fn configure() {
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        // SAFETY: both calls take numbers, and may be made at any time.
+        unsafe {
+            libc::mallopt(libc::M_MMAP_THRESHOLD, LARGE as i32);
+            libc::mallopt(libc::M_TRIM_THRESHOLD, LARGE as i32);
+        }
+    }
+}
+
+#[inline]
+fn advised(block: *mut u8, len: usize) -> *mut u8 {
+    #[cfg(target_os = "linux")]
+    if len >= LARGE && !block.is_null() {
+        let lead = block.addr() % 4096;
+        // SAFETY: this advice changes no contents, and for a wrong range it only fails.
+        unsafe {
+            libc::madvise(
+                block.wrapping_sub(lead).cast(),
+                lead + len,
+                libc::MADV_HUGEPAGE,
+            )
+        };
+    }
+    block
+}
+
+// SAFETY: every block is the system allocator's, and each call goes to it unchanged.
+unsafe impl GlobalAlloc for Allocator {
+    #[inline]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller keeps the same contract.
+        advised(unsafe { System.alloc(layout) }, layout.size())
+    }
+
+    /// Without the advice: a zeroed table may stay sparse, and then takes only the pages in use.
+    #[inline]
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller keeps the same contract.
+        unsafe { System.alloc_zeroed(layout) }
+    }
+
+    #[inline]
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, len: usize) -> *mut u8 {
+        // SAFETY: the caller keeps the same contract.
+        advised(unsafe { System.realloc(block, layout, len) }, len)
+    }
+
+    #[inline]
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the caller keeps the same contract.
+        unsafe { System.dealloc(block, layout) }
+    }
+}
