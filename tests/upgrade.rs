@@ -146,3 +146,34 @@ fn the_golden_open_period_is_read_and_then_stored() {
     let _ = std::fs::remove_file(collector.dir.join("snapshot.period"));
     assert_eq!(calls(&collector), 16);
 }
+
+#[test]
+fn only_a_command_whose_grouping_has_changed_is_warned_of() {
+    let send = |collector: &Collector, commands: &[&str]| {
+        let line = |command| format!("{}\n", json!({ "command": command, "duration_ms": 1 }));
+        let lines: String = commands.iter().map(line).collect();
+        assert!(collector.send(&[], &lines).status.success());
+    };
+    let with_cast = "UPDATE t SET a = '1'::int";
+    let mut collector = Collector::stopped(&FLAGS);
+    collector.restart_as(collector.command_of(released::cmdstat()));
+    send(&collector, &["SELECT 1", "SELECT * FROM idle", with_cast]);
+    collector.stop();
+    for (commands, rows, warns) in [
+        (["SELECT 2", "COMMIT"], 4, false),
+        ([with_cast; 2], 5, true),
+    ] {
+        collector.restart();
+        send(&collector, &commands);
+        collector.stop();
+        for window in [&[][..], &["--since", "1h"]] {
+            let report = collector.json(&[&["report"], window].concat());
+            assert_eq!(report["commands"].as_array().unwrap().len(), rows);
+            let mut warnings = report["warnings"].as_array().unwrap().iter();
+            assert_eq!(
+                warnings.any(|warning| warning["kind"] == "normalizers"),
+                warns
+            );
+        }
+    }
+}

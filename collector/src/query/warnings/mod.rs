@@ -46,7 +46,7 @@ impl Warnings {
         }
         warnings.of_downtime(dataset.down_ns);
         warnings.of_scope(dataset);
-        warnings.of_normalizers(&dataset.groups.list);
+        warnings.of_normalizers(dataset.groups.list.iter());
         // History does not know where events were lost, or what was refused.
         if let (Scope::Whole | Scope::Files { .. }, Some(state)) = (&dataset.scope, collector) {
             warnings.of_status(state);

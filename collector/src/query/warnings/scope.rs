@@ -1,10 +1,14 @@
 //! The warnings that concern a window, a fleet, saved snapshots, or the way that rows are split.
 
-use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use ahash::AHashSet;
+use cmdstat_protocol::Dialect;
 
 use super::Warnings;
-use crate::model::human::{self, percent, plural};
-use crate::model::{Dimension, FOLDED, Gaps, Group, Range};
+use crate::model::human::{self, percent};
+use crate::model::{Command, Dimension, FOLDED, Gaps, Group, Range};
+use crate::normalize::{self, Normalizer, Options};
 use crate::query::filter::Unattributed;
 use crate::query::{CollectorState, Dataset, Scope};
 use crate::store::clickhouse::{Host, Hosts};
@@ -111,14 +115,34 @@ impl Warnings {
         self.count("unattributed", calls, "call", &rest);
     }
 
-    pub fn of_normalizers<'a>(&mut self, groups: impl IntoIterator<Item = &'a Group>) {
-        let mut versions = BTreeSet::new();
-        (groups.into_iter()).for_each(|group| _ = versions.insert(group.command().normalizer));
-        if versions.len() > 1 {
-            let versions = plural(versions.len() as u64, "version");
-            let rest = "of the grouping rules made these groups, so one command may show as two";
-            self.add("normalizers", format!("{versions} {rest}"));
+    /// Finds the commands that an earlier version of the grouping rules wrote in another way than
+    /// today's, and that are here in both ways.
+    pub fn of_normalizers<'a>(&mut self, groups: impl Iterator<Item = &'a Group> + Clone) {
+        let commands = groups.map(Group::command);
+        let is_old = |command: &&Arc<Command>| command.normalizer < normalize::VERSION;
+        if !commands.clone().any(|command| is_old(&command)) {
+            return;
         }
+        let current = commands.clone().filter(|command| !is_old(command));
+        let current = AHashSet::from_iter(current.map(|command| command.id.fingerprint));
+        let (mut normalizer, mut seen) = (Normalizer::new(Options::default()), current.clone());
+        let old =
+            commands.filter(|command| !current.is_empty() && seen.insert(command.id.fingerprint));
+        let split = old.filter(|command| {
+            let dialects = [
+                Dialect::Postgres,
+                Dialect::Mysql,
+                Dialect::Sqlite,
+                Dialect::Http,
+            ];
+            dialects.into_iter().any(|dialect| {
+                let today = normalizer.normalize(command.text.as_bytes(), dialect.into());
+                current.contains(&today.fingerprint)
+            })
+        });
+        let rest = "of an earlier version of the grouping rules went on under another text, \
+                    so one command may show as two";
+        self.count("normalizers", split.count() as u64, "group", rest);
     }
 
     fn of_history_error(&mut self, error: Option<&str>) {
