@@ -96,8 +96,10 @@ impl Lines {
     }
 }
 
-/// Any line may have a BOM, since files get joined with `cat`.
+/// Any line may have a BOM, since files get joined with `cat`. The last may end in half a character
+/// of UTF-16, since tools append a newline of one byte.
 fn content(line: &[u8]) -> &[u8] {
+    let line = line.strip_suffix("\u{fffd}".as_bytes()).unwrap_or(line);
     line.strip_prefix(BOM).unwrap_or(line).trim_ascii()
 }
 
@@ -132,6 +134,20 @@ mod tests {
     impl Read for Trickle {
         fn read(&mut self, out: &mut [u8]) -> std::io::Result<usize> {
             Ok(self.0.next().map(|byte| out[0] = byte).iter().len())
+        }
+    }
+
+    #[test]
+    fn utf16_may_end_in_a_single_byte() {
+        for text in ["{}", "{}\r\n"] {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            let bytes = "\u{feff}".encode_utf16().chain(text.encode_utf16());
+            let bytes = Vec::from_iter(bytes.flat_map(u16::to_le_bytes).chain([b'\n']));
+            std::fs::write(&file, bytes).unwrap();
+            let (mut lines, mut line) =
+                (super::Lines::open(Some(file.path())).unwrap(), Vec::new());
+            assert_eq!(lines.next(&mut line, || Ok(())).unwrap().unwrap(), b"{}");
+            assert_eq!(lines.next(&mut line, || Ok(())).unwrap(), None);
         }
     }
 

@@ -7,8 +7,9 @@ use super::flags::{
     self, ByFlag, DirFlag, Filters, FleetFlags, Formats, Output, WindowFlags, figure_of,
 };
 use crate::model::Figure;
+use crate::print;
 use crate::query::{self, Dataset, Query, Report};
-use crate::{print, web};
+use crate::web;
 
 pub const TABLE_ROWS: usize = 20;
 

@@ -9,9 +9,10 @@ use clap::builder::NonEmptyStringValueParser;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::flags::{ClickhouseFlags, DirFlag};
+use crate::print;
 use crate::store::clickhouse::{self, Shipper, parse_name};
+use crate::sys;
 use crate::sys::message::say;
-use crate::{print, sys};
 
 /// Send the history to ClickHouse, where a whole fleet's comes together
 #[derive(Debug, clap::Args)]

@@ -47,7 +47,7 @@ pub struct Args {
     #[arg(
         long,
         value_name = "FIGURE",
-        default_value = "time",
+        default_value = "total",
         ignore_case = true
     )]
     #[arg(value_parser = figure_of(COLUMNS.map(|(figure, _)| figure)))]
