@@ -16,6 +16,7 @@ use crate::sys::message::say;
 const LAST_WRITE: Duration = Duration::from_secs(15);
 
 /// The events that history has yet to take.
+#[expect(clippy::large_enum_variant, reason = "there is one at a time")]
 enum Backlog {
     /// Intervals as they came, while they are within the limits of a period.
     Joined(Groups),
