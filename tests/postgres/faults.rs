@@ -9,10 +9,10 @@ use crate::support::postgres::Cluster;
 use crate::support::{signal, wait_for};
 
 /// Keeps the worker stopped until it is dropped.
-struct Stalled(u32);
+pub struct Stalled(u32);
 
 impl Stalled {
-    fn worker(cluster: &Cluster) -> Self {
+    pub fn worker(cluster: &Cluster) -> Self {
         let pid = cluster.worker();
         signal(pid, "STOP");
         Self(pid)

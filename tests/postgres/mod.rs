@@ -5,6 +5,7 @@ mod faults;
 mod neighbours;
 mod parameters;
 mod pgbench;
+mod prepared;
 mod resolver;
 mod roles;
 mod secrets;

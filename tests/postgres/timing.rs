@@ -195,3 +195,46 @@ fn a_pause_before_sync_is_left_out_and_the_commit_after_it_is_not() {
         assert!(expected.contains(&took), "{command}: {took} ns");
     }
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_bind_counts_once_and_a_pause_before_its_execute_does_not() {
+    let (mut collector, mut cluster) = start(&[]);
+    let mut session = cluster.connect();
+    session.run(
+        "CREATE TABLE t (id int);
+         CREATE DOMAIN slow AS int CHECK (pg_sleep(0.1) IS NOT NULL)",
+    );
+    // A command, whether it is described, and the reply after which the client pauses.
+    let cases = [
+        ("SELECT ? AS a", false, None),
+        ("SELECT ? AS b", true, None),
+        ("SELECT ? AS c", false, Some(b'2')),
+        ("SELECT ? AS d", true, Some(b'T')),
+        ("INSERT INTO t VALUES (?)", true, Some(b'n')),
+    ];
+    let waits = cases.map(|(command, describe, pause_after)| {
+        let mut began = Instant::now();
+        session.parse("", &command.replace('?', "$1::slow"));
+        session.bind("", "", &["1"]);
+        if describe {
+            session.describe_portal("");
+        }
+        if let Some(reply) = pause_after {
+            session.flush(reply).unwrap();
+            let paused = Instant::now();
+            // The pause is what is tested.
+            sleep(Duration::from_millis(200));
+            began += paused.elapsed();
+        }
+        session.execute("", 0).sync().unwrap();
+        (command, began.elapsed())
+    });
+
+    let snapshot = finish(&mut collector, &mut cluster);
+    for (command, waited) in waits {
+        let took = group(&snapshot, command).stats.max_ns;
+        let expected = 100 * MILLISECOND..waited.as_nanos() as u64;
+        assert!(expected.contains(&took), "{command}: {took} ns");
+    }
+}

@@ -136,6 +136,14 @@ impl Session {
         self.message(b"B", &[&names, &text_values(values), &[0, 0]])
     }
 
+    pub fn describe_portal(&mut self, portal: &str) -> &mut Self {
+        self.message(b"D", &[b"P", &string(portal)])
+    }
+
+    pub fn close_statement(&mut self, name: &str) -> &mut Self {
+        self.message(b"C", &[b"S", &string(name)])
+    }
+
     /// With a `limit` of 0, to the end.
     pub fn execute(&mut self, portal: &str, limit: u32) -> &mut Self {
         self.message(b"E", &[&string(portal), &limit.to_be_bytes()])

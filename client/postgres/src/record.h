@@ -19,11 +19,18 @@ enum {
     RECORD_NESTED = 2,    // it ran inside another statement
     RECORD_MONOTONIC = 4, // `end` is on the monotonic clock, not the wall clock
     RECORD_LABELS = 8,    // not an event: its text is the Labels of the events that follow
+    RECORD_STORED = 16,   // the text is in the text store
 };
 
-// Followed by the counters that are not zero, the text, and the parameters.
+// A text in the text store; 0 is none.
+typedef uint32 TextId;
+
+// Followed by the counters that are not zero, the text unless it is stored, and the parameters.
 typedef struct Record {
-    uint32 text_len;
+    union {
+        uint32 text_len;
+        TextId text_id; // with RECORD_STORED
+    };
     uint32 parameters_len;
     uint16 flags;
     uint16 counters; // a bit for each that follows

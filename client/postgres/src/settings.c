@@ -38,7 +38,8 @@ void settings_define(void) {
                             NULL, &settings.chunk_rate_kb, 24 << 10, 1 << 10, 1 << 20, PGC_SIGHUP,
                             GUC_UNIT_KB, NULL, NULL, NULL);
     DefineCustomIntVariable(
-        "cmdstat.buffer_size", "Sets the shared memory in which events wait for the worker.", NULL,
-        &settings.buffer_kb, 32 << 10, 64, 1 << 20, PGC_POSTMASTER, GUC_UNIT_KB, NULL, NULL, NULL);
+        "cmdstat.buffer_size", "Sets the shared memory in which events wait for the worker.",
+        "A quarter as much again holds the texts of prepared statements.", &settings.buffer_kb,
+        32 << 10, 64, 1 << 20, PGC_POSTMASTER, GUC_UNIT_KB, NULL, NULL, NULL);
     MarkGUCPrefixReserved("cmdstat");
 }

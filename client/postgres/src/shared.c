@@ -7,6 +7,7 @@
 
 #include "settings.h"
 #include "shared.h"
+#include "text_store.h"
 
 Shared *shared;
 
@@ -18,7 +19,7 @@ static uint64 lost_in_crash;
 
 typedef struct Layout {
     uint32 pool_size;
-    Size slots, links, blocks, size;
+    Size slots, links, blocks, texts, size;
 } Layout;
 
 static Layout layout(void) {
@@ -27,7 +28,8 @@ static Layout layout(void) {
     at.slots = CACHELINEALIGN(sizeof(Shared));
     at.links = add_size(at.slots, mul_size(MaxBackends, sizeof(Slot)));
     at.blocks = CACHELINEALIGN(add_size(at.links, mul_size(blocks, sizeof(uint32))));
-    at.size = add_size(at.blocks, mul_size(blocks, BLOCK_SIZE));
+    at.texts = add_size(at.blocks, mul_size(blocks, BLOCK_SIZE));
+    at.size = add_size(at.texts, text_store_size());
     return at;
 }
 
@@ -81,6 +83,7 @@ static void startup(void) {
     shared = ShmemInitStruct("cmdstat", layout().size, &found);
     if (!found)
         initialise(layout());
+    text_store_attach((char *)shared + layout().texts, !found);
     LWLockRelease(AddinShmemInitLock);
     if (!IsUnderPostmaster)
         on_shmem_exit(count_unsent, 0);

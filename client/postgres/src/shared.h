@@ -1,5 +1,5 @@
 // The shared memory: a slot for each backend, and a pool of blocks that their streams share.
-// No lock guards any of it, so no process can hold up another.
+// No lock guards any of it, so no process can hold up another. The text store lies after it.
 #pragma once
 
 #include "port/atomics.h"

@@ -2,7 +2,16 @@
 // run while the server reports one.
 #pragma once
 
+#include "parser/scansup.h"
+
 #include "text.h"
+
+// Skips the blanks and semicolons before a statement.
+static inline const char *sql_statement_start(const char *at) {
+    while (unlikely(*at <= ';') && (*at == ';' || scanner_isspace(*at)))
+        at++;
+    return at;
+}
 
 // The first statement of a text that the server has parsed; empty if there is none.
 Text sql_first_statement(Text text, bool backslash_escapes);

@@ -31,7 +31,7 @@ void text_buffer_trim(TextBuffer *buffer) {
         text_buffer_free(buffer);
 }
 
-void text_buffer_free(TextBuffer *buffer) {
+pg_noinline void text_buffer_free(TextBuffer *buffer) {
     free(buffer->bytes);
     *buffer = (TextBuffer){0};
 }

@@ -26,6 +26,8 @@ typedef struct Event {
     int sqlstate;
     uint16 flags; // RECORD_ bits
     Quoting quoting;
+    // If not 0, `text` is a prepared statement's own, and the text store has it under this id.
+    TextId text_id;
 } Event;
 
 // Adds the process's running totals, times `sign`. Taking them away at the start of some work

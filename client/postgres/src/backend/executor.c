@@ -185,25 +185,31 @@ static HOT_PATH void on_run(QueryDesc *query, ScanDirection direction, uint64 co
 }
 #endif
 
+static WARM_PATH void finish_writing(QueryDesc *query) {
+    take_step(query, (Step){.is_run = false});
+}
+
 static HOT_PATH void on_finish(QueryDesc *query) {
     // ExecutorFinish has work only for a plan that writes: AFTER triggers, and the rest of a WITH.
     if (likely(query->operation == CMD_SELECT && !query->plannedstmt->hasModifyingCTE))
         next_finish(query);
     else
-        take_step(query, (Step){.is_run = false});
+        finish_writing(query);
 }
 
-static WARM_PATH void end_inner(Execution *execution) {
+static WARM_PATH void end_inner(QueryDesc *query, Execution *execution) {
     if (unlikely(!execution->ran))
         execution->event.end = clock_monotonic();
     inner_end(execution);
+    next_end(query);
 }
 
 static HOT_PATH void on_end(QueryDesc *query) {
     Execution *execution = inner_find(query);
     if (unlikely(execution))
-        end_inner(execution);
-    next_end(query);
+        end_inner(query, execution);
+    else
+        next_end(query);
 }
 
 void executor_install(void) {

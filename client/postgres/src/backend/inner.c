@@ -13,6 +13,7 @@ static dlist_head free_list = DLIST_STATIC_INIT(free_list);
 
 void inner_begin(Event *event, Text text, uint64 query_id, bool nested) {
     event->text = text;
+    event->text_id = 0;
     event->parameters = text_of("");
     event->user = NULL;
     event->cost = (EventCost){0};

@@ -15,13 +15,15 @@ static bool is_active_portals(const char *source) {
 }
 
 // The depth is not enough, since deferred triggers also run at depth 0. The texts are compared by
-// content because a portal and the Bind or Execute message each have their own copy.
+// content because a portal and the Bind or Execute message each have their own copy. That is
+// not needed for the first portal in a message if it has a statement's name, as only a Bind gives.
 bool nesting_is_top_level(const char *source) {
     if (nesting.depth > 0)
         return false;
     const char *text = message_text();
     return text && source && is_active_portals(source) &&
-           (likely(source == text) || strcmp(source, text) == 0);
+           (source == text || (ActivePortal->prepStmtName && top_is_between_statements()) ||
+            strcmp(source, text) == 0);
 }
 
 // EXECUTE runs its plan in a portal that is hidden from pg_cursors.

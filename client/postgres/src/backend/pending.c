@@ -8,7 +8,7 @@
 #include "statement_clock.h"
 #include "text_buffer.h"
 
-// An event with its own copies of its texts.
+// An event with its own copies of its texts, except for a text that has an id.
 typedef struct SavedEvent {
     Event event;
     TextBuffer text, parameters;
@@ -33,7 +33,7 @@ static bool save(SavedEvent *saved, const Event *event) {
     saved->event = *event;
     if (unlikely(event->user))
         report_pin_user(&saved->event, saved->user);
-    return text_buffer_copy(&saved->text, &saved->event.text) &&
+    return (event->text_id || text_buffer_copy(&saved->text, &saved->event.text)) &&
            text_buffer_copy(&saved->parameters, &saved->event.parameters);
 }
 
@@ -54,7 +54,7 @@ Event *pending_last(void) {
     return last;
 }
 
-static pg_noinline void report_held(void) {
+static pg_noinline HOT_PATH void report_held(void) {
     report_event(&held.event);
     text_buffer_trim(&held.text);
     text_buffer_trim(&held.parameters);
@@ -66,8 +66,7 @@ void pending_flush(void) {
     last = NULL;
 }
 
-WARM_PATH void pending_hold(const Event *event) {
-    pending_flush();
+static WARM_PATH void hold_with_copies(const Event *event) {
     if (save(&held, event)) {
         last = &held.event;
     } else {
@@ -75,6 +74,25 @@ WARM_PATH void pending_hold(const Event *event) {
         statement_clock_charge(&now);
         report_event(&now);
     }
+}
+
+void pending_hold(const Event *event) {
+    pending_flush();
+    if (likely(event->text_id && event->parameters.len == 0 && !event->user)) {
+        held.event = *event;
+        last = &held.event;
+    } else {
+        hold_with_copies(event);
+    }
+}
+
+void pending_forget_text(TextId id) {
+    if (last != &held.event || held.event.text_id != id)
+        return;
+    if (text_buffer_copy(&held.text, &held.event.text))
+        held.event.text_id = 0;
+    else
+        pending_flush();
 }
 
 static void on_portal_dropped(void *arg) {
@@ -139,7 +157,10 @@ pg_noinline void pending_suspend(Portal portal, const Event *event) {
     Suspended *suspended = portal ? find_by_portal(portal) : NULL;
     if (portal && !suspended)
         suspended = track_portal(portal);
-    if (suspended && !suspended->waiting && save(&suspended->saved, event)) {
+    // A portal can outlast its prepared statement, so it keeps a copy of the text.
+    Event unshared = *event;
+    unshared.text_id = 0;
+    if (suspended && !suspended->waiting && save(&suspended->saved, &unshared)) {
         report_pin_user(&suspended->saved.event, suspended->saved.user);
         suspended->waiting = true;
         hash_table_insert(&by_source, &suspended->by_source, hash_source(portal->sourceText));
@@ -159,6 +180,7 @@ static pg_noinline bool resume(Portal portal, const char *source, Event *event) 
     move_saved(&resumed, &suspended->saved);
     const Event *earlier = &resumed.event;
     event->text = earlier->text;
+    event->text_id = 0;
     event->parameters = earlier->parameters;
     event->user = earlier->user;
     event->query_id = earlier->query_id;

@@ -19,5 +19,8 @@ bool pending_resume(Portal portal, const char *source, Event *event);
 // The statement that a commit would be charged to, or NULL.
 Event *pending_last(void);
 
+// Call it before a prepared statement's text goes away.
+void pending_forget_text(TextId id);
+
 // Stops charging the last statement, and reports it unless its portal is still suspended.
 void pending_flush(void);

@@ -137,9 +137,9 @@ static pg_attribute_always_inline char *write_head(char *to, const Event *event)
     }
     // Written field by field, since copying a whole struct would stall on store forwarding.
     Record *record = (Record *)to;
-    record->text_len = event->text.len;
+    record->text_len = event->text_id ? event->text_id : event->text.len;
     record->parameters_len = event->parameters.len;
-    record->flags = event->flags;
+    record->flags = event->flags | (event->text_id ? RECORD_STORED : 0);
     record->counters = counters;
     record->sqlstate = event->sqlstate;
     record->end = event->end;
@@ -149,9 +149,15 @@ static pg_attribute_always_inline char *write_head(char *to, const Event *event)
     return at;
 }
 
+// The text that the record itself carries.
+static Text text_in_record(const Event *event) {
+    return (Text){event->text.ptr, event->text_id ? 0 : event->text.len};
+}
+
 static bool write_across_blocks(Slot *slot, const Event *event) {
     char head[MAX_RECORD_HEAD];
-    Text parts[] = {text_between(head, write_head(head, event)), event->text, event->parameters};
+    Text parts[] = {text_between(head, write_head(head, event)), text_in_record(event),
+                    event->parameters};
     return event->text.len + event->parameters.len <= MAX_TEXT &&
            stream_append(slot, parts, lengthof(parts));
 }
@@ -159,6 +165,7 @@ static bool write_across_blocks(Slot *slot, const Event *event) {
 static void cut_to(Event *event, size_t len) {
     if (event->text.len > len) {
         event->text.len = len;
+        event->text_id = 0;
         event->flags |= RECORD_CUT;
     }
 }
@@ -174,24 +181,26 @@ static pg_noinline void write_or_truncate(Slot *slot, const Event *whole) {
     event.parameters.len = 0;
     if (write_across_blocks(slot, &event))
         return;
-    cut_to(&event, CUT_TEXT_LEN);
+    if (!event.text_id)
+        cut_to(&event, CUT_TEXT_LEN);
     if (!write_across_blocks(slot, &event))
         shared_count(&slot->dropped);
 }
 
 static void write_event(Slot *slot, const Event *event) {
     StreamCursor end = stream_end(slot);
-    if (unlikely(event->parameters.len > 0 ||
-                 !stream_within_block(end, MAX_RECORD_HEAD + event->text.len))) {
+    size_t len = text_in_record(event).len;
+    if (unlikely(event->parameters.len > 0 || !stream_within_block(end, MAX_RECORD_HEAD + len))) {
         write_or_truncate(slot, event);
         return;
     }
     char *start = stream_at(end);
     char *text = write_head(start, event);
-    memcpy(text, event->text.ptr, event->text.len);
-    stream_publish(slot, end.position + (text - start) + event->text.len);
+    if (len > 0)
+        memcpy(text, event->text.ptr, len);
+    stream_publish(slot, end.position + (text - start) + len);
     // The next event goes to cache lines that the worker's core used last.
-    __builtin_prefetch(text + event->text.len + 64, 1);
+    __builtin_prefetch(text + len + 64, 1);
 }
 
 static pg_noinline void report_with_labels(const Event *given, Quoting quoting, bool is_certain) {

@@ -12,6 +12,8 @@
 // When the message of the last span arrived, and when that span ended; 0 if it was discarded.
 static TimestampTz last_arrival;
 static int64 last_end;
+// The start of a span that continues into the next message, or 0.
+static int64 continued_start;
 // The wall clock less the monotonic one, and when that was last measured.
 static int64 last_offset, offset_checked_at;
 // The process's running totals at the start of the span, negated.
@@ -45,11 +47,14 @@ bool statement_clock_in_new_message(void) {
 static void begin_span(TimestampTz arrival, int64 now) {
     last_arrival = arrival;
     last_end = now;
+    continued_start = 0;
     usage_at_start = (EventCost){0};
     cost_add_usage(&usage_at_start, -1);
 }
 
 static int64 span_start(TimestampTz arrival) {
+    if (continued_start != 0)
+        return continued_start;
     return arrival == last_arrival && last_end != 0 ? last_end : to_unix_ns(arrival);
 }
 
@@ -57,6 +62,12 @@ void statement_clock_keep_running(void) {
     TimestampTz arrival = GetCurrentStatementStartTimestamp();
     last_end = span_start(arrival);
     last_arrival = arrival;
+    continued_start = 0;
+}
+
+void statement_clock_continue(void) {
+    statement_clock_keep_running();
+    continued_start = last_end;
 }
 
 void statement_clock_charge(Event *event) {

@@ -3,7 +3,6 @@
 #include "access/xact.h"
 #include "common/hashfn.h"
 #include "parser/parser.h"
-#include "parser/scansup.h"
 #include "tcop/pquery.h"
 #include "utils/backend_status.h"
 #include "utils/guc.h"
@@ -13,6 +12,7 @@
 #include "message.h"
 #include "parameters.h"
 #include "pending.h"
+#include "prepared.h"
 #include "report.h"
 #include "settings.h"
 #include "sql.h"
@@ -31,6 +31,7 @@ static struct Progress {
     bool analysed, running;
     int end; // of the analysed statement in the message's text; 0 if it takes all the rest
     Portal portal;
+    const Prepared *prepared; // that an Execute message runs, if its text is stored
     uint64 rows_sent;
 } progress;
 
@@ -97,7 +98,7 @@ static void reset_event(void) {
     event.text = event.parameters = (Text){0};
     event.user = NULL;
     event.cost = (EventCost){0};
-    event.rows = event.query_id = event.end = event.sqlstate = event.flags = 0;
+    event.rows = event.query_id = event.end = event.sqlstate = event.flags = event.text_id = 0;
     event.quoting = QUOTING_UNKNOWN;
     progress = (struct Progress){0};
     text_buffer_trim(&own_text);
@@ -114,11 +115,18 @@ void top_analysed(const Query *query) {
     top_set_query_id(query->queryId);
 }
 
+bool top_is_between_statements(void) {
+    return !progress.analysed && !progress.running;
+}
+
 void top_runs(Portal portal) {
-    message_text();
-    if (unlikely(!progress.analysed && !progress.running)) {
+    const char *text = message_text();
+    if (top_is_between_statements()) {
         pending_flush();
         report_update_user();
+        // A portal is not active yet when a Bind starts its executor.
+        if (portal && portal->status == PORTAL_ACTIVE && portal->prepStmtName && text && tracked())
+            progress.prepared = prepared_of_portal(portal);
     }
     progress.running = true;
     progress.portal = portal;
@@ -130,8 +138,23 @@ void top_set_query_id(uint64 query_id) {
 }
 
 void top_set_text(Text text) {
-    if (text_buffer_copy(&own_text, &text))
-        event.text = text;
+    if (text.len > 0 && text_buffer_copy(&own_text, &text))
+        top_set_stored_text(text, 0);
+}
+
+void top_set_stored_text(Text text, TextId id) {
+    event.text = text;
+    event.text_id = id;
+}
+
+void top_forget_text(TextId id) {
+    if (progress.prepared && progress.prepared->text_id == id)
+        progress.prepared = NULL;
+    if (event.text_id == id) {
+        Text text = event.text;
+        top_set_stored_text((Text){0}, 0);
+        top_set_text(text);
+    }
 }
 
 pg_noinline void top_set_parameters(ParamListInfo parameters) {
@@ -180,9 +203,24 @@ static pg_noinline void charge_parse(const char *text) {
     }
 }
 
-pg_noinline HOT_PATH void top_bound(void) {
-    pending_flush();
+static WARM_PATH void charge_before_pause(void) {
     charge_span(&event);
+}
+
+static void continue_or_charge_span(bool more_has_arrived) {
+    if (likely(more_has_arrived && tracked()))
+        statement_clock_continue();
+    else
+        charge_before_pause();
+}
+
+void top_described(bool more_has_arrived) {
+    continue_or_charge_span(more_has_arrived);
+}
+
+void top_bound(bool more_has_arrived) {
+    pending_flush();
+    continue_or_charge_span(more_has_arrived);
     progress = (struct Progress){0};
     if (unlikely(parse_cost_count > 0) && message_text())
         charge_parse(message.text);
@@ -195,9 +233,7 @@ void top_sent_row(void) {
 
 // The statement's part of the message, with the comments before it.
 static Text text_in_message(void) {
-    const char *start = message.text + message.consumed;
-    while (unlikely(*start <= ';') && (*start == ';' || scanner_isspace(*start)))
-        start++;
+    const char *start = sql_statement_start(message.text + message.consumed);
     ptrdiff_t len = progress.end - (start - message.text);
     // The analysed statement's end is used only if a statement can end there.
     if (len > 0 && strnlen(start, len + 1) > (size_t)len && start[len] == ';')
@@ -231,13 +267,15 @@ pg_noinline void top_suspended(bool sync_is_next) {
     reset_event();
 }
 
-pg_noinline HOT_PATH void top_completed(uint64 rows, bool sync_is_next) {
+void top_completed(uint64 rows, bool sync_is_next) {
     if (unlikely(!message_text()))
         return;
     // Only a simple query analyses and completes a statement in one message.
     bool simple = progress.analysed, in_message = !event.text.ptr;
     if (simple && in_message)
         event.quoting = batch.quoting;
+    else if (progress.prepared && in_message)
+        top_set_stored_text(progress.prepared->text, progress.prepared->text_id);
     event.rows = Max(event.rows, rows);
     bool held = !simple && tracked() && IsTransactionState();
     finish_event(held && sync_is_next && !IsTransactionBlock());
@@ -308,10 +346,10 @@ static void failed_without_text(int sqlstate, bool fatal) {
 
 COLD_PATH void top_failed(int sqlstate, bool fatal) {
     if (message_text()) {
-        if (!progress.analysed && !progress.running) {
+        if (top_is_between_statements()) {
             pending_flush();
             report_update_user_without_catalogs();
-            event.text = text_of_early_failure(sqlstate);
+            top_set_stored_text(text_of_early_failure(sqlstate), 0);
         }
         event.sqlstate = sqlstate;
         finish_event(false);
@@ -325,7 +363,7 @@ COLD_PATH void top_failed(int sqlstate, bool fatal) {
     reset_event();
 }
 
-pg_noinline HOT_PATH void top_ready(bool in_transaction) {
+void top_ready(bool in_transaction) {
     Event *last = pending_last();
     if (last && !in_transaction) {
         charge_commit(last);

@@ -15,10 +15,17 @@ extern bool top_has_client;
 void top_analysed(const Query *query);
 void top_runs(Portal portal);
 void top_set_query_id(uint64 query_id);
-void top_set_text(Text text);
+void top_set_text(Text text); // takes a copy; an empty text is ignored
+void top_set_stored_text(Text text, TextId id);
 void top_set_parameters(ParamListInfo parameters);
 void top_set_rows(uint64 rows);
 void top_count(Counter counter, uint64 amount);
+
+// Whether nothing has been analysed or run since the last statement or Bind ended.
+bool top_is_between_statements(void);
+
+// Call it before a prepared statement's text goes away.
+void top_forget_text(TextId id);
 
 // The first hook has been called in a message that has no text: a Sync or a fast-path call.
 void top_textless_work(void);
@@ -27,7 +34,9 @@ void top_committing(void);
 
 // Called for the server's replies.
 void top_parsed(void);
-void top_bound(void);
+// `more_has_arrived`: the next message, which belongs to the same statement, follows with no pause.
+void top_bound(bool more_has_arrived);
+void top_described(bool more_has_arrived); // only after a Bind whose span has continued
 void top_sent_row(void);
 void top_suspended(bool sync_is_next);
 void top_completed(uint64 rows, bool sync_is_next);

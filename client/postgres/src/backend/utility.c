@@ -9,6 +9,7 @@
 #include "hooks.h"
 #include "inner.h"
 #include "nesting.h"
+#include "prepared.h"
 #include "report.h"
 #include "source.h"
 #include "sql.h"
@@ -16,30 +17,32 @@
 
 static ProcessUtility_hook_type next_utility;
 
-// The query that an EXECUTE names. Empty for other statements, and if there is no such query.
-static Text prepared_text(const Node *statement) {
+// The statement that an EXECUTE names. NULL for other statements, and if there is no such one.
+static const CachedPlanSource *executed_by(const Node *statement) {
     if (!IsA(statement, ExecuteStmt))
-        return text_of("");
-    const PreparedStatement *prepared =
+        return NULL;
+    const PreparedStatement *named =
         FetchPreparedStatement(((const ExecuteStmt *)statement)->name, false);
-    if (!prepared || !prepared->plansource->raw_parse_tree)
-        return text_of("");
-    const RawStmt *raw = prepared->plansource->raw_parse_tree;
-    return sql_prepared_query(
-        source_statement(prepared->plansource->query_string, raw->stmt_location, raw->stmt_len));
+    return named ? named->plansource : NULL;
 }
 
 static void begin_top(const PlannedStmt *plan, ParamListInfo parameters) {
     top_runs(ActivePortal);
     top_set_query_id(plan->queryId);
     top_set_parameters(parameters);
-    Text prepared = prepared_text(plan->utilityStmt);
-    if (prepared.len > 0)
-        top_set_text(prepared);
+    const CachedPlanSource *executed = executed_by(plan->utilityStmt);
+    if (!executed)
+        return;
+    const Prepared *prepared = prepared_of_execute(executed);
+    if (prepared)
+        top_set_stored_text(prepared->text, prepared->text_id);
+    else
+        top_set_text(prepared_query(executed));
 }
 
 static void begin_inner(Event *event, const PlannedStmt *plan, Text text) {
-    Text prepared = prepared_text(plan->utilityStmt);
+    const CachedPlanSource *executed = executed_by(plan->utilityStmt);
+    Text prepared = executed ? prepared_query(executed) : text_of("");
     // The text is copied, since the query might deallocate itself.
     if (prepared.len > 0)
         text = (Text){pnstrdup(prepared.ptr, prepared.len), prepared.len};

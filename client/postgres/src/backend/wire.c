@@ -13,6 +13,7 @@
 #include "inner.h"
 #include "nesting.h"
 #include "pending.h"
+#include "prepared.h"
 #include "report.h"
 #include "top.h"
 #include "wire.h"
@@ -32,8 +33,12 @@ enum {
     EMPTY_QUERY = 'I',
     ROW_DESCRIPTION = 'T',
     READY_FOR_QUERY = 'Z',
+    NO_ROW_DESCRIPTION = 'n',
     PORTAL_SUSPENDED = 's',
 };
+
+// The same for the client's messages.
+enum { DESCRIBE = 'D', EXECUTE = 'E', SYNC = 'S' };
 
 static ClientAuthentication_hook_type next_authentication;
 static emit_log_hook_type next_log;
@@ -44,14 +49,29 @@ static enum { STARTING, SERVING, ENDING } phase;
 static char last_reply;
 // Whether a Bind has come since the server was last ready.
 static bool bound;
+// Whether the span of a Bind has continued into a Describe.
+static bool describe_follows_bind;
 
-static pg_noinline bool sync_is_next(void) {
-    if (!pq_buffer_has_data() || pq_is_reading_msg())
-        return false;
+// The type of the client's next message, or 0 if that has not arrived. Call it only between
+// messages. With data in the buffer, peeking neither waits nor fails.
+static int next_message(void) {
+    if (!pq_buffer_has_data())
+        return 0;
+#ifdef USE_ASSERT_CHECKING
+    // Such a server insists that a read has been announced.
+    if (pq_is_reading_msg())
+        return 0;
     pq_startmsgread();
     int next = pq_peekbyte();
     pq_endmsgread();
-    return next == 'S';
+    return next;
+#else
+    return pq_peekbyte();
+#endif
+}
+
+static bool sync_is_next(void) {
+    return next_message() == SYNC;
 }
 
 // The count that ends a tag such as "INSERT 0 5", or 0. The size includes the tag's NUL.
@@ -72,7 +92,32 @@ static int sqlstate_in(const char *fields, size_t size) {
     return ERRCODE_INTERNAL_ERROR;
 }
 
-static pg_noinline void on_other_reply(char reply, const char *body, size_t size) {
+// Each reply of an ordinary statement has a function of its own, which saves only the registers
+// that it needs.
+
+static pg_noinline HOT_PATH int put_bind_complete(char reply, const char *body, size_t size) {
+    int next = next_message();
+    bound = true;
+    describe_follows_bind = next == DESCRIBE;
+    top_bound(next == EXECUTE || next == DESCRIBE);
+    return next_methods->putmessage(reply, body, size);
+}
+
+static pg_noinline HOT_PATH int put_command_complete(char reply, const char *body, size_t size) {
+    top_completed(rows_in(body, size), bound && sync_is_next());
+    return next_methods->putmessage(reply, body, size);
+}
+
+static pg_noinline HOT_PATH int put_ready(char reply, const char *body, size_t size) {
+    phase = SERVING;
+    // The depth is stale if another extension has caught the top-level statement's error.
+    nesting.depth = 0;
+    bound = false;
+    top_ready(size > 0 && body[0] != 'I');
+    return next_methods->putmessage(reply, body, size);
+}
+
+static WARM_PATH int put_other(char reply, const char *body, size_t size) {
     switch (reply) {
     case PARSE_COMPLETE:
         top_parsed();
@@ -83,41 +128,36 @@ static pg_noinline void on_other_reply(char reply, const char *body, size_t size
     case EMPTY_QUERY:
         top_was_empty();
         break;
+    case ROW_DESCRIPTION:
+    case NO_ROW_DESCRIPTION:
+        if (describe_follows_bind)
+            top_described(next_message() == EXECUTE);
+        describe_follows_bind = false;
+        break;
     case ERROR_RESPONSE:
+        describe_follows_bind = false;
         nesting = (Nesting){0};
         top_failed(sqlstate_in(body, size), false);
         break;
-    }
-}
-
-static pg_noinline HOT_PATH int on_reply(char reply, const char *body, size_t size) {
-    if (unlikely(phase == STARTING) && reply == READY_FOR_QUERY)
-        phase = SERVING;
-    if (unlikely(phase != SERVING))
-        return next_methods->putmessage(reply, body, size);
-
-    if (reply == COMMAND_COMPLETE) {
-        top_completed(rows_in(body, size), bound && sync_is_next());
-    } else if (reply == READY_FOR_QUERY) {
-        // The depth is stale if another extension has caught the top-level statement's error.
-        nesting.depth = 0;
-        bound = false;
-        top_ready(size > 0 && body[0] != 'I');
-    } else if (reply == BIND_COMPLETE) {
-        bound = true;
-        top_bound();
-    } else {
-        on_other_reply(reply, body, size);
     }
     return next_methods->putmessage(reply, body, size);
 }
 
 static HOT_PATH int put_message(char reply, const char *body, size_t size) {
     last_reply = reply;
-    if (reply == DATA_ROW)
+    if (reply == DATA_ROW) {
         top_sent_row();
-    else if (reply != ROW_DESCRIPTION)
-        return on_reply(reply, body, size);
+    } else if (reply == READY_FOR_QUERY) {
+        if (likely(phase != ENDING))
+            return put_ready(reply, body, size);
+    } else if (likely(phase == SERVING)) {
+        if (reply == COMMAND_COMPLETE)
+            return put_command_complete(reply, body, size);
+        if (reply == BIND_COMPLETE)
+            return put_bind_complete(reply, body, size);
+        if (reply != ROW_DESCRIPTION || describe_follows_bind)
+            return put_other(reply, body, size);
+    }
     return next_methods->putmessage(reply, body, size);
 }
 
@@ -149,6 +189,7 @@ static void on_log_message(ErrorData *error) {
 static void on_disconnect(int code pg_attribute_unused(), Datum arg pg_attribute_unused()) {
     phase = ENDING;
     pending_flush();
+    prepared_release_all();
     report_disconnect();
 }
 

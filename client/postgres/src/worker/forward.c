@@ -5,6 +5,7 @@
 #include "clock.h"
 #include "forward.h"
 #include "sender.h"
+#include "stored_texts.h"
 #include "stream.h"
 #include "text_buffer.h"
 
@@ -35,6 +36,7 @@ static int64 clock_offset;
 
 void forward_start(void) {
     backends = MemoryContextAllocZero(TopMemoryContext, shared->slot_count * sizeof *backends);
+    stored_texts_start();
 }
 
 static void close_backend(int number) {
@@ -68,17 +70,21 @@ static void forward_event(int number, const Record *record, StreamCursor *cursor
             stream_read(cursor, &counters[count++].value, sizeof(uint64));
         }
     }
-    const char *texts = read_bytes(cursor, record->text_len + record->parameters_len);
+    bool is_stored = record->flags & RECORD_STORED;
+    const cmdstat_prepared *prepared = is_stored ? stored_texts_handle(record->text_id) : NULL;
+    size_t text_len = is_stored ? 0 : record->text_len;
+    const char *texts = read_bytes(cursor, text_len + record->parameters_len);
     if (!backends[number])
         backends[number] = sender_open_backend(&shared->slots[number].labels, CMDSTAT_UNLISTED);
-    if (!texts || !backends[number]) {
+    if (!texts || (is_stored && !prepared) || !backends[number]) {
         shared->unreported_losses++;
         return;
     }
     cmdstat_event event = {
         .size = sizeof event,
-        .command = {texts, record->text_len},
-        .parameters = {texts + record->text_len, record->parameters_len},
+        .command = {texts, text_len},
+        .prepared = prepared,
+        .parameters = {texts + text_len, record->parameters_len},
         .duration_ns = record->duration,
         .rows = record->rows,
         .error = text_of(record->sqlstate ? unpack_sql_state(record->sqlstate) : ""),
@@ -128,5 +134,6 @@ size_t forward(size_t budget) {
     }
     if (moved == 0)
         text_buffer_trim(&joined);
+    stored_texts_reclaim();
     return moved;
 }
