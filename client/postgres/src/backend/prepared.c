@@ -1,6 +1,7 @@
 #include "postgres.h"
 
 #include "commands/prepare.h"
+#include "utils/memutils.h"
 
 #include "inlining.h"
 #include "pending.h"
