@@ -8,7 +8,7 @@ use std::sync::Arc;
 use ahash::AHashMap;
 
 use super::{CollectorState, Dataset, Filter, Row, Warnings, rows};
-use crate::model::{Command, CommandId, DimensionSet, Groups, Stats, Totals};
+use crate::model::{Command, CommandId, DimensionSet, Group, Groups, Stats, Totals};
 use crate::sys::clock::SECOND;
 
 /// How far back a sparkline or a window can reach.
@@ -97,7 +97,7 @@ impl Meter {
         };
         let rows = self.rows(added).into_iter();
         let mut stats: Vec<_> = rows
-            .map(|row| (row.command().id, row.into_stats()))
+            .map(|row| (row.key().command(), row.into_stats()))
             .collect();
         stats.sort_unstable_by_key(|(id, _)| *id);
         let busy = |(id, stats): &(_, Stats)| (*id, stats.total_ns as f32 / flow.len_ns as f32);
@@ -123,9 +123,10 @@ impl Meter {
             .rows(&dataset.groups)
             .into_iter()
             .map(|row| CommandRates {
-                command: Arc::clone(row.command()),
-                recent: by_command.remove(&row.command().id),
-                lifetime: row.into_stats(),
+                recent: by_command.remove(&row.key().command()),
+                dataset: Rc::clone(dataset),
+                position: row.position_in(&dataset.groups),
+                sum: row.into_sum(),
             });
         let until_ns = (state.status.collector.taken_ns).saturating_add(state.elapsed_ns());
         let load = |Step { flow, .. }: &Step| flow.totals.total_ns as f32 / flow.len_ns as f32;
@@ -154,16 +155,31 @@ impl Meter {
 
 /// One command's figures within the window, and since the statistics began.
 pub struct CommandRates {
-    pub command: Arc<Command>,
     recent: Option<Box<Stats>>,
-    lifetime: Stats,
+    dataset: Rc<Dataset>,
+    /// Where its first group is in the dataset.
+    position: usize,
+    /// The figures of all its groups, if there are several.
+    sum: Option<Box<Stats>>,
 }
 
 impl CommandRates {
+    fn first_group(&self) -> &Group {
+        &self.dataset.groups.list[self.position]
+    }
+
+    pub fn id(&self) -> CommandId {
+        self.first_group().key().command()
+    }
+
+    pub fn command(&self) -> &Arc<Command> {
+        self.first_group().command()
+    }
+
     pub fn stats(&self, lifetime: bool) -> &Stats {
         static NONE: std::sync::LazyLock<Stats> = std::sync::LazyLock::new(Stats::default);
         match lifetime {
-            true => &self.lifetime,
+            true => self.sum.as_deref().unwrap_or(&self.first_group().stats),
             false => self.recent.as_deref().unwrap_or_else(|| &NONE),
         }
     }

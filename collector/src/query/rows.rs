@@ -10,7 +10,7 @@ use serde::{Serialize, Serializer};
 
 use crate::model::value::{Fingerprint, Millis, Time, known};
 use crate::model::{Command, Dimension, DimensionSet, Dimensions, Figure, Figures};
-use crate::model::{Group, GroupKey, Stats, Totals};
+use crate::model::{Group, GroupKey, Groups, Stats, Totals};
 
 /// The groups of one command that agree in the dimensions that rows are kept apart by.
 pub struct Row<'a> {
@@ -75,6 +75,16 @@ impl<'a> Row<'a> {
             .map_or_else(|| self.first.stats.clone(), |sum| *sum)
     }
 
+    /// `None` if it has only one group.
+    pub(super) fn into_sum(self) -> Option<Box<Stats>> {
+        self.sum
+    }
+
+    /// Where its first group is among those that it was made from.
+    pub(super) fn position_in(&self, groups: &Groups) -> usize {
+        (groups.list.element_offset(self.first)).expect("a row borrows from its groups")
+    }
+
     pub fn totals(&self) -> Totals {
         Totals::of(self.stats(), self.first.key().command().nested)
     }
@@ -98,7 +108,7 @@ fn key(group: &Group, by: DimensionSet) -> GroupKey {
 /// Merges groups by command, and by each dimension in `by`.
 pub fn merge<'a>(groups: impl IntoIterator<Item = &'a Group>, by: DimensionSet) -> Vec<Row<'a>> {
     let groups = groups.into_iter();
-    let mut positions = AHashMap::<GroupKey, u32>::with_capacity(groups.size_hint().0);
+    let mut positions = AHashMap::<GroupKey, u32>::with_capacity(groups.size_hint().1.unwrap_or(0));
     let mut rows: Vec<Row<'a>> = Vec::new();
     for group in groups {
         let identified = group.query_id.map(|_| group);

@@ -132,10 +132,10 @@ impl State {
 
     /// Once the cursor has left the first row, it follows its command.
     pub fn show(&mut self, view: View) {
-        let followed = self.chosen().map(|chosen| chosen.command.id);
+        let followed = self.chosen().map(|chosen| chosen.id());
         self.view = view;
         self.arrange();
-        let is_it = |&at: &usize| Some(self.view.commands[at].command.id) == followed;
+        let is_it = |&at: &usize| Some(self.view.commands[at].id()) == followed;
         if let Some(at) = (self.order.iter().position(is_it)).filter(|_| self.commands.at > 0) {
             self.commands.at = at;
         }
@@ -144,7 +144,8 @@ impl State {
     fn arrange(&mut self) {
         let (commands, lifetime) = (&self.view.commands, self.lifetime());
         let filter = self.filter.to_lowercase();
-        let admitted = |&at: &usize| contains(&commands[at].command.text, &filter);
+        let admitted =
+            |&at: &usize| filter.is_empty() || contains(&commands[at].command().text, &filter);
         self.order = (0..commands.len()).filter(admitted).collect();
         self.order.sort_by_cached_key(|&at| {
             let (rates, stats) = (&commands[at], commands[at].stats(lifetime));
@@ -152,7 +153,7 @@ impl State {
             let value = self.sort.value(stats).to_bits();
             let rank = if self.reversed { value } else { !value };
             let times = Reverse((stats.total_ns, rates.stats(true).total_ns));
-            (stats.calls == 0, rank, times, rates.command.id)
+            (stats.calls == 0, rank, times, rates.id())
         });
     }
 
@@ -231,7 +232,7 @@ impl State {
                 let page = match self.in_activity {
                     true => (self.busy_backends().get(self.backends.at))
                         .map(|backend| Page::Backend(backend.sender, backend.id)),
-                    false => self.chosen().map(|chosen| Page::Command(chosen.command.id)),
+                    false => self.chosen().map(|chosen| Page::Command(chosen.id())),
                 };
                 self.open(page.unwrap_or(Page::Main));
             }

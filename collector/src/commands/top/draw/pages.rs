@@ -82,7 +82,7 @@ pub fn draw(frame: &mut Frame<'_>, state: &mut State, area: Rect) {
     let view = &state.view;
     let title = match state.page {
         Page::Command(id) => {
-            match view.commands.iter().find(|rates| rates.command.id == id) {
+            match view.commands.iter().find(|rates| rates.id() == id) {
                 Some(rates) => command(&mut sheet, view, rates),
                 None => sheet.paragraph("It has been evicted, or the statistics were reset."),
             }
@@ -127,10 +127,10 @@ pub fn draw(frame: &mut Frame<'_>, state: &mut State, area: Rect) {
 
 fn command(sheet: &mut TextPage, view: &View, rates: &CommandRates) {
     // A long text comes last, where it hides no figure.
-    let is_long = rates.command.text.len() > 4 * sheet.width;
+    let is_long = rates.command().text.len() > 4 * sheet.width;
     match is_long {
-        true => sheet.paragraph(&super::text::cell(&rates.command.text, 3 * sheet.width)),
-        false => sheet.paragraph(&rates.command.text),
+        true => sheet.paragraph(&super::text::cell(&rates.command().text, 3 * sheet.width)),
+        false => sheet.paragraph(&rates.command().text),
     }
     let headings = "calls calls/s time errors mean p50 p95 p99".split(' ');
     let aligned = |cell: &str| format!("{cell:>8}");
@@ -151,7 +151,7 @@ fn command(sheet: &mut TextPage, view: &View, rates: &CommandRates) {
         let cells = cells.iter().map(|cell| aligned(cell));
         sheet.row(name, cells.collect(), String::new());
     }
-    let trend = sparkline(&view.trend_of(rates.command.id), sheet.width - NAME_WIDTH);
+    let trend = sparkline(&view.trend_of(rates.id()), sheet.width - NAME_WIDTH);
     sheet.row("trend", String::new(), trend);
     sheet.lines.push(Line::default());
     totals(sheet, view, rates);
@@ -162,7 +162,7 @@ fn command(sheet: &mut TextPage, view: &View, rates: &CommandRates) {
     }
     if is_long {
         sheet.lines.push(Line::default());
-        sheet.paragraph(&rates.command.text);
+        sheet.paragraph(&rates.command().text);
     }
 }
 
@@ -189,8 +189,7 @@ fn totals(sheet: &mut TextPage, view: &View, rates: &CommandRates) {
         colour(Color::Red),
     );
     sheet.fact("counters", &named(&stats.extras().counters));
-    let own =
-        (view.dataset.groups.list.iter()).filter(|group| group.key().command() == rates.command.id);
+    let own = (view.dataset.groups.list.iter()).filter(|group| group.key().command() == rates.id());
     for label in Dimension::LABELS {
         let mut values: BTreeSet<_> = own
             .clone()

@@ -85,20 +85,17 @@ fn commands(frame: &mut Frame<'_>, state: &mut State, area: Rect) {
             let (text, size) = (value(state, stats, figure), size(figure));
             line.push_span(Span::styled(format!("{text:>size$} "), style));
         }
-        let bars = format!(
-            " {} ",
-            sparkline(&state.view.trend_of(rates.command.id), trend)
-        );
+        let bars = format!(" {} ", sparkline(&state.view.trend_of(rates.id()), trend));
         // Reversed bars would read as their opposite.
         line.push_span(Span::styled(bars, colour(Color::Cyan).not_reversed()));
         for (applies, tag) in [
-            (rates.command.id.nested, "[nested] "),
-            (rates.command.incomplete, "[incomplete] "),
+            (rates.id().nested, "[nested] "),
+            (rates.command().incomplete, "[incomplete] "),
         ] {
             line.extend(applies.then(|| Span::styled(tag, tint(Color::Magenta))));
         }
         line.push_span(padded(
-            &rates.command.text,
+            &rates.command().text,
             width.saturating_sub(line.width()),
         ));
         lines.push(match (chosen, stats.calls) {
@@ -132,7 +129,7 @@ fn commands_note(state: &State) -> String {
         }
     );
     let listed =
-        (state.order.iter().map(|&at| &view.commands[at])).filter(|rates| !rates.command.id.nested);
+        (state.order.iter().map(|&at| &view.commands[at])).filter(|rates| !rates.id().nested);
     let listed_ns: u128 = listed.map(|rates| rates.stats(lifetime).total_ns).sum();
     let all_ns = view.flow(lifetime).totals.total_ns;
     if all_ns > listed_ns {
