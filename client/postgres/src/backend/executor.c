@@ -35,7 +35,7 @@ static Text text_of_plan(const QueryDesc *query) {
     // A cursor's plan has no offsets, so those of its DECLARE are applied to the portal's copy of
     // the source.
     const Utility *caller = nesting_caller();
-    if (caller && caller->kind == T_DeclareCursorStmt && ActivePortal &&
+    if (caller && caller->kind == T_DeclareCursorStmt && caller->text.len > 0 && ActivePortal &&
         ActivePortal->sourceText == query->sourceText &&
         strncmp(query->sourceText, caller->source, text_end(caller->text) - caller->source) == 0)
         return (Text){query->sourceText + (caller->text.ptr - caller->source), caller->text.len};

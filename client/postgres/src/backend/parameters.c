@@ -69,22 +69,33 @@ static bool is_null(const ParamExternData *parameter) {
     return parameter->isnull || !OidIsValid(parameter->ptype);
 }
 
-// Allocates in the current memory context.
+// Appends one value. What printing it took is freed at once, since a numeric of a few bytes can
+// print as 128 kB.
+static void append_value(StringInfo all, const ParamExternData *parameter, MemoryContext scratch) {
+    size_t limit = value_limit(), space = all->len < MAX_TEXT ? MAX_TEXT - all->len : 0;
+    MemoryContext outer = MemoryContextSwitchTo(scratch);
+    const char *value = print_value(parameter->ptype, parameter->value, limit, space);
+    if (value)
+        appendStringInfoStringQuoted(all, value, limit);
+    else
+        appendStringInfoString(all, OMITTED);
+    MemoryContextSwitchTo(outer);
+    MemoryContextReset(scratch);
+}
+
+// Allocates in the current memory context, and in a child of it.
 static Text format_all(ParamListInfo parameters, TextBuffer *buffer) {
-    size_t limit = value_limit();
+    MemoryContext scratch =
+        AllocSetContextCreate(CurrentMemoryContext, "cmdstat parameter", ALLOCSET_SMALL_SIZES);
     StringInfoData all;
     initStringInfo(&all);
     for (int i = 0; i < parameters->numParams; i++) {
         const ParamExternData *parameter = &parameters->params[i];
-        size_t space = MAX_TEXT - all.len;
         appendStringInfo(&all, "%s$%d = ", i > 0 ? ", " : "", i + 1);
-        const char *value = NULL;
         if (is_null(parameter))
             appendStringInfoString(&all, "NULL");
-        else if ((value = print_value(parameter->ptype, parameter->value, limit, space)))
-            appendStringInfoStringQuoted(&all, value, limit);
         else
-            appendStringInfoString(&all, OMITTED);
+            append_value(&all, parameter, scratch);
         // No event could carry them.
         if (all.len > MAX_TEXT)
             return text_of("");
