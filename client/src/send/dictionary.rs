@@ -25,6 +25,8 @@ const MIN_DEFINED: usize = 32;
 const SIGHTINGS_TO_KEEP: u16 = 3;
 /// The texts whose sightings can be counted at a time.
 const SIGHTING_SLOTS: usize = 1 << 14;
+/// A sender starts with this many, until it has had as many sightings: most processes have few texts.
+const FIRST_SIGHTING_SLOTS: usize = 256;
 /// After so many new texts in a row, only one text in [`SAMPLE_ONE_IN`] is hashed, until one
 /// repeats. A stream of texts that never repeat then pays almost nothing for the attempt.
 const SAMPLE_AFTER: u32 = 512;
@@ -109,6 +111,11 @@ impl KeptText {
         self.resend_at = now + RESEND;
     }
 
+    /// Whether the ticker is to define it. A use may have done that since it was listed.
+    pub fn is_due(&self, now: i64) -> bool {
+        self.is_owed() && self.resend_at <= now
+    }
+
     /// Notes a definition that the ticker has sent.
     pub fn resent(&mut self, now: i64) {
         self.count_definition();
@@ -133,6 +140,7 @@ pub(super) struct Dictionary {
     texts: HashMap<TextKey, KeptText, BuildHasherDefault<KeyHasher>>,
     /// For texts that are not kept: 14 bits of the key, and in the low two how often it came.
     sightings: Box<[u16]>,
+    sightings_so_far: usize,
     /// The texts since the last that had been seen before.
     new_in_a_row: u32,
     bytes: usize,
@@ -150,7 +158,8 @@ impl Dictionary {
         Self {
             secret: Secret::new(),
             texts: HashMap::default(),
-            sightings: vec![0; SIGHTING_SLOTS].into(),
+            sightings: vec![0; FIRST_SIGHTING_SLOTS].into(),
+            sightings_so_far: 0,
             new_in_a_row: 0,
             bytes: 0,
             process_bytes,
@@ -184,7 +193,15 @@ impl Dictionary {
         if !(MIN_DEFINED..=MAX_DEFINED).contains(&text.len()) {
             return false;
         }
-        let slot = &mut self.sightings[key.0[1] as usize % SIGHTING_SLOTS];
+        self.sightings_so_far = self.sightings_so_far.saturating_add(1);
+        if self.sightings_so_far == FIRST_SIGHTING_SLOTS {
+            // Copies, so that each count so far is found at its new index too.
+            self.sightings = self
+                .sightings
+                .repeat(SIGHTING_SLOTS / FIRST_SIGHTING_SLOTS)
+                .into();
+        }
+        let slot = &mut self.sightings[key.0[1] as usize & (self.sightings.len() - 1)];
         let tag = (key.0[1] >> 32) as u16 & !3;
         let sightings = if *slot & !3 == tag { *slot & 3 } else { 0 } + 1;
         *slot = tag | (sightings % SIGHTINGS_TO_KEEP);
@@ -257,9 +274,11 @@ impl Dictionary {
 
     /// Makes every text due for which a definition is owed. Returns whether there is any.
     pub fn call_in_debts(&mut self) -> bool {
-        let owed = self.texts.iter().filter(|(_, text)| text.is_owed());
         self.due.clear();
-        self.due.extend(owed.map(|(&key, _)| key));
+        for (&key, text) in self.texts.iter_mut().filter(|(_, text)| text.is_owed()) {
+            text.resend_at = i64::MIN;
+            self.due.push(key);
+        }
         !self.due.is_empty()
     }
 }
@@ -291,6 +310,20 @@ mod tests {
         let kept = [(); 5].map(|()| fill(&mut Dictionary::new(Arc::clone(&shared)), 1 << 15) << 15);
         assert_eq!(kept, [MAX_BYTES, MAX_BYTES, MAX_BYTES, MAX_BYTES, 0]);
         assert_eq!(shared.load(Relaxed), MAX_PROCESS_BYTES);
+    }
+
+    #[test]
+    fn a_text_that_a_use_has_defined_is_no_longer_due() {
+        let mut dictionary = Dictionary::new(Arc::default());
+        offer(&mut dictionary, 0, 100, 0);
+        let key = *dictionary.texts.keys().next().unwrap();
+        dictionary.get(key).unwrap().count_event();
+        dictionary.sweep(4 * SECOND);
+        assert_eq!(dictionary.due, [key]);
+        let text = dictionary.get(key).unwrap();
+        assert!(text.is_due(4 * SECOND));
+        text.refreshed(4 * SECOND);
+        assert!(!text.is_due(4 * SECOND));
     }
 
     #[test]

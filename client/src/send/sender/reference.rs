@@ -131,9 +131,12 @@ impl Sender {
         let mut added = 0;
         while added < limit
             && let Some(key) = self.dictionary.due.pop()
-            && let Some(kept) = self.dictionary.get(key)
         {
-            kept.resent(clock::coarse());
+            let now = clock::monotonic();
+            let Some(kept) = self.dictionary.get(key).filter(|kept| kept.is_due(now)) else {
+                continue;
+            };
+            kept.resent(now);
             let (digest, text) = (kept.digest, std::mem::take(&mut kept.bytes));
             // A text that is split is lost with either datagram.
             let size = Definition::OVERHEAD + text.len();
