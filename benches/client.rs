@@ -1,20 +1,34 @@
-//! What an event costs the backend, sends included, against cadence's buffered UDP sink.
+//! What an event costs the backend, sends included. Parts: paced and flooded, which set the ORM mix
+//! against a plain StatsD sender, and short, against cadence's buffered UDP sink.
 
-use std::net::UdpSocket;
+use std::net::{SocketAddr, UdpSocket};
 use std::process::ExitCode;
 use std::sync::Barrier;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use cadence::{BufferedUdpMetricSink, StatsdClient, Timed};
 use cmdstat_benches::{Collector, Targets, chart, interleave, scattered, statement, thread_cpu};
+use cmdstat_benches::{Samples, StatsdSender, Workload, wanted};
 use cmdstat_client::{Backend, Builder, Client, Event, Key, Labels, Prepared};
 
 /// Few enough that a round fits in the collector's buffer, so that every event is counted.
 const EVENTS: usize = 40_000;
 const ROUNDS: usize = 101;
 const KEY: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
+/// The events in a millisecond, at the paced rate.
+const SLICE: usize = 150;
+const PACED_ROUNDS: usize = 7;
+const ORM_CASES: [&str; 8] = [
+    "plain StatsD, 1,400-byte datagrams",
+    "cmdstat",
+    "cmdstat, prepared",
+    "cmdstat, 1,400-byte datagrams",
+    "cmdstat, prepared, 1,400-byte datagrams",
+    "cmdstat, with a key, 1,400-byte datagrams",
+    "cmdstat, fresh literals",
+    "cmdstat, fresh literals, 1,400-byte datagrams",
+];
 const CASES: [&str; 10] = [
     "cadence, 1,000 texts",
     "cmdstat, 1,000 texts",
@@ -28,10 +42,10 @@ const CASES: [&str; 10] = [
     "cmdstat, 1,000 texts of 760 bytes",
 ];
 
-/// Empties cadence's socket without ever waiting on it, so that no send pays for a wake-up.
-fn discard(socket: &UdpSocket, done: &AtomicBool) {
+/// Empties the peers' socket without ever waiting on it, so that no send pays for a wake-up.
+fn discard(socket: &UdpSocket) {
     socket.set_nonblocking(true).unwrap();
-    while !done.load(Ordering::Relaxed) {
+    loop {
         while socket.recv(&mut [0; 2048]).is_ok() {}
         thread::sleep(Duration::from_millis(1));
     }
@@ -64,7 +78,146 @@ fn cost(order: &[usize], report: impl Fn(usize), flush: impl Fn()) -> f64 {
     (thread_cpu() - started).as_nanos() as f64 / order.len() as f64
 }
 
-fn main() -> ExitCode {
+/// A way to report the ORM mix. A client has no thread, so that its ticks are charged too.
+enum Reporter {
+    Statsd(StatsdSender, Vec<String>),
+    Plain(Pair, Backend),
+    Prepared(Pair, Backend, Vec<Prepared>),
+}
+
+impl Reporter {
+    /// Reports a millisecond's events at the paced rate.
+    fn report(&mut self, workload: &mut Workload) {
+        match self {
+            Self::Statsd(sender, names) => {
+                workload.play(SLICE, |run| sender.time(&names[run.group], run.took));
+            }
+            Self::Plain(pair, backend) => {
+                workload.play(SLICE, |run| {
+                    backend.record(Event::new(run.text, run.took).rows(1))
+                });
+                pair.0.tick();
+            }
+            Self::Prepared(pair, backend, commands) => {
+                workload.play(SLICE, |run| {
+                    backend.record(Event::new(&commands[run.group], run.took).rows(1))
+                });
+                pair.0.tick();
+            }
+        }
+    }
+
+    /// This thread's CPU nanoseconds for each event of so many slices.
+    fn cost(&mut self, workload: &mut Workload, slices: usize) -> f64 {
+        let started = thread_cpu();
+        (0..slices).for_each(|_| self.report(workload));
+        (thread_cpu() - started).as_nanos() as f64 / (slices * SLICE) as f64
+    }
+
+    /// The same at the paced rate, for as long as a client takes to repeat all its texts.
+    fn paced_cost(&mut self, workload: &mut Workload) -> f64 {
+        const MILLISECONDS: u32 = 2500;
+        // First the client does what has become due since its last turn.
+        let started = Instant::now();
+        while started.elapsed() < Duration::from_millis(400) {
+            self.report(workload);
+        }
+        let (started, mut sum) = (Instant::now(), 0.0);
+        for millisecond in 0..MILLISECONDS {
+            while started.elapsed() < Duration::from_millis(millisecond.into()) {}
+            sum += self.cost(workload, 1);
+        }
+        sum / f64::from(MILLISECONDS)
+    }
+
+    fn close(&self) -> u64 {
+        let (Self::Plain(pair, _) | Self::Prepared(pair, ..)) = self else {
+            return 0;
+        };
+        pair.0.close();
+        pair.lost()
+    }
+}
+
+fn orm(targets: &mut Targets, sink: SocketAddr, key_flags: &[&str]) {
+    let mix = Workload::orm(false);
+    let pair = |builder: Builder, flags| {
+        let pair = Pair::new(builder.threadless(), flags);
+        (pair.backend(), pair)
+    };
+    let plain = |(backend, pair)| Reporter::Plain(pair, backend);
+    let prepared = |(backend, pair)| {
+        Reporter::Prepared(pair, backend, mix.texts().map(Prepared::new).collect())
+    };
+    let small = || Client::builder().max_datagram(1400);
+    let judged = || {
+        let reporters = [
+            Reporter::Statsd(StatsdSender::new(sink), mix.names().into()),
+            plain(pair(Client::builder(), &[])),
+            prepared(pair(Client::builder(), &[])),
+            plain(pair(small(), &[])),
+            prepared(pair(small(), &[])),
+        ];
+        reporters.map(|reporter| (reporter, mix.clone()))
+    };
+    let mut judge = |pace: &str, costs: &[Samples], contenders: &[(Reporter, Workload)]| {
+        println!("client, ORM mix, {pace}: CPU nanoseconds an event, and that over StatsD's");
+        for (name, cost) in ORM_CASES.iter().zip(costs) {
+            println!("  {name:<46} {cost:.1}  {:.3}", cost.over(&costs[0]));
+        }
+        let bars: Vec<_> = ORM_CASES.into_iter().zip(costs).take(5).collect();
+        chart(
+            &format!("Client, ORM mix, {pace}: nanoseconds an event, sends included"),
+            &bars,
+        );
+        targets.lost(
+            contenders
+                .iter()
+                .map(|(reporter, _)| reporter.close())
+                .sum(),
+        );
+        let goals = [
+            ("", 0.7),
+            (", prepared", 0.4),
+            (", 1,400-byte datagrams", 0.9),
+        ];
+        for (cost, (what, goal)) in costs[1..].iter().zip(goals) {
+            let what = format!("client over StatsD, ORM mix, {pace}{what}");
+            targets.at_most(&what, &cost.over(&costs[0]), goal);
+        }
+    };
+
+    if wanted("paced") {
+        let mut contenders = judged();
+        let costs: [_; 5] = interleave(PACED_ROUNDS, |turn| {
+            let (reporter, workload) = &mut contenders[turn];
+            reporter.paced_cost(workload)
+        });
+        judge("paced", &costs, &contenders);
+    }
+    if !wanted("flooded") {
+        return;
+    }
+
+    let mut contenders = Vec::from(judged());
+    contenders.extend([
+        (
+            plain(pair(small().key(KEY.parse().unwrap()), key_flags)),
+            mix.clone(),
+        ),
+        (plain(pair(Client::builder(), &[])), Workload::orm(true)),
+        (plain(pair(small(), &[])), Workload::orm(true)),
+    ]);
+    let costs: [_; ORM_CASES.len()] = interleave(ROUNDS, |turn| {
+        // The collectors catch up.
+        thread::sleep(Duration::from_millis(5));
+        let (reporter, workload) = &mut contenders[turn];
+        reporter.cost(workload, if turn < 6 { EVENTS / SLICE } else { 20 })
+    });
+    judge("flooded", &costs, &contenders);
+}
+
+fn short(targets: &mut Targets, sink: SocketAddr, key_flags: &[&str]) {
     let texts: Vec<_> = (0..1000).map(|shape| statement(shape, shape)).collect();
     let times = |n: usize| texts.iter().map(move |text| format!("{text};").repeat(n));
     let longer: Vec<_> = times(10).collect();
@@ -73,22 +226,19 @@ fn main() -> ExitCode {
     let order: Vec<_> = scattered(texts.len()).take(EVENTS).collect();
     let took = |n: usize| Duration::from_micros(1000 + n as u64 * 7);
 
-    let key_file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&key_file, KEY).unwrap();
-    let key_flags = ["--key-file", key_file.path().to_str().unwrap()];
     let pairs = [
         Pair::new(Client::builder(), &[]),
         Pair::new(Client::builder().max_datagram(1400), &[]),
         Pair::new(
             Client::builder().key(KEY.parse::<Key>().unwrap()),
-            &key_flags,
+            key_flags,
         ),
     ];
     let [backend, small, keyed] = pairs.each_ref().map(Pair::backend);
     let flush = || pairs.iter().for_each(|pair| pair.0.flush());
-    let [sink, source] = [(); 2].map(|()| UdpSocket::bind("127.0.0.1:0").unwrap());
+    let source = UdpSocket::bind("127.0.0.1:0").unwrap();
     source.set_nonblocking(true).unwrap();
-    let buffered = BufferedUdpMetricSink::with_capacity(sink.local_addr().unwrap(), source, 1400);
+    let buffered = BufferedUdpMetricSink::with_capacity(sink, source, 1400);
     let cadence = StatsdClient::from_sink("", buffered.unwrap());
 
     let plain = |backend: &Backend, texts: &[String], order| {
@@ -132,26 +282,45 @@ fn main() -> ExitCode {
             _ => plain(&backend, &longer, &order[..EVENTS / 10]),
         }
     };
-    let done = AtomicBool::new(false);
-    let costs: [_; CASES.len()] = thread::scope(|scope| {
-        scope.spawn(|| discard(&sink, &done));
-        let samples = interleave(ROUNDS, measure);
-        done.store(true, Ordering::Relaxed);
-        samples
-    });
+    let costs: [_; CASES.len()] = interleave(ROUNDS, measure);
 
-    println!("client: CPU nanoseconds an event, and that over cadence's");
+    println!("client, 76-byte texts: CPU nanoseconds an event, and that over cadence's");
     for (name, cost) in CASES.iter().zip(&costs) {
         println!("  {name:<37} {cost:.1}  {:.3}", cost.over(&costs[0]));
     }
     let bars = [0, 1, 2, 4].map(|case| (CASES[case], &costs[case]));
-    chart("Client: nanoseconds an event, sends included", &bars);
-    let (mut targets, lost) = (Targets::default(), pairs.each_ref().map(Pair::lost));
+    chart(
+        "Client, 76-byte texts: nanoseconds an event, sends included",
+        &bars,
+    );
+    let lost = pairs.each_ref().map(Pair::lost);
     println!("  events lost: {lost:?}");
     targets.lost(lost[0]);
     let [peer, plain, ready, together, ..] = &costs;
     targets.at_most("client over cadence, 1,000 texts", &plain.over(peer), 0.25);
     targets.at_most("client over cadence, 16 prepared", &ready.over(peer), 0.125);
     targets.at_most("client, 2 threads over 1", &together.over(ready), 1.0);
+    targets.lost(lost[1]);
+    targets.at_most(
+        "client over cadence, 1,000 texts, 1,400-byte datagrams",
+        &costs[6].over(peer),
+        0.5,
+    );
+}
+
+fn main() -> ExitCode {
+    let key_file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&key_file, KEY).unwrap();
+    let key_flags = ["--key-file", key_file.path().to_str().unwrap()];
+    let sink = UdpSocket::bind("127.0.0.1:0").unwrap();
+    let (address, mut targets) = (sink.local_addr().unwrap(), Targets::default());
+    // It ends with the process.
+    thread::spawn(move || discard(&sink));
+    if wanted("paced") || wanted("flooded") {
+        orm(&mut targets, address, &key_flags);
+    }
+    if wanted("short") {
+        short(&mut targets, address, &key_flags);
+    }
     targets.exit_code()
 }

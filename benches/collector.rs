@@ -1,6 +1,6 @@
 //! Events counted in a CPU-second, against collectd, and how that changes with the workload.
 //! In a flood, each is sent more than it can take, so neither pays for waking up.
-//! Parts: peer, paced, growth, writer.
+//! Parts: orm, peer, paced, growth, writer.
 
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -40,10 +40,11 @@ impl Case {
         let clients: Vec<_> = (0..self.senders).map(client).collect();
         let backend = |it: &Client| it.backend(Labels::new().service("shop"));
         let backends: Vec<_> = clients.iter().map(backend).collect();
-        let (mut events, started, mut sent) = (self.workload.events(), Instant::now(), 0);
+        let (started, mut sent) = (Instant::now(), 0);
         for backend in backends.iter().cycle() {
-            let events = events.by_ref().take(100);
-            events.for_each(|(text, took)| backend.record(Event::new(text, took).rows(1)));
+            (self.workload).play(100, |run| {
+                backend.record(Event::new(run.text, run.took).rows(1))
+            });
             sent += 100;
             while started.elapsed().as_secs_f64() * rate < sent as f64 {}
             if started.elapsed() >= ROUND {
@@ -63,6 +64,41 @@ impl Case {
     fn efficiency(&mut self, rate: f64) -> f64 {
         let before = self.collector.cpu();
         self.send(rate) / 1e6 / (self.collector.cpu() - before).as_secs_f64()
+    }
+
+    /// The same for a client that has been at work for a while, and so has sent its texts before.
+    /// It is measured over one round in which the client repeats them all.
+    fn sustained_efficiency(&mut self, rate: f64) -> f64 {
+        let client = self
+            .collector
+            .client()
+            .max_datagram(self.datagram)
+            .build()
+            .unwrap();
+        let backend = client.backend(Labels::new().service("shop"));
+        let mut send = |rate: f64, time: Duration| {
+            let (started, mut sent) = (Instant::now(), 0);
+            while started.elapsed() < time {
+                (self.workload).play(100, |run| {
+                    backend.record(Event::new(run.text, run.took).rows(1))
+                });
+                sent += 100;
+                while started.elapsed().as_secs_f64() * rate < sent as f64 {}
+            }
+            sent
+        };
+        let warm_up = send(1e6, Duration::from_millis(500));
+        let (cpu, sent) = (
+            self.collector.cpu(),
+            send(rate, Duration::from_millis(2500)),
+        );
+        let cpu = self.collector.cpu() - cpu;
+        client.close();
+        self.sent += warm_up + sent;
+        let counted = self.collector.settle(self.sent).calls();
+        // Any loss is charged to the measured part.
+        let lost = warm_up + sent - (counted - std::mem::replace(&mut self.counted, counted));
+        sent.saturating_sub(lost) as f64 / 1e6 / cpu.as_secs_f64()
     }
 
     fn flood(&mut self) -> f64 {
@@ -90,6 +126,48 @@ fn peer_efficiency(batches: &[Batch], rate: f64) -> (f64, f64) {
         counted / 1e6 / cpu.as_secs_f64(),
         cpu.div_duration_f64(ROUND),
     )
+}
+
+/// The ORM mix, flooded and paced. collectd gets a name of about 45 bytes for each statement.
+fn orm(targets: &mut Targets) {
+    const PACE: f64 = 150_000.0;
+    let mix = Workload::orm(false);
+    let batches = Batch::all(&mix);
+    for (pace, rate) in [("flooded", f64::MAX), ("paced", PACE)] {
+        let case = |workload: &Workload, datagram| Case {
+            datagram,
+            ..Case::new(workload.clone(), &[])
+        };
+        let mut cases = [
+            case(&mix, 65_000),
+            case(&mix, 1400),
+            case(&Workload::orm(true), 65_000),
+        ];
+        let [usual, small, fresh, peer] = interleave(ROUNDS, |turn| match cases.get_mut(turn) {
+            Some(case) => case.sustained_efficiency(rate),
+            None => peer_efficiency(&batches, rate).0,
+        });
+        let title = format!("Collector, ORM mix, {pace}: million events a CPU-second");
+        let bars = [
+            ("collectd", &peer),
+            ("cmdstat", &usual),
+            ("cmdstat, 1,400-byte datagrams", &small),
+            ("cmdstat, fresh literals", &fresh),
+        ];
+        println!("{title}");
+        (bars.iter()).for_each(|(name, rate)| println!("  {name:<30} {rate}"));
+        chart(&title, &bars);
+        let goals = [
+            ("", 5.0),
+            (", 1,400-byte datagrams", 4.0),
+            (", fresh literals", 1.5),
+        ];
+        for (((_, ours), (what, goal)), case) in bars[1..].iter().zip(goals).zip(&cases) {
+            targets.lost(case.sent - case.counted);
+            let what = format!("collector over collectd, ORM mix, {pace}{what}");
+            targets.at_least(&what, &ours.over(&peer), goal);
+        }
+    }
 }
 
 fn against_peer(targets: &mut Targets, groups: usize, name: &str, goals: [f64; 2]) {
@@ -218,6 +296,9 @@ fn writer(targets: &mut Targets) {
 
 fn main() -> ExitCode {
     let mut targets = Targets::default();
+    if wanted("orm") {
+        orm(&mut targets);
+    }
     if wanted("peer") {
         against_peer(&mut targets, 1000, "1,000", [5.0, 1.5]);
         against_peer(&mut targets, 10_000, "10,000", [6.0, 2.0]);

@@ -2,19 +2,21 @@
 //! gets a datagram of its own. cadence's unbuffered sink, which needs no thread, is the peer.
 
 use std::net::UdpSocket;
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitCode, Stdio};
 use std::thread::sleep;
 use std::time::Duration;
 
 use cadence::{StatsdClient, Timed, UdpMetricSink};
-use cmdstat_benches::{Collector, Process, Samples, interleave, statement};
+use cmdstat_benches::{Collector, Process, Samples, Targets, interleave, statement};
 use cmdstat_client::{Client, Event, Labels};
 
 const PROCESSES: u32 = 200;
 const GAP: Duration = Duration::from_secs(1);
 /// A round lasts so many gaps, after two in which the processes start.
 const COMMANDS: u32 = 5;
-const KINDS: [&str; 3] = ["nothing", "cadence", "cmdstat"];
+const ROUNDS: usize = 5;
+/// The last times its commands itself, so that a stuck one would show.
+const KINDS: [&str; 4] = ["nothing", "cadence", "cmdstat", "cmdstat, its own clock"];
 
 fn backend(kind: &str, address: &str, number: u32) {
     let (text, took) = (statement(number as usize, 1), Duration::from_millis(1));
@@ -31,12 +33,15 @@ fn backend(kind: &str, address: &str, number: u32) {
             let client = StatsdClient::from_sink("", sink.unwrap());
             run(&|| drop(client.time(&text, took)));
         }
-        "cmdstat" => {
+        "nothing" => run(&|| ()),
+        _ => {
             let client = Client::builder().address(address).build().unwrap();
             let backend = client.backend(Labels::new());
-            run(&|| backend.record(Event::new(&text, took)));
+            match kind {
+                "cmdstat" => run(&|| backend.record(Event::new(&text, took))),
+                _ => run(&|| backend.start(&text).finish(0)),
+            }
         }
-        _ => run(&|| ()),
     }
 }
 
@@ -47,9 +52,9 @@ fn round(kind: &str) -> [f64; 4] {
         Collector::start(&[]),
         UdpSocket::bind("127.0.0.1:0").unwrap(),
     );
-    let address = match kind {
-        "cmdstat" => collector.address.clone(),
-        _ => sink.local_addr().unwrap().to_string(),
+    let address = match kind.starts_with("cmdstat") {
+        true => collector.address.clone(),
+        false => sink.local_addr().unwrap().to_string(),
     };
     let start = |number: u32| {
         let mut command = Command::new(std::env::current_exe().unwrap());
@@ -75,21 +80,34 @@ fn round(kind: &str) -> [f64; 4] {
     ]
 }
 
-fn main() {
+fn main() -> ExitCode {
     if let [_, kind, address, number] = &std::env::args().collect::<Vec<_>>()[..] {
-        return backend(kind, address, number.parse().unwrap());
+        backend(kind, address, number.parse().unwrap());
+        return ExitCode::SUCCESS;
     }
-    let mut rest = <[[Samples; 3]; 3]>::default();
-    let cpu: [Samples; 3] = interleave(3, |kind| {
+    let mut rest = <[[Samples; 3]; 4]>::default();
+    let cpu: [Samples; 4] = interleave(ROUNDS, |kind| {
         let [cpu, others @ ..] = round(KINDS[kind]);
         (rest[kind].iter_mut().zip(others)).for_each(|(samples, it)| samples.0.push(it));
         cpu
     });
     println!("{PROCESSES} quiet processes: CPU µs for each command, and KiB in each process");
-    for ((kind, cpu), [memory, ..]) in KINDS.iter().zip(cpu).zip(&rest) {
-        println!("  reporting to {kind:<8} {cpu:.0}  {memory:.0}");
+    for ((kind, cpu), [memory, ..]) in KINDS.iter().zip(&cpu).zip(&rest) {
+        println!("  reporting to {kind:<22} {cpu:.0}  {memory:.0}");
     }
     let [_, collector, lost] = &rest[2];
     let lost: f64 = lost.0.iter().sum();
     println!("  the collector took {collector}% of a core; {lost} events lost");
+    let added = |kind: usize| {
+        Samples(
+            (cpu[kind].0.iter().zip(&cpu[0].0))
+                .map(|(with, without)| with - without)
+                .collect(),
+        )
+    };
+    let mut targets = Targets::default();
+    targets.lost(lost as u64);
+    targets.at_most("quiet process over cadence", &added(2).over(&added(1)), 1.5);
+    targets.at_most("the same, by its own clock", &added(3).over(&added(1)), 1.5);
+    targets.exit_code()
 }

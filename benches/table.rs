@@ -38,7 +38,7 @@ impl Subject {
     }
 
     /// Sends events at so many a second, and waits until the collector accounts for them.
-    fn send<T: AsRef<str>>(&mut self, rate: f64, events: impl Iterator<Item = (T, Duration)>) {
+    fn send<T: AsRef<[u8]>>(&mut self, rate: f64, events: impl Iterator<Item = (T, Duration)>) {
         let client = self.collector.client().build().unwrap();
         let (backend, started) = (client.backend(Labels::new()), Instant::now());
         for (count, (text, took)) in events.enumerate() {

@@ -11,6 +11,7 @@ use tempfile::TempDir;
 
 use crate::Workload;
 use crate::process::{Process, kernel_drops, wait_for};
+use crate::statsd::{MAX_BATCH, write_line};
 
 /// The name of a timer that is sent last, to find the report that holds all before it.
 const MARK: &str = "zzz_mark";
@@ -40,10 +41,11 @@ impl Batch {
     /// The workload's events as timers, in datagrams of up to 1,400 bytes.
     pub fn all(workload: &Workload) -> Vec<Self> {
         let mut batches: Vec<Self> = Vec::new();
-        for (text, took) in workload.events().take(Workload::LEN) {
-            let line = format!("{text}:{:.3}|ms\n", took.as_secs_f64() * 1e3).into_bytes();
+        workload.clone().play(Workload::LEN, |run| {
+            let mut line = Vec::new();
+            write_line(&mut line, &workload.names()[run.group], run.took);
             match batches.last_mut() {
-                Some(last) if last.bytes.len() + line.len() <= 1400 => {
+                Some(last) if last.bytes.len() + line.len() <= MAX_BATCH => {
                     last.bytes.extend(line);
                     last.events += 1;
                 }
@@ -52,7 +54,7 @@ impl Batch {
                     events: 1,
                 }),
             }
-        }
+        });
         batches
     }
 }

@@ -48,11 +48,13 @@ impl fmt::Display for Samples {
 }
 
 /// Measures each of `N` contenders once a round, after a round to warm up, starting each round
-/// with another.
+/// with another. `ROUNDS` lowers their number, for a quick look.
 pub fn interleave<const N: usize>(
     rounds: usize,
     mut measure: impl FnMut(usize) -> f64,
 ) -> [Samples; N] {
+    let asked = std::env::var("ROUNDS").map(|rounds| rounds.parse().expect("ROUNDS is a number"));
+    let rounds = rounds.min(asked.unwrap_or(rounds));
     let mut samples = std::array::from_fn(|_| Samples::default());
     for round in 0..=rounds {
         for contender in (0..N).map(|turn| (round + turn) % N) {

@@ -4,8 +4,10 @@
 mod collectd;
 mod collector;
 mod figures;
+mod orm;
 mod process;
 mod results;
+mod statsd;
 mod workload;
 
 pub use collectd::{Batch, Collectd};
@@ -13,7 +15,8 @@ pub use collector::Collector;
 pub use figures::{Samples, interleave, thread_cpu};
 pub use process::{Process, kernel_drops, process_cpu};
 pub use results::{Targets, chart};
-pub use workload::{Workload, scattered, statement};
+pub use statsd::StatsdSender;
+pub use workload::{Run, Workload, scattered, statement};
 
 /// Whether a part of a benchmark should run: `PARTS` names some, or all do.
 pub fn wanted(part: &str) -> bool {

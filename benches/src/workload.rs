@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use crate::orm;
+
 /// A statement of 76 bytes on average, in one of eight forms. `shape` decides its group, and
 /// `literal` only its text.
 pub fn statement(shape: usize, literal: usize) -> String {
@@ -48,52 +50,161 @@ pub fn scattered(bound: usize) -> impl Iterator<Item = usize> {
     std::iter::successors(Some(1), step).map(move |state| (state >> 33) as usize % bound)
 }
 
+/// One event of a workload.
+#[derive(Clone, Copy)]
+pub struct Run<'a> {
+    /// The number of its group.
+    pub group: usize,
+    /// Its command.
+    pub text: &'a [u8],
+    /// Its duration.
+    pub took: Duration,
+}
+
+#[derive(Clone)]
+struct Step {
+    text: Range<u32>,
+    group: u32,
+    micros: u16,
+}
+
 /// Events of some groups, in a scattered order, which take from 1 to 5 ms.
+#[derive(Clone)]
 pub struct Workload {
-    texts: String,
-    events: Vec<(Range<u32>, u16)>,
+    texts: Vec<u8>,
+    steps: Vec<Step>,
+    /// Each group's first text.
+    groups: Vec<Range<u32>>,
+    /// Each group's name for StatsD.
+    names: Vec<String>,
+    /// Where each group's text has a literal that is rewritten for every event, if any is.
+    literals: Vec<usize>,
+    /// The events so far.
+    played: usize,
 }
 
 impl Workload {
     /// The events before it repeats: far more than any cache in the collector holds.
     pub const LEN: usize = 1_000_000;
+    const ORM_STATEMENTS: usize = 5000;
 
-    /// With one text for each group.
+    /// The ORM mix: 5,000 statements of 200 to 3,200 bytes, log-uniform, drawn by Zipf's law.
+    /// With `fresh`, every event has a new literal.
+    pub fn orm(fresh: bool) -> Self {
+        let numbers = 0..Self::ORM_STATEMENTS;
+        // Steps of the golden ratio spread the lengths evenly over the most frequent ones too.
+        let len = |number: usize| 200.0 * 16_f64.powf((0.5 + number as f64 * 0.618_034).fract());
+        let text = |number| orm::statement(number, len(number) as usize, fresh);
+        let mut workload = Self::with_groups(numbers.clone().map(text));
+        workload.names = numbers.clone().map(orm::metric_name).collect();
+        if fresh {
+            let literal = |number| text(number).find(orm::LITERAL).unwrap();
+            workload.literals = numbers.clone().map(literal).collect();
+        }
+        let add_weight = |sum: &mut f64, number: usize| {
+            *sum += 1.0 / (number + 1) as f64;
+            Some(*sum)
+        };
+        let sums: Vec<_> = numbers.scan(0.0, add_weight).collect();
+        for random in scattered(1 << 30).take(Self::LEN) {
+            let point = random as f64 / f64::from(1 << 30) * sums[sums.len() - 1];
+            let group = sums.partition_point(|&sum| sum < point);
+            workload.add_step(group, workload.groups[group].clone(), random);
+        }
+        workload
+    }
+
+    /// Short statements, with one text for each group.
     pub fn repeated(groups: usize) -> Self {
         Self::of(groups, false, statement)
     }
 
-    /// With new literals in every event.
+    /// Short statements, with new literals in every event.
     pub fn fresh(groups: usize) -> Self {
         Self::of(groups, true, statement)
     }
 
-    /// With texts made from a shape and a literal, as by [`statement`].
+    /// With texts made from a shape and a literal, as by [`statement`]. They are their own names.
     pub fn of(groups: usize, fresh: bool, text: impl Fn(usize, usize) -> String) -> Self {
-        let mut texts = String::new();
-        let mut add = |shape, literal| {
-            let start = texts.len() as u32;
-            texts.push_str(&text(shape, literal));
-            start..texts.len() as u32
-        };
-        let fixed: Vec<_> = (0..groups).map(|shape| add(shape, shape)).collect();
-        let events = (scattered(groups * 4000).take(Self::LEN).enumerate())
-            .map(|(n, random)| {
-                let (shape, micros) = (random / 4000, 1000 + (random % 4000) as u16);
-                match fresh {
-                    true => (add(shape, n), micros),
-                    false => (fixed[shape].clone(), micros),
-                }
-            })
-            .collect();
-        Self { texts, events }
+        let names: Vec<_> = (0..groups).map(|shape| text(shape, shape)).collect();
+        let mut workload = Self::with_groups(names.iter().cloned());
+        workload.names = names;
+        for (number, random) in scattered(groups * 4000).take(Self::LEN).enumerate() {
+            let group = random / 4000;
+            let text = match fresh {
+                true => workload.add_text(&text(group, number)),
+                false => workload.groups[group].clone(),
+            };
+            workload.add_step(group, text, random);
+        }
+        workload
     }
 
-    /// Texts and durations, without end.
-    pub fn events(&self) -> impl Iterator<Item = (&str, Duration)> {
-        self.events.iter().cycle().map(|(range, micros)| {
-            let text = &self.texts[range.start as usize..range.end as usize];
-            (text, Duration::from_micros((*micros).into()))
+    fn with_groups(texts: impl Iterator<Item = String>) -> Self {
+        let mut workload = Self {
+            texts: Vec::new(),
+            steps: Vec::new(),
+            groups: Vec::new(),
+            names: Vec::new(),
+            literals: Vec::new(),
+            played: 0,
+        };
+        workload.groups = texts.map(|text| workload.add_text(&text)).collect();
+        workload
+    }
+
+    fn add_text(&mut self, text: &str) -> Range<u32> {
+        let start = self.texts.len() as u32;
+        self.texts.extend_from_slice(text.as_bytes());
+        start..self.texts.len() as u32
+    }
+
+    fn add_step(&mut self, group: usize, text: Range<u32>, random: usize) {
+        let (group, micros) = (group as u32, 1000 + (random % 4000) as u16);
+        self.steps.push(Step {
+            text,
+            group,
+            micros,
+        });
+    }
+
+    /// Each group's first text.
+    pub fn texts(&self) -> impl Iterator<Item = &[u8]> {
+        (self.groups.iter()).map(|range| &self.texts[range.start as usize..range.end as usize])
+    }
+
+    /// Each group's name for StatsD.
+    pub fn names(&self) -> &[String] {
+        &self.names
+    }
+
+    /// Texts and durations, without end. The ORM mix gets its fresh literals only from
+    /// [`play`](Self::play).
+    pub fn events(&self) -> impl Iterator<Item = (&[u8], Duration)> {
+        self.steps.iter().cycle().map(|step| {
+            let text = &self.texts[step.text.start as usize..step.text.end as usize];
+            (text, Duration::from_micros(step.micros.into()))
         })
+    }
+
+    /// Shows the next events to `report`. They have no end.
+    #[inline]
+    pub fn play(&mut self, events: usize, mut report: impl FnMut(Run<'_>)) {
+        for number in self.played..self.played + events {
+            let step = &self.steps[number % Self::LEN];
+            let text = &mut self.texts[step.text.start as usize..step.text.end as usize];
+            if let Some(&at) = self.literals.get(step.group as usize) {
+                let mut rest = number;
+                for digit in text[at + 1..at + orm::LITERAL.len()].iter_mut().rev() {
+                    (*digit, rest) = (b'0' + (rest % 10) as u8, rest / 10);
+                }
+            }
+            report(Run {
+                group: step.group as usize,
+                text,
+                took: Duration::from_micros(step.micros.into()),
+            });
+        }
+        self.played += events;
     }
 }
