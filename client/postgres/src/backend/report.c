@@ -110,6 +110,10 @@ static pg_noinline void wake_on_backlog(void) {
     stream_wake_on_backlog();
 }
 
+bool report_backlog_grew(void) {
+    return backlog_grew;
+}
+
 void report_after_reply(void) {
     if (unlikely(backlog_grew))
         wake_on_backlog();

@@ -33,5 +33,8 @@ void report_event(const Event *event);
 // Counts an event that could not be measured as lost.
 void report_lost(void);
 
+// Whether `report_after_reply` has anything to do.
+bool report_backlog_grew(void);
+
 // Wakes the worker if a backlog has built up. Call it when the client has been sent its replies.
 void report_after_reply(void);

@@ -168,9 +168,11 @@ static HOT_PATH int flush(void) {
                           last_reply == CLOSE_COMPLETE;
     if (unlikely(client_flushed) && phase == SERVING && !pq_buffer_has_data())
         top_flushed();
+    // A tail call is cheaper, since the processor mispredicts each return after a system call.
+    if (likely(!report_backlog_grew() || last_reply != READY_FOR_QUERY))
+        return next_methods->flush();
     int status = next_methods->flush();
-    if (likely(last_reply == READY_FOR_QUERY))
-        report_after_reply();
+    report_after_reply();
     return status;
 }
 
