@@ -73,7 +73,14 @@ fn every_field_of_an_event_reaches_the_collector() {
     assert_eq!(stats.counters, [("reads".into(), 3), ("writes".into(), 4)]);
     assert_eq!(stats.last_seen_ns / 1_000_000_000, 1_700_000_000);
 
-    assert_eq!(snapshot.groups.iter().filter(|it| it.incomplete).count(), 1);
+    assert_eq!(
+        snapshot
+            .groups
+            .iter()
+            .filter(|group| group.incomplete)
+            .count(),
+        1
+    );
     assert_eq!(snapshot.ledger.total.dropped_by_client, 3);
 }
 
@@ -94,8 +101,8 @@ fn the_dialect_and_its_departures_decide_what_is_hidden() {
     let shown = snapshot
         .groups
         .iter()
-        .filter(|it| it.command.contains("word"));
-    let mut users: Vec<_> = shown.map(|it| &*it.user).collect();
+        .filter(|group| group.command.contains("word"));
+    let mut users: Vec<_> = shown.map(|backend| &*backend.user).collect();
     users.sort_unstable();
     assert_eq!(users, ["ansi", "plain", "postgres", "raw", "sqlite"]);
     assert_eq!(snapshot.calls(), 9);
@@ -158,11 +165,16 @@ fn the_options_choose_a_key_and_a_size_of_datagram() {
 fn backends_show_in_the_activity_view() {
     let collector = Collector::start(&[]);
     while_running(&mut case(&collector, "activity"), |child| {
-        let snapshot = collector.wait_until("two active backends", |it| {
-            it.backends.iter().filter(|it| !it.wait.is_empty()).count() == 2
+        let snapshot = collector.wait_until("two active backends", |snapshot| {
+            snapshot
+                .backends
+                .iter()
+                .filter(|backend| !backend.wait.is_empty())
+                .count()
+                == 2
         });
         let mut backends = snapshot.backends;
-        backends.sort_by_key(|it| it.command.clone());
+        backends.sort_by_key(|backend| backend.command.clone());
         let [started, told] = &backends[..] else {
             panic!("{backends:?}")
         };

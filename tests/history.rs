@@ -52,11 +52,11 @@ fn calls(collector: &Collector) -> u64 {
 
 fn find<'a>(document: &'a Value, command: &str) -> &'a Value {
     let mut all = document["commands"].as_array().unwrap().iter();
-    (all.find(|it| it["command"] == command)).unwrap_or_else(|| panic!("{command}: {document}"))
+    (all.find(|row| row["command"] == command)).unwrap_or_else(|| panic!("{command}: {document}"))
 }
 
 fn warns(document: &Value, kind: &str) -> bool {
-    (document["warnings"].as_array().unwrap().iter()).any(|it| it["kind"] == kind)
+    (document["warnings"].as_array().unwrap().iter()).any(|warning| warning["kind"] == kind)
 }
 
 fn spread(scale: u64) -> Vec<u64> {
@@ -68,7 +68,10 @@ fn assert_figures(row: &Value, micros: &[u64]) {
     let mut ms: Vec<f64> = micros.iter().map(|&it| it as f64 / 1e3).collect();
     ms.sort_by(f64::total_cmp);
     let (count, total) = (ms.len() as f64, ms.iter().sum::<f64>());
-    let squares: f64 = ms.iter().map(|it| (it - total / count).powi(2)).sum();
+    let squares: f64 = ms
+        .iter()
+        .map(|duration| (duration - total / count).powi(2))
+        .sum();
     let rank = |percent: usize| ms[(ms.len() * percent).div_ceil(100) - 1];
     for (name, expected, tolerance) in [
         ("calls", count, 0.0),
@@ -129,7 +132,7 @@ fn a_statement_that_turns_slower_is_named_first_and_each_half_is_right() {
     let document = collector.json(&diff);
     let told = document["commands"].as_array().unwrap().iter();
     let told: Vec<_> = told
-        .map(|it| json!([it["command"], it["change"], it["cause"]]))
+        .map(|change| json!([change["command"], change["change"], change["cause"]]))
         .collect();
     let expected = json!([
         [ORDERS, "slower", "latency"],
@@ -207,7 +210,10 @@ fn a_window_reaches_the_last_snapshot_and_says_what_it_covers() {
 fn restarts_resets_and_evictions_leave_every_event_in_history_once() {
     let mut collector = Collector::start(&[&QUICK[..], &["--max-commands", "3"]].concat());
     let commands: Vec<_> = (0..10).map(|n| format!("SELECT * FROM t{n}")).collect();
-    let load: Vec<_> = commands.iter().map(|it| (&**it, &[1000][..])).collect();
+    let load: Vec<_> = commands
+        .iter()
+        .map(|command| (&**command, &[1000][..]))
+        .collect();
     for (round, trouble) in (1..).zip(["TERM", "KILL", "reset", "checkpoint", "none"]) {
         run(&collector, &load);
         assert_eq!(calls(&collector), round * 10, "before {trouble}");
@@ -306,7 +312,7 @@ fn saved_snapshots_are_added_up_and_compared() {
 fn a_later_snapshot_keeps_none_of_the_earlier_one_s_errors_or_warnings() {
     let collector = Collector::start(&[]);
     let send = |error: &str, calls: u64| {
-        let line = |it| json!({"command": ORDERS, "duration_ms": 1, "service": it, "error": error});
+        let line = |service| json!({"command": ORDERS, "duration_ms": 1, "service": service, "error": error});
         let lines = format!("{}\n{}\n", line("one"), line("two"));
         assert!(collector.send(&[], &lines).status.success());
         collector.wait_for_calls(calls);
@@ -350,7 +356,7 @@ fn show_gives_one_command_in_full_and_keeps_its_text_harmless() {
         json!({"command": hostile, "duration_ms": 90, "service": "\u{1b}b", "error": "\u{1b}E"}),
         json!({"command": "list orders", "duration_ms": 1}),
     ];
-    let lines = lines.map(|it| format!("{it}\n")).concat();
+    let lines = lines.map(|line| format!("{line}\n")).concat();
     let start = next_period();
     let middle = next_period();
     assert!(
@@ -369,7 +375,7 @@ fn show_gives_one_command_in_full_and_keeps_its_text_harmless() {
             .as_array()
             .unwrap()
             .iter()
-            .map(|it| it["calls"].as_u64().unwrap()))
+            .map(|row| row["calls"].as_u64().unwrap()))
         .sum()
     };
     let trend = |shown: &Value| -> u64 {

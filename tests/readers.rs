@@ -207,7 +207,7 @@ fn a_closed_pipe_is_no_error() {
     let collector = shop();
     for (reader, format) in READERS
         .iter()
-        .flat_map(|it| ["table", "json", "csv"].map(|f| (it, f)))
+        .flat_map(|reader| ["table", "json", "csv"].map(|f| (reader, f)))
     {
         let (_, closed) = std::io::pipe().unwrap();
         let mut command = cmdstat();
@@ -236,9 +236,12 @@ fn activity_puts_the_longest_running_first_and_keeps_idle_backends_from_swamping
     backends[10].set_activity(running(100));
     backends[20].set_activity(running(7200).waiting_for("Lock: transactionid"));
     backends[30].set_in_transaction(true);
-    collector.wait_until("all backends", |it| {
-        let busy = it.backends.iter().filter(|it| it.state != State::Idle);
-        it.backends.len() == 2000 && busy.count() == 3
+    collector.wait_until("all backends", |snapshot| {
+        let busy = snapshot
+            .backends
+            .iter()
+            .filter(|backend| backend.state != State::Idle);
+        snapshot.backends.len() == 2000 && busy.count() == 3
     });
 
     let first = collector.json(&["activity"]);
@@ -256,9 +259,9 @@ fn activity_puts_the_longest_running_first_and_keeps_idle_backends_from_swamping
         &first["backends"][3],
         json!({"state": "idle", "running_ms": 0.0}),
     );
-    let ages = |it: &Value| {
+    let ages = |document: &Value| {
         [(0, "running_ms"), (2, "transaction_ms")]
-            .map(|(row, age)| it["backends"][row][age].as_f64())
+            .map(|(row, age)| document["backends"][row][age].as_f64())
     };
     let later = ages(&collector.json(&["activity"]));
     assert!(later[0] > ages(&first)[0] && later[1] > ages(&first)[1]);
@@ -350,15 +353,18 @@ fn an_empty_directory_gets_a_hint_and_is_not_created() {
 #[test]
 fn every_reader_says_how_much_is_missing_and_what_to_change() {
     let mut collector = shop();
-    rewrite(&mut collector, |it| {
-        (it.ledger.total.sent, it.ledger.total.dropped_by_client) = (100, 6);
-        (it.ledger.vanished, it.collector.resets) = (2, 1);
-        (it.health.kernel_drops, it.health.overflowed) = (3, 1234);
-        it.collector.recv_buffer_asked = it.collector.recv_buffer;
+    rewrite(&mut collector, |snapshot| {
+        (
+            snapshot.ledger.total.sent,
+            snapshot.ledger.total.dropped_by_client,
+        ) = (100, 6);
+        (snapshot.ledger.vanished, snapshot.collector.resets) = (2, 1);
+        (snapshot.health.kernel_drops, snapshot.health.overflowed) = (3, 1234);
+        snapshot.collector.recv_buffer_asked = snapshot.collector.recv_buffer;
         let mut log = LogDestination::default();
         (log.due, log.written, log.dropped) = (9, 5, 4);
         (log.name, log.error) = ("file:slow.log".into(), "disk full".into());
-        it.collector.logs.push(log);
+        snapshot.collector.logs.push(log);
     });
     for reader in READERS {
         let phrases = [
@@ -389,7 +395,7 @@ fn every_reader_says_how_much_is_missing_and_what_to_change() {
 fn readers_show_that_a_reset_happened() {
     let collector = shop();
     assert!(collector.read(&["reset"]).status.success());
-    collector.wait_until("the reset", |it| it.collector.resets == 1);
+    collector.wait_until("the reset", |snapshot| snapshot.collector.resets == 1);
     let output = collector.read(&["report"]);
     assert_says(
         &output.stdout,
@@ -405,10 +411,13 @@ fn readers_say_when_the_collector_cannot_write() {
     limited.args(["-c", r#"trap "" XFSZ; ulimit -f 16; exec "$0" "$@""#]);
     limited.arg(plain.get_program()).args(plain.get_args());
     collector.restart_as(limited);
-    let lines: String = numbered(1000).iter().map(|it| format!("{it}\n")).collect();
+    let lines: String = numbered(1000)
+        .iter()
+        .map(|event| format!("{event}\n"))
+        .collect();
     collector.send(&[], &lines);
     let output = wait_for("the warning", || {
-        Some(collector.read(&["report"])).filter(|it| !it.stderr.is_empty())
+        Some(collector.read(&["report"])).filter(|output| !output.stderr.is_empty())
     });
     assert_says(
         &output.stderr,
@@ -421,10 +430,13 @@ fn advice_names_only_the_limit_that_was_met() {
     let mut collector = counting(&["--max-commands", "100"], &numbered(300));
     let advice = "raise --max-commands (100), or try";
     assert_says(&collector.read(&["report"]).stderr, &[advice]);
-    rewrite(&mut collector, |it| {
-        (it.collector.max_commands, it.ledger.total.sent) = (1000, 400);
-        (it.collector.recv_buffer, it.collector.recv_buffer_asked) = (1000, 2000);
-        (it.health.kernel_drops, it.health.incomplete) = (1, 2);
+    rewrite(&mut collector, |snapshot| {
+        (snapshot.collector.max_commands, snapshot.ledger.total.sent) = (1000, 400);
+        (
+            snapshot.collector.recv_buffer,
+            snapshot.collector.recv_buffer_asked,
+        ) = (1000, 2000);
+        (snapshot.health.kernel_drops, snapshot.health.incomplete) = (1, 2);
     });
     let phrases = [
         "raise --max-memory, or try",

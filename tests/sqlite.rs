@@ -151,7 +151,7 @@ fn a_virtual_tables_own_statements_are_nested_and_add_no_rows() {
     ] {
         assert_eq!(counts(&snapshot, start), (1, rows, 0), "{start}");
     }
-    let top = snapshot.groups.iter().filter(|it| !it.nested).count();
+    let top = snapshot.groups.iter().filter(|group| !group.nested).count();
     assert!(top == 4 && snapshot.groups.len() > top);
 }
 
@@ -319,7 +319,7 @@ db.execute('SELECT size() FROM t LIMIT 3').fetchall()
     assert_eq!(counts(&snapshot, "SELECT x"), (1, 10, 0));
     assert_eq!(counts(&snapshot, "SELECT rowid"), (10, 20, 0));
     assert_eq!(counts(&snapshot, "SELECT count"), (3, 3, 0));
-    let [outer, inner] = ["SELECT x", "SELECT rowid"].map(|it| &group(&snapshot, it).stats);
+    let [outer, inner] = ["SELECT x", "SELECT rowid"].map(|start| &group(&snapshot, start).stats);
     assert!(outer.total_ns >= 90_000_000 && u128::from(inner.min_ns) * 5 < outer.total_ns);
     assert!(outer.counters.contains(&("sorts".into(), 1)));
     assert!(
@@ -327,7 +327,11 @@ db.execute('SELECT size() FROM t LIMIT 3').fetchall()
         "{inner:?}"
     );
 
-    let nested: Vec<_> = snapshot.groups.iter().filter(|it| it.nested).collect();
+    let nested: Vec<_> = snapshot
+        .groups
+        .iter()
+        .filter(|group| group.nested)
+        .collect();
     assert_eq!(nested, [group(&snapshot, "SELECT count")]);
 }
 
@@ -372,7 +376,7 @@ threads = [threading.Thread(target=work, args=(path,)) for path in ['a.db', 'b.d
     let mut calls: Vec<_> = snapshot
         .groups
         .iter()
-        .map(|it| (&*it.database, it.stats.calls))
+        .map(|group| (&*group.database, group.stats.calls))
         .collect();
     calls.sort_unstable();
     assert_eq!(calls, [(":memory:", 1000), ("a.db", 1000), ("b.db", 1000)]);
@@ -445,8 +449,9 @@ sys.stdin.readline()
             (State::Idle, "", false),
         ];
         for (state, start, in_transaction) in steps {
-            let snapshot = collector.wait_until(&format!("{state:?} {start}"), |it| {
-                (it.backends.iter()).any(|it| it.state == state && it.command.starts_with(start))
+            let snapshot = collector.wait_until(&format!("{state:?} {start}"), |snapshot| {
+                (snapshot.backends.iter())
+                    .any(|backend| backend.state == state && backend.command.starts_with(start))
             });
             let backend = &snapshot.backends[0];
             assert_eq!(
@@ -456,6 +461,6 @@ sys.stdin.readline()
             assert!(backend.application.starts_with("python3") && &*backend.database == "shop.db");
             writeln!(child.stdin.as_ref().unwrap()).unwrap();
         }
-        collector.wait_until("no backend", |it| it.backends.is_empty());
+        collector.wait_until("no backend", |snapshot| snapshot.backends.is_empty());
     });
 }

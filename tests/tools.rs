@@ -303,7 +303,7 @@ fn a_command_of_16_mib_arrives_whole_and_a_longer_one_is_counted_as_incomplete()
     groups.sort_by_key(|group| group.incomplete);
     let found: Vec<_> = groups
         .iter()
-        .map(|it| (it.incomplete, it.stats.calls))
+        .map(|group| (group.incomplete, group.stats.calls))
         .collect();
     assert_eq!(found, [(false, 1), (true, 1)]);
     assert_eq!(&*groups[0].command, "SELECT ? FROM t");
@@ -332,7 +332,7 @@ fn the_demo_reports_a_slow_and_a_failing_statement_and_leaves_nothing() {
     let report: Value = serde_json::from_slice(&output.stdout).unwrap();
     let commands = report["commands"].as_array().unwrap();
     let starting = |start: &str| {
-        let is_it = |it: &&Value| it["command"].as_str().unwrap().starts_with(start);
+        let is_it = |row: &&Value| row["command"].as_str().unwrap().starts_with(start);
         commands.iter().find(is_it).unwrap()
     };
     assert_eq!(starting("SELECT * FROM products")["rows"], 1200);
@@ -356,7 +356,7 @@ fn cargo_run_chooses_cmdstat_among_the_workspace_s_binaries() {
     cargo.args(["metadata", "--no-deps", "--format-version=1"]);
     let metadata: Value = serde_json::from_str(&succeed(&mut cargo, "")).unwrap();
     let packages = metadata["packages"].as_array().unwrap().iter();
-    let chosen = Vec::from_iter(packages.filter_map(|it| it["default_run"].as_str()));
+    let chosen = Vec::from_iter(packages.filter_map(|package| package["default_run"].as_str()));
     assert_eq!(chosen, ["cmdstat"]);
 }
 

@@ -124,8 +124,8 @@ fn figures_are_those_of_the_window_and_keys_sort_filter_pause_and_explain() {
     let top = Terminal::top(&collector, "", "--window 1m");
     report(&client, "SELECT a FROM slow", 10, 300);
     report(&client, "SELECT b FROM often", 100, 10);
-    let screen = top.until("both shares", |it| {
-        it.contains("75.0%") && it.contains("25.0%") && it.contains("q quit")
+    let screen = top.until("both shares", |screen| {
+        screen.contains("75.0%") && screen.contains("25.0%") && screen.contains("q quit")
     });
     let slow = row(&screen, "FROM slow");
     assert_eq!([slow[0], slow[2], slow[3]], ["75.0%", "300", "ms"]);
@@ -136,27 +136,31 @@ fn figures_are_those_of_the_window_and_keys_sort_filter_pause_and_explain() {
     assert!(above(&screen, "FROM slow", "FROM often"));
 
     top.keys(&["s"]);
-    top.until("the order by calls", |it| {
-        it.contains("▼CALLS/S") && above(it, "FROM often", "FROM slow")
+    top.until("the order by calls", |screen| {
+        screen.contains("▼CALLS/S") && above(screen, "FROM often", "FROM slow")
     });
     top.keys(&["r"]);
-    top.until("the reverse", |it| above(it, "FROM slow", "FROM often"));
+    top.until("the reverse", |screen| {
+        above(screen, "FROM slow", "FROM often")
+    });
     top.keys(&["t"]);
-    top.until("totals", |it| row(it, "FROM slow").get(1) == Some(&"110"));
+    top.until("totals", |screen| {
+        row(screen, "FROM slow").get(1) == Some(&"110")
+    });
     top.keys(&["/", "OFTEN", "Enter"]);
-    top.until("one row", |it| {
-        it.contains("1 of 2") && !it.contains("FROM slow")
+    top.until("one row", |screen| {
+        screen.contains("1 of 2") && !screen.contains("FROM slow")
     });
     top.keys(&["Enter"]);
-    top.until("the details", |it| {
-        row(it, "≤").ends_with(&["15.6", "ms", "100", "calls", &"█".repeat(41)])
-            && row(it, "service") == ["service", "shop"]
+    top.until("the details", |screen| {
+        row(screen, "≤").ends_with(&["15.6", "ms", "100", "calls", &"█".repeat(41)])
+            && row(screen, "service") == ["service", "shop"]
     });
     top.keys(&["?"]);
     top.sees("reverse the order");
     top.keys(&["q", "/", "C-u", "Enter", "p"]);
-    let paused = top.until("the pause", |it| {
-        it.contains("PAUSED") && it.contains("p resume")
+    let paused = top.until("the pause", |screen| {
+        screen.contains("PAUSED") && screen.contains("p resume")
     });
     report(&client, "SELECT c FROM later", 1, 1);
     collector.wait_for_calls(211);
@@ -184,8 +188,8 @@ fn the_errors_of_a_known_command_count_in_the_window() {
     let top = Terminal::top(&collector, "", "--window 1m");
     (0..3).for_each(|_| fail());
     top.keys(&["Enter"]);
-    top.until("the errors", |it| {
-        let errors = |name| row(it, name).get(4).copied();
+    top.until("the errors", |screen| {
+        let errors = |name| row(screen, name).get(4).copied();
         (errors("window  "), errors("total  ")) == (Some("3"), Some("4"))
     });
 }
@@ -202,8 +206,12 @@ fn escape_sequences_stay_text_at_every_size_and_no_color_is_obeyed() {
     backend.record(Event::new(&"長".repeat(5000), Duration::from_millis(1)));
     let _running = backend.start(hostile);
     backend.set_wait("Lock\x1b[5m");
-    collector.wait_until("the wait", |it| {
-        it.calls() == 2 && it.backends.iter().any(|it| !it.wait.is_empty())
+    collector.wait_until("the wait", |snapshot| {
+        snapshot.calls() == 2
+            && snapshot
+                .backends
+                .iter()
+                .any(|backend| !backend.wait.is_empty())
     });
     let top = Terminal::top(&collector, "NO_COLOR=1", "");
     let screen = top.sees("q quit");
@@ -211,16 +219,16 @@ fn escape_sequences_stay_text_at_every_size_and_no_color_is_obeyed() {
     assert_eq!(row(&screen, "4242")[1], "active", "{screen}");
     assert!(screen.lines().nth(23).unwrap().starts_with("q quit"));
     let styled = top.tmux(&["capture-pane", "-pe"]);
-    let codes = (styled.split("\x1b[").skip(1)).flat_map(|it| it.split('m').next());
-    let codes: Vec<_> = codes.flat_map(|it| it.split(';')).collect();
+    let codes = (styled.split("\x1b[").skip(1)).flat_map(|escape| escape.split('m').next());
+    let codes: Vec<_> = codes.flat_map(|list| list.split(';')).collect();
     let plain = ["0", "1", "2", "7", "39", "49"];
-    assert!(codes.contains(&"7") && codes.iter().all(|it| plain.contains(it)));
+    assert!(codes.contains(&"7") && codes.iter().all(|code| plain.contains(code)));
 
     top.resize(160, 40);
-    top.until("the wide layout", |it| {
-        it.contains("ROWS/S")
-            && it.contains(r"\u{1b}[2J<b>表\u{202e}")
-            && it.lines().nth(39).unwrap().starts_with("q quit")
+    top.until("the wide layout", |screen| {
+        screen.contains("ROWS/S")
+            && screen.contains(r"\u{1b}[2J<b>表\u{202e}")
+            && screen.lines().nth(39).unwrap().starts_with("q quit")
     });
     top.resize(20, 5);
     top.sees("Too small");
@@ -247,8 +255,8 @@ fn a_banner_tells_of_loss_and_of_a_dead_collector_until_it_is_back() {
     collector.end_with("KILL");
     assert!(top.sees("is not running").contains("SELECT ?"));
     collector.restart();
-    top.until("a live collector", |it| {
-        it.contains("top  live") && !it.contains("is not running")
+    top.until("a live collector", |screen| {
+        screen.contains("top  live") && !screen.contains("is not running")
     });
     // A live collector would put its directory back.
     collector.stop();

@@ -24,7 +24,7 @@ fn a_backend_is_followed_from_stuck_to_idle_to_closed() {
     let timer = backend.start("LOCK TABLE t");
     backend.set_wait("Lock:relation");
     spy.wait_until(|spy| {
-        (spy.activity.last()).is_some_and(|it| it.record.running_ns > 500_000_000)
+        (spy.activity.last()).is_some_and(|report| report.record.running_ns > 500_000_000)
     });
     let stuck = spy.activity.last().unwrap();
     assert_eq!(
@@ -74,7 +74,7 @@ fn short_commands_cause_no_change_of_activity() {
     (0..100).for_each(|_| backend.start("SELECT 1").finish(1));
     round(&client, &mut spy);
     assert_eq!(spy.events.len(), 100);
-    assert!(spy.activity.iter().all(|it| it.record.version == 1));
+    assert!(spy.activity.iter().all(|report| report.record.version == 1));
 }
 
 #[test]
@@ -152,11 +152,15 @@ fn ten_thousand_backends_share_one_sender_and_a_few_datagrams() {
     for backends in backends.chunks(1000) {
         backends
             .iter()
-            .for_each(|it| it.start("SELECT 1").finish(1));
+            .for_each(|backend| backend.start("SELECT 1").finish(1));
         spy.read();
     }
     spy.tick_until(&client, |spy| spy.activity.len() >= 10_000);
-    let listed: HashSet<_> = spy.activity.iter().map(|it| it.record.backend).collect();
+    let listed: HashSet<_> = spy
+        .activity
+        .iter()
+        .map(|report| report.record.backend)
+        .collect();
     assert_eq!(
         (listed.len(), spy.events.len(), spy.senders().len()),
         (10_000, 10_000, 1)

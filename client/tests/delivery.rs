@@ -97,7 +97,7 @@ fn a_closed_client_says_goodbye_twice_and_drops_what_follows() {
     send_one(&client, "SELECT 2");
     send_one(&client, &"long".repeat(100_000));
     let ends: Vec<_> = (spy.read().headers.iter())
-        .map(|it| (it.goodbye, it.events))
+        .map(|header| (header.goodbye, header.events))
         .collect();
     assert_eq!(ends, [(true, 1); 2]);
     let stats = client.stats();

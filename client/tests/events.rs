@@ -119,7 +119,7 @@ fn a_repeated_text_travels_once_in_each_datagram() {
         [["p", "q"]; 20]
             .concat()
             .iter()
-            .map(|it| it.repeat(500))
+            .map(|text| text.repeat(500))
             .collect::<Vec<_>>()
     );
     assert!(spy.largest() < 2000, "{}", spy.largest());
@@ -136,7 +136,7 @@ fn texts_that_differ_in_any_one_byte_stay_apart() {
     assert!(
         events
             .iter()
-            .map(|it| &it.text[..])
+            .map(|event| &event.text[..])
             .eq(texts.iter().map(String::as_bytes))
     );
 }
@@ -213,8 +213,13 @@ fn many_threads_lose_and_repeat_nothing() {
 
     let mut spy = spy.into_inner().unwrap();
     spy.read().assert_ledger_balances();
-    spy.events.sort_by_key(|it| it.record.rows);
-    assert!(spy.events.iter().map(|it| it.record.rows).eq(0..8 * EACH));
+    spy.events.sort_by_key(|event| event.record.rows);
+    assert!(
+        spy.events
+            .iter()
+            .map(|event| event.record.rows)
+            .eq(0..8 * EACH)
+    );
     assert!(
         spy.texts()
             .into_iter()

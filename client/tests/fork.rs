@@ -45,7 +45,7 @@ fn a_child_is_a_new_sender_and_leaves_its_parents_batch_alone() {
     let ours: Vec<_> = spy
         .events
         .iter()
-        .map(|it| it.header.pid == process::id())
+        .map(|event| event.header.pid == process::id())
         .collect();
     assert_eq!(
         (&ours[..], spy.senders().len()),

@@ -170,7 +170,7 @@ fn a_text_over_the_limit_or_cut_by_its_host_is_counted_and_marked() {
     client.flush();
 
     let marks: Vec<_> = (spy.read().events.iter())
-        .map(|it| (it.cut, it.record.transfer))
+        .map(|event| (event.cut, event.record.transfer))
         .collect();
     assert_eq!(
         marks,
@@ -197,7 +197,7 @@ fn a_full_queue_cuts_the_next_text_and_takes_more_once_it_has_emptied() {
     // At this rate the socket overflows, but the events come first.
     client.flush();
     let chunked: Vec<_> = (spy.read().events.iter())
-        .map(|it| (it.cut, it.record.transfer.is_some()))
+        .map(|event| (event.cut, event.record.transfer.is_some()))
         .collect();
     assert_eq!(
         chunked,

@@ -31,7 +31,11 @@ fn offer_and_wait(log: &mut Log, clock: Instant) {
         (entry.labels.pid, entry.labels.user) = (number as u32 % 8, b"app");
         log.take(&entry);
     }
-    while log.destinations().iter().any(|it| it.written < it.due) {
+    while log
+        .destinations()
+        .iter()
+        .any(|destination| destination.written < destination.due)
+    {
         assert!(clock.elapsed() < Duration::from_secs(60));
         log.tick(clock.elapsed().as_nanos() as u64);
         thread::sleep(Duration::from_millis(100));
@@ -54,7 +58,11 @@ fn no_format_and_no_thread_allocates_for_each_record() {
         let counts = region.change();
         let calls = counts.allocations + counts.reallocations;
         assert!(calls < RECORDS as usize / 10, "{format}: {counts:?}");
-        assert!(log.close().iter().all(|it| it.written == RECORDS));
+        assert!(
+            log.close()
+                .iter()
+                .all(|destination| destination.written == RECORDS)
+        );
         assert!(reader.join().unwrap().unwrap() > 100 * RECORDS);
     }
 }

@@ -10,8 +10,11 @@ fn a_stuck_backend_shows_with_a_growing_time_through_each_state_until_it_closes(
     let client = collector.client();
     let backend = client.backend(Labels::new().application("till").pid(77));
     let in_state = |collector: &Collector, state: State| {
-        let check = |it: &cmdstat_protocol::snapshot::Snapshot| {
-            it.backends.first().is_some_and(|it| it.state == state)
+        let check = |snapshot: &cmdstat_protocol::snapshot::Snapshot| {
+            snapshot
+                .backends
+                .first()
+                .is_some_and(|backend| backend.state == state)
         };
         collector.wait_until(state.name(), check).backends.remove(0)
     };
@@ -21,7 +24,7 @@ fn a_stuck_backend_shows_with_a_growing_time_through_each_state_until_it_closes(
     let timer = backend.start("update t set pin = 1234");
     backend.set_wait("Lock");
     let shown = collector
-        .wait_until("the wait", |it| &*it.backends[0].wait == "Lock")
+        .wait_until("the wait", |snapshot| &*snapshot.backends[0].wait == "Lock")
         .backends
         .remove(0);
     assert_eq!(
@@ -48,7 +51,7 @@ fn a_stuck_backend_shows_with_a_growing_time_through_each_state_until_it_closes(
     backend.set_in_transaction(false);
     assert_eq!(&*in_state(&collector, State::Idle).command, "");
     drop(backend);
-    collector.wait_until("it to leave", |it| it.backends.is_empty());
+    collector.wait_until("it to leave", |snapshot| snapshot.backends.is_empty());
 }
 
 #[test]
@@ -58,7 +61,7 @@ fn ten_thousand_backends_all_show_through_a_stock_buffer_and_leave_with_their_cl
     let _open: Vec<_> = (0..10_000)
         .map(|_| client.backend(Labels::new().service("pool")))
         .collect();
-    collector.wait_until("all of them", |it| it.backends.len() == 10_000);
+    collector.wait_until("all of them", |snapshot| snapshot.backends.len() == 10_000);
     client.close();
-    collector.wait_until("none of them", |it| it.backends.is_empty());
+    collector.wait_until("none of them", |snapshot| snapshot.backends.is_empty());
 }

@@ -116,12 +116,12 @@ fn labels_dialects_and_nesting_divide_groups_that_share_a_text() {
     let snapshot = collector.stop();
     let groups = snapshot.groups.iter();
     let found: BTreeSet<_> = groups
-        .map(|it| {
+        .map(|group| {
             (
-                it.command.contains('?'),
-                &*it.user,
-                it.nested,
-                it.stats.calls,
+                group.command.contains('?'),
+                &*group.user,
+                group.nested,
+                group.stats.calls,
             )
         })
         .collect();
@@ -133,7 +133,7 @@ fn labels_dialects_and_nesting_divide_groups_that_share_a_text() {
     ];
     assert_eq!(found, expected.into());
     assert_eq!((snapshot.calls(), snapshot.total_ns()), (15, 24_000_000));
-    let nested = snapshot.groups.iter().find(|it| it.nested).unwrap();
+    let nested = snapshot.groups.iter().find(|group| group.nested).unwrap();
     assert_eq!(
         (nested.query_id, &nested.stats.counters),
         (Some(9), &vec![("hits".into(), 15)])
@@ -158,7 +158,7 @@ fn the_slowest_run_names_its_call_site_and_keeps_literals_only_when_asked() {
         let files = std::fs::read_dir(&collector.dir).unwrap();
         let mut contents = files.map(|file| std::fs::read(file.unwrap().path()).unwrap());
         assert_eq!(
-            contents.any(|bytes| bytes.windows(6).any(|it| it == b"secret")),
+            contents.any(|bytes| bytes.windows(6).any(|window| window == b"secret")),
             kept
         );
     }
@@ -182,7 +182,7 @@ fn a_malformed_datagram_is_counted_and_changes_nothing() {
     ] {
         wire.socket.send(bad).unwrap();
     }
-    let snapshot = collector.wait_until("refusals", |it| it.health.unsupported == 1);
+    let snapshot = collector.wait_until("refusals", |snapshot| snapshot.health.unsupported == 1);
     assert_eq!(
         (
             snapshot.health.malformed,

@@ -13,7 +13,7 @@ use crate::support::{Collector, signal, text, wait_for};
 fn names(folder: &Path) -> Vec<String> {
     let entries = fs::read_dir(folder).unwrap();
     entries
-        .map(|it| it.unwrap().file_name().into_string().unwrap())
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
         .collect()
 }
 
@@ -23,7 +23,9 @@ fn a_quiet_collector_rewrites_nothing_and_is_still_seen_to_be_live() {
     let client = collector.client();
     let backend = client.backend(Labels::new());
     backend.start("SELECT 1").finish(1);
-    let settled = collector.wait_until("all of it", |it| it.calls() == 1 && it.backends.len() == 1);
+    let settled = collector.wait_until("all of it", |snapshot| {
+        snapshot.calls() == 1 && snapshot.backends.len() == 1
+    });
     let datagrams = client.stats().datagrams;
     wait_for("two heartbeats", || {
         (client.stats().datagrams >= datagrams + 2).then_some(())
@@ -107,7 +109,7 @@ fn after_a_power_cut_empties_the_tmpfs_the_checkpoint_serves() {
     wait_for("a checkpoint", || {
         Snapshot::open(&checkpoint)
             .ok()
-            .filter(|it| it.calls() == 7)
+            .filter(|snapshot| snapshot.calls() == 7)
     });
     collector.end_with("KILL");
     fs::remove_dir_all(volatile.parent().unwrap()).unwrap();
@@ -153,7 +155,7 @@ fn a_full_disk_keeps_the_last_snapshot_is_reported_and_heals() {
     collector.restart_as(under(&wrapper, &collector.command()));
     collector.dir = format!("/proc/{}/root{}", collector.pid(), disk.display()).into();
     report(&collector, "SELECT 1", 3);
-    collector.wait_until("its goodbye", |it| it.calls() == 3);
+    collector.wait_until("its goodbye", |snapshot| snapshot.calls() == 3);
 
     assert!(fs::write(collector.dir.join("filler"), vec![1; 2 << 20]).is_err());
     // The new snapshot is larger than any room that the old one may give up.

@@ -41,8 +41,9 @@ fn sent(clients: &[Client]) -> u64 {
 
 /// Waits for the heartbeats of clients that have gone quiet, and checks the balance.
 fn balanced(collector: &Collector, clients: &[Client]) -> Snapshot {
-    let snapshot =
-        collector.wait_until("the last count", |it| it.ledger.total.sent >= sent(clients));
+    let snapshot = collector.wait_until("the last count", |snapshot| {
+        snapshot.ledger.total.sent >= sent(clients)
+    });
     let lost = snapshot.ledger.total.lost();
     assert_eq!(snapshot.calls() + lost, sent(clients));
     assert!(lost > 0 && snapshot.calls() > 0);
@@ -110,7 +111,7 @@ fn it_balances_over_fifty_crashes() {
         }
     });
     let before = balanced(&collector, &clients).collector;
-    assert!(before.down_ns > 0 && before.outages.iter().all(|it| it.crashed));
+    assert!(before.down_ns > 0 && before.outages.iter().all(|outage| outage.crashed));
 }
 
 #[test]
@@ -162,8 +163,13 @@ fn a_sender_without_a_goodbye_is_shown_as_vanished_and_its_backends_leave() {
         silent.tick();
         collector.snapshot().backends.pop()
     });
-    let snapshot = collector.wait_until("it to vanish", |it| it.ledger.vanished == 1);
-    let mut states: Vec<_> = snapshot.ledger.senders.iter().map(|it| it.state).collect();
+    let snapshot = collector.wait_until("it to vanish", |snapshot| snapshot.ledger.vanished == 1);
+    let mut states: Vec<_> = snapshot
+        .ledger
+        .senders
+        .iter()
+        .map(|sender| sender.state)
+        .collect();
     states.sort_by_key(|state| state.name());
     assert_eq!(states, [SenderState::Closed, SenderState::Vanished]);
     assert!(snapshot.backends.is_empty());

@@ -29,7 +29,10 @@ fn report(collector: &Collector, command: &str, count: u64) {
 
 #[track_caller]
 fn group<'a>(snapshot: &'a Snapshot, command: &str) -> &'a Group {
-    let found = snapshot.groups.iter().find(|it| &*it.command == command);
+    let found = snapshot
+        .groups
+        .iter()
+        .find(|group| &*group.command == command);
     found.unwrap_or_else(|| panic!("no group {command:?} among {}", snapshot.groups.len()))
 }
 

@@ -86,7 +86,7 @@ fn the_limit_in_bytes_holds_and_spares_small_groups() {
         snapshot
             .groups
             .iter()
-            .map(|it| it.command.len())
+            .map(|group| group.command.len())
             .sum::<usize>()
             < 1 << 20
     );
@@ -94,7 +94,7 @@ fn the_limit_in_bytes_holds_and_spares_small_groups() {
         snapshot
             .groups
             .iter()
-            .filter(|it| it.command.contains("narrow"))
+            .filter(|group| group.command.contains("narrow"))
             .count(),
         200
     );

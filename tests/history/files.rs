@@ -67,7 +67,7 @@ fn neither_a_quiet_collector_nor_a_reader_writes() {
     wait_for("the collector to read what it stored", || {
         let index = fs::read(collector.dir.join("history.db-shm")).unwrap();
         let (last_frame, marks) = (&index[16..20], &index[100..120]);
-        marks.chunks(4).any(|it| it == last_frame).then_some(())
+        marks.chunks(4).any(|mark| mark == last_frame).then_some(())
     });
     let before = files(&collector.dir);
     for _ in 0..3 {
@@ -182,11 +182,12 @@ fn the_manual_s_queries_give_what_the_report_gives() {
             .unwrap();
         let said = text(&output.stdout);
         let last = said.lines().next().and_then(|row| row.rsplit('|').next());
-        last.and_then(|it| it.parse::<f64>().ok())
+        last.and_then(|cell| cell.parse::<f64>().ok())
             .unwrap_or_else(|| panic!("{output:?}"))
     };
     let answers: Vec<_> = blocks.map(last_of_first_row).collect();
-    let expected = [&top["total_ms"], &1.into(), &top["p95_ms"]].map(|it| it.as_f64().unwrap());
+    let expected =
+        [&top["total_ms"], &1.into(), &top["p95_ms"]].map(|figure| figure.as_f64().unwrap());
     assert_eq!(answers.len(), expected.len());
     for (answer, expected) in answers.into_iter().zip(expected) {
         assert!(
@@ -212,7 +213,7 @@ fn a_read_only_directory_can_be_read_however_the_collector_ended() {
     for (round, signal) in (1..).zip([None, Some("KILL"), Some("TERM")]) {
         run(&collector, &[(ORDERS, &[1000])]);
         wait_until_stored(&collector);
-        signal.map(|it| collector.end_with(it));
+        signal.map(|name| collector.end_with(name));
         let mut report = cmdstat();
         report
             .args(["report", "--since", "1h", "--dir"])
@@ -246,7 +247,10 @@ fn history_outlasts_a_full_disk_and_loses_nothing() {
 
     // More than the room that the log has taken already.
     let commands: Vec<_> = (0..1000).map(|n| format!("SELECT * FROM t{n}")).collect();
-    let load: Vec<_> = commands.iter().map(|it| (&**it, &[1000][..])).collect();
+    let load: Vec<_> = commands
+        .iter()
+        .map(|command| (&**command, &[1000][..]))
+        .collect();
     run(&collector, &load);
     let said = |words: &str| collector.stderr().contains(words).then_some(());
     wait_for("the complaint", || {

@@ -47,7 +47,7 @@ fn flood(collector: &Collector, path: &std::path::Path) {
 #[test]
 fn a_stalled_pipe_is_reported_and_once_it_recovers_the_log_says_what_is_missing() {
     let (mut collector, path) =
-        planned_with(|it| format!("file:{}/fifo.log", it.temp.path().display()));
+        planned_with(|collector| format!("file:{}/fifo.log", collector.temp.path().display()));
     let fifo = collector.temp.path().join("fifo.log");
     let made = Command::new("mkfifo").arg(&fifo).status().unwrap();
     assert!(made.success());
@@ -56,15 +56,15 @@ fn a_stalled_pipe_is_reported_and_once_it_recovers_the_log_says_what_is_missing(
     collector.restart();
 
     flood(&collector, &path);
-    let log = wait_for_log(&collector, "fifo.log", |it| it.error.contains("stalled"));
+    let log = wait_for_log(&collector, "fifo.log", |log| log.error.contains("stalled"));
     assert!(log.due == EVENTS && log.dropped > EVENTS / 2, "{log:?}");
     let status = collector.json(&["status"]).to_string();
     assert!(status.contains(&format!(r#""dropped":{}"#, log.dropped)));
 
     let pipe = File::open(&fifo).unwrap();
     let reader = thread::spawn(|| std::io::read_to_string(pipe).unwrap());
-    wait_for_log(&collector, "fifo.log", |it| {
-        it.written + it.dropped == EVENTS && it.error.is_empty()
+    wait_for_log(&collector, "fifo.log", |log| {
+        log.written + log.dropped == EVENTS && log.error.is_empty()
     });
     report_numbered(&collector, "SELECT 1", EVENTS..EVENTS + 1);
     let log = destination(&collector.stop(), "fifo.log");

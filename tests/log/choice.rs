@@ -39,13 +39,13 @@ fn a_sample_thins_only_the_fast_commands_and_names_its_rate() {
     );
     collector.stop();
     let (slow, fast): (Vec<_>, Vec<_>) =
-        (records(&path).into_iter()).partition(|it| it["duration_ms"] == 100.0);
-    assert!(slow.len() == 50 && slow.iter().all(|it| it["sample_rate"].is_null()));
-    assert!(fast.iter().all(|it| it["sample_rate"] == 0.25));
+        (records(&path).into_iter()).partition(|record| record["duration_ms"] == 100.0);
+    assert!(slow.len() == 50 && slow.iter().all(|record| record["sample_rate"].is_null()));
+    assert!(fast.iter().all(|record| record["sample_rate"] == 0.25));
     // Seven standard deviations either way.
     assert!((800..1200).contains(&fast.len()), "{}", fast.len());
     for place in 0..4 {
-        assert!(numbers(&fast, "rows").iter().any(|it| it % 4 == place));
+        assert!(numbers(&fast, "rows").iter().any(|rows| rows % 4 == place));
     }
 }
 

@@ -37,12 +37,12 @@ fn a_file_that_cannot_be_reopened_is_reported_and_its_records_wait() {
     fs::remove_file(&path).unwrap();
     fs::create_dir(&path).unwrap();
     signal(collector.pid(), "HUP");
-    wait_for_log(&collector, "file:", |it| it.error.contains("cannot open"));
+    wait_for_log(&collector, "file:", |log| log.error.contains("cannot open"));
     report_numbered(&collector, "SELECT 1", 0..10);
     collector.wait_for_calls(10);
     fs::remove_dir(&path).unwrap();
-    wait_for_log(&collector, "file:", |it| {
-        it.written == 10 && it.error.is_empty()
+    wait_for_log(&collector, "file:", |log| {
+        log.written == 10 && log.error.is_empty()
     });
     collector.stop();
     assert_eq!(records(&path).len(), 10);
@@ -124,7 +124,7 @@ fn a_full_disk_leaves_no_torn_record_and_the_rest_follows_once_there_is_room() {
     start_within(&mut collector, FULL_AT_64_KIB);
 
     report_numbered(&collector, "SELECT 1", 0..1500);
-    let log = wait_for_log(&collector, "file:", |it| it.error.contains("too large"));
+    let log = wait_for_log(&collector, "file:", |log| log.error.contains("too large"));
     assert!(log.written > 0 && log.written < 1500 && log.dropped == 0);
     let mut all = Vec::new();
     while all.len() < 1500 {

@@ -78,8 +78,8 @@ fn settings_for_a_log_that_has_no_destination_draw_a_warning() {
 #[test]
 fn the_configuration_file_sets_the_log_and_flags_add_to_it() {
     let mut collector = Collector::stopped(&["--log-min-duration=0"]);
-    let [config, one, two] = ["toml", "one", "two"].map(|it| collector.temp.path().join(it));
-    let [first, second] = [&one, &two].map(|it| it.display());
+    let [config, one, two] = ["toml", "one", "two"].map(|name| collector.temp.path().join(name));
+    let [first, second] = [&one, &two].map(|path| path.display());
     let settings = format!("log = ['file:{first}', 'file:{second}']\nlog-format = 'text'");
     fs::write(&config, settings).unwrap();
     collector

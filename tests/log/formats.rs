@@ -108,8 +108,10 @@ fn no_command_or_label_forges_a_record_or_drives_a_terminal() {
                 [event],
             );
         });
-        let is_harmful =
-            |it: char| (it.is_control() && it != '\n' && it != '\t') || it == '\u{202e}';
+        let is_harmful = |character: char| {
+            (character.is_control() && character != '\n' && character != '\t')
+                || character == '\u{202e}'
+        };
         assert!(!log.contains(is_harmful), "{log:?}");
         log
     });
@@ -130,15 +132,23 @@ fn no_command_or_label_forges_a_record_or_drives_a_terminal() {
     }
 
     let starts = text.lines().filter(|line| !line.starts_with('\t'));
-    let prefixes: Vec<_> = starts.map(|it| it.split_once(":  ").unwrap().0).collect();
-    let levels = prefixes.iter().map(|it| it.rsplit(' ').next().unwrap());
+    let prefixes: Vec<_> = starts
+        .map(|start| start.split_once(":  ").unwrap().0)
+        .collect();
+    let levels = prefixes
+        .iter()
+        .map(|prefix| prefix.rsplit(' ').next().unwrap());
     assert!(levels.eq(["LOG", "DETAIL", "ERROR", "STATEMENT"]), "{text}");
-    assert!(prefixes.iter().all(|it| it.matches("user=").count() == 1));
+    assert!(
+        prefixes
+            .iter()
+            .all(|prefix| prefix.matches("user=").count() == 1)
+    );
 }
 
 #[test]
 fn a_command_of_16_mib_is_whole_with_literals_and_marked_as_cut_without() {
-    let columns: String = (0..20_000).map(|it| format!("c{it}, ")).collect();
+    let columns: String = (0..20_000).map(|n| format!("c{n}, ")).collect();
     let wide = format!("SELECT {columns}1");
     let mut longest = long_statement((16 << 20) - 200);
     longest += &" ".repeat((16 << 20) - longest.len());
@@ -154,7 +164,7 @@ fn a_command_of_16_mib_is_whole_with_literals_and_marked_as_cut_without() {
     assert!(logged[1]["command"] == longest);
     assert!(logged[0]["cut"].is_null() && logged[1]["incomplete"].is_null());
 
-    let send = |it: &Collector| report(it, Labels::new(), events);
+    let send = |collector: &Collector| report(collector, Labels::new(), events);
     let logged = parse(&log_of("jsonl", &[], send));
     assert_eq!(logged[0]["cut"], true);
     assert_eq!(logged[0]["command"], wide[..64 << 10]);
@@ -163,7 +173,7 @@ fn a_command_of_16_mib_is_whole_with_literals_and_marked_as_cut_without() {
 #[test]
 fn a_command_too_long_to_travel_is_logged_by_its_start_and_marked() {
     let command = format!("SELECT '{}'", "x".repeat(16 << 20));
-    let send = |it: &Collector| report(it, Labels::new(), [Event::new(&command, MS)]);
+    let send = |collector: &Collector| report(collector, Labels::new(), [Event::new(&command, MS)]);
     let logged = parse(&log_of("jsonl", &["--keep-literals"], send));
     let start = logged[0]["command"].as_str().unwrap();
     assert!(start.len() > 100 && command.starts_with(start));

@@ -86,7 +86,10 @@ fn records(path: &Path) -> Vec<Value> {
 }
 
 fn numbers(records: &[Value], field: &str) -> Vec<u64> {
-    records.iter().filter_map(|it| it[field].as_u64()).collect()
+    records
+        .iter()
+        .filter_map(|record| record[field].as_u64())
+        .collect()
 }
 
 #[track_caller]
@@ -100,7 +103,7 @@ fn wait_for_lines(path: &Path, count: usize) -> String {
 /// The destination whose name holds these letters.
 fn destination(snapshot: &Snapshot, name: &str) -> LogDestination {
     let mut logs = snapshot.collector.logs.iter();
-    logs.find(|it| it.name.contains(name)).unwrap().clone()
+    logs.find(|log| log.name.contains(name)).unwrap().clone()
 }
 
 #[track_caller]

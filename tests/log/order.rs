@@ -88,7 +88,7 @@ fn a_record_outside_the_window_is_written_and_marked() {
         wait_for_lines(&path, count + 1);
     }
     collector.stop();
-    let marks = |it: &serde_json::Value| (it["late"] == true, it["early"] == true);
+    let marks = |record: &serde_json::Value| (record["late"] == true, record["early"] == true);
     assert_eq!(
         records(&path).iter().map(marks).collect::<Vec<_>>(),
         [(false, false), (true, false), (false, true), (false, false)]

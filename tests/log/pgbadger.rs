@@ -24,8 +24,10 @@ const COMMANDS: [(&str, &str); 4] = [
 fn by_table<'a>(groups: impl Iterator<Item = (&'a str, &'a Value)>) -> BTreeMap<&'a str, u64> {
     let mut calls = BTreeMap::new();
     for (command, count) in groups {
-        let table = COMMANDS.iter().find(|it| command.contains(it.0));
-        *calls.entry(table.map_or(command, |it| it.0)).or_default() += count.as_u64().unwrap();
+        let table = COMMANDS.iter().find(|known| command.contains(known.0));
+        *calls
+            .entry(table.map_or(command, |known| known.0))
+            .or_default() += count.as_u64().unwrap();
     }
     calls
 }
@@ -73,7 +75,7 @@ fn pgbadger_counts_the_same_calls_as_the_report() {
                     .iter()
                     .map(|(text, it)| (&**text, &it["count"]))
             ),
-            by_table(our_groups.map(|it| (it["command"].as_str().unwrap(), &it["calls"])))
+            by_table(our_groups.map(|group| (group["command"].as_str().unwrap(), &group["calls"])))
         );
         assert_eq!(theirs["user_info"]["postgres"]["ann"]["count"], 100);
         assert_eq!(theirs["database_info"]["postgres"]["main"]["count"], 300);

@@ -67,7 +67,7 @@ fn rsyslog_receives_records_by_unix_socket_udp_and_tcp() {
         assert!(
             wait_for_lines(&path, 51)
                 .lines()
-                .all(|it| it.contains(&tag))
+                .all(|line| line.contains(&tag))
         );
     }
 }

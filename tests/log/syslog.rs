@@ -151,7 +151,7 @@ fn records_wait_while_a_daemon_is_away_and_follow_when_it_is_back() {
 
     report_numbered(&collector, "SELECT 1", 0..40);
     for name in ["+unix", "+udp", "+tcp"] {
-        let log = wait_for_log(&collector, name, |it| !it.error.is_empty());
+        let log = wait_for_log(&collector, name, |log| !log.error.is_empty());
         assert_eq!((log.written, log.dropped), (0, 0), "{log:?}");
     }
 
@@ -166,8 +166,8 @@ fn records_wait_while_a_daemon_is_away_and_follow_when_it_is_back() {
         assert_eq!(number(&counted(&mut tcp)), expected);
     }
     for name in ["+unix", "+udp", "+tcp"] {
-        wait_for_log(&collector, name, |it| {
-            it.written == 40 && it.error.is_empty()
+        wait_for_log(&collector, name, |log| {
+            log.written == 40 && log.error.is_empty()
         });
     }
 }

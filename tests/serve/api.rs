@@ -10,7 +10,7 @@ fn sum(steps: &Value) -> f64 {
         .as_array()
         .unwrap()
         .iter()
-        .map(|it| it.as_f64().unwrap())
+        .map(|number| number.as_f64().unwrap())
         .sum()
 }
 
@@ -73,7 +73,7 @@ fn the_load_adds_up_to_the_report_with_and_without_a_filter() {
         let top = load["commands"].as_array().unwrap();
         assert_eq!((top.len(), top[0]["command"].as_str()), (8, Some(first)));
         let lines = top.iter().chain([&load["other"]]);
-        assert_eq!(lines.map(|it| sum(&it["calls"])).sum::<f64>(), all);
+        assert_eq!(lines.map(|line| sum(&line["calls"])).sum::<f64>(), all);
     }
 }
 
@@ -106,7 +106,7 @@ fn a_command_has_its_groups_its_histogram_and_true_percentiles_for_each_period()
     }
     let buckets = detail["histogram"].as_array().unwrap();
     assert_eq!(
-        Vec::from_iter(buckets.iter().map(|it| &it["calls"])),
+        Vec::from_iter(buckets.iter().map(|bucket| &bucket["calls"])),
         [30, 5]
     );
     let p99 = detail["trend"]["p99_ms"].as_array().unwrap();

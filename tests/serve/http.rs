@@ -51,8 +51,8 @@ pub fn exchange(address: &str, request: &str) -> Response {
     let head = head.to_lowercase();
     let length = head
         .lines()
-        .find_map(|it| it.strip_prefix("content-length:"));
-    let length = length.map_or(u64::MAX, |it| it.trim().parse().unwrap());
+        .find_map(|line| line.strip_prefix("content-length:"));
+    let length = length.map_or(u64::MAX, |digits| digits.trim().parse().unwrap());
     let mut body = String::new();
     reader.take(length).read_to_string(&mut body).unwrap();
     let status = head[9..12].parse().unwrap();

@@ -31,10 +31,11 @@ impl Scraper {
     /// The sum of a metric's series whose labels hold `part`.
     fn sum(&self, name: &str, part: &str) -> f64 {
         let name = format!("cmdstat_{name}");
-        let wanted = |it: &str| it.split('{').next() == Some(&name) && it.contains(part);
-        let mut found = self.0.iter().filter(|it| wanted(it.0)).peekable();
+        let wanted =
+            |series: &str| series.split('{').next() == Some(&name) && series.contains(part);
+        let mut found = self.0.iter().filter(|sample| wanted(sample.0)).peekable();
         assert!(found.peek().is_some(), "no {name} with {part}");
-        found.map(|it| it.1).sum()
+        found.map(|sample| sample.1).sum()
     }
 
     fn calls(&self, command: &str) -> f64 {
@@ -113,7 +114,7 @@ fn counters_go_on_through_evictions_a_crash_a_reset_and_restarts() {
     assert_eq!(it.scrape(&server).calls("slow"), 5.0);
 
     assert!(collector.read(&["reset"]).status.success());
-    collector.wait_until("the reset", |it| it.calls() == 0);
+    collector.wait_until("the reset", |snapshot| snapshot.calls() == 0);
     drop(server);
     report(&collector, &calls(1, "slow", 1.0, "web"));
     server = start(&collector);

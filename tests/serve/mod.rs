@@ -34,7 +34,7 @@ impl Process {
             .stderr(file)
             .spawn();
         let (child, log) = (
-            child.unwrap_or_else(|it| panic!("{command:?}: {it}")),
+            child.unwrap_or_else(|error| panic!("{command:?}: {error}")),
             log.into(),
         );
         let mut process = Self { child, log };
@@ -42,7 +42,8 @@ impl Process {
             let (ended, said) = (process.child.try_wait().unwrap(), process.said());
             assert!(ended.is_none(), "it ended: {said}");
             let rest = said.split_once(announcement)?.1;
-            let end = rest.find(|it: char| !it.is_ascii_digit() && !".:".contains(it))?;
+            let end = rest
+                .find(|character: char| !character.is_ascii_digit() && !".:".contains(character))?;
             Some(rest[..end].trim_end_matches('.').to_owned())
         });
         (process, address)

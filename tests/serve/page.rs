@@ -75,8 +75,11 @@ fn markup_and_escapes_stay_text_on_the_page_and_in_the_file() {
             .running_for(Duration::from_secs(5))
             .waiting_for("<b id=x>"),
     );
-    collector.wait_until("the backend", |it| {
-        it.backends.iter().any(|it| !it.wait.is_empty())
+    collector.wait_until("the backend", |snapshot| {
+        snapshot
+            .backends
+            .iter()
+            .any(|backend| !backend.wait.is_empty())
     });
     let file = collector.temp.path().join("report.html");
     fs::write(
@@ -94,7 +97,10 @@ fn markup_and_escapes_stay_text_on_the_page_and_in_the_file() {
     ] {
         let shows = |selector: &str, text: &str| {
             wait_for(text, || {
-                browser.texts(selector).iter().position(|it| it == text)
+                browser
+                    .texts(selector)
+                    .iter()
+                    .position(|shown| shown == text)
             });
             assert_eq!(browser.texts("#x"), [""; 0]);
         };

@@ -37,7 +37,8 @@ fn promtool_finds_nothing_in_the_metrics_and_the_alert_rules() {
         );
     }
     let rules = fs::read_to_string(rules).unwrap();
-    let words = rules.split(|it: char| !it.is_ascii_alphanumeric() && it != '_');
+    let words =
+        rules.split(|character: char| !character.is_ascii_alphanumeric() && character != '_');
     for name in words.filter(|word| word.starts_with("cmdstat_")) {
         let is_it = |line: &str| line.split([' ', '{']).next() == Some(name);
         assert!(metrics.lines().any(is_it), "the rules use {name}");
@@ -101,5 +102,7 @@ fn prometheus_scrapes_with_the_token_and_returns_the_calls() {
     assert!((0.0625..=0.125).contains(&value(median).unwrap()));
 
     report(&collector, &calls(12, "frequent", 1.0, "web"));
-    wait_for("the new calls", || value(frequent).filter(|it| *it == 42.0));
+    wait_for("the new calls", || {
+        value(frequent).filter(|calls| *calls == 42.0)
+    });
 }

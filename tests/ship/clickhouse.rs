@@ -30,7 +30,7 @@ impl ClickHouse {
     pub fn start_with(more: &str) -> Self {
         let home = TempDir::new().unwrap();
         let listeners = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-        let [http, https, tcp] = listeners.map(|it| it.local_addr().unwrap().port());
+        let [http, https, tcp] = listeners.map(|listener| listener.local_addr().unwrap().port());
         let path = home.path().display();
         let shards = ["left", "right"].map(|name| {
             format!(

@@ -71,7 +71,7 @@ fn ship(server: &ClickHouse, collector: &Collector, host: &str) -> Command {
 #[track_caller]
 fn agrees(server: &ClickHouse, flags: &[&str], collectors: &[&Collector]) {
     let report = ["report", "--by", "service,database,user"];
-    let dirs = collectors.iter().map(|it| &it.dir);
+    let dirs = collectors.iter().map(|collector| &collector.dir);
     let mut own = json(cmdstat().args(report).args(dirs));
     for command in own["commands"].as_array_mut().unwrap() {
         command["slowest"]["text"] = Value::Null;
@@ -150,7 +150,7 @@ fn two_hosts_add_up_exactly_though_the_server_a_shipper_and_a_collector_are_rest
     let by_host = json(&mut server.cmdstat(&["report", "--by", "host"]));
     for (host, collector) in [("one", &one), (HOSTILE, &two)] {
         let mut rows = by_host["commands"].as_array().unwrap().clone();
-        rows.retain_mut(|it| it.as_object_mut().unwrap().remove("host").unwrap() == host);
+        rows.retain_mut(|row| row.as_object_mut().unwrap().remove("host").unwrap() == host);
         assert_eq!(Value::from(rows), collector.json(&["report"])["commands"]);
     }
     let shown = json(&mut server.cmdstat(&["show", "update b", "--host", "one"]));
@@ -173,10 +173,10 @@ fn a_period_counts_whole_and_once_whichever_of_its_rows_were_lost() {
     let rows = |table: &str| server.sql(&format!("SELECT count() FROM cmdstat.{table}"));
     assert!(once().contains("with 207 calls"));
     assert!(once().contains("shipped 0 periods"));
-    let everything = ["samples", "commands"].map(|it| format!("SELECT * FROM cmdstat.{it}"));
+    let everything = ["samples", "commands"].map(|table| format!("SELECT * FROM cmdstat.{table}"));
     assert!(
         !everything
-            .map(|it| server.sql(&it))
+            .map(|query| server.sql(&query))
             .concat()
             .contains("secret")
     );
@@ -239,13 +239,16 @@ fn diff_over_a_sharded_fleet_names_the_statement_that_slowed_on_one_host() {
     // The printed Distributed tables, with databases for shards and without replication.
     server.sql("CREATE DATABASE cmdstat");
     let (printed, _) = succeeds(cmdstat().args(["ship", "--print-schema", "--cluster", "pair"]));
-    for sql in printed.split(';').filter(|it| it.contains("Distributed")) {
+    for sql in printed
+        .split(';')
+        .filter(|statement| statement.contains("Distributed"))
+    {
         let sql = sql.replace("ON CLUSTER `pair` AS `cmdstat_local`", "AS `left`");
         server.sql(&sql.replace("'cmdstat_local'", "''"));
     }
 
     let mut hosts = [(); 2].map(|()| Collector::start(&PERIOD));
-    hosts.iter().for_each(|it| work(it, 1, 1));
+    hosts.iter().for_each(|collector| work(collector, 1, 1));
     let now = || jiff::Timestamp::now().as_second();
     let middle = now() + 2;
     wait_for("a later period", || (now() >= middle).then_some(()));

@@ -106,7 +106,9 @@ impl Collector {
 
     #[track_caller]
     pub fn wait_for_calls(&self, calls: u64) -> Snapshot {
-        self.wait_until(&format!("{calls} calls"), |it| it.calls() >= calls)
+        self.wait_until(&format!("{calls} calls"), |snapshot| {
+            snapshot.calls() >= calls
+        })
     }
 
     /// Runs a reader, such as `["report", "--limit", "0"]`, on the directory.

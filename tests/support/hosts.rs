@@ -30,9 +30,14 @@ pub fn while_running(command: &mut Command, watch: impl FnOnce(&mut Child)) {
 /// The one group whose command starts so, in whatever case.
 #[track_caller]
 pub fn group<'a>(snapshot: &'a Snapshot, start: &str) -> &'a Group {
-    let starts = |it: &&Group| it.command.to_lowercase().starts_with(&start.to_lowercase());
+    let starts = |group: &&Group| {
+        group
+            .command
+            .to_lowercase()
+            .starts_with(&start.to_lowercase())
+    };
     let found: Vec<_> = snapshot.groups.iter().filter(starts).collect();
-    let all: Vec<_> = snapshot.groups.iter().map(|it| &it.command).collect();
+    let all: Vec<_> = snapshot.groups.iter().map(|group| &group.command).collect();
     assert_eq!(found.len(), 1, "{start:?} in {all:#?}");
     found[0]
 }

@@ -20,7 +20,7 @@ pub struct Rsyslog {
 impl Rsyslog {
     pub fn start() -> Self {
         let folder = TempDir::new().unwrap();
-        let free = UdpSocket::bind("127.0.0.1:0").and_then(|it| it.local_addr());
+        let free = UdpSocket::bind("127.0.0.1:0").and_then(|socket| socket.local_addr());
         let (udp_port, at) = (free.unwrap().port(), folder.path().display());
         let mut config = format!(
             r#"# Or its own messages would go to the machine's log.

@@ -96,7 +96,7 @@ impl Session {
                 b'K' => self.pid = u32::from_be_bytes(*body.first_chunk().unwrap()),
                 b'E' => {
                     let text = text(&body).replace('\0', "\n");
-                    let code = text.lines().find_map(|it| it.strip_prefix('C'));
+                    let code = text.lines().find_map(|line| line.strip_prefix('C'));
                     let code = code.unwrap().into();
                     failure = Some(Failure { code, text });
                 }

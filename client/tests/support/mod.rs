@@ -216,7 +216,10 @@ impl Spy {
     }
 
     pub fn texts(&self) -> Vec<String> {
-        self.events.iter().map(|it| string(&it.text)).collect()
+        self.events
+            .iter()
+            .map(|event| string(&event.text))
+            .collect()
     }
 
     pub fn senders(&self) -> HashSet<SenderId> {
@@ -229,7 +232,7 @@ impl Spy {
 
     /// The last report, if it has this state.
     pub fn shows(&self, state: State) -> bool {
-        (self.activity.last()).is_some_and(|it| it.record.state == state)
+        (self.activity.last()).is_some_and(|report| report.record.state == state)
     }
 
     /// Each sender numbered its datagrams without a gap, and its count matches what arrived.
@@ -239,10 +242,17 @@ impl Spy {
             let own: Vec<_> = self
                 .headers
                 .iter()
-                .filter(|it| it.sender == sender)
+                .filter(|header| header.sender == sender)
                 .collect();
-            assert!(own.iter().map(|it| it.sequence).eq(0..own.len() as u64));
-            let arrived = self.events.iter().filter(|it| it.header.sender == sender);
+            assert!(
+                own.iter()
+                    .map(|header| header.sequence)
+                    .eq(0..own.len() as u64)
+            );
+            let arrived = self
+                .events
+                .iter()
+                .filter(|event| event.header.sender == sender);
             let last = own.last().unwrap();
             assert_eq!(last.events, arrived.count() as u64 + last.dropped);
         }
