@@ -206,6 +206,8 @@ static void keyed(void) {
     for (int i = 0; i < 100; i++) {
         report((cmdstat_labels){0}, T("SELECT sealed"));
     }
+    // Small datagrams wait to be sent together.
+    cmdstat_flush(client);
     assert(stats().datagrams >= 4);
     // Its client has closed, so this is dropped.
     cmdstat_record(backend, &(cmdstat_event){.command = T("SELECT late")});
