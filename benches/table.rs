@@ -1,6 +1,7 @@
 //! What a large table costs, beside the first release. Parts: idle, active, readers, history.
 
 use std::fs::File;
+use std::net::UdpSocket;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
@@ -9,7 +10,7 @@ use std::thread::{self, sleep};
 use std::time::{Duration, Instant, SystemTime};
 
 use cmdstat_benches::{Collector, Process, Samples, Targets, Workload, interleave, wanted};
-use cmdstat_client::{Event, Labels};
+use cmdstat_protocol::datagram::{Encoder, Event, Header, Labels, MAX_LEN, Text};
 use rustix::{pty, termios};
 
 const MILLISECOND: Duration = Duration::from_millis(1);
@@ -21,16 +22,32 @@ fn binaries() -> [Command; 2] {
     [Collector::binary(), Collector::released_binary()]
 }
 
-/// A collector, and the events that it has been sent.
+/// A collector, and its one sender. The first release cannot read digests, so both builds get the
+/// datagrams that its client would send, with whole texts.
 struct Subject {
     collector: Collector,
-    sent: u64,
+    socket: UdpSocket,
+    header: Header,
+}
+
+fn now_ns() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64
 }
 
 impl Subject {
     fn start(binary: Command, parent: &Path, flags: &[&str]) -> Self {
         let collector = Collector::start_in(binary, parent, flags);
-        Self { collector, sent: 0 }
+        let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+        socket.connect(&collector.address).unwrap();
+        let header = Header {
+            started_ns: now_ns(),
+            ..Header::default()
+        };
+        Self {
+            collector,
+            socket,
+            header,
+        }
     }
 
     fn in_memory(binary: Command, flags: &[&str]) -> Self {
@@ -39,22 +56,48 @@ impl Subject {
 
     /// Sends events at so many a second, and waits until the collector accounts for them.
     fn send<T: AsRef<[u8]>>(&mut self, rate: f64, events: impl Iterator<Item = (T, Duration)>) {
-        let client = self.collector.client().build().unwrap();
-        let (backend, started) = (client.backend(Labels::new()), Instant::now());
-        for (count, (text, took)) in events.enumerate() {
-            backend.record(Event::new(text.as_ref(), took).rows(1));
-            if count % 20 == 0 || rate < 1000.0 {
-                let due = Duration::from_secs_f64(count as f64 / rate);
-                sleep(due.saturating_sub(started.elapsed()));
+        let (mut encoder, mut events) = (Encoder::new(MAX_LEN), events.peekable());
+        let (started, first) = (Instant::now(), self.header.events);
+        while events.peek().is_some() {
+            encoder.restart(MAX_LEN);
+            let labels = encoder.labels(&Labels::default());
+            // A datagram leaves when it is full, or after a quarter of a second.
+            for (text, took) in events.by_ref().take((rate / 4.0) as usize) {
+                let bytes = text.as_ref();
+                let event = Event {
+                    text: encoder.text(Text { bytes, cut: false }),
+                    labels,
+                    duration_ns: took.as_nanos() as u64,
+                    rows: 1,
+                    ..Event::default()
+                };
+                encoder.event(&event);
+                self.header.events += 1;
+                if encoder.room() < 2 * bytes.len() + 200 {
+                    break;
+                }
             }
-            self.sent += 1;
+            let due = Duration::from_secs_f64((self.header.events - first) as f64 / rate);
+            sleep(due.saturating_sub(started.elapsed()));
+            (self.header.sent_ns, self.header.base_ns) = (now_ns(), now_ns());
+            self.socket
+                .send(encoder.finish(&self.header, None))
+                .unwrap();
+            self.header.sequence += 1;
         }
-        client.close();
-        self.collector.settle(self.sent);
+        // A datagram that was lost at the very end shows only in the count of a later one.
+        sleep(Duration::from_millis(50));
+        encoder.restart(MAX_LEN);
+        self.socket
+            .send(encoder.finish(&self.header, None))
+            .unwrap();
+        self.header.sequence += 1;
+        self.collector.settle(self.header.events);
     }
 
     fn lost(&self) -> u64 {
-        self.collector.settle(self.sent).ledger.total.lost()
+        let snapshot = self.collector.settle(self.header.events);
+        snapshot.ledger.total.lost()
     }
 }
 
@@ -141,7 +184,10 @@ fn active(targets: &mut Targets) {
     for (name, at) in [("release", 2), ("today", 0)] {
         let (many, few) = (&nanoseconds[at], &nanoseconds[at + 1]);
         let (ratio, peak) = (many.over(few), subjects[at].collector.memory().1);
-        println!("  {name:<8} {many:.0}  {few:.0}  ratio {ratio:.1}  {peak:.0}");
+        let lost = subjects[at].lost() + subjects[at + 1].lost();
+        println!(
+            "  {name:<8} {many:.0}  {few:.0}  ratio {ratio:.1}  {peak:.0}; {lost} events lost"
+        );
     }
     targets.lost(subjects[0].lost());
     let what = "100,000 active groups, time for an event over that among 1,000";

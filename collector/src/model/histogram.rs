@@ -192,7 +192,10 @@ impl Histogram {
     #[inline]
     pub fn prefetch(&self) {
         if let Form::Small(_, counts) = &self.0 {
-            (counts.chunks(32)).for_each(|line| crate::sys::prefetch(line.as_ptr()));
+            // The start, middle and end are all of most histograms, and a loop's end would be mispredicted.
+            for at in [0, counts.len() / 2, counts.len().saturating_sub(1)] {
+                crate::sys::prefetch(counts.as_ptr().wrapping_add(at));
+            }
         }
     }
 }

@@ -91,6 +91,8 @@ pub struct Aggregator {
     since_ns: u64,
     /// One for each labels record of the batch at hand.
     origins: Vec<LabelsInUse>,
+    /// The slots that the texts of the block at hand were last found in.
+    found_slots: Vec<u32>,
     /// The commands that the sink was shown of that batch's events in `other`.
     unplaced: ahash::AHashMap<u64, Command>,
     /// Events that went to `other` for lack of room, or of a budget for normalising.
@@ -109,6 +111,7 @@ impl Aggregator {
             keep_literals: settings.keep_literals,
             since_ns: now_ns,
             origins: Vec::new(),
+            found_slots: Vec::new(),
             unplaced: ahash::AHashMap::new(),
             overflowed: 0,
             over_budget: 0,
@@ -178,7 +181,12 @@ impl Aggregator {
                 (self.recognizer).expect(batch, event.text, batch.raw(&event), rules);
             }
         }
-        (self.recognizer).look_up(batch, |known| self.slab.prefetch(known.slot));
+        self.recognizer.look_up(batch, |known| {
+            self.slab.prefetch(known.slot);
+            self.found_slots.push(known.slot);
+        });
+        // The slots have arrived by now, and say where their histograms are.
+        (self.found_slots.drain(..)).for_each(|slot| self.slab.prefetch_histogram(slot));
         let mut incomplete = 0;
         for position in block {
             let event = batch.event(position);

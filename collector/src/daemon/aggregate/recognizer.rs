@@ -129,7 +129,7 @@ impl Recognizer {
 
     /// Looks up all that is expected, and shows each find to `found`.
     #[inline]
-    pub fn look_up(&mut self, batch: &impl Batch, found: impl Fn(Known)) {
+    pub fn look_up(&mut self, batch: &impl Batch, mut found: impl FnMut(Known)) {
         self.expected.retain(|&(position, has_shape)| {
             let memo = &mut self.memos[usize::from(position)];
             let cache = if memo.by_digest {

@@ -82,13 +82,21 @@ impl Slab {
         self.limits = Limits::default();
     }
 
-    /// Begins to fetch what every event touches.
+    /// Begins to fetch a slot, which is three cache lines.
     #[inline(always)]
     pub fn prefetch(&self, slot: u32) {
-        const { assert!(offset_of!(Group, stats.slowest_ended_ns) <= 128) };
+        const { assert!(offset_of!(Group, stats.histogram) / 64 == 1) };
         if let Some(Slot(group)) = self.slots.get(slot as usize) {
             prefetch(group);
             prefetch(&group.stats.histogram);
+            prefetch(&group.query_id);
+        }
+    }
+
+    #[inline(always)]
+    pub fn prefetch_histogram(&self, slot: u32) {
+        if let Some(Slot(group)) = self.slots.get(slot as usize) {
+            group.stats.histogram.prefetch();
         }
     }
 
