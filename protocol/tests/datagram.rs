@@ -43,6 +43,13 @@ const ACTIVITY: Activity = Activity {
     running_ns: 2_000_000_000,
     transaction_ns: Some(3_000_000_000),
     wait: b"Lock:relation",
+    aborted: false,
+    details: cmdstat_protocol::datagram::ActivityDetails {
+        waiting_ns: 0,
+        kind: b"",
+        client: b"",
+        blocked_by: &[],
+    },
 };
 
 fn key() -> Key {
@@ -149,6 +156,7 @@ fn a_reference_its_definition_and_padding_match_the_golden_bytes() {
     let text = b"SELECT id, total FROM orders WHERE customer_id = $1";
     let (digest, len) = (Digest::of(text), text.len() as u16);
     let pieces = [(0, &text[..30]), (30, &text[30..])].map(|(offset, bytes)| Definition {
+        is_outline: false,
         digest,
         len,
         offset,
@@ -231,6 +239,7 @@ fn a_piece_of_a_definition_is_not_empty_and_lies_within_its_text() {
         let mut encoder = Encoder::new(1400);
         let (digest, bytes) = (Digest::default(), bytes.as_bytes());
         encoder.definition(&Definition {
+            is_outline: false,
             digest,
             len,
             offset,
@@ -333,6 +342,7 @@ proptest! {
         let text = Text { bytes: &text, cut: nested };
         let mut encoder = Encoder::new(MAX_LEN);
         let event = Event {
+tags: None, plan: None,
             labels: encoder.labels(&labels()),
             text: encoder.text(text),
             // Shifted, so that both the short and the wide form come up.

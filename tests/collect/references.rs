@@ -158,6 +158,7 @@ fn send(
     if let Some((digest, text)) = defined {
         let (len, bytes) = (text.len() as u16, text.as_bytes());
         encoder.definition(&Definition {
+            is_outline: false,
             digest,
             len,
             offset: 0,

@@ -5,6 +5,7 @@ use super::record::{flag, kind};
 use super::{
     Activity, Chunk, Counter, CutReason, Definition, Digest, Error, Event, Labels, Text, Transfer,
 };
+use super::{ActivityDetails, MAX_BLOCKERS, Sample, Tags};
 use super::{MAX_CODE, MAX_COUNTERS, MAX_HEAD, MAX_LABEL, MAX_LEN, MAX_TEXT, cut};
 use crate::{State, Syntax};
 
@@ -22,7 +23,9 @@ struct Span {
 pub struct Decoder {
     labels: Vec<Span>,
     texts: Vec<Span>,
+    tags: Vec<Span>,
     events: Vec<Span>,
+    samples: Vec<Span>,
     activity: Vec<Span>,
     chunks: Vec<Span>,
     definitions: Vec<Span>,
@@ -42,7 +45,9 @@ impl Decoder {
     pub fn decode<'a>(&'a mut self, bytes: &'a [u8]) -> Result<Records<'a>, Error> {
         self.labels.clear();
         self.texts.clear();
+        self.tags.clear();
         self.events.clear();
+        self.samples.clear();
         self.activity.clear();
         self.chunks.clear();
         self.definitions.clear();
@@ -76,6 +81,7 @@ impl Decoder {
                         true => self.refer_to_bytes(event.text, event.labels)?,
                         false => self.refer(event.text, event.labels)?,
                     }
+                    self.refer_to_tags(event.tags)?;
                     for counter in event.counters {
                         self.refer_to_bytes(Counter::unpack(counter).0, event.labels)?;
                     }
@@ -89,13 +95,23 @@ impl Decoder {
                     }
                     self.events.push(span);
                 }
+                kind::TAGS => {
+                    Tags(body).check()?;
+                    self.tags.push(span);
+                }
+                kind::SAMPLE => {
+                    let command = sample(flags, body)?.command;
+                    self.refer(command.text, command.labels)?;
+                    self.refer_to_tags(command.tags)?;
+                    self.samples.push(span);
+                }
                 kind::LABELS => {
                     labels(body)?;
                     self.labels.push(span);
                 }
                 kind::ACTIVITY => {
                     let activity = activity(flags, body)?;
-                    self.refer_to_bytes(activity.text, activity.labels)?;
+                    self.refer(activity.text, activity.labels)?;
                     self.activity.push(span);
                 }
                 kind::CHUNK => {
@@ -103,7 +119,7 @@ impl Decoder {
                     self.chunks.push(span);
                 }
                 kind::DEFINITION => {
-                    definition(body)?;
+                    definition(flags, body)?;
                     self.definitions.push(span);
                 }
                 // Padding, or a kind that a later version added.
@@ -119,7 +135,13 @@ impl Decoder {
         known.then_some(()).ok_or(Error::Reference)
     }
 
-    /// The same for a record that needs the text itself, and not a reference to it.
+    #[inline]
+    fn refer_to_tags(&self, tags: Option<u16>) -> Result<(), Error> {
+        let known = tags.is_none_or(|position| usize::from(position) < self.tags.len());
+        known.then_some(()).ok_or(Error::Reference)
+    }
+
+    /// The same as `refer` for a record that needs the text itself, and not a reference to it.
     fn refer_to_bytes(&self, text: u16, labels: u16) -> Result<(), Error> {
         self.refer(text, labels)?;
         let is_text = self.texts[usize::from(text)].kind == kind::TEXT;
@@ -136,6 +158,12 @@ impl<'a> Records<'a> {
     /// The labels at a position that one of these records named.
     pub fn labels(&self, position: u16) -> Labels<'a> {
         labels(self.body(self.spans.labels[usize::from(position)])).unwrap_or_default()
+    }
+
+    /// The tags at a position that one of these records named.
+    #[inline]
+    pub fn tags(&self, position: u16) -> Tags<'a> {
+        Tags(self.body(self.spans.tags[usize::from(position)]))
     }
 
     /// The digest at a position among the texts, if a reference has that place.
@@ -174,6 +202,10 @@ impl<'a> Records<'a> {
         self.spans.labels.len()
     }
 
+    pub fn tags_len(&self) -> usize {
+        self.spans.tags.len()
+    }
+
     pub fn texts_len(&self) -> usize {
         self.spans.texts.len()
     }
@@ -201,6 +233,11 @@ impl<'a> Records<'a> {
         (0..self.events_len()).map(move |position| self.event(position))
     }
 
+    pub fn samples(self) -> impl Iterator<Item = Sample<'a>> {
+        let spans = self.spans.samples.iter();
+        spans.filter_map(move |&span| sample(span.flags, self.body(span)).ok())
+    }
+
     pub fn activity(self) -> impl Iterator<Item = Activity<'a>> {
         let spans = self.spans.activity.iter();
         spans.filter_map(move |&span| activity(span.flags, self.body(span)).ok())
@@ -208,7 +245,7 @@ impl<'a> Records<'a> {
 
     pub fn definitions(self) -> impl Iterator<Item = Definition<'a>> {
         let spans = self.spans.definitions.iter();
-        spans.filter_map(move |&span| definition(self.body(span)).ok())
+        spans.filter_map(move |&span| definition(span.flags, self.body(span)).ok())
     }
 
     pub fn chunks(self) -> impl Iterator<Item = Chunk<'a>> {
@@ -270,11 +307,34 @@ fn event(flags: u8, body: &[u8]) -> Result<Event<'_>, Error> {
     if flags & flag::TRANSFER != 0 {
         event.transfer = Some(transfer(&mut fields)?);
     }
-    if flags & flag::MORE != 0 && fields.u8()? & flag::OWN_PARAMETERS != 0 {
-        let len = fields.u16()?;
-        event.parameters = fields.bytes(len.into())?;
+    if flags & flag::MORE != 0 {
+        let more = fields.u8()?;
+        if more & flag::OWN_PARAMETERS != 0 {
+            let len = fields.u16()?;
+            event.parameters = fields.bytes(len.into())?;
+        }
+        if more & flag::TAGS != 0 {
+            event.tags = Some(fields.u16()?);
+        }
+        if more & flag::PLAN != 0 {
+            event.plan = Some(fields.u64()?).filter(|&id| id != 0);
+        }
     }
     Ok(event)
+}
+
+/// Leaves out the fields of an event that mean nothing in a sample.
+fn sample(flags: u8, body: &[u8]) -> Result<Sample<'_>, Error> {
+    let mut fields = Cursor(body);
+    let wait = cut(fields.string()?, MAX_CODE);
+    let command = Event {
+        error: None,
+        counters: &[],
+        parameters_at: None,
+        transfer: None,
+        ..event(flags, fields.0)?
+    };
+    Ok(Sample { wait, command })
 }
 
 fn transfer(fields: &mut Cursor<'_>) -> Result<Transfer, Error> {
@@ -297,6 +357,23 @@ fn activity(flags: u8, body: &[u8]) -> Result<Activity<'_>, Error> {
         state: State::from_number(fields.u8()?),
         wait: cut(fields.string()?, MAX_CODE),
         closed: flags & flag::CLOSED != 0,
+        aborted: flags & flag::ABORTED != 0,
+        details: match flags & flag::DETAILS {
+            0 => ActivityDetails::default(),
+            _ => activity_details(fields)?,
+        },
+    })
+}
+
+fn activity_details(mut fields: Cursor<'_>) -> Result<ActivityDetails<'_>, Error> {
+    Ok(ActivityDetails {
+        waiting_ns: fields.u64()?,
+        kind: cut(fields.string()?, MAX_CODE),
+        client: cut(fields.string()?, MAX_CODE),
+        blocked_by: match usize::from(fields.u8()?) {
+            count @ ..=MAX_BLOCKERS => fields.bytes(4 * count)?.as_chunks().0,
+            _ => return Err(Error::Range),
+        },
     })
 }
 
@@ -314,12 +391,13 @@ fn chunk(body: &[u8]) -> Result<Chunk<'_>, Error> {
     Ok(chunk)
 }
 
-fn definition(body: &[u8]) -> Result<Definition<'_>, Error> {
+fn definition(flags: u8, body: &[u8]) -> Result<Definition<'_>, Error> {
     let mut fields = Cursor(body);
     let definition = Definition {
         digest: Digest(fields.array()?),
         len: fields.u16()?,
         offset: fields.u16()?,
+        is_outline: flags & flag::OUTLINE != 0,
         bytes: fields.0,
     };
     let end = usize::from(definition.offset) + definition.bytes.len();

@@ -17,6 +17,11 @@ impl Digest {
         let hash = Sha256::digest(text);
         Self(std::array::from_fn(|at| hash[at]))
     }
+
+    /// The id of the plan whose outline has this digest.
+    pub fn plan_id(self) -> u64 {
+        u128::from_le_bytes(self.0) as u64
+    }
 }
 
 /// All or a piece of the text that a digest stands for.
@@ -27,6 +32,8 @@ pub struct Definition<'a> {
     pub len: u16,
     pub offset: u16,
     pub bytes: &'a [u8],
+    /// The text is the outline of a plan, and no command.
+    pub is_outline: bool,
 }
 
 impl Definition<'_> {

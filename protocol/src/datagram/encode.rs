@@ -2,6 +2,7 @@
 
 use super::record::{FRAME_LEN, flag, kind};
 use super::{Activity, Chunk, Definition, Digest, Event, HEADER_LEN, Header, Labels, Text};
+use super::{ActivityDetails, MAX_BLOCKERS, MAX_TAG_KEY, MAX_TAG_VALUE, MAX_TAGS, Sample};
 use super::{FIRST_VERSION, MAX_CODE, MAX_COUNTERS, MAX_LABEL, MAX_LEN, VERSION, cut};
 use crate::Key;
 use crate::key::TAG_LEN;
@@ -14,6 +15,7 @@ pub struct Encoder {
     end: usize,
     texts: u16,
     labels: u16,
+    tags: u16,
     version: u8,
 }
 
@@ -28,6 +30,7 @@ impl Encoder {
             end: 0,
             texts: 0,
             labels: 0,
+            tags: 0,
             version: FIRST_VERSION,
         };
         encoder.restart(limit);
@@ -41,7 +44,7 @@ impl Encoder {
         self.buffer.reserve_exact(limit + Self::MIN_PADDING);
         self.buffer.resize(HEADER_LEN, 0);
         self.end = limit - TAG_LEN;
-        (self.texts, self.labels, self.version) = (0, 0, FIRST_VERSION);
+        (self.texts, self.labels, self.tags, self.version) = (0, 0, 0, FIRST_VERSION);
     }
 
     /// The bytes of records that still fit.
@@ -86,6 +89,19 @@ impl Encoder {
         self.labels - 1
     }
 
+    /// Adds tags, and returns their position.
+    #[inline]
+    pub fn tags<T: AsRef<[u8]>>(&mut self, tags: impl IntoIterator<Item = (T, T)>) -> u16 {
+        let start = self.begin();
+        for (key, value) in tags.into_iter().take(MAX_TAGS) {
+            self.string(key.as_ref(), MAX_TAG_KEY);
+            self.string(value.as_ref(), MAX_TAG_VALUE);
+        }
+        self.frame(start, kind::TAGS, 0);
+        self.tags += 1;
+        self.tags - 1
+    }
+
     /// Adds a text, and returns its position.
     #[inline]
     pub fn text(&mut self, text: Text<'_>) -> u16 {
@@ -123,7 +139,8 @@ impl Encoder {
         self.put(&definition.len.to_le_bytes());
         self.put(&definition.offset.to_le_bytes());
         self.put(definition.bytes);
-        self.frame(start, kind::DEFINITION, 0);
+        let flags = u8::from(definition.is_outline) * flag::OUTLINE;
+        self.frame(start, kind::DEFINITION, flags);
     }
 
     /// Adds an event.
@@ -141,6 +158,9 @@ impl Encoder {
 
         let wide = (event.duration_ns | event.rows) >> 32 != 0
             || i64::from(event.end_us as i32) != event.end_us;
+        let more = (u8::from(!event.parameters.is_empty()) * flag::OWN_PARAMETERS)
+            | (u8::from(event.tags.is_some()) * flag::TAGS)
+            | (u8::from(event.plan.is_some()) * flag::PLAN);
         let flags = (u8::from(wide) * flag::WIDE)
             | (u8::from(event.error.is_some()) * flag::ERROR)
             | (u8::from(!event.counters.is_empty()) * flag::COUNTERS)
@@ -148,13 +168,27 @@ impl Encoder {
             | (u8::from(event.parameters_at.is_some()) * flag::PARAMETERS)
             | (u8::from(event.transfer.is_some()) * flag::TRANSFER)
             | (u8::from(event.nested) * flag::NESTED)
-            | (u8::from(!event.parameters.is_empty()) * flag::MORE);
+            | (u8::from(more != 0) * flag::MORE);
         if flags != 0 {
-            self.optional_fields(*event, start, flags);
+            self.optional_fields(*event, start, [flags, more]);
         }
     }
 
-    fn optional_fields(&mut self, event: Event<'_>, start: usize, flags: u8) {
+    /// Adds a sample of a running command.
+    pub fn sample(&mut self, sample: &Sample<'_>) {
+        let start = self.buffer.len();
+        self.event(&sample.command);
+        let (flags, event_len) = (
+            self.buffer[start + 1],
+            self.buffer.len() - start - FRAME_LEN,
+        );
+        self.string(sample.wait, MAX_CODE);
+        // The wait reason goes first, so that the event's fields can grow at the end.
+        self.buffer[start + FRAME_LEN..].rotate_left(event_len);
+        self.frame(start, kind::SAMPLE, flags);
+    }
+
+    fn optional_fields(&mut self, event: Event<'_>, start: usize, [flags, more]: [u8; 2]) {
         if flags & flag::WIDE != 0 {
             for number in [event.end_us as u64, event.duration_ns, event.rows] {
                 self.put(&number.to_le_bytes()[4..]);
@@ -179,9 +213,17 @@ impl Encoder {
             self.put(&transfer.len.to_le_bytes());
         }
         if flags & flag::MORE != 0 {
-            self.put(&[flag::OWN_PARAMETERS]);
+            self.put(&[more]);
+        }
+        if more & flag::OWN_PARAMETERS != 0 {
             self.put(&(event.parameters.len() as u16).to_le_bytes());
             self.put(event.parameters);
+        }
+        if let Some(position) = event.tags {
+            self.put(&position.to_le_bytes());
+        }
+        if let Some(id) = event.plan {
+            self.put(&id.to_le_bytes());
         }
         self.frame(start, kind::EVENT, flags);
     }
@@ -197,7 +239,19 @@ impl Encoder {
         self.put(&activity.transaction_ns.unwrap_or(0).to_le_bytes());
         self.put(&[activity.state as u8]);
         self.string(activity.wait, MAX_CODE);
+        let details = &activity.details;
+        let has_details = *details != ActivityDetails::default();
+        if has_details {
+            self.put(&details.waiting_ns.to_le_bytes());
+            self.string(details.kind, MAX_CODE);
+            self.string(details.client, MAX_CODE);
+            let blockers = &details.blocked_by[..details.blocked_by.len().min(MAX_BLOCKERS)];
+            self.put(&[blockers.len() as u8]);
+            self.put(blockers.as_flattened());
+        }
         let flags = (u8::from(activity.closed) * flag::CLOSED)
+            | (u8::from(activity.aborted) * flag::ABORTED)
+            | (u8::from(has_details) * flag::DETAILS)
             | (u8::from(activity.transaction_ns.is_some()) * flag::TRANSACTION);
         self.frame(start, kind::ACTIVITY, flags);
     }
@@ -233,6 +287,7 @@ impl Encoder {
         self.buffer.extend_from_slice(bytes);
     }
 
+    #[inline]
     fn string(&mut self, text: &[u8], limit: usize) {
         let text = cut(text, limit);
         self.put(&[text.len() as u8]);

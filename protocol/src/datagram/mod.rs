@@ -6,12 +6,15 @@ mod digest;
 mod encode;
 mod header;
 mod record;
+mod tags;
 
 pub use decode::{Decoder, Records};
 pub use digest::{Definition, Digest};
 pub use encode::Encoder;
 pub use header::{HEADER_LEN, Header, SenderId, open};
-pub use record::{Activity, Chunk, Counter, CutReason, Event, Labels, Text, Transfer};
+pub use record::{Activity, ActivityDetails, Chunk, Counter, CutReason, Event, Labels};
+pub use record::{Sample, Text, Transfer};
+pub use tags::Tags;
 
 /// The latest format version. Only a datagram with a reference has it: a reader of version 1
 /// would skip that record, and give its place to the next text.
@@ -32,6 +35,14 @@ pub const MAX_COUNTERS: usize = 16;
 pub const MAX_COUNTER_NAME: usize = 48;
 /// A label is cut to this many bytes.
 pub const MAX_LABEL: usize = 128;
+/// The most tags on one event.
+pub const MAX_TAGS: usize = 8;
+/// A tag's key is cut to this many bytes.
+pub const MAX_TAG_KEY: usize = 32;
+/// A tag's value is cut to this many bytes.
+pub const MAX_TAG_VALUE: usize = 200;
+/// The most blockers in one report of a backend.
+pub const MAX_BLOCKERS: usize = 32;
 /// An error code or a wait reason is cut to this many bytes.
 pub const MAX_CODE: usize = 64;
 /// A command reported at this age is taken to go on until a report says otherwise. A younger

@@ -1,5 +1,6 @@
 //! The records of a datagram, and the numbers that name them.
 
+use super::{MAX_BLOCKERS, MAX_CODE};
 use crate::{State, Syntax};
 
 /// Kind, flags and the length of what follows.
@@ -14,6 +15,8 @@ pub(super) mod kind {
     pub const CHUNK: u8 = 5;
     pub const REFERENCE: u8 = 6;
     pub const DEFINITION: u8 = 7;
+    pub const TAGS: u8 = 8;
+    pub const SAMPLE: u8 = 9;
 }
 
 pub(super) mod flag {
@@ -32,9 +35,15 @@ pub(super) mod flag {
     pub const MORE: u8 = 128;
     // In that second byte.
     pub const OWN_PARAMETERS: u8 = 1;
+    pub const TAGS: u8 = 2;
+    pub const PLAN: u8 = 4;
+    // Of a definition.
+    pub const OUTLINE: u8 = 1;
     // Of activity.
     pub const CLOSED: u8 = 1;
     pub const TRANSACTION: u8 = 2;
+    pub const ABORTED: u8 = 4;
+    pub const DETAILS: u8 = 8;
 }
 
 /// Who ran a command. Records refer to labels by their position among a datagram's labels.
@@ -133,11 +142,29 @@ pub struct Event<'a> {
     pub transfer: Option<Transfer>,
     /// Its bind parameters, if they are not in its text.
     pub parameters: &'a [u8],
+    /// Its position among the datagram's tags.
+    pub tags: Option<u16>,
+    /// The [id](super::Digest::plan_id) of its plan, which is not 0.
+    pub plan: Option<u64>,
 }
 
 impl Event<'_> {
     /// An upper bound on the record's size, without its error code, counters and parameters.
-    pub const MAX_FIXED: usize = FRAME_LEN + 16 + 12 + 1 + 1 + 8 + 4 + 8 + 3;
+    pub const MAX_FIXED: usize = FRAME_LEN + 16 + 12 + 1 + 1 + 8 + 4 + 8 + 3 + 2 + 8;
+}
+
+/// A command that was found running. It is no call, and the header does not count it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Sample<'a> {
+    /// What it waited for; empty if it was on the CPU.
+    pub wait: &'a [u8],
+    /// Its text, labels, tags and plan. The duration is the time that the sample stands for.
+    pub command: Event<'a>,
+}
+
+impl Sample<'_> {
+    /// An upper bound on the record's size, without its wait reason.
+    pub const MAX_FIXED: usize = Event::MAX_FIXED + 1;
 }
 
 /// What one backend is doing.
@@ -157,11 +184,36 @@ pub struct Activity<'a> {
     /// How long the transaction had been open then.
     pub transaction_ns: Option<u64>,
     pub wait: &'a [u8],
+    /// Its transaction has failed, and awaits a rollback.
+    pub aborted: bool,
+    pub details: ActivityDetails<'a>,
+}
+
+/// What only some hosts know of a backend.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ActivityDetails<'a> {
+    /// How long it had waited when the datagram was sent; 0 if that is not known.
+    pub waiting_ns: u64,
+    /// What it is, unless it serves a client, as in `autovacuum worker`.
+    pub kind: &'a [u8],
+    /// The address of its client.
+    pub client: &'a [u8],
+    /// The pids of the backends that it waits for, little-endian.
+    pub blocked_by: &'a [[u8; 4]],
 }
 
 impl Activity<'_> {
-    /// The record's size without its wait reason.
-    pub const FIXED: usize = FRAME_LEN + 38;
+    /// An upper bound on the bytes that the record takes.
+    pub fn size(&self) -> usize {
+        let ActivityDetails {
+            kind,
+            client,
+            blocked_by,
+            ..
+        } = self.details;
+        let strings = [self.wait, kind, client].map(|text| text.len().min(MAX_CODE));
+        FRAME_LEN + 38 + 11 + strings.iter().sum::<usize>() + 4 * blocked_by.len().min(MAX_BLOCKERS)
+    }
 }
 
 /// A piece of a long text.

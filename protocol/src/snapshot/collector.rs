@@ -44,6 +44,8 @@ pub struct Collector {
     pub outages: Vec<Outage>,
     /// The destinations of the statement log.
     pub logs: Vec<LogDestination>,
+    /// The keys of tags that it splits figures by, besides the usual four.
+    pub tag_keys: Vec<String>,
 }
 
 /// A period in which no collector ran.
@@ -118,6 +120,10 @@ pub struct Health {
     pub folded: u64,
     /// Events that went to `other`, because the text that they named by its digest did not come.
     pub unresolved: u64,
+    /// Parts of groups whose rare applications, tags or plans were folded into `(other)`.
+    pub parts_folded: u64,
+    /// Episodes of blocking, and long commands or transactions, that there was no room to keep.
+    pub incidents_dropped: u64,
 }
 
 /// The part of one of [`Health`]'s counters that has one cause.

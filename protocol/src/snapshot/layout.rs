@@ -51,7 +51,7 @@ structures! {
     Collector {
         version, pid, listen, drain, keyed, keep_literals, recv_buffer_asked, recv_buffer,
         max_commands, max_bytes, started_ns, since_ns, resets, serial, taken_ns,
-        taken_monotonic_ns, stopped, down_ns, outages, logs,
+        taken_monotonic_ns, stopped, down_ns, outages, logs; tag_keys,
     }
     Outage { from_ns, until_ns, crashed }
     LogDestination { name, due, written, dropped, error }
@@ -59,7 +59,7 @@ structures! {
         datagrams, bytes, kernel_drops, malformed, unsupported, unauthenticated, duplicates, stale,
         incomplete, chunks_refused, evicted, overflowed, senders_evicted, backends_refused,
         write_failures;
-        senders_evicted_closed, causes, folded, unresolved,
+        senders_evicted_closed, causes, folded, unresolved, parts_folded, incidents_dropped,
     }
     Cause { counter, name, count, last_from }
     Ledger { total, vanished, forgotten_started_ns, forgotten_sent_ns, senders; tombstones }
@@ -80,7 +80,8 @@ structures! {
     Run { ended_ns, pid, route, controller, traceparent, text }
     Backend {
         sender, id, pid, service, database, user, application, state, command, fingerprint,
-        running_ns, lasting, transaction_ns, wait,
+        running_ns, lasting, transaction_ns, wait;
+        cut, aborted, waiting_ns, kind, client, blocked_by,
     }
 }
 

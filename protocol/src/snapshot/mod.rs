@@ -130,7 +130,7 @@ pub struct Backend {
     pub state: State,
     /// The normalised command that it runs, or ran last in its transaction; empty when idle.
     pub command: Arc<str>,
-    /// The fingerprint of `command`, or 0. A command that was reported in part matches no group.
+    /// The fingerprint of the group that `command` will be counted in; 0 if that is not known.
     pub fingerprint: u64,
     /// How long the command had run when the snapshot was taken; 0 unless active.
     pub running_ns: u64,
@@ -141,4 +141,16 @@ pub struct Backend {
     pub transaction_ns: Option<u64>,
     /// What it waits for; empty if nothing.
     pub wait: Arc<str>,
+    /// Only the start of its command was reported.
+    pub cut: bool,
+    /// Its transaction has failed, and awaits a rollback.
+    pub aborted: bool,
+    /// How long it had waited when the snapshot was taken; 0 if that is not known.
+    pub waiting_ns: u64,
+    /// What it is, unless it serves a client, as in `autovacuum worker`.
+    pub kind: Arc<str>,
+    /// The address of its client; empty if that is not known.
+    pub client: Arc<str>,
+    /// The pids of the backends of the same sender that it waits for. 0 is a prepared transaction.
+    pub blocked_by: Vec<u32>,
 }

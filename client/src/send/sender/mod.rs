@@ -162,6 +162,8 @@ impl Sender {
             parameters_at: body.parameters_at,
             transfer: body.transfer,
             parameters,
+            tags: None,
+            plan: None,
         };
         if event.counters.is_empty() {
             self.encoder.event(&record);
@@ -223,7 +225,7 @@ impl Sender {
         mut record: datagram::Activity<'_>,
         text: Text<'_>,
     ) -> usize {
-        let fixed = datagram::Activity::FIXED + record.wait.len() + Text::OVERHEAD + labels.size;
+        let fixed = record.size() + Text::OVERHEAD + labels.size;
         let bytes = cut(text.bytes, self.encoder.capacity().saturating_sub(fixed));
         let cut = text.cut || bytes.len() < text.bytes.len();
         if fixed + bytes.len() > self.encoder.room() {

@@ -121,6 +121,7 @@ impl Sender {
                 digest,
                 len: text.len() as u16,
                 offset: offset as u16,
+                is_outline: false,
                 bytes,
             });
         });

@@ -179,6 +179,7 @@ mod tests {
             len: text.len() as u16,
             offset: range.start as u16,
             bytes: &text[range],
+            is_outline: false,
         }
     }
 
