@@ -80,7 +80,24 @@ impl Backend {
     /// Starts to time a command, which shows in the activity view while it runs.
     #[inline]
     pub fn start<'a>(&'a self, command: impl Into<Command<'a>>) -> Timer<'a> {
-        Timer::start(self, command.into())
+        Timer::start(self, command.into(), &[])
+    }
+
+    /// Like [`start`](Self::start), with [tags](Event::tags) for the command's event and samples.
+    ///
+    /// ```
+    /// # use cmdstat_client::{Client, Labels};
+    /// # let backend = Client::disabled().backend(Labels::new());
+    /// let tags = [("route", "/cart")];
+    /// backend.start_tagged("SELECT * FROM carts", &tags).finish(1);
+    /// ```
+    #[inline]
+    pub fn start_tagged<'a>(
+        &'a self,
+        command: impl Into<Command<'a>>,
+        tags: &'a [(&'a str, &'a str)],
+    ) -> Timer<'a> {
+        Timer::start(self, command.into(), tags)
     }
 
     /// Reports a command that has been timed already.
@@ -93,6 +110,19 @@ impl Backend {
         }
     }
 
+    /// Reports that a command was found running, and waiting for `wait`, or on the CPU if that is
+    /// empty. It is for hosts that take their own samples: see
+    /// [`Builder::sample_period`](crate::Builder::sample_period).
+    ///
+    /// The event's duration is the time that the sample stands for. Its command, tags, plan,
+    /// query id, end, `nested` and `cut` count. A sample is no call, so neither
+    /// [`Stats`](crate::Stats) nor a [`Recorder`] shows it.
+    pub fn record_sample(&self, sample: Event<'_>, wait: &str) {
+        if let BackendSink::Udp(udp) = &self.0 {
+            (udp.binding().process).record_sample(&udp.labels, &sample, wait.as_bytes());
+        }
+    }
+
     /// Says that a transaction has begun or ended. Between the commands of a transaction the
     /// backend is `idle in transaction`.
     pub fn set_in_transaction(&self, open: bool) {
@@ -102,13 +132,41 @@ impl Backend {
     /// Says what the backend waits for, in up to 64 bytes, or `""` for nothing.
     /// The end of a timed command clears it.
     pub fn set_wait(&self, reason: &str) {
-        self.change_slot(|slot| slot.set_wait(reason));
+        self.change_slot(|slot| {
+            if !slot.waits_for(reason) {
+                let now = clock::monotonic();
+                self.sample_before_change(slot, now);
+                slot.set_wait(reason, now);
+            }
+        });
     }
 
     /// Replaces all that the activity view shows of this backend. It is for hosts that do not
     /// use [`start`](Self::start). Call it when something changes: the ages grow by themselves.
     pub fn set_activity(&self, activity: Activity<'_>) {
-        self.change_slot(|slot| slot.set(&activity, clock::monotonic()));
+        self.change_slot(|slot| {
+            let now = clock::monotonic();
+            self.sample_before_change(slot, now);
+            slot.set(&activity, now);
+        });
+    }
+
+    /// Takes the samples that fell in the state that is about to end.
+    #[inline(always)]
+    pub(crate) fn sample_before_change(&self, slot: &Slot, now: i64) {
+        if slot.is_sample_due(now) {
+            self.sample(slot, now);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn sample(&self, slot: &Slot, now: i64) {
+        if let BackendSink::Udp(udp) = &self.0 {
+            slot.sample(now, |sample, wait| {
+                (udp.binding().process).record_sample(&udp.labels, sample, wait);
+            });
+        }
     }
 
     #[inline]

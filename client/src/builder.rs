@@ -1,11 +1,13 @@
 //! A client's settings.
 
+use std::time::Duration;
 use std::{env, io};
 
 use cmdstat_protocol::datagram::MAX_LEN;
 use cmdstat_protocol::{Key, KeyError};
 
 use crate::Client;
+use crate::scan::SampleGrid;
 use crate::send::Target;
 
 /// Where a collector listens unless told otherwise.
@@ -38,6 +40,7 @@ pub struct Builder {
     threadless: bool,
     max_datagram: Option<usize>,
     chunk_rate: Option<u64>,
+    sample_period: Option<Duration>,
 }
 
 /// The settings, checked.
@@ -48,10 +51,13 @@ pub(crate) struct Config {
     pub threadless: bool,
     pub max_datagram: Option<usize>,
     pub chunk_rate: u64,
+    /// `None` if the client takes no samples.
+    pub sample_grid: Option<SampleGrid>,
 }
 
 /// At this rate, Linux's default receive buffer of 208 KiB covers a 10 ms pause of the collector.
 const CHUNK_RATE: u64 = 24 << 20;
+const SAMPLE_PERIOD: Duration = Duration::from_millis(100);
 
 impl Builder {
     /// The collector, as `HOST:PORT`. The default is `CMDSTAT_ADDRESS`, or else
@@ -90,6 +96,14 @@ impl Builder {
         self
     }
 
+    /// How often each active backend is sampled for its command and its wait: from 1 ms to a
+    /// minute, and 100 ms by default. Zero turns that off, for a host that calls
+    /// [`Backend::record_sample`](crate::Backend::record_sample) itself.
+    pub fn sample_period(mut self, period: Duration) -> Self {
+        self.sample_period = Some(period);
+        self
+    }
+
     /// Makes the client. No collector needs to be running.
     ///
     /// A host name is looked up now, for up to two seconds (as long as the resolver takes, if
@@ -111,6 +125,7 @@ impl Builder {
             threadless: self.threadless,
             max_datagram: self.max_datagram,
             chunk_rate: self.chunk_rate.unwrap_or(CHUNK_RATE),
+            sample_grid: SampleGrid::new(self.sample_period.unwrap_or(SAMPLE_PERIOD)),
         })
     }
 }

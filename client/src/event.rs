@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use cmdstat_protocol::datagram::MAX_COUNTERS;
+use cmdstat_protocol::datagram::{MAX_COUNTERS, MAX_TAGS};
 
+use crate::Plan;
 use crate::sys::clock;
 use crate::text_key::{Secret, TextKey};
 
@@ -89,6 +90,8 @@ pub struct Event<'a> {
     pub(crate) counters: &'a [(&'a str, u64)],
     pub(crate) query_id: Option<u64>,
     pub(crate) parameters: &'a [u8],
+    pub(crate) tags: &'a [(&'a str, &'a str)],
+    pub(crate) plan: Option<&'a Plan>,
 }
 
 impl<'a> Event<'a> {
@@ -106,6 +109,8 @@ impl<'a> Event<'a> {
             counters: &[],
             query_id: None,
             parameters: &[],
+            tags: &[],
+            plan: None,
         }
     }
 
@@ -129,6 +134,22 @@ impl<'a> Event<'a> {
     pub fn counters(self, counters: &'a [(&'a str, u64)]) -> Self {
         let counters = &counters[..counters.len().min(MAX_COUNTERS)];
         Self { counters, ..self }
+    }
+
+    /// Who ran it, as keys and values such as `("route", "/cart")`. They replace any that it has.
+    /// The first 8 count, with 32 bytes of a key and 200 of a value. A value is stored as it is,
+    /// so pass a route's template and not its path.
+    #[inline]
+    pub fn tags(self, tags: &'a [(&'a str, &'a str)]) -> Self {
+        let tags = &tags[..tags.len().min(MAX_TAGS)];
+        Self { tags, ..self }
+    }
+
+    /// The plan by which it ran.
+    #[inline]
+    pub fn plan(self, plan: &'a Plan) -> Self {
+        let plan = (!plan.outline.is_empty()).then_some(plan);
+        Self { plan, ..self }
     }
 
     /// When it ended. Without this, that is when it is recorded, by a clock that is cheap to

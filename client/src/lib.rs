@@ -20,7 +20,7 @@
 //! ```text
 //! thread ─▶ sender ─┐   A thread keeps to one sender, and moves to another when it finds
 //! thread ─▶ sender ─┼─▶ its own in use. The ticker sends waiting batches and heartbeats,
-//! ticker ─▶ ────────┘   reports what backends are doing, and paces long texts.
+//! ticker ─▶ ────────┘   reports and samples what backends are doing, and paces long texts.
 //! ```
 //!
 //! No call waits for another thread, apart from [`Builder::build`], [`Client::resolve`],
@@ -35,6 +35,7 @@ mod client;
 mod event;
 mod labels;
 mod memory;
+mod plan;
 mod process;
 mod scan;
 mod send;
@@ -52,4 +53,5 @@ pub use cmdstat_protocol::{Dialect, Key, KeyError, State, Syntax, UnknownDialect
 pub use event::{Command, Event, Prepared};
 pub use labels::Labels;
 pub use memory::{Recorded, Recorder};
+pub use plan::Plan;
 pub use timer::Timer;

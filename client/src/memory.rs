@@ -37,6 +37,10 @@ pub struct Recorded {
     pub query_id: Option<u64>,
     /// Its bind parameters.
     pub parameters: String,
+    /// Its tags, as keys and values.
+    pub tags: Vec<(String, String)>,
+    /// The outline of its plan.
+    pub plan: Option<String>,
     /// The labels of its backend.
     pub labels: Labels,
 }
@@ -61,7 +65,7 @@ impl Recorder {
 
     #[cold]
     pub(crate) fn record(&self, labels: &Labels, event: Event<'_>) {
-        let counters = event.counters.iter();
+        let (counters, tags) = (event.counters.iter(), event.tags.iter());
         let recorded = Recorded {
             command: String::from_utf8_lossy(event.command.text).into(),
             duration: Duration::from_nanos(event.duration_ns),
@@ -72,6 +76,10 @@ impl Recorder {
             nested: event.nested,
             query_id: event.query_id,
             parameters: String::from_utf8_lossy(event.parameters).into(),
+            tags: tags
+                .map(|&(key, value)| (key.into(), value.into()))
+                .collect(),
+            plan: (event.plan).map(|plan| String::from_utf8_lossy(&plan.outline).into()),
             labels: labels.clone(),
         };
         let mut recording = self.lock();

@@ -115,7 +115,7 @@ impl Drop for ProcessOwner {
 impl Process {
     /// Puts a backend in the activity view, until the slot is dropped.
     pub fn list_backend(&self, labels: &Arc<KeyedLabels>) -> Arc<Slot> {
-        let slot = Arc::new(Slot::new());
+        let slot = Arc::new(Slot::new(self.endpoint.config.sample_grid));
         if !self.closed.load(Ordering::Relaxed) {
             self.new_backends.add(&slot, labels);
             self.senders.wakeup.stir();
@@ -129,6 +129,11 @@ impl Process {
         if self.senders.wakeup.is_quiet() {
             self.send_lone_event();
         }
+    }
+
+    pub fn record_sample(&self, labels: &KeyedLabels, sample: &Event<'_>, wait: &[u8]) {
+        self.senders.record_sample(labels, sample, wait);
+        self.senders.wakeup.stir();
     }
 
     /// Sends an event of a quiet process at once, so that the ticker need not wake for it. One that

@@ -69,6 +69,13 @@ impl<T: Default> DoubleBuffer<T> {
         }
     }
 
+    /// Works on each copy that no other thread holds.
+    pub fn try_each(&self, mut work: impl FnMut(&mut T)) {
+        for mut copy in self.copies.iter().filter_map(TryLock::try_lock) {
+            work(&mut copy);
+        }
+    }
+
     /// The latest value, unless another thread holds it.
     pub fn read(&self) -> Option<Guard<'_, T>> {
         self.copies[self.current.load(Ordering::Acquire)].try_lock_briefly()

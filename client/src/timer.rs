@@ -15,6 +15,7 @@ use crate::{Backend, Command, Event};
 pub struct Timer<'a> {
     backend: &'a Backend,
     command: Command<'a>,
+    tags: &'a [(&'a str, &'a str)],
     started: i64,
     /// This command, and not one around it, is what the activity view shows.
     in_activity_view: bool,
@@ -23,11 +24,15 @@ pub struct Timer<'a> {
 
 impl<'a> Timer<'a> {
     #[inline]
-    pub(crate) fn start(backend: &'a Backend, command: Command<'a>) -> Self {
+    pub(crate) fn start(
+        backend: &'a Backend,
+        command: Command<'a>,
+        tags: &'a [(&'a str, &'a str)],
+    ) -> Self {
         let mut started = clock::monotonic();
         let shown = backend
             .slot()
-            .filter(|(slot, _)| slot.start(command, started));
+            .filter(|(slot, _)| slot.start(command, tags, started));
         // A system call is no part of the command's time.
         if shown.is_some_and(|(_, wakeup)| wakeup.stir()) {
             started = clock::monotonic();
@@ -35,6 +40,7 @@ impl<'a> Timer<'a> {
         Self {
             backend,
             command,
+            tags,
             started,
             in_activity_view: shown.is_some(),
             generation: fork::generation(),
@@ -72,11 +78,12 @@ impl<'a> Timer<'a> {
         if self.in_activity_view
             && let Some((slot, _)) = self.backend.slot()
         {
+            self.backend.sample_before_change(slot, ended);
             slot.finish();
         }
         Event {
             end: End::Monotonic(ended),
-            ..Event::new(self.command, clock::between(self.started, ended))
+            ..Event::new(self.command, clock::between(self.started, ended)).tags(self.tags)
         }
     }
 }

@@ -116,7 +116,7 @@ fn a_host_can_set_the_whole_state_and_a_long_text_is_marked_cut() {
     for (limit, shown) in [(65_000, 8100..8193), (1400, 1100..1400)] {
         let mut spy = Spy::new();
         let client = spy.builder().max_datagram(limit).build().unwrap();
-        let (backend, text) = (client.backend(Labels::new()), "€".repeat(10_000));
+        let (backend, text) = (client.backend(Labels::new()), "€".repeat(30_000));
         let activity = Activity::new(State::Active)
             .command(&text)
             .waiting_for("IO");

@@ -4,6 +4,7 @@
 // - No function keeps a pointer that it was given.
 // - Zero is the default of every field. Set `size` to the `sizeof` of its struct, so that
 //   either side can be newer: cmdstat_event event = {.size = sizeof event, .rows = 1};
+//   A `size` of 0 stands for the first release's struct, so later fields are then ignored.
 // - Any thread may use a handle, and so may both sides of a fork. A signal handler may not.
 // - Any call may change errno.
 
@@ -27,6 +28,9 @@
 // In `cmdstat_options.flags`: start no thread. The host calls `cmdstat_tick` instead, and, if
 // the address is a host name, `cmdstat_resolve` now and then.
 #define CMDSTAT_THREADLESS 1
+
+// In `cmdstat_options.flags`: take no samples, as suits a host that calls `cmdstat_record_sample`.
+#define CMDSTAT_NO_SAMPLING 2
 
 // PostgreSQL's SQL.
 #define CMDSTAT_DIALECT_POSTGRES 0
@@ -62,6 +66,9 @@
 // "text" is a name, as with MySQL's `ANSI_QUOTES`.
 #define CMDSTAT_DOUBLE_QUOTED_NAMES 16
 
+// The most tags on one event. Any more are ignored.
+#define CMDSTAT_MAX_TAGS 8
+
 // The most counters on one event. Any more are ignored.
 #define CMDSTAT_MAX_COUNTERS 16
 
@@ -76,17 +83,23 @@
 // Waiting for a command.
 #define CMDSTAT_STATE_IDLE 0
 
-// RunningCommand a command.
+// Running a command.
 #define CMDSTAT_STATE_ACTIVE 1
 
 // Waiting for a command, with a transaction open.
 #define CMDSTAT_STATE_IDLE_IN_TRANSACTION 2
+
+// In `cmdstat_activity.flags`: its transaction has failed, and awaits a rollback.
+#define CMDSTAT_ABORTED 4
 
 // A connection or worker that runs one command at a time.
 typedef struct cmdstat_backend cmdstat_backend;
 
 // A client of one collector. Open one per program.
 typedef struct cmdstat_client cmdstat_client;
+
+// The plan by which a command ran.
+typedef struct cmdstat_plan cmdstat_plan;
 
 // A command that runs many times. Its text is recognised without being read.
 typedef struct cmdstat_prepared cmdstat_prepared;
@@ -108,13 +121,16 @@ typedef struct cmdstat_options {
   // The file whose first key seals every datagram. NULL or "" is $CMDSTAT_KEY_FILE, or else
   // no key.
   const char *key_file;
-  // CMDSTAT_THREADLESS, or 0.
+  // CMDSTAT_THREADLESS and CMDSTAT_NO_SAMPLING, joined by `|`.
   uint32_t flags;
   // The largest UDP payload, from 512 to 65,507 bytes. 0 is 65,000 to a loopback address on
   // Linux, and elsewhere 1,400.
   uint32_t max_datagram;
   // The pace of long commands, in bytes a second. 0 is 24 MiB.
   uint64_t chunk_rate;
+  // How often each active backend is sampled for its command and its wait: from 1 ms to a
+  // minute. 0 is 100 ms.
+  uint64_t sample_period_ns;
 } cmdstat_options;
 
 // What has become of a client's events in this process. Those that are neither sent nor
@@ -155,6 +171,14 @@ typedef struct cmdstat_labels {
   uint64_t flags;
 } cmdstat_labels;
 
+// Says who ran a command, as `route` and `/cart` do.
+typedef struct cmdstat_tag {
+  // Cut at 32 bytes.
+  struct cmdstat_text key;
+  // Cut at 200 bytes. It is stored as it is, so pass a route's template and not its path.
+  struct cmdstat_text value;
+} cmdstat_tag;
+
 // A named amount, which the collector sums per group.
 typedef struct cmdstat_counter {
   // Cut at 48 bytes.
@@ -191,6 +215,12 @@ typedef struct cmdstat_event {
   struct cmdstat_text parameters;
   // CMDSTAT_CUT and CMDSTAT_NESTED, joined by `|`.
   uint64_t flags;
+  // An array of `tags_len` tags.
+  const struct cmdstat_tag *tags;
+  // Up to CMDSTAT_MAX_TAGS.
+  size_t tags_len;
+  // The plan by which it ran, or NULL.
+  const struct cmdstat_plan *plan;
 } cmdstat_event;
 
 // What a backend is doing.
@@ -199,9 +229,10 @@ typedef struct cmdstat_activity {
   size_t size;
   // A CMDSTAT_STATE_ constant.
   uint32_t state;
-  // CMDSTAT_CUT, or 0.
+  // CMDSTAT_CUT and CMDSTAT_ABORTED, joined by `|`.
   uint32_t flags;
-  // The command that it runs, or ran last in its transaction.
+  // The command that it runs, or ran last. Give one for an idle backend only if that is worth
+  // showing, as when it blocks others.
   struct cmdstat_text command;
   // What it waits for, in up to 64 bytes.
   struct cmdstat_text wait;
@@ -209,6 +240,16 @@ typedef struct cmdstat_activity {
   uint64_t running_ns;
   // How long its transaction has been open so far. For an active backend, 0 is no transaction.
   uint64_t transaction_ns;
+  // How long it has waited so far. With 0, a wait counts from when it was first reported.
+  uint64_t waiting_ns;
+  // What it is, unless it serves a client, as in `autovacuum worker`; up to 64 bytes.
+  struct cmdstat_text kind;
+  // The address of its client, in up to 64 bytes.
+  struct cmdstat_text client;
+  // An array of `blocked_by_len` pids: the backends of this client that it waits for.
+  const uint32_t *blocked_by;
+  // The first 32 count.
+  size_t blocked_by_len;
 } cmdstat_activity;
 
 #ifdef __cplusplus
@@ -268,9 +309,21 @@ void cmdstat_backend_close(struct cmdstat_backend *backend);
 // `abandoned`. One thread at a time may start and finish a backend's commands.
 void cmdstat_start(struct cmdstat_backend *backend, struct cmdstat_text command);
 
+// Like `cmdstat_start`, with an array of tags for the command's event and samples. They are copied.
+void cmdstat_start_tagged(struct cmdstat_backend *backend,
+                          struct cmdstat_text command,
+                          const struct cmdstat_tag *tags,
+                          size_t tags_len);
+
 // Like `cmdstat_start`, for a prepared command.
 void cmdstat_start_prepared(struct cmdstat_backend *backend,
                             const struct cmdstat_prepared *prepared);
+
+// Like `cmdstat_start_tagged`, for a prepared command.
+void cmdstat_start_prepared_tagged(struct cmdstat_backend *backend,
+                                   const struct cmdstat_prepared *prepared,
+                                   const struct cmdstat_tag *tags,
+                                   size_t tags_len);
 
 // The started command succeeded, and returned or changed this many rows. Like
 // `cmdstat_fail` and `cmdstat_finish_with`, it does nothing if no command is running.
@@ -280,17 +333,33 @@ void cmdstat_finish(struct cmdstat_backend *backend, uint64_t rows);
 void cmdstat_fail(struct cmdstat_backend *backend, struct cmdstat_text code);
 
 // The started command ended as `event` says. Its `command`, `prepared` and `duration_ns` are
-// ignored.
+// ignored. If it has tags, they replace those that the command was started with.
 void cmdstat_finish_with(struct cmdstat_backend *backend, const struct cmdstat_event *event);
 
 // Reports a command that has been timed already.
 void cmdstat_record(struct cmdstat_backend *backend, const struct cmdstat_event *event);
+
+// Reports that a command was found running, and waiting for `wait`, or on the CPU if that is
+// empty. It is for hosts that take their own samples, and open the client with
+// CMDSTAT_NO_SAMPLING. The duration is the time that the sample stands for. Rows, error, counters
+// and parameters are ignored. A sample is no call, and `cmdstat_stats` does not count it.
+void cmdstat_record_sample(struct cmdstat_backend *backend,
+                           const struct cmdstat_event *sample,
+                           struct cmdstat_text wait);
 
 // Copies a command's text. The result works with any client, backend and thread.
 struct cmdstat_prepared *cmdstat_prepare(struct cmdstat_text command);
 
 // Frees a prepared command, even one that has been started and has yet to finish.
 void cmdstat_prepared_free(struct cmdstat_prepared *prepared);
+
+// Copies and hashes a plan's outline: a line for each node, indented by two spaces for each level.
+// One over 16 KiB is cut at the end of a line. It is stored as it is, so it must hold no literals.
+// The result works with any client, backend and thread.
+struct cmdstat_plan *cmdstat_plan_new(struct cmdstat_text outline);
+
+// Frees a plan. Its outline still reaches the collector.
+void cmdstat_plan_free(struct cmdstat_plan *plan);
 
 // Says that a transaction has begun or ended. Between the commands of a transaction the backend
 // is idle in transaction.

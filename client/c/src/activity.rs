@@ -6,15 +6,18 @@ use std::time::Duration;
 use cmdstat_client::{Activity, State};
 
 use crate::backend::cmdstat_backend;
-use crate::boundary::{SizePrefixed, cmdstat_text, with_handle};
+use crate::boundary::{SizePrefixed, array, cmdstat_text, with_handle};
 use crate::event::CMDSTAT_CUT;
 
 /// Waiting for a command.
 pub const CMDSTAT_STATE_IDLE: u32 = 0;
-/// RunningCommand a command.
+/// Running a command.
 pub const CMDSTAT_STATE_ACTIVE: u32 = 1;
 /// Waiting for a command, with a transaction open.
 pub const CMDSTAT_STATE_IDLE_IN_TRANSACTION: u32 = 2;
+
+/// In `cmdstat_activity.flags`: its transaction has failed, and awaits a rollback.
+pub const CMDSTAT_ABORTED: u32 = 4;
 
 /// What a backend is doing.
 #[repr(C)]
@@ -23,9 +26,10 @@ pub struct cmdstat_activity {
     pub size: usize,
     /// A CMDSTAT_STATE_ constant.
     pub state: u32,
-    /// CMDSTAT_CUT, or 0.
+    /// CMDSTAT_CUT and CMDSTAT_ABORTED, joined by `|`.
     pub flags: u32,
-    /// The command that it runs, or ran last in its transaction.
+    /// The command that it runs, or ran last. Give one for an idle backend only if that is worth
+    /// showing, as when it blocks others.
     pub command: cmdstat_text,
     /// What it waits for, in up to 64 bytes.
     pub wait: cmdstat_text,
@@ -33,6 +37,16 @@ pub struct cmdstat_activity {
     pub running_ns: u64,
     /// How long its transaction has been open so far. For an active backend, 0 is no transaction.
     pub transaction_ns: u64,
+    /// How long it has waited so far. With 0, a wait counts from when it was first reported.
+    pub waiting_ns: u64,
+    /// What it is, unless it serves a client, as in `autovacuum worker`; up to 64 bytes.
+    pub kind: cmdstat_text,
+    /// The address of its client, in up to 64 bytes.
+    pub client: cmdstat_text,
+    /// An array of `blocked_by_len` pids: the backends of this client that it waits for.
+    pub blocked_by: *const u32,
+    /// The first 32 count.
+    pub blocked_by_len: usize,
 }
 
 // SAFETY: it starts with its size, and holds only numbers and raw pointers.
@@ -72,12 +86,20 @@ pub unsafe extern "C" fn cmdstat_set_activity(
                 CMDSTAT_STATE_IDLE_IN_TRANSACTION => State::IdleInTransaction,
                 _ => State::Idle,
             };
-            let wait = given.wait.string();
+            let [wait, kind, client] =
+                [given.wait, given.kind, given.client].map(|text| text.string());
             let mut activity = Activity::new(state)
                 .command(given.command.bytes())
                 .cut(given.flags & CMDSTAT_CUT != 0)
                 .running_for(Duration::from_nanos(given.running_ns))
-                .waiting_for(&wait);
+                .waiting_for(&wait)
+                .aborted(given.flags & CMDSTAT_ABORTED != 0)
+                .kind(&kind)
+                .client(&client)
+                .blocked_by(array(given.blocked_by, given.blocked_by_len));
+            if given.waiting_ns != 0 {
+                activity = activity.waiting(Duration::from_nanos(given.waiting_ns));
+            }
             if given.transaction_ns != 0 {
                 activity = activity.in_transaction_for(Duration::from_nanos(given.transaction_ns));
             }

@@ -84,13 +84,17 @@ pub(crate) unsafe trait SizePrefixed: Sized {
         // SAFETY: any bytes are valid, and no more are read than either struct has.
         unsafe {
             let mut ours: Self = mem::zeroed();
+            let copy = |ours: &mut Self, len| {
+                ptr::copy_nonoverlapping(callers.cast::<u8>(), ptr::from_mut(ours).cast(), len);
+            };
             match callers.is_null() {
                 true => {}
                 false if Self::shared_len(callers) == size_of::<Self>() => ours = callers.read(),
-                false => {
-                    let len = Self::shared_len(callers);
-                    ptr::copy_nonoverlapping(callers.cast::<u8>(), (&raw mut ours).cast(), len);
+                // A copy of a known length takes no call.
+                false if Self::shared_len(callers) == Self::FIRST_SIZE => {
+                    copy(&mut ours, Self::FIRST_SIZE);
                 }
+                false => copy(&mut ours, Self::shared_len(callers)),
             }
             ours
         }

@@ -4,6 +4,7 @@ use std::ffi::{OsStr, c_char};
 use std::mem::offset_of;
 use std::os::unix::ffi::OsStrExt;
 use std::ptr;
+use std::time::Duration;
 
 use ::cmdstat_client::{Client, Error, Key};
 
@@ -15,6 +16,8 @@ pub struct cmdstat_client(pub(crate) Client);
 /// In `cmdstat_options.flags`: start no thread. The host calls `cmdstat_tick` instead, and, if
 /// the address is a host name, `cmdstat_resolve` now and then.
 pub const CMDSTAT_THREADLESS: u32 = 1;
+/// In `cmdstat_options.flags`: take no samples, as suits a host that calls `cmdstat_record_sample`.
+pub const CMDSTAT_NO_SAMPLING: u32 = 2;
 
 /// A client's settings.
 #[repr(C)]
@@ -26,13 +29,16 @@ pub struct cmdstat_options {
     /// The file whose first key seals every datagram. NULL or "" is $CMDSTAT_KEY_FILE, or else
     /// no key.
     pub key_file: *const c_char,
-    /// CMDSTAT_THREADLESS, or 0.
+    /// CMDSTAT_THREADLESS and CMDSTAT_NO_SAMPLING, joined by `|`.
     pub flags: u32,
     /// The largest UDP payload, from 512 to 65,507 bytes. 0 is 65,000 to a loopback address on
     /// Linux, and elsewhere 1,400.
     pub max_datagram: u32,
     /// The pace of long commands, in bytes a second. 0 is 24 MiB.
     pub chunk_rate: u64,
+    /// How often each active backend is sampled for its command and its wait: from 1 ms to a
+    /// minute. 0 is 100 ms.
+    pub sample_period_ns: u64,
 }
 
 // SAFETY: it starts with its size, and holds only numbers and raw pointers.
@@ -81,6 +87,11 @@ unsafe fn open(options: &cmdstat_options) -> Result<Client, Error> {
     }
     if options.chunk_rate != 0 {
         builder = builder.chunk_rate(options.chunk_rate);
+    }
+    if options.flags & CMDSTAT_NO_SAMPLING != 0 {
+        builder = builder.sample_period(Duration::ZERO);
+    } else if options.sample_period_ns != 0 {
+        builder = builder.sample_period(Duration::from_nanos(options.sample_period_ns));
     }
     builder.build()
 }

@@ -1,19 +1,23 @@
-//! Commands that the host has timed, and prepared commands.
+//! Commands that the host has timed, prepared commands and plans.
 
 use std::array;
 use std::borrow::Cow;
 use std::mem::offset_of;
 use std::time::{Duration, SystemTime};
 
-use cmdstat_client::{Command, Event, Prepared};
+use cmdstat_client::{Command, Event, Plan, Prepared};
 
 use crate::backend::cmdstat_backend;
 use crate::boundary::{
     SizePrefixed, array, catch_panic, cmdstat_text, from_handle, into_handle, with_handle,
 };
+use crate::tags::{cmdstat_tag, tag_array, with_strings};
 
 /// A command that runs many times. Its text is recognised without being read.
 pub struct cmdstat_prepared(pub(crate) Prepared);
+
+/// The plan by which a command ran.
+pub struct cmdstat_plan(Plan);
 
 /// The most counters on one event. Any more are ignored.
 pub const CMDSTAT_MAX_COUNTERS: usize = 16;
@@ -63,6 +67,12 @@ pub struct cmdstat_event {
     pub parameters: cmdstat_text,
     /// CMDSTAT_CUT and CMDSTAT_NESTED, joined by `|`.
     pub flags: u64,
+    /// An array of `tags_len` tags.
+    pub tags: *const cmdstat_tag,
+    /// Up to CMDSTAT_MAX_TAGS.
+    pub tags_len: usize,
+    /// The plan by which it ran, or NULL.
+    pub plan: *const cmdstat_plan,
 }
 
 // SAFETY: it starts with its size, and holds only numbers and raw pointers.
@@ -71,9 +81,22 @@ unsafe impl SizePrefixed for cmdstat_event {
 }
 
 impl cmdstat_event {
-    /// Adds these fields to `timed`, which has the command and the duration, and records it.
+    /// An event with only this one's command and duration.
     #[inline(always)]
-    pub(crate) unsafe fn record(&self, backend: &cmdstat_backend, timed: Event<'_>) {
+    unsafe fn timed(&self) -> Event<'_> {
+        // SAFETY: by the contract.
+        let command = unsafe {
+            match self.prepared.as_ref() {
+                Some(prepared) => Command::from(&prepared.0),
+                None => Command::from(self.command.bytes()),
+            }
+        };
+        Event::new(command, Duration::from_nanos(self.duration_ns))
+    }
+
+    /// Adds the other fields to `timed`, which has the command and the duration, and reports it.
+    #[inline(always)]
+    pub(crate) unsafe fn complete(&self, timed: Event<'_>, report: impl FnOnce(Event<'_>)) {
         // SAFETY: by the contract.
         let (error, parameters, counters) = unsafe {
             let counters = array(self.counters, self.counters_len.min(CMDSTAT_MAX_COUNTERS));
@@ -92,16 +115,27 @@ impl cmdstat_event {
         if self.query_id != 0 {
             event = event.query_id(self.query_id);
         }
-        match counters {
-            [] => backend.backend.record(event),
-            // SAFETY: by the contract.
-            _ => unsafe { record_with_counters(backend, event, counters) },
+        // SAFETY: by the contract.
+        unsafe {
+            if let Some(plan) = self.plan.as_ref() {
+                event = event.plan(&plan.0);
+            }
+            match (counters, tag_array(self.tags, self.tags_len)) {
+                ([], []) => report(event),
+                (_, []) => with_counters(event, counters, report),
+                ([], tags) => with_strings(tags, |tags| report(event.tags(tags))),
+                (_, tags) => {
+                    with_strings(tags, |tags| {
+                        with_counters(event.tags(tags), counters, report)
+                    });
+                }
+            }
         }
     }
 }
 
 #[inline(never)]
-unsafe fn record_with_counters(backend: &cmdstat_backend, event: Event, given: &[cmdstat_counter]) {
+unsafe fn with_counters(event: Event, given: &[cmdstat_counter], report: impl FnOnce(Event<'_>)) {
     let names: [Cow<str>; CMDSTAT_MAX_COUNTERS] = array::from_fn(|at| {
         // SAFETY: by the contract.
         (given.get(at)).map_or("".into(), |counter| unsafe { counter.name.string() })
@@ -110,7 +144,7 @@ unsafe fn record_with_counters(backend: &cmdstat_backend, event: Event, given: &
     for ((slot, name), counter) in counters.iter_mut().zip(&names).zip(given) {
         *slot = (name, counter.value);
     }
-    (backend.backend).record(event.counters(&counters[..given.len()]));
+    report(event.counters(&counters[..given.len()]));
 }
 
 /// Reports a command that has been timed already.
@@ -126,12 +160,31 @@ pub unsafe extern "C" fn cmdstat_record(
     unsafe {
         with_handle(backend, |backend| {
             let event = cmdstat_event::read(event);
-            let command = match event.prepared.as_ref() {
-                Some(prepared) => Command::from(&prepared.0),
-                None => Command::from(event.command.bytes()),
-            };
-            let duration = Duration::from_nanos(event.duration_ns);
-            event.record(backend, Event::new(command, duration));
+            event.complete(event.timed(), |event| backend.backend.record(event));
+        })
+    }
+}
+
+/// Reports that a command was found running, and waiting for `wait`, or on the CPU if that is
+/// empty. It is for hosts that take their own samples, and open the client with
+/// CMDSTAT_NO_SAMPLING. The duration is the time that the sample stands for. Rows, error, counters
+/// and parameters are ignored. A sample is no call, and `cmdstat_stats` does not count it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cmdstat_record_sample(
+    backend: *mut cmdstat_backend,
+    sample: *const cmdstat_event,
+    wait: cmdstat_text,
+) {
+    if sample.is_null() {
+        return;
+    }
+    // SAFETY: by the contract.
+    unsafe {
+        with_handle(backend, |backend| {
+            let (sample, wait) = (cmdstat_event::read(sample), wait.string());
+            sample.complete(sample.timed(), |sample| {
+                backend.backend.record_sample(sample, &wait)
+            });
         })
     }
 }
@@ -148,4 +201,20 @@ pub unsafe extern "C" fn cmdstat_prepare(command: cmdstat_text) -> *mut cmdstat_
 pub unsafe extern "C" fn cmdstat_prepared_free(prepared: *mut cmdstat_prepared) {
     // SAFETY: by the contract.
     drop(unsafe { from_handle(prepared) });
+}
+
+/// Copies and hashes a plan's outline: a line for each node, indented by two spaces for each level.
+/// One over 16 KiB is cut at the end of a line. It is stored as it is, so it must hold no literals.
+/// The result works with any client, backend and thread.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cmdstat_plan_new(outline: cmdstat_text) -> *mut cmdstat_plan {
+    // SAFETY: by the contract.
+    catch_panic(|| into_handle(cmdstat_plan(Plan::new(unsafe { outline.bytes() }))))
+}
+
+/// Frees a plan. Its outline still reaches the collector.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cmdstat_plan_free(plan: *mut cmdstat_plan) {
+    // SAFETY: by the contract.
+    drop(unsafe { from_handle(plan) });
 }

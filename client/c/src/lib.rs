@@ -12,6 +12,8 @@ pub mod client;
 
 pub mod backend;
 
+pub mod tags;
+
 pub mod timer;
 
 pub mod event;

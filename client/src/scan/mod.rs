@@ -1,12 +1,16 @@
-//! Scans every backend once a tick, and reports those that changed.
+//! Scans every backend once a tick, samples those that are active, and reports those that changed.
 //!
 //! A command that starts and ends between two scans costs no activity traffic.
 
+mod command_copy;
+mod grid;
 mod slot;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
+use cmdstat_protocol::State;
+pub(crate) use grid::SampleGrid;
 pub(crate) use slot::Slot;
 use slot::{SlotCopy, Summary};
 
@@ -138,7 +142,10 @@ impl ActivityScan {
         while self.left > 0 && now >= self.resume_at {
             let backend = &mut self.backends[self.left - 1];
             let closed = backend.is_closed();
-            let Some(added) = backend.report(closed, &mut self.copy, senders, now) else {
+            let added = backend.sample(senders, now).and_then(|sampled| {
+                Some(sampled + backend.report(closed, &mut self.copy, senders, now)?)
+            });
+            let Some(added) = added else {
                 return Some(now + RETRY_AFTER);
             };
             self.left -= 1;
@@ -160,8 +167,22 @@ impl ListedBackend {
         Arc::strong_count(&self.slot) == 1
     }
 
-    /// Reports the backend if that is due. Returns the bytes that this added to the batch,
+    /// Samples the backend if that is due. Returns the bytes that this added to the batch,
     /// or `None` if the sender of activity is in use.
+    fn sample(&self, senders: &Senders, now: i64) -> Option<usize> {
+        let is_active =
+            || (self.slot.status()).is_some_and(|status| status.state() == State::Active);
+        let mut added = 0;
+        if self.slot.is_sample_due(now) && is_active() {
+            let mut sender = senders.for_activity()?;
+            self.slot.sample(now, |sample, wait| {
+                added = sender.sample(&self.labels, sample, wait);
+            });
+        }
+        Some(added)
+    }
+
+    /// Reports the backend if that is due, and returns the same as [`sample`](Self::sample).
     fn report(
         &mut self,
         closed: bool,
@@ -180,6 +201,9 @@ impl ListedBackend {
         let Some(summary) = copy.fill(&self.slot).map(|status| status.summary(now)) else {
             return Some(0);
         };
+        if !summary.is_active() {
+            self.slot.shrink();
+        }
         let mut sender = senders.for_activity()?;
 
         self.version += u64::from(closed || self.reported != Some(summary));
@@ -187,8 +211,13 @@ impl ListedBackend {
         // Repeats fall on multiples of their interval, so that they share datagrams.
         let repeat = [REPEAT, REPEAT_ACTIVE][usize::from(summary.is_active())];
         self.repeat_at = (now / repeat + 1) * repeat;
-        let (mut record, text) = copy.record(now);
+        let mut record = copy.record(now);
         (record.backend, record.version, record.closed) = (self.id, self.version, closed);
-        Some(sender.activity(&self.labels, record, text))
+        Some(sender.activity(
+            &self.labels,
+            record,
+            copy.command.command(),
+            copy.command.cut,
+        ))
     }
 }

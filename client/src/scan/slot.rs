@@ -5,65 +5,89 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
 
 use cmdstat_protocol::State;
-use cmdstat_protocol::datagram::{self, LASTING_NS, MAX_CODE, Text, cut};
+use cmdstat_protocol::datagram::{self, ActivityDetails, LASTING_NS, MAX_CODE, cut};
 
+use super::SampleGrid;
+use super::command_copy::CommandCopy;
+use crate::event::End;
 use crate::sync::DoubleBuffer;
 use crate::sys::clock;
-use crate::text_key::TextKey;
-use crate::{Activity, Command};
+use crate::{Activity, Command, Event};
 
-/// The activity view shows this much of a command.
-const MAX_TEXT: usize = 8192;
-/// The text's capacity starts at this and grows by it, so ordinary commands never allocate.
-const TEXT_STEP: usize = 1024;
-/// In place of a time: no command is running, or no transaction is open.
+/// In place of a time: no command is running, no transaction is open, or there is no wait.
 const NONE: i64 = i64::MIN;
 /// In place of a command's start: its text is being replaced.
 const CHANGING: i64 = i64::MAX;
 /// How often the ticker tries to copy a slot whose backend keeps changing it.
 const COPY_ATTEMPTS: usize = 16;
 
-/// Times are on the monotonic clock.
+/// Times are on the monotonic clock. The fields that each command touches come first.
+#[repr(C)]
 pub(crate) struct Slot {
     running_since: AtomicI64,
-    transaction_since: AtomicI64,
+    waiting_since: AtomicI64,
+    /// The first instant of the grid that has not been sampled.
+    next_sample: AtomicI64,
     /// Rises with each change that is not only one of state.
     serial: AtomicU64,
-    command: DoubleBuffer<CommandText>,
-    /// Whether `wait` applies.
-    waiting: AtomicBool,
+    command: DoubleBuffer<CommandCopy>,
+    transaction_since: AtomicI64,
     wait: DoubleBuffer<Vec<u8>>,
+    /// Whether `details` applies.
+    has_details: AtomicBool,
+    details: DoubleBuffer<Details>,
+    grid: Option<SampleGrid>,
 }
 
+/// What only `set_activity` tells of a backend.
 #[derive(Default)]
-struct CommandText {
-    bytes: Vec<u8>,
-    cut: bool,
-    /// The key of the command in `bytes`, if it is a prepared one.
-    prepared: Option<TextKey>,
+struct Details {
+    aborted: bool,
+    kind: Vec<u8>,
+    client: Vec<u8>,
+    blocked_by: Vec<[u8; 4]>,
+}
+
+impl Details {
+    fn set(&mut self, activity: &Activity<'_>) {
+        self.aborted = activity.aborted;
+        cut(activity.kind.as_bytes(), MAX_CODE).clone_into(&mut self.kind);
+        cut(activity.client.as_bytes(), MAX_CODE).clone_into(&mut self.client);
+        self.blocked_by.clear();
+        (self.blocked_by).extend(activity.blocked_by.iter().map(|pid| pid.to_le_bytes()));
+    }
+
+    fn copy_from(&mut self, other: &Self) {
+        self.aborted = other.aborted;
+        self.kind.clone_from(&other.kind);
+        self.client.clone_from(&other.client);
+        self.blocked_by.clone_from(&other.blocked_by);
+    }
 }
 
 impl Slot {
-    pub fn new() -> Self {
+    pub fn new(grid: Option<SampleGrid>) -> Self {
         Self {
             running_since: AtomicI64::new(NONE),
-            transaction_since: AtomicI64::new(NONE),
+            waiting_since: AtomicI64::new(NONE),
+            next_sample: AtomicI64::new(if grid.is_some() { 0 } else { i64::MAX }),
             serial: AtomicU64::new(0),
-            command: DoubleBuffer::new(CommandText {
-                bytes: Vec::with_capacity(TEXT_STEP),
-                ..CommandText::default()
-            }),
-            waiting: AtomicBool::new(false),
+            command: DoubleBuffer::new(CommandCopy::with_buffer()),
+            transaction_since: AtomicI64::new(NONE),
             wait: DoubleBuffer::new(Vec::with_capacity(MAX_CODE)),
+            has_details: AtomicBool::new(false),
+            details: DoubleBuffer::default(),
+            grid,
         }
     }
 
     /// Returns false, and changes nothing, if another command is running.
     #[inline]
-    pub fn start(&self, command: Command<'_>, now: i64) -> bool {
+    pub fn start(&self, command: Command<'_>, tags: &[(&str, &str)], now: i64) -> bool {
         let claimed = (self.running_since).compare_exchange(NONE, CHANGING, SeqCst, Relaxed);
         if claimed.is_ok() {
-            self.set_command(command, false);
+            self.command.write(|copy| copy.set(command, tags));
+            self.raise_serial();
             self.running_since.store(now, Release);
         }
         claimed.is_ok()
@@ -71,7 +95,7 @@ impl Slot {
 
     #[inline]
     pub fn finish(&self) {
-        self.waiting.store(false, Release);
+        self.waiting_since.store(NONE, Release);
         self.running_since.store(NONE, Release);
     }
 
@@ -82,49 +106,58 @@ impl Slot {
         }
     }
 
-    pub fn set_wait(&self, reason: &str) {
+    /// Whether this is its wait already. An empty reason is no wait.
+    pub fn waits_for(&self, reason: &str) -> bool {
         let reason = cut(reason.as_bytes(), MAX_CODE);
-        let unchanged = match self.waiting.load(Relaxed) {
-            true => self.wait.read().is_some_and(|wait| *wait == reason),
-            false => reason.is_empty(),
-        };
-        if !unchanged {
-            if !reason.is_empty() {
-                self.wait.write(|wait| reason.clone_into(wait));
-            }
-            self.waiting.store(!reason.is_empty(), Release);
-            self.raise_serial();
+        match self.waiting_since.load(Relaxed) {
+            NONE => reason.is_empty(),
+            _ => self.wait.read().is_some_and(|wait| *wait == reason),
         }
+    }
+
+    pub fn set_wait(&self, reason: &str, since: i64) {
+        let reason = cut(reason.as_bytes(), MAX_CODE);
+        if !reason.is_empty() {
+            self.wait.write(|wait| reason.clone_into(wait));
+        }
+        (self.waiting_since).store(if reason.is_empty() { NONE } else { since }, Release);
+        self.raise_serial();
     }
 
     pub fn set(&self, activity: &Activity<'_>, now: i64) {
         // An age is at most `i64::MAX`, so this is never `NONE`.
         let since = |age| now - clock::nanos(age);
-        let transaction = activity
-            .transaction
-            .filter(|_| activity.state != State::Idle);
+        let is_idle = activity.state == State::Idle;
+        let transaction = activity.transaction.filter(|_| !is_idle);
         let running = (activity.state == State::Active).then_some(activity.running);
+        let running_since = running.map_or(NONE, since);
+        let waiting_since = match activity.waiting {
+            Some(age) => since(age),
+            None if self.waits_for(activity.wait) => {
+                self.waiting_since.load(Relaxed).max(running_since)
+            }
+            None => now,
+        };
+        let shows_when_idle = is_idle && !activity.command.text.is_empty();
+        let has_details = shows_when_idle
+            || activity.aborted
+            || !(activity.kind.is_empty() && activity.client.is_empty())
+            || !activity.blocked_by.is_empty();
+
         self.running_since.store(CHANGING, Relaxed);
         (self.transaction_since).store(transaction.map_or(NONE, since), Release);
-        self.set_wait(activity.wait);
-        self.set_command(activity.command, activity.cut);
-        self.running_since
-            .store(running.map_or(NONE, since), Release);
-    }
-
-    #[inline]
-    fn set_command(&self, command: Command<'_>, cut_by_host: bool) {
-        self.command.write(|shown| {
-            if command.key.is_none() || command.key != shown.prepared.as_ref() {
-                let text = cut(command.text, MAX_TEXT);
-                shown.bytes.clear();
-                (shown.bytes).reserve_exact(text.len().next_multiple_of(TEXT_STEP));
-                shown.bytes.extend_from_slice(text);
-                shown.prepared = command.key.copied();
-            }
-            shown.cut = cut_by_host || shown.bytes.len() < command.text.len();
+        self.set_wait(activity.wait, waiting_since);
+        if has_details {
+            self.details.write(|details| details.set(activity));
+        }
+        self.has_details.store(has_details, Release);
+        self.command.write(|copy| {
+            copy.set(activity.command, &[]);
+            copy.cut |= activity.cut;
+            copy.shows_when_idle = shows_when_idle;
         });
         self.raise_serial();
+        self.running_since.store(running_since, Release);
     }
 
     /// Not an atomic add, which costs more. If two threads change one backend at the same
@@ -141,9 +174,59 @@ impl Slot {
             running_since: time(&self.running_since),
             transaction_since: time(&self.transaction_since),
             serial: self.serial.load(Acquire),
-            waiting: self.waiting.load(Acquire),
+            waiting_since: time(&self.waiting_since),
+            has_details: self.has_details.load(Acquire),
         };
         (status.running_since != Some(CHANGING)).then_some(status)
+    }
+
+    /// Whether an instant of the grid has passed since the last [`sample`](Self::sample).
+    #[inline(always)]
+    pub fn is_sample_due(&self, now: i64) -> bool {
+        now >= self.next_sample.load(Relaxed)
+    }
+
+    /// Gives `report` the running command and its wait, with the time that its instants up to `now`
+    /// stand for, if it has any. No other call gets those instants.
+    pub fn sample(&self, now: i64, report: impl FnOnce(&Event<'_>, &[u8])) -> Option<()> {
+        let (grid, due) = (self.grid?, self.next_sample.load(Acquire));
+        let status = self.status().filter(|_| due <= now)?;
+        let claim = || {
+            let next = grid.next_after(now);
+            (self
+                .next_sample
+                .compare_exchange(due, next, SeqCst, Relaxed))
+            .ok()
+        };
+        let sampled = (status.running_since).map(|since| grid.time_sampled(since.max(due), now));
+        let Some(sampled) = sampled.filter(|sampled| !sampled.is_zero()) else {
+            return claim().map(drop);
+        };
+        let command = self.command.read()?;
+        let wait = match status.waiting_since {
+            Some(_) => Some(self.wait.read()?),
+            None => None,
+        };
+        self.status().filter(|&latest| latest == status)?;
+        claim()?;
+        let (tags, tags_len) = command.tags();
+        let sample = Event {
+            end: End::Monotonic(now),
+            ..Event::new(command.command(), sampled)
+        };
+        let sample = sample.cut(command.cut).tags(&tags[..tags_len]);
+        report(&sample, wait.as_ref().map_or(&[], |wait| wait));
+        Some(())
+    }
+
+    /// Frees the room that a long command took, if the backend is idle.
+    pub(super) fn shrink(&self) {
+        self.command.try_each(|copy| {
+            // Read under the copy's lock, so that no command that starts now loses its text.
+            if (self.status()).is_some_and(|status| status.state() == State::Idle) {
+                copy.shrink();
+            }
+        });
     }
 }
 
@@ -152,12 +235,13 @@ impl Slot {
 pub(super) struct Status {
     running_since: Option<i64>,
     transaction_since: Option<i64>,
+    waiting_since: Option<i64>,
     serial: u64,
-    waiting: bool,
+    has_details: bool,
 }
 
 impl Status {
-    fn state(self) -> State {
+    pub fn state(self) -> State {
         match (self.running_since, self.transaction_since) {
             (Some(_), _) => State::Active,
             (None, Some(_)) => State::IdleInTransaction,
@@ -167,7 +251,7 @@ impl Status {
 
     pub fn summary(self, now: i64) -> Summary {
         let state = self.state();
-        let quiet = state == State::Idle && !self.waiting;
+        let quiet = state == State::Idle && self.waiting_since.is_none() && !self.has_details;
         Summary {
             state,
             serial: if quiet { 0 } else { self.serial },
@@ -199,9 +283,9 @@ fn age(since: i64, now: i64) -> u64 {
 #[derive(Default)]
 pub(super) struct SlotCopy {
     status: Status,
-    command: Vec<u8>,
-    cut: bool,
+    pub command: CommandCopy,
     wait: Vec<u8>,
+    details: Details,
 }
 
 impl SlotCopy {
@@ -212,35 +296,43 @@ impl SlotCopy {
 
     fn try_fill(&mut self, slot: &Slot) -> Option<Status> {
         self.status = slot.status()?;
-        self.command.clear();
-        self.cut = false;
+        self.command.set(Command::default(), &[]);
         self.wait.clear();
-        if self.status.state() != State::Idle {
+        let is_idle = self.status.state() == State::Idle;
+        if !is_idle || self.status.has_details {
             let command = slot.command.read()?;
             // Or one command's text could be shown with the age of the one before it.
             slot.status().filter(|&status| status == self.status)?;
-            self.command.extend_from_slice(&command.bytes);
-            self.cut = command.cut;
+            if !is_idle || command.shows_when_idle {
+                self.command.set(command.command(), &[]);
+                self.command.cut = command.cut;
+            }
         }
-        if self.status.waiting {
+        if self.status.waiting_since.is_some() {
             self.wait.extend_from_slice(&slot.wait.read()?);
+        }
+        match self.status.has_details {
+            true => self.details.copy_from(&*slot.details.read()?),
+            false => self.details.copy_from(&Details::default()),
         }
         Some(self.status)
     }
 
-    pub fn record(&self, now: i64) -> (datagram::Activity<'_>, Text<'_>) {
+    pub fn record(&self, now: i64) -> datagram::Activity<'_> {
         let status = self.status;
-        let record = datagram::Activity {
+        datagram::Activity {
             state: status.state(),
             running_ns: status.running_since.map_or(0, |since| age(since, now)),
             transaction_ns: status.transaction_since.map(|since| age(since, now)),
             wait: &self.wait,
+            aborted: self.details.aborted,
+            details: ActivityDetails {
+                waiting_ns: status.waiting_since.map_or(0, |since| age(since, now)),
+                kind: &self.details.kind,
+                client: &self.details.client,
+                blocked_by: &self.details.blocked_by,
+            },
             ..datagram::Activity::default()
-        };
-        let text = Text {
-            bytes: &self.command,
-            cut: self.cut,
-        };
-        (record, text)
+        }
     }
 }

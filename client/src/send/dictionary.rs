@@ -15,9 +15,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use cmdstat_protocol::datagram::{Digest, MAX_DEFINED};
 
-use crate::Command;
 use crate::sys::clock::{MILLISECOND, SECOND};
 use crate::text_key::{KeyHasher, Secret, TextKey};
+use crate::{Command, Plan};
 
 /// A shorter text always travels whole: a reference takes 16 bytes itself.
 const MIN_DEFINED: usize = 32;
@@ -49,10 +49,15 @@ const MAX_TEXTS: usize = 14_336;
 const MAX_BYTES: usize = 8 << 20;
 const MAX_PROCESS_BYTES: usize = 32 << 20;
 
+/// Outlines and the long texts of running commands have no other way to travel, so they may pass
+/// each of those limits by this many eighths.
+const RESERVE_EIGHTHS: usize = 1;
+
 /// A text that is kept.
 pub(super) struct KeptText {
     pub digest: Digest,
     pub bytes: Box<[u8]>,
+    pub is_outline: bool,
     /// The last batch that named it, and its position among that batch's texts.
     batch: u64,
     position: u16,
@@ -208,21 +213,43 @@ impl Dictionary {
         if sightings > 1 {
             self.new_in_a_row = 0;
         }
-        sightings == SIGHTINGS_TO_KEEP && self.keep(key, text)
+        sightings == SIGHTINGS_TO_KEEP && self.keep(key, text, 0).is_some()
+    }
+
+    /// The command's key, whatever its length.
+    pub fn exact_key(&self, command: Command<'_>) -> TextKey {
+        (command.key.copied()).unwrap_or_else(|| self.secret.key(command.text))
+    }
+
+    #[inline(always)]
+    pub fn outline(&mut self, key: TextKey) -> Option<&mut KeptText> {
+        self.texts.get_mut(&key)
+    }
+
+    /// Keeps the text of a running command at once, if there is room.
+    pub fn keep_running(&mut self, key: TextKey, text: &[u8]) {
+        self.keep(key, text, RESERVE_EIGHTHS);
+    }
+
+    /// Returns whether there was room.
+    pub fn keep_outline(&mut self, plan: &Plan) -> bool {
+        let kept = self.keep(plan.key, &plan.outline, RESERVE_EIGHTHS);
+        kept.map(|kept| kept.is_outline = true).is_some()
     }
 
     #[cold]
-    fn keep(&mut self, key: TextKey, text: &[u8]) -> bool {
-        if self.texts.len() >= MAX_TEXTS
-            || self.bytes + text.len() > MAX_BYTES
-            || self.process_bytes.load(Relaxed) + text.len() > MAX_PROCESS_BYTES
+    fn keep(&mut self, key: TextKey, text: &[u8], reserve: usize) -> Option<&mut KeptText> {
+        let limit = |limit: usize| limit + limit / 8 * reserve;
+        if self.texts.len() >= limit(MAX_TEXTS)
+            || self.bytes + text.len() > limit(MAX_BYTES)
+            || self.process_bytes.load(Relaxed) + text.len() > limit(MAX_PROCESS_BYTES)
         {
             self.crowded = true;
-            return false;
+            return None;
         }
         let mut bytes = Vec::new();
         if bytes.try_reserve_exact(text.len()).is_err() || self.texts.try_reserve(1).is_err() {
-            return false;
+            return None;
         }
         bytes.extend_from_slice(text);
         self.bytes += text.len();
@@ -230,6 +257,7 @@ impl Dictionary {
         let kept = KeptText {
             digest: Digest::of(text),
             bytes: bytes.into(),
+            is_outline: false,
             batch: u64::MAX,
             position: 0,
             defined_in_batch: false,
@@ -239,8 +267,7 @@ impl Dictionary {
             refresh_at: i64::MIN,
             resend_at: 0,
         };
-        self.texts.insert(key, kept);
-        true
+        Some(self.texts.entry(key).or_insert(kept))
     }
 
     /// Lists the texts that are due, unless the last list is unfinished, and forgets unused ones.

@@ -18,7 +18,7 @@ use crate::text_key::TextKey;
 
 /// The least of a text that travels with its event, even if labels and counters leave no room and
 /// the datagram grows too large.
-const MIN_HEAD: usize = 128;
+pub(super) const MIN_HEAD: usize = 128;
 /// Up to this length all chunks leave at once: that is no more of a burst than a full batch
 /// on loopback.
 const MAX_UNPACED: usize = 32 << 10;
@@ -97,7 +97,12 @@ impl Pacer {
 
 impl Sender {
     /// The start of a text that goes in the event's own datagram.
-    fn head<'a>(&self, labels: &KeyedLabels, event: &Event<'_>, text: &'a [u8]) -> &'a [u8] {
+    pub(super) fn head<'a>(
+        &self,
+        labels: &KeyedLabels,
+        event: &Event<'_>,
+        text: &'a [u8],
+    ) -> &'a [u8] {
         cut(
             text,
             self.text_capacity(labels, event).clamp(MIN_HEAD, MAX_HEAD),
@@ -163,6 +168,7 @@ impl Senders {
         let is_first = locked.1.is_none();
         let sender = &mut *self.open(locked);
         let key = if is_first {
+            sender.use_plan(event.plan);
             sender.dictionary.key(event.command)
         } else {
             key

@@ -8,6 +8,7 @@ mod record_index;
 mod sender;
 mod shard;
 mod stream;
+mod tag_index;
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -73,15 +74,23 @@ impl Senders {
         };
         shard.count_events(1);
         let mut key = None;
-        if let Some(sender) = &mut *guard
-            && !event.cut
-        {
-            key = sender.dictionary.key(event.command);
-            if sender.try_add(labels, event, key) {
-                return;
+        if let Some(sender) = &mut *guard {
+            sender.use_plan(event.plan);
+            if !event.cut {
+                key = sender.dictionary.key(event.command);
+                if sender.try_add(labels, event, key) {
+                    return;
+                }
             }
         }
         self.record_slow_path((shard, guard), labels, *event, key);
+    }
+
+    /// If every shard is in use, the sample is only missing from the load.
+    pub fn record_sample(&self, labels: &KeyedLabels, sample: &Event<'_>, wait: &[u8]) {
+        if let Some(locked) = self.free_shard() {
+            self.open(locked).sample(labels, sample, wait);
+        }
     }
 
     #[inline(always)]

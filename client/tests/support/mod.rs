@@ -10,7 +10,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use cmdstat_client::{Builder, Client, Event, Key, State, Syntax};
-use cmdstat_protocol::datagram::{self, Counter, Decoder, Digest, Header, Records, SenderId};
+use cmdstat_protocol::datagram::{self, Counter, Decoder, Digest, Header, Records, SenderId, Text};
 
 pub const MS: Duration = Duration::from_millis(1);
 
@@ -35,6 +35,7 @@ pub struct SeenEvent {
     pub record: datagram::Event<'static>,
     pub error: Option<String>,
     pub counters: Vec<(String, u64)>,
+    pub tags: Vec<(String, String)>,
     /// Service, database, user and application.
     pub labels: [String; 4],
     pub pid: u32,
@@ -46,7 +47,10 @@ pub struct SeenActivity {
     pub text: String,
     pub cut: bool,
     pub wait: String,
-    /// Without its wait reason.
+    pub kind: String,
+    pub client: String,
+    pub blocked_by: Vec<u32>,
+    /// Without the fields above.
     pub record: datagram::Activity<'static>,
 }
 
@@ -55,11 +59,17 @@ pub struct Spy {
     pub keys: Vec<Key>,
     pub headers: Vec<Header>,
     pub events: Vec<SeenEvent>,
+    /// Each with its wait reason.
+    pub samples: Vec<(String, SeenEvent)>,
     pub activity: Vec<SeenActivity>,
+    /// How many records of tags there were.
+    pub tag_records: usize,
     /// The datagrams as they were on the wire.
     pub wire: Vec<Vec<u8>>,
     /// Each definition, with the header of the datagram that completed it.
     pub definitions: Vec<(Header, Vec<u8>)>,
+    /// Those of the definitions that are outlines.
+    pub outlines: Vec<(Header, Vec<u8>)>,
     /// The start of the definition that each sender is in the middle of.
     partial: HashMap<SenderId, Vec<u8>>,
     defined: HashMap<Digest, Vec<u8>>,
@@ -83,7 +93,10 @@ impl Spy {
             keys: Vec::new(),
             headers: Vec::new(),
             events: Vec::new(),
+            samples: Vec::new(),
             activity: Vec::new(),
+            tag_records: 0,
+            outlines: Vec::new(),
             wire: Vec::new(),
             definitions: Vec::new(),
             partial: HashMap::new(),
@@ -129,19 +142,34 @@ impl Spy {
                 assert_eq!(Digest::of(text), piece.digest);
                 self.defined.insert(piece.digest, text.clone());
                 self.definitions.push((header, text.clone()));
+                if piece.is_outline {
+                    self.outlines.push((header, text.clone()));
+                }
             }
         }
-        for event in records.events() {
-            let (text, labels) = (records.text(event.text), records.labels(event.labels));
+        self.tag_records += records.tags_len();
+        let text_at = |position| match records.reference(position) {
+            Some(digest) => Text {
+                bytes: &self.defined[&digest],
+                cut: false,
+            },
+            None => records.text(position),
+        };
+        let seen = |event: datagram::Event<'_>| {
+            let (text, labels) = (text_at(event.text), records.labels(event.labels));
+            let tags = event
+                .tags
+                .into_iter()
+                .flat_map(|position| records.tags(position));
             let counters = event.counters.iter().map(Counter::unpack);
             let named = counters.map(|(name, value)| (string(records.text(name).bytes), value));
-            let reference = records.reference(event.text);
-            self.events.push(SeenEvent {
+            SeenEvent {
                 header,
-                text: reference
-                    .map_or(text.bytes, |digest| &self.defined[&digest])
-                    .into(),
-                referenced: reference.is_some(),
+                text: text.bytes.into(),
+                referenced: records.reference(event.text).is_some(),
+                tags: tags
+                    .map(|(key, value)| (string(key), string(value)))
+                    .collect(),
                 parameters: event.parameters.into(),
                 cut: text.cut,
                 error: event.error.map(string),
@@ -161,16 +189,31 @@ impl Spy {
                     parameters: &[],
                     ..event
                 },
-            });
-        }
+            }
+        };
+        self.events.extend(records.events().map(seen));
+        let samples = records.samples();
+        (self.samples).extend(samples.map(|sample| (string(sample.wait), seen(sample.command))));
         for activity in records.activity() {
-            let text = records.text(activity.text);
+            let (text, details) = (text_at(activity.text), activity.details);
             self.activity.push(SeenActivity {
                 text: string(text.bytes),
                 cut: text.cut,
                 wait: string(activity.wait),
+                kind: string(details.kind),
+                client: string(details.client),
+                blocked_by: details
+                    .blocked_by
+                    .iter()
+                    .copied()
+                    .map(u32::from_le_bytes)
+                    .collect(),
                 record: datagram::Activity {
                     wait: &[],
+                    details: datagram::ActivityDetails {
+                        waiting_ns: details.waiting_ns,
+                        ..Default::default()
+                    },
                     ..activity
                 },
             });

@@ -6,7 +6,7 @@ use std::fmt;
 use std::time::Duration;
 
 use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
-use cmdstat_protocol::datagram::MAX_COUNTERS;
+use cmdstat_protocol::datagram::{MAX_COUNTERS, MAX_TAGS};
 use cmdstat_protocol::{Dialect, Syntax};
 use serde::Deserialize;
 use serde::de::{self, Deserializer};
@@ -78,6 +78,8 @@ pub struct Record<'a> {
     nested: Field<'a>,
     counters: Field<'a>,
     query_id: Field<'a>,
+    tags: Field<'a>,
+    plan: Field<'a>,
 }
 
 impl<'a> Record<'a> {
@@ -191,6 +193,34 @@ impl<'a> Record<'a> {
         }
         let counter = |(name, value)| Ok((name, whole("each of `counters`", value)?));
         named.into_iter().map(counter).collect()
+    }
+
+    /// Keys and values, in the order of the keys. A value that is null or empty is no tag.
+    pub fn tags(&self) -> Result<Vec<(String, Cow<'a, str>)>, String> {
+        let Some(tags) = self.tags else {
+            return Ok(Vec::new());
+        };
+        let named: BTreeMap<String, Field<'a>> = serde_json::from_str(tags.get())
+            .or(Err(r#"`tags` must be an object, as in {"route": "/cart"}"#))?;
+        let mut tags = Vec::new();
+        for (key, value) in named {
+            let value =
+                text("tags", value).or(Err("each of `tags` must be a string or a number"))?;
+            if !value.is_empty() {
+                tags.push((key, value));
+            }
+        }
+        match tags.len() {
+            ..=MAX_TAGS => Ok(tags),
+            _ => Err(format!("`tags` may have up to {MAX_TAGS} keys")),
+        }
+    }
+
+    /// The outline of its plan, or an empty one.
+    pub fn plan(&self) -> Result<Cow<'a, str>, String> {
+        let is_string = self.plan.is_none_or(|plan| plan.get().starts_with('"'));
+        let outline = text("plan", self.plan).ok().filter(|_| is_string);
+        Ok(outline.ok_or("`plan` must be a string: an outline, with a line for each node")?)
     }
 }
 

@@ -169,9 +169,25 @@ impl Encoder {
             | (u8::from(event.transfer.is_some()) * flag::TRANSFER)
             | (u8::from(event.nested) * flag::NESTED)
             | (u8::from(more != 0) * flag::MORE);
-        if flags != 0 {
+        if flags == flag::MORE && event.parameters.is_empty() {
+            self.tags_and_plan(event.tags, event.plan, start, more);
+        } else if flags != 0 {
             self.optional_fields(*event, start, [flags, more]);
         }
+    }
+
+    /// Completes an event that has no other optional field, with copies of fixed lengths.
+    #[inline(always)]
+    fn tags_and_plan(&mut self, tags: Option<u16>, plan: Option<u64>, start: usize, more: u8) {
+        match tags.map(u16::to_le_bytes) {
+            Some([low, high]) => self.put(&[more, low, high]),
+            None => self.put(&[more]),
+        }
+        if let Some(id) = plan {
+            self.put(&id.to_le_bytes());
+        }
+        let len = 17 + 2 * u8::from(tags.is_some()) + 8 * u8::from(plan.is_some());
+        self.buffer[start + 1..start + 3].copy_from_slice(&[flag::MORE, len]);
     }
 
     /// Adds a sample of a running command.

@@ -1,12 +1,13 @@
 //! One stream of datagrams, and the batch that it is filling.
 
 mod reference;
+mod running;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
-use cmdstat_protocol::datagram::{self, Chunk, Counter, Encoder, Text, Transfer};
+use cmdstat_protocol::datagram::{self, Chunk, Counter, Encoder, Tags, Text, Transfer};
 use cmdstat_protocol::datagram::{MAX_CODE, MAX_COUNTER_NAME, MAX_COUNTERS, cut};
 
 use super::Endpoint;
@@ -14,6 +15,7 @@ use super::dictionary::Dictionary;
 use super::long::LongText;
 use super::record_index::{RecordIndex, index_key};
 use super::stream::{Batch, Ending, Stream};
+use super::tag_index::TagIndex;
 use crate::Event;
 use crate::event::End;
 use crate::labels::KeyedLabels;
@@ -45,6 +47,8 @@ pub(crate) struct Sender {
     encoder: Encoder,
     /// Counts the batches.
     batch: u64,
+    /// The bytes of the records in all earlier batches.
+    bytes_sent: usize,
     /// The number of events in the batch.
     events: u64,
     /// The time of the last send, on the monotonic and on the wall clock. Events end relative
@@ -53,6 +57,7 @@ pub(crate) struct Sender {
     base_wall: i64,
     labels: RecordIndex<128>,
     texts: RecordIndex<512>,
+    tags: TagIndex,
     pub(super) dictionary: Dictionary,
     /// A full batch has left, or events were dropped, since the last idle tick. The kernel drops
     /// the end of a burst, and only a later datagram can show that loss to the collector.
@@ -73,11 +78,13 @@ impl Sender {
         Self {
             encoder: Encoder::new(stream.next_limit()),
             batch: 0,
+            bytes_sent: 0,
             events: 0,
             base: clock::monotonic(),
             base_wall: clock::wall(),
             labels: RecordIndex::new(),
             texts: RecordIndex::new(),
+            tags: TagIndex::new(),
             dictionary: Dictionary::new(kept_bytes),
             after_burst: false,
             said_goodbye: false,
@@ -98,6 +105,11 @@ impl Sender {
             + Text::OVERHEAD
             + event.error.map_or(0, |code| code.len().min(MAX_CODE))
             + event.counters.iter().map(counter).sum::<usize>()
+            + if event.tags.is_empty() {
+                0
+            } else {
+                Tags::size(event.tags)
+            }
     }
 
     /// The longest text that fits in one datagram with this event.
@@ -143,27 +155,13 @@ impl Sender {
         body: &EventText<'_>,
         parameters: &[u8],
     ) {
-        let end_ns = match event.end {
-            End::Now => clock::coarse() - self.base,
-            End::Monotonic(end) => end - self.base,
-            End::Wall(end) => end.saturating_sub(self.base_wall),
-        };
-        let known_labels = self.labels.find(labels.key);
         let record = datagram::Event {
-            labels: known_labels.map_or_else(|| self.write_labels(labels), |entry| entry.position),
-            text: position,
-            end_us: end_ns / 1000,
-            duration_ns: event.duration_ns,
             rows: event.rows,
-            nested: event.nested,
             error: event.error.map(str::as_bytes),
-            counters: &[],
-            query_id: event.query_id,
             parameters_at: body.parameters_at,
             transfer: body.transfer,
             parameters,
-            tags: None,
-            plan: None,
+            ..self.shared_fields(labels, event, position)
         };
         if event.counters.is_empty() {
             self.encoder.event(&record);
@@ -171,6 +169,40 @@ impl Sender {
             self.write_with_counters(record, event.counters);
         }
         self.events += 1;
+    }
+
+    /// The fields that an event and a sample share. It writes their labels and tags if need be.
+    #[inline(always)]
+    fn shared_fields(
+        &mut self,
+        labels: &KeyedLabels,
+        event: &Event<'_>,
+        position: u16,
+    ) -> datagram::Event<'static> {
+        let end_ns = match event.end {
+            End::Now => clock::coarse() - self.base,
+            End::Monotonic(end) => end - self.base,
+            End::Wall(end) => end.saturating_sub(self.base_wall),
+        };
+        let has_tags = !event.tags.is_empty();
+        datagram::Event {
+            labels: self.labels_position(labels),
+            text: position,
+            end_us: end_ns / 1000,
+            duration_ns: event.duration_ns,
+            nested: event.nested,
+            query_id: event.query_id,
+            tags: has_tags.then(|| self.tags.position(event.tags, &mut self.encoder)),
+            plan: event.plan.map(|plan| plan.digest.plan_id()),
+            ..datagram::Event::default()
+        }
+    }
+
+    /// The position of the labels, which are written if need be.
+    #[inline(always)]
+    fn labels_position(&mut self, labels: &KeyedLabels) -> u16 {
+        let known = self.labels.find(labels.key);
+        known.map_or_else(|| self.write_labels(labels), |entry| entry.position)
     }
 
     /// Adds the event to this batch if it fits, and otherwise to the next.
@@ -218,25 +250,9 @@ impl Sender {
         (known.filter(|_| !text.cut)).unwrap_or_else(|| self.write_text(key, text))
     }
 
-    /// Adds a report of a backend, and returns the bytes that it took.
-    pub fn activity(
-        &mut self,
-        labels: &KeyedLabels,
-        mut record: datagram::Activity<'_>,
-        text: Text<'_>,
-    ) -> usize {
-        let fixed = record.size() + Text::OVERHEAD + labels.size;
-        let bytes = cut(text.bytes, self.encoder.capacity().saturating_sub(fixed));
-        let cut = text.cut || bytes.len() < text.bytes.len();
-        if fixed + bytes.len() > self.encoder.room() {
-            self.send_full();
-        }
-        let before = self.encoder.bytes().len();
-        let known = self.labels.find(labels.key);
-        record.labels = known.map_or_else(|| self.write_labels(labels), |entry| entry.position);
-        record.text = self.text(Text { bytes, cut });
-        self.encoder.activity(&record);
-        self.encoder.bytes().len() - before
+    /// The bytes of all records so far. It wraps.
+    fn bytes_written(&self) -> usize {
+        (self.bytes_sent).wrapping_add(self.encoder.bytes().len() - datagram::HEADER_LEN)
     }
 
     pub(super) fn begin_transfer(&mut self, len: usize) -> Transfer {
@@ -286,10 +302,12 @@ impl Sender {
             base: self.base_wall,
             sent: wall,
         };
+        self.bytes_sent = self.bytes_written();
         self.stream.send(&mut self.encoder, batch, ending);
         self.encoder.restart(self.stream.next_limit());
         self.labels.clear();
         self.texts.clear();
+        self.tags.clear();
         self.batch += 1;
         (self.base, self.base_wall) = (now, wall);
     }

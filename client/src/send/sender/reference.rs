@@ -1,13 +1,13 @@
-//! Events that name their text by its digest, and the definitions of those texts.
+//! Events that name their text by its digest, and the definitions of texts and outlines.
 
 use cmdstat_protocol::datagram::{Definition, Digest};
 
 use super::{EventText, Sender};
-use crate::Event;
 use crate::labels::KeyedLabels;
 use crate::send::record_index::index_key;
 use crate::sys::clock;
 use crate::text_key::TextKey;
+use crate::{Event, Plan};
 
 impl Sender {
     /// Adds the event to the batch, if that takes no send and no definition. `key` is that of its
@@ -51,16 +51,20 @@ impl Sender {
         key: Option<TextKey>,
     ) -> bool {
         let bytes = event.command.text;
-        let is_kept_now = key.is_some_and(|key| {
-            let is_in_batch = self.texts.find(index_key(bytes, Some(key))).is_some();
-            !is_in_batch && self.dictionary.sight(key, bytes)
-        });
+        let is_kept_now = key.is_some_and(|key| self.sight(key, bytes));
         let body = EventText {
             bytes,
             key,
             ..EventText::default()
         };
         !is_kept_now && event.parameters.is_empty() && self.append(labels, event, body, false)
+    }
+
+    /// Counts a use of a text that is not kept, once for each batch. Returns whether it is kept now.
+    #[inline(always)]
+    pub(super) fn sight(&mut self, key: TextKey, text: &[u8]) -> bool {
+        let is_in_batch = self.texts.find(index_key(text, Some(key))).is_some();
+        !is_in_batch && self.dictionary.sight(key, text)
     }
 
     /// The most bytes that the event takes with a reference in place of its text.
@@ -77,33 +81,13 @@ impl Sender {
         event: &Event<'_>,
         key: TextKey,
     ) -> bool {
-        let (size, capacity) = (
-            Self::size_with_reference(labels, event),
-            self.encoder.capacity(),
-        );
-        let Some(kept) = self.dictionary.get(key).filter(|_| size <= capacity) else {
+        let size = Self::size_with_reference(labels, event);
+        if size > self.encoder.capacity() {
+            return false;
+        }
+        let Some(position) = self.reference(key, event.command.text, size) else {
             return false;
         };
-        let (now, digest, text) = (clock::coarse(), kept.digest, event.command.text);
-        let stays_in_batch = kept.is_in(self.batch) && size <= self.encoder.room();
-        let define = !stays_in_batch && kept.needs_definition(now);
-        let size_with_definition = size + Definition::OVERHEAD + text.len();
-        let together = define && size_with_definition <= capacity;
-        if define {
-            kept.refreshed(now);
-            if together && size_with_definition > self.encoder.room() {
-                self.send_full();
-            }
-            self.define(digest, text);
-        }
-        if size > self.encoder.room() {
-            self.send_full();
-        }
-        let kept = self.dictionary.get(key).expect("a send forgets no text");
-        if !kept.is_in(self.batch) {
-            kept.place(self.batch, self.encoder.reference(&digest), together);
-        }
-        let position = kept.count_event();
         self.write_event(
             labels,
             event,
@@ -114,17 +98,90 @@ impl Sender {
         true
     }
 
+    /// Adds a reference to a text, after a definition if one is due, in a batch that has room for
+    /// `size` bytes with it. Returns its position, or `None` if the text is not kept.
+    pub(super) fn reference(&mut self, key: TextKey, text: &[u8], size: usize) -> Option<u16> {
+        let kept = self.dictionary.get(key)?;
+        let (now, digest) = (clock::coarse(), kept.digest);
+        let stays_in_batch = kept.is_in(self.batch) && size <= self.encoder.room();
+        let define = !stays_in_batch && kept.needs_definition(now);
+        let size_with_definition = size + Definition::OVERHEAD + text.len();
+        let together = define && size_with_definition <= self.encoder.capacity();
+        if define {
+            kept.refreshed(now);
+            if together && size_with_definition > self.encoder.room() {
+                self.send_full();
+            }
+            self.define(digest, text, false);
+        }
+        if size > self.encoder.room() {
+            self.send_full();
+        }
+        let kept = self.dictionary.get(key).expect("a send forgets no text");
+        if !kept.is_in(self.batch) {
+            kept.place(self.batch, self.encoder.reference(&digest), together);
+        }
+        Some(kept.count_event())
+    }
+
+    /// Notes that the next record names this plan, and defines its outline if that is due.
+    #[inline(always)]
+    pub(in crate::send) fn use_plan(&mut self, plan: Option<&Plan>) {
+        let Some(plan) = plan else { return };
+        match self.dictionary.outline(plan.key) {
+            Some(kept) if kept.is_in(self.batch) => drop(kept.count_event()),
+            _ => self.place_plan(plan),
+        }
+    }
+
+    /// The first use of a plan in a batch. An outline outlives the event that brought it, so it
+    /// is owed further definitions even if they share a datagram.
+    #[inline(never)]
+    fn place_plan(&mut self, plan: &Plan) {
+        if self.dictionary.outline(plan.key).is_none() && !self.dictionary.keep_outline(plan) {
+            // With no room to keep it, it goes with every batch that names it.
+            let key = index_key(&plan.outline, Some(plan.key));
+            if self.texts.find(key).is_none() {
+                self.define_unsplit(plan.digest, &plan.outline, true);
+                self.texts.insert(key, 0, 0);
+            }
+            return;
+        }
+        let now = if self.events == 0 {
+            clock::coarse()
+        } else {
+            self.base
+        };
+        let kept = self.dictionary.outline(plan.key).expect("it is kept");
+        if kept.needs_definition(now) {
+            kept.refreshed(clock::coarse());
+            self.define_unsplit(plan.digest, &plan.outline, true);
+        }
+        let kept = self.dictionary.outline(plan.key).expect("it is kept");
+        kept.place(self.batch, 0, false);
+        kept.count_event();
+    }
+
     /// Adds a definition, over as many datagrams as it takes.
-    fn define(&mut self, digest: Digest, text: &[u8]) {
+    fn define(&mut self, digest: Digest, text: &[u8], is_outline: bool) {
         self.add_in_pieces(text, Definition::OVERHEAD, |encoder, offset, bytes| {
             encoder.definition(&Definition {
                 digest,
                 len: text.len() as u16,
                 offset: offset as u16,
-                is_outline: false,
+                is_outline,
                 bytes,
             });
         });
+    }
+
+    /// The same, but in one datagram if it fits in one: a text that is split is lost with either.
+    fn define_unsplit(&mut self, digest: Digest, text: &[u8], is_outline: bool) {
+        let size = Definition::OVERHEAD + text.len();
+        if size > self.encoder.room() && size <= self.encoder.capacity() {
+            self.send_full();
+        }
+        self.define(digest, text, is_outline);
     }
 
     /// Adds definitions that are due, until they pass `limit` bytes. Returns their bytes.
@@ -138,14 +195,10 @@ impl Sender {
                 continue;
             };
             kept.resent(now);
-            let (digest, text) = (kept.digest, std::mem::take(&mut kept.bytes));
-            // A text that is split is lost with either datagram.
-            let size = Definition::OVERHEAD + text.len();
-            if size > self.encoder.room() && size <= self.encoder.capacity() {
-                self.send_full();
-            }
-            self.define(digest, &text);
-            added += size;
+            let (digest, is_outline) = (kept.digest, kept.is_outline);
+            let text = std::mem::take(&mut kept.bytes);
+            self.define_unsplit(digest, &text, is_outline);
+            added += Definition::OVERHEAD + text.len();
             self.dictionary
                 .get(key)
                 .expect("a send forgets no text")

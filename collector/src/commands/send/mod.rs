@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use cmdstat_client::{Backend, DEFAULT_ADDRESS, Event, Labels};
+use cmdstat_client::{Backend, DEFAULT_ADDRESS, Event, Labels, Plan};
 
 use self::link::Link;
 use super::lines::Lines;
@@ -18,13 +18,15 @@ use crate::sys::message::say;
 
 /// The most sets of labels that are kept ready. Beyond that they are all made anew.
 const MAX_BACKENDS: usize = 4096;
+/// The most bytes of outlines whose plans are kept ready. Beyond that they are all made anew.
+const MAX_OUTLINE_BYTES: usize = 4 << 20;
 /// About what a datagram needs for an event, beside its texts.
 const EVENT_BYTES: usize = 48;
 
 /// Report events from JSON lines to a collector
 #[derive(Debug, clap::Args)]
 #[command(
-    after_help = r#"A line needs "command" and "duration_ms". It may have "rows", "error", "service", "database", "user", "application", "pid", "dialect", "nested", "counters" and "query_id".
+    after_help = r#"A line needs "command" and "duration_ms". It may have "rows", "error", "service", "database", "user", "application", "pid", "dialect", "nested", "counters", "query_id", "tags" and "plan".
 
 Examples:
   echo '{"command": "SELECT 1", "duration_ms": 1.25, "rows": 1}' | cmdstat send
@@ -50,9 +52,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut link = Link::open(&args.to, args.key_file.as_deref(), args.rate)?;
     let mut lines = Lines::open(args.file.as_deref())?;
     let mut backends = HashMap::default();
-    let mut buffer = Vec::new();
+    let (mut plans, mut buffer) = (Plans::default(), Vec::new());
     while let Some(line) = lines.next(&mut buffer, || Ok(()))? {
-        if let Err(reason) = report(line, &args.syntax, &mut backends, &mut link) {
+        if let Err(reason) = report(line, &args.syntax, &mut backends, &mut plans, &mut link) {
             lines.reject(&reason);
         }
     }
@@ -73,11 +75,32 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(status)
 }
 
+/// The plans that lines have named, by their outlines as they were written.
+#[derive(Default)]
+struct Plans {
+    by_outline: HashMap<String, Plan, ahash::RandomState>,
+    bytes: usize,
+}
+
+impl Plans {
+    fn get(&mut self, outline: &str) -> &Plan {
+        if !self.by_outline.contains_key(outline) {
+            if self.bytes > MAX_OUTLINE_BYTES {
+                *self = Self::default();
+            }
+            self.bytes += outline.len() + size_of::<(String, Plan)>();
+            (self.by_outline).insert(outline.into(), Plan::new(outline));
+        }
+        &self.by_outline[outline]
+    }
+}
+
 /// Sends the event of one line, or says what is wrong with the line.
 fn report(
     line: &[u8],
     flags: &SyntaxFlags,
     backends: &mut HashMap<Labels, Backend, ahash::RandomState>,
+    plans: &mut Plans,
     link: &mut Link,
 ) -> Result<(), String> {
     let record = Record::parse(line)?;
@@ -86,10 +109,16 @@ fn report(
         .iter()
         .map(|(name, value)| (&**name, *value))
         .collect();
+    let (tags, outline) = (record.tags()?, record.plan()?);
+    let tags: Vec<_> = (tags.iter().map(|(key, value)| (&**key, &**value))).collect();
     let mut event = Event::new(command, record.duration()?)
         .rows(record.rows()?)
         .nested(record.nested()?)
-        .counters(&counters);
+        .counters(&counters)
+        .tags(&tags);
+    if !outline.is_empty() {
+        event = event.plan(plans.get(&outline));
+    }
     if let Some(code) = &error {
         event = event.error(code);
     }
@@ -112,8 +141,13 @@ fn report(
     let backend =
         (backends.entry(labels)).or_insert_with_key(|labels| link.backend(labels.clone()));
 
-    let extras = (names.iter().chain(&error).map(|text| text.len()))
-        .chain(counters.iter().map(|(name, _)| name.len() + 16));
+    let extras = (names
+        .iter()
+        .chain(&error)
+        .chain([&outline])
+        .map(|text| text.len()))
+    .chain(tags.iter().map(|(key, value)| key.len() + value.len() + 2))
+    .chain(counters.iter().map(|(name, _)| name.len() + 16));
     link.send(
         backend,
         event,
