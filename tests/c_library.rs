@@ -96,6 +96,41 @@ fn a_started_command_keeps_its_text_and_is_counted_once() {
 }
 
 #[test]
+fn tags_are_copied_and_a_plan_outlives_its_handle() {
+    let collector = Collector::start(&[]);
+    succeed(&mut case(&collector, "tags"), "");
+    let fingerprint = group(&collector.wait_for_calls(6), "SELECT tagged").fingerprint;
+    let report = collector.json(&["report", "--by", "route"]);
+    let rows = report["commands"].as_array().unwrap().iter();
+    let mut calls =
+        Vec::from_iter(rows.map(|row| (row["tags"]["route"].as_str(), row["calls"].as_u64())));
+    calls.sort_unstable();
+    assert_eq!(
+        calls,
+        [
+            (None, Some(2)),
+            (Some("/cart"), Some(3)),
+            (Some("/home"), Some(1))
+        ]
+    );
+    let shown = collector
+        .json(&["show", &format!("{fingerprint:016x}")])
+        .to_string();
+    assert!(shown.contains(r"Limit\n  Seq Scan on carts"), "{shown}");
+}
+
+#[test]
+fn waits_are_sampled_by_the_library_or_by_its_host() {
+    let mut collector = Collector::start(&[]);
+    succeed(&mut case(&collector, "samples"), "");
+    collector.stop();
+    let answer = collector.json(&["waits"]);
+    let ms = |name: &str| answer["commands"][0]["waits"][name].as_f64();
+    assert!(ms("IO") >= Some(18.0), "{answer}");
+    assert_eq!((ms("Lock"), ms("unsampled")), (Some(3000.0), None));
+}
+
+#[test]
 fn the_dialect_and_its_departures_decide_what_is_hidden() {
     let snapshot = after_case("dialects");
     let shown = snapshot
@@ -114,7 +149,7 @@ fn null_pointers_and_bad_utf8_are_safe() {
     let stats = &group(&snapshot, "SELECT a").stats;
     assert_eq!(stats.errors_by_code, [("e\u{fffd}".into(), 1)]);
     assert_eq!(stats.counters, [("n\u{fffd}".into(), 16)]);
-    assert_eq!(snapshot.calls(), 5);
+    assert_eq!(snapshot.calls(), 8);
 }
 
 #[test]
@@ -195,6 +230,11 @@ fn backends_show_in_the_activity_view() {
             ),
             (1, Some(2))
         );
+        let shown = collector.json(&["activity"]);
+        let mut listed = shown["backends"].as_array().unwrap().iter();
+        let told = listed.find(|backend| backend["pid"] == 42).unwrap();
+        assert_eq!(told["blocked_by"], serde_json::json!([7, 8]));
+        assert!(told["waiting_ms"].as_f64() >= Some(500_000.0), "{told}");
     });
 }
 

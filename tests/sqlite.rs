@@ -88,6 +88,23 @@ fn statements_typed_into_the_shell_appear_in_the_report_without_their_literals()
 
 #[test]
 #[ignore = "needs sqlite3"]
+fn tags_come_from_the_comments_that_sqlite_keeps_with_a_statement() {
+    let collector = Collector::start(&[]);
+    let script = "SELECT 1 /*route='%2Fcart'*/;
+        SELECT 1 /*controller:carts,route:/cart*/;
+        SELECT 1; /*route='%2Fdiscarded'*/";
+    succeed(&mut shell(&collector), script);
+    collector.wait_for_calls(3);
+    let report = collector.json(&["report", "--by", "route"]);
+    let rows = report["commands"].as_array().unwrap().iter();
+    let mut calls =
+        Vec::from_iter(rows.map(|row| (row["tags"]["route"].as_str(), row["calls"].as_u64())));
+    calls.sort_unstable();
+    assert_eq!(calls, [(None, Some(1)), (Some("/cart"), Some(2))]);
+}
+
+#[test]
+#[ignore = "needs sqlite3"]
 fn rows_are_those_returned_or_changed() {
     let snapshot = after_shell(
         "CREATE TABLE t(x);

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::client::{SharedClient, Sink};
+use crate::event::PlainEvent;
 use crate::labels::KeyedLabels;
 use crate::process::Process;
 use crate::scan::Slot;
@@ -103,9 +104,41 @@ impl Backend {
     /// Reports a command that has been timed already.
     #[inline(always)]
     pub fn record(&self, event: Event<'_>) {
+        match PlainEvent::of(&event) {
+            Some(plain) if event.tags.is_empty() && event.plan.is_none() => {
+                self.record_plain(&plain)
+            }
+            Some(plain) => self.record_tagged(&plain),
+            None => self.record_any(&event),
+        }
+    }
+
+    #[inline(never)]
+    fn record_plain(&self, plain: &PlainEvent<'_>) {
+        self.record_made(|| Event {
+            tags: &[],
+            plan: None,
+            ..plain.event()
+        });
+    }
+
+    #[inline(never)]
+    fn record_tagged(&self, plain: &PlainEvent<'_>) {
+        self.record_made(|| plain.event());
+    }
+
+    #[inline(never)]
+    fn record_any(&self, event: &Event<'_>) {
+        self.record_made(|| *event);
+    }
+
+    /// Each path makes its own event: one whose address a slow path took would have to stay in
+    /// memory, where the compiler cannot see that its fields are constants.
+    #[inline(always)]
+    fn record_made<'a>(&self, make_event: impl Fn() -> Event<'a>) {
         match &self.0 {
-            BackendSink::Udp(udp) => udp.binding().process.record(&udp.labels, &event),
-            BackendSink::Memory(recorder, labels) => recorder.record(labels, event),
+            BackendSink::Udp(udp) => udp.binding().process.record(&udp.labels, make_event),
+            BackendSink::Memory(recorder, labels) => recorder.record(labels, make_event()),
             BackendSink::Disabled => {}
         }
     }

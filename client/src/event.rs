@@ -189,3 +189,61 @@ impl<'a> Event<'a> {
         Self { parameters, ..self }
     }
 }
+
+/// An event with none of the rarer fields. The code that records it is compiled apart, with those
+/// fields as constants, and so has a fraction of the instructions.
+#[derive(Clone, Copy)]
+pub(crate) struct PlainEvent<'a> {
+    command: Command<'a>,
+    duration_ns: u64,
+    rows: u64,
+    end: End,
+    tags: &'a [(&'a str, &'a str)],
+    plan: Option<&'a Plan>,
+}
+
+impl<'a> PlainEvent<'a> {
+    #[inline(always)]
+    pub fn of(event: &Event<'a>) -> Option<Self> {
+        let Event {
+            command,
+            duration_ns,
+            rows,
+            end,
+            nested,
+            cut,
+            error,
+            counters,
+            query_id,
+            parameters,
+            tags,
+            plan,
+        } = *event;
+        let is_plain = !nested
+            && !cut
+            && error.is_none()
+            && query_id.is_none()
+            && counters.is_empty()
+            && parameters.is_empty();
+        is_plain.then_some(Self {
+            command,
+            duration_ns,
+            rows,
+            end,
+            tags,
+            plan,
+        })
+    }
+
+    #[inline(always)]
+    pub fn event(&self) -> Event<'a> {
+        Event {
+            duration_ns: self.duration_ns,
+            rows: self.rows,
+            end: self.end,
+            tags: self.tags,
+            plan: self.plan,
+            ..Event::new(self.command, Duration::ZERO)
+        }
+    }
+}

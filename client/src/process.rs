@@ -124,8 +124,8 @@ impl Process {
     }
 
     #[inline(always)]
-    pub fn record(&self, labels: &KeyedLabels, event: &Event<'_>) {
-        self.senders.record(labels, event);
+    pub fn record<'a>(&self, labels: &KeyedLabels, make_event: impl Fn() -> Event<'a>) {
+        self.senders.record(labels, make_event);
         if self.senders.wakeup.is_quiet() {
             self.send_lone_event();
         }

@@ -63,7 +63,10 @@ impl<T: Default> DoubleBuffer<T> {
     pub fn write(&self, replace: impl FnOnce(&mut T)) {
         let current = self.current.load(Ordering::Relaxed) & 1;
         let try_copy = |index: usize| Some((index, self.copies[index].try_lock()?));
-        if let Some((index, mut copy)) = try_copy(current).or_else(|| try_copy(current ^ 1)) {
+        // The third try is for `try_each`, which may have held each copy in turn.
+        let free =
+            try_copy(current).or_else(|| try_copy(current ^ 1).or_else(|| try_copy(current)));
+        if let Some((index, mut copy)) = free {
             replace(&mut copy);
             self.current.store(index, Ordering::Release);
         }

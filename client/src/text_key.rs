@@ -1,6 +1,6 @@
 //! How this process tells one text from another without comparing them.
 
-use std::hash::{BuildHasher, Hasher, RandomState};
+use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -10,33 +10,6 @@ use twox_hash::{XxHash3_64, XxHash3_128};
 /// It is ten times as fast as the digest that names a text to the collector.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct TextKey(pub [u64; 2]);
-
-impl std::hash::Hash for TextKey {
-    #[inline]
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        state.write_u64(self.0[0]);
-    }
-}
-
-/// For maps of [`TextKey`]s, which need no more hashing.
-#[derive(Default)]
-pub(crate) struct KeyHasher(u64);
-
-impl Hasher for KeyHasher {
-    fn write(&mut self, _: &[u8]) {
-        unreachable!("a key writes one number");
-    }
-
-    #[inline]
-    fn write_u64(&mut self, hash: u64) {
-        self.0 = hash;
-    }
-
-    #[inline]
-    fn finish(&self) -> u64 {
-        self.0
-    }
-}
 
 /// The secret, which is the same in every copy that a process and its children make.
 #[repr(align(64))]

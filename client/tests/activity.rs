@@ -167,3 +167,69 @@ fn ten_thousand_backends_share_one_sender_and_a_few_datagrams() {
     );
     assert!(spy.wire.len() <= 20, "{} datagrams", spy.wire.len());
 }
+
+#[test]
+fn a_running_command_is_reported_and_sampled_whole_in_small_datagrams() {
+    for len in [2000, 65_535] {
+        let mut spy = Spy::new();
+        let builder = spy.builder().threadless().max_datagram(1400);
+        let client = builder.build().unwrap();
+        let (backend, text) = (client.backend(Labels::new()), "x".repeat(len));
+        let _running = backend.start(&text);
+        spy.tick_until(&client, |spy| {
+            spy.shows(State::Active) && !spy.samples.is_empty()
+        });
+        let (report, sample) = (&spy.activity[0], &spy.samples[0].1);
+        assert!(report.text == text && sample.text == text.as_bytes());
+        assert!(!report.cut && !sample.cut && spy.largest() <= 1400);
+    }
+}
+
+#[test]
+fn a_wait_shows_how_long_it_has_lasted() {
+    let mut spy = Spy::new();
+    let client = spy.threadless();
+    let backend = client.backend(Labels::new());
+    let _running = backend.start("LOCK TABLE t");
+    backend.set_wait("IO");
+    thread::sleep(50 * MS);
+    backend.set_wait("Lock");
+    thread::sleep(50 * MS);
+    backend.set_wait("Lock");
+    spy.tick_until(&client, |spy| spy.shows(State::Active));
+    let report = spy.activity[0].record;
+    let waiting = report.details.waiting_ns;
+    assert!((50_000_000..=report.running_ns - 50_000_000).contains(&waiting));
+}
+
+#[test]
+fn a_host_can_report_blockers_and_an_idle_blockers_last_command() {
+    let mut spy = Spy::new();
+    let client = spy.threadless();
+    let backend = client.backend(Labels::new());
+    let (pids, hour) = (Vec::from_iter(0..40), Duration::from_secs(3600));
+    let blocked = Activity::new(State::Active)
+        .waiting_for("Lock")
+        .waiting(hour);
+    backend.set_activity(blocked.blocked_by(&pids).kind("worker").client("::1"));
+    spy.tick_until(&client, |spy| spy.shows(State::Active));
+    let seen = &spy.activity[0];
+    assert_eq!(
+        (&*seen.kind, &*seen.client, &*seen.blocked_by),
+        ("worker", "::1", &pids[..32])
+    );
+    assert!(seen.record.details.waiting_ns >= hour.as_nanos() as u64 && !seen.record.aborted);
+
+    backend.set_activity(Activity::new(State::IdleInTransaction).aborted(true));
+    spy.tick_until(&client, |spy| spy.shows(State::IdleInTransaction));
+    let seen = spy.activity.last().unwrap();
+    assert!(seen.record.aborted && seen.kind.is_empty() && seen.blocked_by.is_empty());
+
+    for last in ["", "SELECT pg_advisory_lock(1)", ""] {
+        backend.set_activity(Activity::new(State::Idle).command(last));
+        spy.tick_until(&client, |spy| {
+            spy.shows(State::Idle) && spy.activity.last().unwrap().text == last
+        });
+    }
+    assert!(!spy.activity.last().unwrap().record.aborted);
+}

@@ -6,7 +6,7 @@ mod support;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use cmdstat_client::{Backend, Client, Key, Labels, Prepared};
+use cmdstat_client::{Activity, Backend, Client, Key, Labels, Plan, Prepared, State};
 use support::{Spy, event, refusing_port};
 
 thread_local! {
@@ -48,7 +48,7 @@ fn ordinary_events(backend: &Backend, prepared: &Prepared) {
     backend.set_in_transaction(false);
     backend.record(event(SQL).counters(&[("reads", 1), ("writes", 2)]));
     backend.record(event(SQL).query_id(1).parameters("$1 = '7'"));
-    drop(backend.start(SQL));
+    drop(backend.start_tagged(SQL, &[("route", "/cart")]));
 }
 
 #[test]
@@ -107,6 +107,35 @@ fn a_long_text_is_copied_once_and_freed_when_it_has_left() {
     assert_eq!((BYTES.get() - before) >> 16, 16);
     client.flush();
     assert_eq!((BYTES.get() - before) >> 16, 0);
+}
+
+#[test]
+fn a_plan_and_a_sample_allocate_nothing_once_they_are_kept() {
+    let spy = Spy::new();
+    let client = spy.threadless();
+    let (backend, plan) = (client.backend(Labels::new()), Plan::new("Result"));
+    for round in 0..100 {
+        let before = ALLOCATIONS.get();
+        let planned = event(SQL).tags(&[("route", "/cart")]).plan(&plan);
+        backend.record(planned);
+        backend.record_sample(planned, "IO");
+        client.flush();
+        assert!(round < 5 || ALLOCATIONS.get() == before);
+    }
+}
+
+#[test]
+fn an_idle_backend_gives_back_the_room_of_a_long_command() {
+    let mut spy = Spy::new();
+    let client = spy.threadless();
+    let (backend, text) = (client.backend(Labels::new()), "x".repeat(60_000));
+    backend.set_activity(Activity::new(State::Idle).kind("first"));
+    spy.tick_until(&client, |spy| spy.shows(State::Idle));
+    backend.set_activity(Activity::new(State::IdleInTransaction).command(&text));
+    backend.set_activity(Activity::new(State::Idle));
+    let before = BYTES.get();
+    spy.tick_until(&client, |spy| spy.activity.last().unwrap().kind.is_empty());
+    assert!(before - BYTES.get() > 50_000);
 }
 
 /// From now on, any system call kills the process, but for its exit and the clock, which some

@@ -5,7 +5,8 @@ mod seeded;
 
 use cmdstat_protocol::datagram::{self, Activity, Chunk, Counter, Decoder, Encoder, Error, Event};
 use cmdstat_protocol::datagram::{
-    Definition, Digest, HEADER_LEN, Header, Labels, MAX_LEN, Text, Transfer,
+    ActivityDetails, Definition, Digest, HEADER_LEN, Header, Labels, MAX_LEN, Sample, Text,
+    Transfer,
 };
 use cmdstat_protocol::{Dialect, Key, State, Syntax};
 use proptest::collection::vec;
@@ -14,6 +15,7 @@ use proptest::{option, proptest};
 
 const PLAIN: &[u8] = include_bytes!("golden/datagram-v1");
 const SEALED: &[u8] = include_bytes!("golden/datagram-v1-sealed");
+const TAGGED: &[u8] = include_bytes!("golden/datagram-v1-tagged");
 const WITH_REFERENCE: &[u8] = include_bytes!("golden/datagram-v2");
 
 const HEADER: Header = Header {
@@ -44,7 +46,7 @@ const ACTIVITY: Activity = Activity {
     transaction_ns: Some(3_000_000_000),
     wait: b"Lock:relation",
     aborted: false,
-    details: cmdstat_protocol::datagram::ActivityDetails {
+    details: ActivityDetails {
         waiting_ns: 0,
         kind: b"",
         client: b"",
@@ -195,32 +197,170 @@ fn a_reference_its_definition_and_padding_match_the_golden_bytes() {
 }
 
 #[test]
-fn only_the_whole_command_of_an_event_can_be_a_reference() {
+fn tags_a_plan_a_sample_and_blockers_match_the_golden_bytes() {
+    let outline = b"Limit\n  Seq Scan on orders";
+    let definition = Definition {
+        digest: Digest::of(outline),
+        len: outline.len() as u16,
+        offset: 0,
+        bytes: outline,
+        is_outline: true,
+    };
+    let (plain, plan) = (events(&[])[0], Some(definition.digest.plan_id()));
+    let events = [
+        Event {
+            tags: Some(1),
+            ..plain
+        },
+        Event { plan, ..plain },
+        Event {
+            tags: Some(0),
+            plan,
+            error: Some(b"57014"),
+            ..plain
+        },
+    ];
+    let sample = Sample {
+        wait: b"Lock:relation",
+        command: Event {
+            duration_ns: 100_000_000,
+            rows: 0,
+            query_id: Some(9),
+            plan,
+            ..events[0]
+        },
+    };
+    let activity = Activity {
+        aborted: true,
+        details: ActivityDetails {
+            waiting_ns: 1_000_000_000,
+            kind: b"autovacuum worker",
+            client: b"::1",
+            blocked_by: &[7, 70_000].map(u32::to_le_bytes),
+        },
+        ..ACTIVITY
+    };
+    let route = [("route", "/cart"), ("action", "show")]
+        .map(|(key, value)| (key.as_bytes(), value.as_bytes()));
+    let mut encoder = Encoder::new(1400);
+    encoder.definition(&definition);
+    encoder.labels(&labels());
+    encoder.text(texts()[0]);
+    assert_eq!(
+        (encoder.tags([("job", "mail")]), encoder.tags(route)),
+        (0, 1)
+    );
+    events.iter().for_each(|event| encoder.event(event));
+    encoder.sample(&sample);
+    encoder.activity(&activity);
+    assert_eq!(encoder.finish(&HEADER, None), TAGGED);
+
+    let mut decoder = Decoder::default();
+    let records = decoder.decode(&TAGGED[HEADER_LEN..]).unwrap();
+    assert!(records.events().eq(events) && records.tags(1).eq(route));
+    assert!(records.samples().eq([sample]) && records.activity().eq([activity]));
+    assert!(records.definitions().eq([definition]));
+}
+
+#[test]
+fn malformed_tags_samples_and_blockers_are_refused() {
+    let event = |text: u8, rest: &[u8]| [&[text][..], &[0; 15], rest].concat();
+    let sample = |text, rest| [&[0][..], &event(text, rest)].concat();
+    let activity = |blockers: u8, len: usize| [&[0; 48][..], &[blockers], &vec![0; len]].concat();
+    let cases = [
+        ("8 tags", 8, 0, vec![0; 16], None),
+        ("9 tags", 8, 0, vec![0; 18], Some(Error::Range)),
+        (
+            "a key with no value",
+            8,
+            0,
+            vec![1, b'k'],
+            Some(Error::Length),
+        ),
+        (
+            "a value past the end",
+            8,
+            0,
+            vec![0, 2, b'v'],
+            Some(Error::Length),
+        ),
+        ("an event's tags", 3, 128, event(0, &[2, 1, 0]), None),
+        (
+            "an event's missing tags",
+            3,
+            128,
+            event(0, &[2, 2, 0]),
+            Some(Error::Reference),
+        ),
+        (
+            "half a plan",
+            3,
+            128,
+            event(0, &[4, 1, 2, 3, 4]),
+            Some(Error::Length),
+        ),
+        ("a sample", 9, 0, sample(0, &[]), None),
+        (
+            "a sample's missing text",
+            9,
+            0,
+            sample(1, &[]),
+            Some(Error::Reference),
+        ),
+        (
+            "a sample's missing tags",
+            9,
+            128,
+            sample(0, &[2, 2, 0]),
+            Some(Error::Reference),
+        ),
+        (
+            "only a wait",
+            9,
+            0,
+            vec![2, b'I', b'O'],
+            Some(Error::Length),
+        ),
+        ("32 blockers", 4, 8, activity(32, 128), None),
+        ("33 blockers", 4, 8, activity(33, 132), Some(Error::Range)),
+        ("half a blocker", 4, 8, activity(1, 2), Some(Error::Length)),
+    ];
+    for (name, kind, flags, body, expected) in cases {
+        let frame = [kind, flags, body.len() as u8, 0];
+        let bytes = [&TAGGED[HEADER_LEN..], &frame, &body].concat();
+        assert_eq!(Decoder::default().decode(&bytes).err(), expected, "{name}");
+    }
+}
+
+#[test]
+fn only_a_whole_command_can_be_a_reference() {
     let counters = [Counter::pack(0, 1)];
     let plain = Event::default();
     let misuses = [
-        Some(Event {
+        Event {
             counters: &counters,
             ..plain
-        }),
-        Some(Event {
+        },
+        Event {
             parameters_at: Some(1),
             ..plain
-        }),
-        Some(Event {
+        },
+        Event {
             transfer: Some(TRANSFER),
             ..plain
-        }),
-        None,
+        },
     ];
     for misuse in misuses {
         let mut encoder = Encoder::new(1400);
         encoder.labels(&labels());
         encoder.reference(&Digest::default());
-        match misuse {
-            Some(event) => encoder.event(&event),
-            None => encoder.activity(&ACTIVITY),
-        }
+        encoder.activity(&ACTIVITY);
+        assert!(
+            Decoder::default()
+                .decode(&encoder.bytes()[HEADER_LEN..])
+                .is_ok()
+        );
+        encoder.event(&misuse);
         assert_eq!(
             refusal(encoder.finish(&HEADER, None), &[]),
             Some(Error::Reference)
@@ -255,7 +395,7 @@ fn a_piece_of_a_definition_is_not_empty_and_lies_within_its_text() {
 #[test]
 fn records_and_fields_of_a_later_version_are_skipped() {
     let unknown_kind = [200, 0xff, 3, 0, 1, 2, 3];
-    let longer_event = [&[3, 128, 18, 0][..], &[0; 12], &[5, 0, 0, 0], &[0xaa; 2]].concat();
+    let longer_event = [&[3, 128, 18, 0][..], &[0; 12], &[5, 0, 0, 0], &[0xa8; 2]].concat();
     let bytes = [&unknown_kind[..], &PLAIN[HEADER_LEN..], &longer_event].concat();
     let mut decoder = Decoder::default();
     let records = decoder.decode(&bytes).unwrap();
@@ -336,13 +476,15 @@ proptest! {
         error in option::of(vec(any::<u8>(), 0..=64)),
         parameters in vec(any::<u8>(), 0..3),
         values in vec(any::<u64>(), 0..=16),
+        (tagged, plan) in (any::<bool>(), option::of(1..=u64::MAX)),
         transfer in option::of((any::<u32>(), 1..=16_u32 << 20)),
     ) {
         let counters: Vec<_> = values.iter().map(|&value| Counter::pack(0, value)).collect();
         let text = Text { bytes: &text, cut: nested };
         let mut encoder = Encoder::new(MAX_LEN);
         let event = Event {
-tags: None, plan: None,
+            tags: tagged.then(|| encoder.tags([("route", "/cart")])),
+            plan,
             labels: encoder.labels(&labels()),
             text: encoder.text(text),
             // Shifted, so that both the short and the wide form come up.
@@ -367,6 +509,36 @@ tags: None, plan: None,
         let records = decoder.decode(datagram::open(&mut bytes, &keys).unwrap().1).unwrap();
         assert!(records.events().eq([event]));
         assert_eq!(records.text(0), text);
+    }
+
+    #[test]
+    fn any_sample_comes_back_as_it_was_sent(
+        (duration_ns, shift, nested, query_id) in any::<(u64, u8, bool, Option<u64>)>(),
+        plan in option::of(1..=u64::MAX),
+        wait in vec(any::<u8>(), 0..=64),
+        tags in option::of(vec((vec(any::<u8>(), 0..=32), vec(any::<u8>(), 0..=200)), 0..=8)),
+    ) {
+        let mut encoder = Encoder::new(MAX_LEN);
+        let command = Event {
+            labels: encoder.labels(&labels()),
+            text: encoder.reference(&Digest::default()),
+            tags: tags.clone().map(|tags| encoder.tags(tags)),
+            duration_ns: duration_ns >> (shift % 64),
+            nested,
+            query_id,
+            plan,
+            ..Event::default()
+        };
+        let (sample, before) = (Sample { wait: &wait, command }, encoder.bytes().len());
+        encoder.sample(&sample);
+        assert!(encoder.bytes().len() - before <= Sample::MAX_FIXED + wait.len());
+
+        let mut decoder = Decoder::default();
+        let records = decoder.decode(&encoder.bytes()[HEADER_LEN..]).unwrap();
+        assert!(records.samples().eq([sample]) && records.events_len() == 0);
+        if let Some(tags) = tags {
+            assert!(records.tags(0).eq(tags.iter().map(|(key, value)| (&key[..], &value[..]))));
+        }
     }
 
     #[test]

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #define T CMDSTAT_LITERAL
 
@@ -80,6 +81,53 @@ static void timers(void) {
     cmdstat_start(backend, T("SELECT unfinished"));
 }
 
+static void tags(void) {
+    char route[] = "/cart";
+    cmdstat_tag tags[] = {{T("route"), cmdstat_str(route)}, {T("job"), T("mail")}};
+    cmdstat_counter counter = {T("reads"), 1};
+    cmdstat_plan *plan = cmdstat_plan_new(T("Limit\n  Seq Scan on carts"));
+    cmdstat_event event = {
+        .size = sizeof event, .command = T("SELECT tagged"), .tags = tags, .tags_len = 1};
+    cmdstat_record(backend, &event);
+    event.tags_len = 2, event.counters = &counter, event.counters_len = 1, event.plan = plan;
+    cmdstat_record(backend, &event);
+    cmdstat_plan_free(plan);
+
+    cmdstat_start_tagged(backend, T("SELECT tagged"), tags, 2);
+    memcpy(route, "/home", 5);
+    cmdstat_finish_with(backend, &(cmdstat_event){.size = sizeof event});
+
+    cmdstat_prepared *prepared = cmdstat_prepare(T("SELECT tagged"));
+    cmdstat_start_prepared_tagged(backend, prepared, tags, 1);
+    cmdstat_finish(backend, 0);
+    // These have no tags: the last ones do not linger, and the first release's struct has none.
+    cmdstat_start_prepared(backend, prepared);
+    cmdstat_finish(backend, 0);
+    cmdstat_record(backend, &(cmdstat_event){.prepared = prepared, .tags = tags, .tags_len = 1});
+    cmdstat_prepared_free(prepared);
+}
+
+static void wait_briefly(cmdstat_options options, cmdstat_text wait) {
+    cmdstat_client *own = cmdstat_open(&options, NULL, 0);
+    cmdstat_backend *waiting = cmdstat_backend_open(own, NULL);
+    cmdstat_start(waiting, T("SELECT waiting"));
+    cmdstat_set_wait(waiting, wait);
+    nanosleep(&(struct timespec){.tv_nsec = 20000000}, NULL);
+    cmdstat_finish(waiting, 0);
+    cmdstat_backend_close(waiting);
+    cmdstat_close(own);
+}
+
+static void samples(void) {
+    cmdstat_options options = {.size = sizeof options, .sample_period_ns = 1000000};
+    wait_briefly(options, T("IO"));
+    options.flags = CMDSTAT_NO_SAMPLING;
+    wait_briefly(options, T("unsampled"));
+    cmdstat_event sample = {
+        .size = sizeof sample, .command = T("SELECT waiting"), .duration_ns = 3000000000};
+    cmdstat_record_sample(backend, &sample, T("Lock"));
+}
+
 static void dialects(void) {
     cmdstat_text quoted = T("SELECT \"word\"");
     report((cmdstat_labels){.user = T("mysql"), .dialect = CMDSTAT_DIALECT_MYSQL}, quoted);
@@ -118,6 +166,13 @@ static void call_all_with_nulls(cmdstat_client *c, cmdstat_backend *b) {
     cmdstat_fail(b, none);
     cmdstat_start(b, (cmdstat_text){"length of minus one", (size_t)-1});
     cmdstat_finish(b, 0);
+    cmdstat_start_tagged(b, none, NULL, 3);
+    cmdstat_start_prepared_tagged(b, NULL, &(cmdstat_tag){none, none}, 1);
+    cmdstat_finish_with(b, &(cmdstat_event){.size = sizeof(cmdstat_event), .tags_len = 3});
+    cmdstat_record_sample(b, NULL, none);
+    cmdstat_set_activity(
+        b, &(cmdstat_activity){.size = sizeof(cmdstat_activity), .blocked_by_len = 3});
+    cmdstat_plan_free(cmdstat_plan_new(none));
     cmdstat_set_wait(b, none);
     cmdstat_set_in_transaction(b, true);
     cmdstat_set_activity(b, NULL);
@@ -128,12 +183,17 @@ static void bad_input(void) {
     call_all_with_nulls(NULL, NULL);
     call_all_with_nulls(client, backend);
     cmdstat_prepared_free(NULL);
+    cmdstat_plan_free(NULL);
     cmdstat_close(NULL);
 
     cmdstat_counter counters[20];
+    cmdstat_tag tags[20];
     for (int i = 0; i < 20; i++) {
         counters[i] = (cmdstat_counter){T("n\xff"), 1};
+        tags[i] = (cmdstat_tag){T("k\xff"), T("v\xff")};
     }
+    cmdstat_start_tagged(backend, T("SELECT tagged"), tags, 20);
+    cmdstat_finish(backend, 0);
     cmdstat_set_wait(backend, T("\xff"));
     cmdstat_record(backend, &(cmdstat_event){.command = T("SELECT a\xff\0b"),
                                              .error = T("e\xff"),
@@ -171,7 +231,13 @@ static void activity(void) {
         cmdstat_backend_open(client, &(cmdstat_labels){.flags = CMDSTAT_UNLISTED});
     cmdstat_backend *told =
         cmdstat_backend_open(client, &(cmdstat_labels){.application = T("psql"), .pid = 42});
-    cmdstat_set_activity(told, &(cmdstat_activity){.state = CMDSTAT_STATE_ACTIVE,
+    cmdstat_set_activity(told, &(cmdstat_activity){.size = sizeof(cmdstat_activity),
+                                                   .state = CMDSTAT_STATE_ACTIVE,
+                                                   .waiting_ns = 500000000000,
+                                                   .kind = T("worker"),
+                                                   .client = T("::1"),
+                                                   .blocked_by = (uint32_t[]){7, 8},
+                                                   .blocked_by_len = 2,
                                                    .command = T("SELECT told"),
                                                    .wait = T("Lock"),
                                                    .running_ns = 1000000000000,
@@ -231,7 +297,7 @@ static void allocation(void) {
     cmdstat_counter counter = {T("reads"), 1};
     for (int round = 0; round < 1000; round++) {
         long before = allocations;
-        cmdstat_start(own, T("SELECT timed"));
+        cmdstat_start_tagged(own, T("SELECT timed"), &(cmdstat_tag){T("route"), T("/cart")}, 1);
         cmdstat_fail(own, T("57014"));
         cmdstat_start_prepared(own, prepared);
         cmdstat_finish_with(own, &(cmdstat_event){.counters = &counter, .counters_len = 1});
@@ -254,6 +320,8 @@ int main(int argc, char **argv) {
     backend = cmdstat_backend_open(client, NULL);
     CASE(fields);
     CASE(timers);
+    CASE(tags);
+    CASE(samples);
     CASE(dialects);
     CASE(bad_input);
     CASE(sizes);

@@ -203,10 +203,13 @@ impl Slot {
             return claim().map(drop);
         };
         let command = self.command.read()?;
-        let wait = match status.waiting_since {
-            Some(_) => Some(self.wait.read()?),
-            None => None,
-        };
+        // A copy, so that the backend can still read its wait while `report` sends.
+        let (mut wait, mut wait_len) = ([0; MAX_CODE], 0);
+        if status.waiting_since.is_some() {
+            let reason = self.wait.read()?;
+            wait_len = reason.len();
+            wait[..wait_len].copy_from_slice(&reason);
+        }
         self.status().filter(|&latest| latest == status)?;
         claim()?;
         let (tags, tags_len) = command.tags();
@@ -215,7 +218,7 @@ impl Slot {
             ..Event::new(command.command(), sampled)
         };
         let sample = sample.cut(command.cut).tags(&tags[..tags_len]);
-        report(&sample, wait.as_ref().map_or(&[], |wait| wait));
+        report(&sample, &wait[..wait_len]);
         Some(())
     }
 

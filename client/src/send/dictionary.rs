@@ -4,19 +4,18 @@
 //! certain that a reference is resolved, and none costs more than sending the text each time:
 //!
 //! - The first three datagrams that name a text carry its definition too, against loss.
-//! - So does the first one after every two or three seconds, against a restart of the collector.
+//! - So does the first one after nearly three seconds, against a restart of the collector.
 //! - After references that had no definition beside them, up to three more definitions follow,
 //!   whether or not the text is used again.
 
-use std::collections::HashMap;
-use std::hash::BuildHasherDefault;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use cmdstat_protocol::datagram::{Digest, MAX_DEFINED};
 
+use super::text_table::{CAPACITY, TextTable};
 use crate::sys::clock::{MILLISECOND, SECOND};
-use crate::text_key::{KeyHasher, Secret, TextKey};
+use crate::text_key::{Secret, TextKey};
 use crate::{Command, Plan};
 
 /// A shorter text always travels whole: a reference takes 16 bytes itself.
@@ -34,29 +33,35 @@ const SAMPLE_ONE_IN: u32 = 16;
 /// At 10% loss, one text in a thousand loses this many definitions.
 pub(super) const REDUNDANCY: u8 = 3;
 /// A text in use is defined again after this long, and up to [`REFRESH_JITTER`] later, so that
-/// texts that began together do not come as one burst.
-const REFRESH: i64 = 2 * SECOND;
-const REFRESH_JITTER: i64 = 750 * MILLISECOND;
+/// texts that began together do not come as one burst. The sum is under three seconds, so that a
+/// command that runs once a second brings its definition before the ticker must wake for it.
+const REFRESH: i64 = 2550 * MILLISECOND;
+const REFRESH_JITTER: i64 = 400 * MILLISECOND;
 /// If no use has brought that definition by this time, the ticker sends it.
-const RESEND: i64 = 3250 * MILLISECOND;
+const RESEND: i64 = 3500 * MILLISECOND;
 /// The time between the ticker's definitions of one text. The collector waits ten seconds for all.
 const RESEND_AGAIN: i64 = SECOND;
 /// An unused text is kept this long, while there is room. The collector keeps it longer.
 const KEEP_UNUSED: i64 = 30 * SECOND;
-/// What a map of 2^14 buckets holds.
+/// The most texts that one sender keeps.
 const MAX_TEXTS: usize = 14_336;
 /// The most bytes of text that one sender keeps, and that all senders of a process keep.
 const MAX_BYTES: usize = 8 << 20;
 const MAX_PROCESS_BYTES: usize = 32 << 20;
 
 /// Outlines and the long texts of running commands have no other way to travel, so they may pass
-/// each of those limits by this many eighths.
-const RESERVE_EIGHTHS: usize = 1;
+/// each limit by an eighth.
+const fn with_reserve(limit: usize) -> usize {
+    limit + limit / 8
+}
 
-/// A text that is kept.
+const _: () = assert!(with_reserve(MAX_TEXTS) <= CAPACITY && size_of::<KeptText>() == 64);
+
+/// A text that is kept, without its bytes. It fills one cache line.
+#[repr(align(64))]
 pub(super) struct KeptText {
+    pub key: TextKey,
     pub digest: Digest,
-    pub bytes: Box<[u8]>,
     pub is_outline: bool,
     /// The last batch that named it, and its position among that batch's texts.
     batch: u64,
@@ -76,6 +81,22 @@ pub(super) struct KeptText {
 }
 
 impl KeptText {
+    fn new(key: TextKey, digest: Digest, is_outline: bool) -> Self {
+        Self {
+            key,
+            digest,
+            is_outline,
+            batch: u64::MAX,
+            position: 0,
+            defined_in_batch: false,
+            dependents: 0,
+            owed: 0,
+            definitions: 0,
+            refresh_at: i64::MIN,
+            resend_at: 0,
+        }
+    }
+
     #[inline(always)]
     pub fn is_in(&self, batch: u64) -> bool {
         self.batch == batch
@@ -142,7 +163,7 @@ impl KeptText {
 
 pub(super) struct Dictionary {
     secret: Secret,
-    texts: HashMap<TextKey, KeptText, BuildHasherDefault<KeyHasher>>,
+    texts: TextTable,
     /// For texts that are not kept: 14 bits of the key, and in the low two how often it came.
     sightings: Box<[u16]>,
     sightings_so_far: usize,
@@ -162,7 +183,7 @@ impl Dictionary {
     pub fn new(process_bytes: Arc<AtomicUsize>) -> Self {
         Self {
             secret: Secret::new(),
-            texts: HashMap::default(),
+            texts: TextTable::new(),
             sightings: vec![0; FIRST_SIGHTING_SLOTS].into(),
             sightings_so_far: 0,
             new_in_a_row: 0,
@@ -187,7 +208,7 @@ impl Dictionary {
 
     #[inline(always)]
     pub fn get(&mut self, key: TextKey) -> Option<&mut KeptText> {
-        let text = self.texts.get_mut(&key)?;
+        let text = self.texts.get(key)?;
         self.new_in_a_row = 0;
         Some(text)
     }
@@ -213,7 +234,7 @@ impl Dictionary {
         if sightings > 1 {
             self.new_in_a_row = 0;
         }
-        sightings == SIGHTINGS_TO_KEEP && self.keep(key, text, 0).is_some()
+        sightings == SIGHTINGS_TO_KEEP && self.keep_repeated(key, text)
     }
 
     /// The command's key, whatever its length.
@@ -221,53 +242,49 @@ impl Dictionary {
         (command.key.copied()).unwrap_or_else(|| self.secret.key(command.text))
     }
 
+    /// Like [`get`](Self::get), but no sign that commands repeat.
     #[inline(always)]
     pub fn outline(&mut self, key: TextKey) -> Option<&mut KeptText> {
-        self.texts.get_mut(&key)
+        self.texts.get(key)
     }
 
-    /// Keeps the text of a running command at once, if there is room.
-    pub fn keep_running(&mut self, key: TextKey, text: &[u8]) {
-        self.keep(key, text, RESERVE_EIGHTHS);
+    pub fn bytes(&mut self, key: TextKey) -> Option<&mut Box<[u8]>> {
+        self.texts.bytes(key)
+    }
+
+    #[cold]
+    fn keep_repeated(&mut self, key: TextKey, text: &[u8]) -> bool {
+        self.has_room(text, |limit| limit)
+            && self.keep(KeptText::new(key, Digest::of(text), false), text)
+    }
+
+    /// Keeps the text of a running command at once. Returns whether there was room.
+    pub fn keep_running(&mut self, key: TextKey, text: &[u8]) -> bool {
+        self.has_room(text, with_reserve)
+            && self.keep(KeptText::new(key, Digest::of(text), false), text)
     }
 
     /// Returns whether there was room.
     pub fn keep_outline(&mut self, plan: &Plan) -> bool {
-        let kept = self.keep(plan.key, &plan.outline, RESERVE_EIGHTHS);
-        kept.map(|kept| kept.is_outline = true).is_some()
+        self.has_room(&plan.outline, with_reserve)
+            && self.keep(KeptText::new(plan.key, plan.digest, true), &plan.outline)
     }
 
-    #[cold]
-    fn keep(&mut self, key: TextKey, text: &[u8], reserve: usize) -> Option<&mut KeptText> {
-        let limit = |limit: usize| limit + limit / 8 * reserve;
-        if self.texts.len() >= limit(MAX_TEXTS)
-            || self.bytes + text.len() > limit(MAX_BYTES)
-            || self.process_bytes.load(Relaxed) + text.len() > limit(MAX_PROCESS_BYTES)
-        {
-            self.crowded = true;
-            return None;
+    fn has_room(&mut self, text: &[u8], limit: fn(usize) -> usize) -> bool {
+        let has_room = self.texts.len() < limit(MAX_TEXTS)
+            && self.bytes + text.len() <= limit(MAX_BYTES)
+            && self.process_bytes.load(Relaxed) + text.len() <= limit(MAX_PROCESS_BYTES);
+        self.crowded |= !has_room;
+        has_room
+    }
+
+    fn keep(&mut self, kept: KeptText, text: &[u8]) -> bool {
+        let is_kept = self.texts.insert(kept, text).is_some();
+        if is_kept {
+            self.bytes += text.len();
+            self.process_bytes.fetch_add(text.len(), Relaxed);
         }
-        let mut bytes = Vec::new();
-        if bytes.try_reserve_exact(text.len()).is_err() || self.texts.try_reserve(1).is_err() {
-            return None;
-        }
-        bytes.extend_from_slice(text);
-        self.bytes += text.len();
-        self.process_bytes.fetch_add(text.len(), Relaxed);
-        let kept = KeptText {
-            digest: Digest::of(text),
-            bytes: bytes.into(),
-            is_outline: false,
-            batch: u64::MAX,
-            position: 0,
-            defined_in_batch: false,
-            dependents: 0,
-            owed: 0,
-            definitions: 0,
-            refresh_at: i64::MIN,
-            resend_at: 0,
-        };
-        Some(self.texts.entry(key).or_insert(kept))
+        is_kept
     }
 
     /// Lists the texts that are due, unless the last list is unfinished, and forgets unused ones.
@@ -277,34 +294,30 @@ impl Dictionary {
         }
         let crowded = std::mem::take(&mut self.crowded);
         let unused_before = now - if crowded { REFRESH } else { KEEP_UNUSED };
-        let before = self.bytes;
         self.next_due = i64::MAX;
-        self.texts.retain(|&key, text| {
+        let freed = self.texts.retain(|text| {
             match text.is_owed() {
-                true if text.resend_at <= now => self.due.push(key),
+                true if text.resend_at <= now => self.due.push(text.key),
                 true => self.next_due = self.next_due.min(text.resend_at),
-                false if text.refresh_at < unused_before => {
-                    self.bytes -= text.bytes.len();
-                    return false;
-                }
-                false => {}
+                false => return text.refresh_at >= unused_before,
             }
             true
         });
         if !self.due.is_empty() {
             self.next_due = self.next_due.min(now + RESEND_AGAIN);
         }
-        if self.bytes < before {
-            self.process_bytes.fetch_sub(before - self.bytes, Relaxed);
+        if freed > 0 {
+            self.bytes -= freed;
+            self.process_bytes.fetch_sub(freed, Relaxed);
         }
     }
 
     /// Makes every text due for which a definition is owed. Returns whether there is any.
     pub fn call_in_debts(&mut self) -> bool {
         self.due.clear();
-        for (&key, text) in self.texts.iter_mut().filter(|(_, text)| text.is_owed()) {
+        for text in self.texts.iter_mut().filter(|text| text.is_owed()) {
             text.resend_at = i64::MIN;
-            self.due.push(key);
+            self.due.push(text.key);
         }
         !self.due.is_empty()
     }
@@ -340,10 +353,35 @@ mod tests {
     }
 
     #[test]
+    fn an_outline_finds_room_in_a_full_dictionary_up_to_a_bound() {
+        let mut dictionary = Dictionary::new(Arc::default());
+        fill(&mut dictionary, 32);
+        let plans = (0..).map(|number| crate::Plan::new(format!("Scan on t{number}")));
+        let kept = plans.take_while(|plan| dictionary.keep_outline(plan));
+        assert_eq!(kept.count(), MAX_TEXTS / 8);
+    }
+
+    #[test]
+    fn texts_keep_their_own_bytes_when_others_are_forgotten() {
+        let mut dictionary = Dictionary::new(Arc::default());
+        let used_at = |number: usize| (number % 3) as i64 * KEEP_UNUSED;
+        assert!((0..1000).all(|number| offer(&mut dictionary, number, 40, used_at(number))));
+        dictionary.sweep(3 * KEEP_UNUSED / 2);
+        for number in 0..1000 {
+            let text = format!("{number:40}").into_bytes();
+            let kept = dictionary.bytes(dictionary.secret.key(&text));
+            assert_eq!(
+                kept.map(|bytes| bytes.to_vec()),
+                (number % 3 > 0).then_some(text)
+            );
+        }
+    }
+
+    #[test]
     fn a_text_that_a_use_has_defined_is_no_longer_due() {
         let mut dictionary = Dictionary::new(Arc::default());
         offer(&mut dictionary, 0, 100, 0);
-        let key = *dictionary.texts.keys().next().unwrap();
+        let key = dictionary.texts.iter_mut().next().unwrap().key;
         dictionary.get(key).unwrap().count_event();
         dictionary.sweep(4 * SECOND);
         assert_eq!(dictionary.due, [key]);

@@ -9,6 +9,7 @@ mod sender;
 mod shard;
 mod stream;
 mod tag_index;
+mod text_table;
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -18,9 +19,10 @@ pub(crate) use endpoint::{Endpoint, Target};
 use sender::Sender;
 use shard::{SenderGuard, Shard};
 
+use crate::event::End;
 use crate::labels::KeyedLabels;
 use crate::sync::{Guard, MAX_CONCURRENT};
-use crate::sys::clock::MILLISECOND;
+use crate::sys::clock::{self, MILLISECOND};
 use crate::wakeup::Wakeup;
 use crate::{Event, Stats};
 
@@ -68,22 +70,27 @@ impl Senders {
     }
 
     #[inline(always)]
-    pub fn record(&self, labels: &KeyedLabels, event: &Event<'_>) {
+    pub fn record<'a>(&self, labels: &KeyedLabels, make_event: impl Fn() -> Event<'a>) {
         let Some((shard, mut guard)) = self.free_shard() else {
             return self.count_overflow(1);
         };
         shard.count_events(1);
         let mut key = None;
         if let Some(sender) = &mut *guard {
+            let mut event = make_event();
             sender.use_plan(event.plan);
             if !event.cut {
                 key = sender.dictionary.key(event.command);
-                if sender.try_add(labels, event, key) {
+                // Read here, the clock overlaps the dictionary's cache misses.
+                if let End::Now = event.end {
+                    event.end = End::Monotonic(clock::coarse());
+                }
+                if sender.try_add(labels, &event, key) {
                     return;
                 }
             }
         }
-        self.record_slow_path((shard, guard), labels, *event, key);
+        self.record_slow_path((shard, guard), labels, make_event(), key);
     }
 
     /// If every shard is in use, the sample is only missing from the load.

@@ -18,6 +18,10 @@ pub fn event(text: &(impl AsRef<[u8]> + ?Sized)) -> Event<'_> {
     Event::new(text, MS)
 }
 
+pub fn owned(tags: &[(&str, &str)]) -> Vec<(String, String)> {
+    (tags.iter().map(|&(key, value)| (key.into(), value.into()))).collect()
+}
+
 fn string(bytes: &[u8]) -> String {
     String::from_utf8(bytes.into()).unwrap()
 }

@@ -242,3 +242,45 @@ fn whole(name: &str, value: &RawValue) -> Result<u64, String> {
     (number.map(|number| number.rounded))
         .ok_or_else(|| format!("{name} must be a whole number, without quotes, from 0 up"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Record;
+
+    fn tags(json: &str) -> Result<String, String> {
+        let line = format!(r#"{{"tags": {json}}}"#);
+        Ok(format!("{:?}", Record::parse(line.as_bytes())?.tags()?))
+    }
+
+    #[test]
+    fn a_tag_is_a_string_or_a_number_and_an_empty_one_is_none() {
+        let given = tags(r#"{"route": "\/cart", "shard": 7, "job": null, "action": ""}"#);
+        assert_eq!(given.unwrap(), r#"[("route", "/cart"), ("shard", "7")]"#);
+        assert_eq!(tags("null").unwrap(), "[]");
+    }
+
+    #[test]
+    fn bad_tags_and_plans_are_refused_without_their_values() {
+        let many = |count: u8| {
+            let pairs = (0..count).map(|number| format!(r#""k{number}": "secret""#));
+            format!("{{{}}}", Vec::from_iter(pairs).join(","))
+        };
+        assert!(tags(&many(8)).is_ok());
+        for json in [
+            &many(9),
+            r#""secret""#,
+            r#"{"secret": ["secret"]}"#,
+            r#"{"a": true}"#,
+        ] {
+            let message = tags(json).unwrap_err();
+            assert!(
+                message.contains("`tags`") && !message.contains("secret"),
+                "{message}"
+            );
+        }
+        for line in [r#"{"plan": 7}"#, r#"{"plan": {"secret": 7}}"#] {
+            let message = Record::parse(line.as_bytes()).unwrap().plan().unwrap_err();
+            assert!(message.starts_with("`plan` must be a string"), "{message}");
+        }
+    }
+}

@@ -147,14 +147,11 @@ impl Encoder {
     #[inline(always)]
     pub fn event(&mut self, event: &Event<'_>) {
         let mut record = [0; FRAME_LEN + 16];
-        record[..4].copy_from_slice(&[kind::EVENT, 0, 16, 0]);
         record[4..6].copy_from_slice(&event.text.to_le_bytes());
         record[6..8].copy_from_slice(&event.labels.to_le_bytes());
         record[8..12].copy_from_slice(&(event.end_us as u32).to_le_bytes());
         record[12..16].copy_from_slice(&(event.duration_ns as u32).to_le_bytes());
         record[16..].copy_from_slice(&(event.rows as u32).to_le_bytes());
-        let start = self.buffer.len();
-        self.put(&record);
 
         let wide = (event.duration_ns | event.rows) >> 32 != 0
             || i64::from(event.end_us as i32) != event.end_us;
@@ -169,25 +166,26 @@ impl Encoder {
             | (u8::from(event.transfer.is_some()) * flag::TRANSFER)
             | (u8::from(event.nested) * flag::NESTED)
             | (u8::from(more != 0) * flag::MORE);
-        if flags == flag::MORE && event.parameters.is_empty() {
-            self.tags_and_plan(event.tags, event.plan, start, more);
-        } else if flags != 0 {
-            self.optional_fields(*event, start, [flags, more]);
+        if flags == 0 {
+            record[..FRAME_LEN].copy_from_slice(&[kind::EVENT, 0, 16, 0]);
+            self.put(&record);
+        } else if flags == flag::MORE && event.parameters.is_empty() {
+            // Only tags or a plan: the length is known, and each copy has a fixed one.
+            let len = 17 + 2 * u8::from(event.tags.is_some()) + 8 * u8::from(event.plan.is_some());
+            record[..FRAME_LEN].copy_from_slice(&[kind::EVENT, flags, len, 0]);
+            self.put(&record);
+            match event.tags.map(u16::to_le_bytes) {
+                Some([low, high]) => self.put(&[more, low, high]),
+                None => self.put(&[more]),
+            }
+            if let Some(id) = event.plan {
+                self.put(&id.to_le_bytes());
+            }
+        } else {
+            let start = self.buffer.len();
+            self.put(&record);
+            self.optional_fields(event, start, [flags, more]);
         }
-    }
-
-    /// Completes an event that has no other optional field, with copies of fixed lengths.
-    #[inline(always)]
-    fn tags_and_plan(&mut self, tags: Option<u16>, plan: Option<u64>, start: usize, more: u8) {
-        match tags.map(u16::to_le_bytes) {
-            Some([low, high]) => self.put(&[more, low, high]),
-            None => self.put(&[more]),
-        }
-        if let Some(id) = plan {
-            self.put(&id.to_le_bytes());
-        }
-        let len = 17 + 2 * u8::from(tags.is_some()) + 8 * u8::from(plan.is_some());
-        self.buffer[start + 1..start + 3].copy_from_slice(&[flag::MORE, len]);
     }
 
     /// Adds a sample of a running command.
@@ -204,7 +202,9 @@ impl Encoder {
         self.frame(start, kind::SAMPLE, flags);
     }
 
-    fn optional_fields(&mut self, event: Event<'_>, start: usize, [flags, more]: [u8; 2]) {
+    /// Inlined, so that a caller whose event lacks most of these fields need not build them.
+    #[inline(always)]
+    fn optional_fields(&mut self, event: &Event<'_>, start: usize, [flags, more]: [u8; 2]) {
         if flags & flag::WIDE != 0 {
             for number in [event.end_us as u64, event.duration_ns, event.rows] {
                 self.put(&number.to_le_bytes()[4..]);

@@ -30,6 +30,11 @@ const HEARTBEAT_ASLEEP: i64 = 4250 * MILLISECOND;
 /// The bytes of definitions that a tick adds to its batch. Any more are paced like long texts.
 const RESEND_UNPACED: usize = 8 << 10;
 
+/// The bytes of an event's record with 64-bit numbers and no other optional field.
+const WIDE_EVENT: usize = 20 + 12;
+/// The bytes of an event's fields for the offset of its parameters and for its transfer.
+const TEXT_FIELDS: usize = 4 + 8;
+
 /// The part of an event's text that goes in the event's own datagram.
 #[derive(Clone, Copy, Default)]
 pub(super) struct EventText<'a> {
@@ -95,21 +100,34 @@ impl Sender {
         }
     }
 
-    /// The most bytes that an event takes beside its text and labels.
+    /// The most bytes that an event takes with its counters' names and its tags, but without the
+    /// fields that depend on how its text travels. The tighter this is, the fuller datagrams are.
     #[inline(always)]
-    fn overhead(event: &Event<'_>) -> usize {
+    fn fields_size(event: &Event<'_>) -> usize {
         let counter = |(name, _): &(&str, u64)| {
             Text::OVERHEAD + name.len().min(MAX_COUNTER_NAME) + Counter::LEN
         };
-        datagram::Event::MAX_FIXED
-            + Text::OVERHEAD
-            + event.error.map_or(0, |code| code.len().min(MAX_CODE))
-            + event.counters.iter().map(counter).sum::<usize>()
+        let counters = event.counters.iter().map(counter).sum::<usize>();
+        WIDE_EVENT
+            + event.error.map_or(0, |code| 1 + code.len().min(MAX_CODE))
+            + if event.counters.is_empty() {
+                0
+            } else {
+                1 + counters
+            }
+            + event.query_id.map_or(0, |_| 8)
             + if event.tags.is_empty() {
                 0
             } else {
-                Tags::size(event.tags)
+                3 + Tags::size(event.tags)
             }
+            + event.plan.map_or(0, |_| 9)
+    }
+
+    /// The most bytes that an event takes beside its text and labels.
+    #[inline(always)]
+    fn overhead(event: &Event<'_>) -> usize {
+        Self::fields_size(event) + Text::OVERHEAD + TEXT_FIELDS
     }
 
     /// The longest text that fits in one datagram with this event.

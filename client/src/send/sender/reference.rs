@@ -22,7 +22,8 @@ impl Sender {
         let Some(kept) = key.and_then(|key| self.dictionary.get(key)) else {
             return self.try_add_whole(labels, event, key);
         };
-        if Self::size_with_reference(labels, event) > self.encoder.room() {
+        let new_labels = self.labels.find(labels.key).map_or(labels.size, |_| 0);
+        if Self::size_with_reference(event) + new_labels > self.encoder.room() {
             return false;
         }
         if !kept.is_in(self.batch) {
@@ -67,10 +68,14 @@ impl Sender {
         !is_in_batch && self.dictionary.sight(key, text)
     }
 
-    /// The most bytes that the event takes with a reference in place of its text.
+    /// The most bytes that the event takes with a reference in place of its text, without its labels.
     #[inline(always)]
-    fn size_with_reference(labels: &KeyedLabels, event: &Event<'_>) -> usize {
-        Self::overhead(event) + labels.size + Digest::REFERENCE_LEN + event.parameters.len()
+    fn size_with_reference(event: &Event<'_>) -> usize {
+        let parameters = match event.parameters.len() {
+            0 => 0,
+            len => 3 + len,
+        };
+        Self::fields_size(event) + Digest::REFERENCE_LEN + parameters
     }
 
     /// Adds the event with a reference, after a definition if one is due. Returns false, and adds
@@ -81,7 +86,7 @@ impl Sender {
         event: &Event<'_>,
         key: TextKey,
     ) -> bool {
-        let size = Self::size_with_reference(labels, event);
+        let size = Self::size_with_reference(event) + labels.size;
         if size > self.encoder.capacity() {
             return false;
         }
@@ -127,17 +132,31 @@ impl Sender {
     /// Notes that the next record names this plan, and defines its outline if that is due.
     #[inline(always)]
     pub(in crate::send) fn use_plan(&mut self, plan: Option<&Plan>) {
-        let Some(plan) = plan else { return };
-        match self.dictionary.outline(plan.key) {
-            Some(kept) if kept.is_in(self.batch) => drop(kept.count_event()),
-            _ => self.place_plan(plan),
+        if let Some(plan) = plan {
+            self.use_outline(plan);
         }
     }
 
-    /// The first use of a plan in a batch. An outline outlives the event that brought it, so it
-    /// is owed further definitions even if they share a datagram.
+    /// An outline outlives the event that brought it, so it is owed further definitions even if
+    /// they share a datagram.
     #[inline(never)]
-    fn place_plan(&mut self, plan: &Plan) {
+    fn use_outline(&mut self, plan: &Plan) {
+        // Before a batch's first event, the time of the last send may be long past.
+        let now = if self.events == 0 {
+            clock::coarse()
+        } else {
+            self.base
+        };
+        match self.dictionary.outline(plan.key) {
+            Some(kept) if kept.is_in(self.batch) || !kept.needs_definition(now) => {
+                kept.count_event();
+            }
+            _ => self.define_outline(plan),
+        }
+    }
+
+    #[cold]
+    fn define_outline(&mut self, plan: &Plan) {
         if self.dictionary.outline(plan.key).is_none() && !self.dictionary.keep_outline(plan) {
             // With no room to keep it, it goes with every batch that names it.
             let key = index_key(&plan.outline, Some(plan.key));
@@ -147,17 +166,9 @@ impl Sender {
             }
             return;
         }
-        let now = if self.events == 0 {
-            clock::coarse()
-        } else {
-            self.base
-        };
+        self.define_unsplit(plan.digest, &plan.outline, true);
         let kept = self.dictionary.outline(plan.key).expect("it is kept");
-        if kept.needs_definition(now) {
-            kept.refreshed(clock::coarse());
-            self.define_unsplit(plan.digest, &plan.outline, true);
-        }
-        let kept = self.dictionary.outline(plan.key).expect("it is kept");
+        kept.refreshed(clock::coarse());
         kept.place(self.batch, 0, false);
         kept.count_event();
     }
@@ -196,13 +207,10 @@ impl Sender {
             };
             kept.resent(now);
             let (digest, is_outline) = (kept.digest, kept.is_outline);
-            let text = std::mem::take(&mut kept.bytes);
+            let text = std::mem::take(self.dictionary.bytes(key).expect("it is kept"));
             self.define_unsplit(digest, &text, is_outline);
             added += Definition::OVERHEAD + text.len();
-            self.dictionary
-                .get(key)
-                .expect("a send forgets no text")
-                .bytes = text;
+            *self.dictionary.bytes(key).expect("a send forgets no text") = text;
         }
         added
     }

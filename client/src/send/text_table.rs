@@ -1,0 +1,124 @@
+//! The dictionary's texts, laid out so that an event reads one cache line of them.
+
+use super::dictionary::KeptText;
+use crate::text_key::TextKey;
+
+/// A bucket has a text's number in this many bits, and above them a tag from its key.
+const NUMBER_BITS: u32 = 14;
+const NUMBER_MASK: u16 = (1 << NUMBER_BITS) - 1;
+const EMPTY: u16 = u16::MAX;
+/// The last number is left to [`EMPTY`].
+pub(super) const CAPACITY: usize = NUMBER_MASK as usize;
+
+pub(super) struct TextTable {
+    /// Linear probing, at most half full. Its length is a power of two.
+    buckets: Vec<u16>,
+    /// In the order in which they were kept, so the frequent ones lie together and probe least.
+    texts: Vec<KeptText>,
+    /// The bytes of each of `texts`, which only the ticker reads.
+    bytes: Vec<Box<[u8]>>,
+}
+
+#[inline(always)]
+fn tag(key: TextKey) -> u16 {
+    (key.0[0] >> 48) as u16 & !NUMBER_MASK
+}
+
+impl TextTable {
+    pub fn new() -> Self {
+        Self {
+            buckets: vec![EMPTY; 16],
+            texts: Vec::new(),
+            bytes: Vec::new(),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.texts.len()
+    }
+
+    #[inline(always)]
+    fn number(&self, key: TextKey) -> Option<usize> {
+        let mut at = key.0[0] as usize;
+        loop {
+            let bucket = self.buckets[at & (self.buckets.len() - 1)];
+            let number = usize::from(bucket ^ tag(key));
+            // With another tag, or for an empty bucket, the number is out of range.
+            if self.texts.get(number).is_some_and(|text| text.key == key) {
+                return Some(number);
+            }
+            if bucket == EMPTY {
+                return None;
+            }
+            at = at.wrapping_add(1);
+        }
+    }
+
+    #[inline(always)]
+    pub fn get(&mut self, key: TextKey) -> Option<&mut KeptText> {
+        self.number(key).map(|number| &mut self.texts[number])
+    }
+
+    pub fn bytes(&mut self, key: TextKey) -> Option<&mut Box<[u8]>> {
+        self.number(key).map(|number| &mut self.bytes[number])
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut KeptText> {
+        self.texts.iter_mut()
+    }
+
+    /// Adds a text that it does not have, below its [`CAPACITY`]. `None` if memory runs out.
+    pub fn insert(&mut self, text: KeptText, bytes: &[u8]) -> Option<()> {
+        let mut copy = Vec::new();
+        copy.try_reserve_exact(bytes.len()).ok()?;
+        copy.extend_from_slice(bytes);
+        self.texts.try_reserve(1).ok()?;
+        self.bytes.try_reserve(1).ok()?;
+        let buckets = self.buckets.len();
+        if 2 * self.texts.len() >= buckets {
+            self.buckets.try_reserve_exact(buckets).ok()?;
+            self.buckets.resize(2 * buckets, EMPTY);
+            self.reindex();
+        }
+        self.texts.push(text);
+        self.bytes.push(copy.into());
+        self.index(self.texts.len() - 1);
+        Some(())
+    }
+
+    /// Forgets the texts that `keep` refuses, and returns the sum of their bytes.
+    pub fn retain(&mut self, mut keep: impl FnMut(&KeptText) -> bool) -> usize {
+        let (mut kept, mut freed) = (0, 0);
+        for number in 0..self.texts.len() {
+            if !keep(&self.texts[number]) {
+                freed += self.bytes[number].len();
+                continue;
+            }
+            if kept < number {
+                self.texts.swap(kept, number);
+                self.bytes.swap(kept, number);
+            }
+            kept += 1;
+        }
+        if kept < self.texts.len() {
+            self.texts.truncate(kept);
+            self.bytes.truncate(kept);
+            self.reindex();
+        }
+        freed
+    }
+
+    fn reindex(&mut self) {
+        self.buckets.fill(EMPTY);
+        (0..self.texts.len()).for_each(|number| self.index(number));
+    }
+
+    fn index(&mut self, number: usize) {
+        let (key, mask) = (self.texts[number].key, self.buckets.len() - 1);
+        let mut at = key.0[0] as usize & mask;
+        while self.buckets[at] != EMPTY {
+            at = (at + 1) & mask;
+        }
+        self.buckets[at] = tag(key) | number as u16;
+    }
+}
