@@ -6,6 +6,9 @@ use cmdstat_protocol::snapshot::Backend;
 use super::{group, start};
 use crate::support::Collector;
 
+/// Leaves the worker with the server's own copies of running commands, which it must parse.
+const ONLY_STATUS_TEXTS: &str = "cmdstat.running_text_size = 0";
+
 /// The backend with this pid, once `check` holds for it.
 #[track_caller]
 pub fn wait_for_backend(
@@ -40,12 +43,12 @@ fn every_connection_is_listed_with_its_state_until_it_ends() {
     // It arrives although the connection says no more.
     group(&collector.wait_for_calls(3), "SELECT pg_sleep(?)");
 
-    // Longer than the 1 kB that the server keeps, and cut within a string.
+    // Longer than the 1 kB that the server keeps.
     let long = format!("SELECT pg_sleep(60), '{}'", "é".repeat(2000));
     session.query(long).send();
     let active = wait_for_backend(&collector, pid, |it| &*it.wait == "Timeout:PgSleep");
     assert_eq!(active.state, State::Active);
-    assert_eq!(&*active.command, "SELECT pg_sleep(?), …");
+    assert_eq!(&*active.command, "SELECT pg_sleep(?), ?");
     assert!(active.transaction_ns.unwrap() > active.running_ns);
     assert_eq!(collector.json(&["activity"])["backends"][0]["pid"], pid);
 
@@ -56,7 +59,7 @@ fn every_connection_is_listed_with_its_state_until_it_ends() {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn a_text_that_does_not_parse_does_not_end_the_worker_under_exit_on_error() {
-    let (collector, cluster) = start(&["exit_on_error = on"]);
+    let (collector, cluster) = start(&["exit_on_error = on", ONLY_STATUS_TEXTS]);
     let worker = cluster.worker();
     let mut session = cluster.connect();
     let long = format!("SELECT pg_sleep(60), '{}'", "x".repeat(2000));
@@ -70,7 +73,7 @@ fn a_text_that_does_not_parse_does_not_end_the_worker_under_exit_on_error() {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn a_running_command_is_shown_whatever_its_escapes_and_encoding() {
-    let (collector, cluster) = start(&[]);
+    let (collector, cluster) = start(&[ONLY_STATUS_TEXTS]);
     let create = "CREATE DATABASE old ENCODING 'LATIN1' TEMPLATE template0";
     cluster.untracked().run(create);
     let long = format!("E'\\u00e9' /* éé */, '{}'", "é".repeat(2000));

@@ -1,7 +1,8 @@
 // cmdstat for PostgreSQL.
 //
 //   backend/ ─▶ a stream per backend, in shared memory ─▶ worker/ ─UDP─▶ collector
-//               the server's status array ──────────────▶
+//            ─▶ its running statement ──────────────────▶
+//               the server's status array and locks ────▶
 //
 // The files beside this one are what the two sides share. Neither side includes the other.
 
@@ -11,6 +12,7 @@
 #include "miscadmin.h"
 #include "tcop/tcopprot.h"
 
+#include "backend/connection.h"
 #include "backend/hooks.h"
 #include "backend/wire.h"
 #include "settings.h"
@@ -39,6 +41,7 @@ void _PG_init(void) {
     settings_define();
     shared_install();
     hooks_install();
+    connection_install();
     wire_install();
     worker_register();
 }

@@ -2,9 +2,10 @@
 
 #include "utils/guc.h"
 
+#include "inlining.h"
 #include "settings.h"
 
-Settings settings;
+HOT_DATA Settings settings;
 
 static const struct config_enum_entry tracks[] = {
     {"none", TRACK_NONE, false},
@@ -21,6 +22,12 @@ void settings_define(void) {
     DefineCustomBoolVariable("cmdstat.track_parameters",
                              "Sends bind parameters, for the collector's statement log.", NULL,
                              &settings.track_parameters, false, PGC_SUSET, 0, NULL, NULL, NULL);
+    DefineCustomBoolVariable("cmdstat.track_plans", "Reports the plan of each statement.", NULL,
+                             &settings.track_plans, true, PGC_SUSET, 0, NULL, NULL, NULL);
+    DefineCustomIntVariable("cmdstat.sample_period",
+                            "Sets how often the waits of active backends are sampled.",
+                            "0 turns sampling off.", &settings.sample_period_ms, 100, 0, 60000,
+                            PGC_SIGHUP, GUC_UNIT_MS, NULL, NULL, NULL);
 
     // These two have no check hook. A refused value would leave the old one in force, and a
     // mistyped key file must stop the sending rather than let it go on in the clear.
@@ -39,7 +46,12 @@ void settings_define(void) {
                             GUC_UNIT_KB, NULL, NULL, NULL);
     DefineCustomIntVariable(
         "cmdstat.buffer_size", "Sets the shared memory in which events wait for the worker.",
-        "A quarter as much again holds the texts of prepared statements.", &settings.buffer_kb,
+        "A quarter as much again holds prepared statements and plans.", &settings.buffer_kb,
         32 << 10, 64, 1 << 20, PGC_POSTMASTER, GUC_UNIT_KB, NULL, NULL, NULL);
+    DefineCustomIntVariable(
+        "cmdstat.running_text_size",
+        "Sets the shared memory in which each backend shows its running statement.",
+        "With 0, activity and samples have only the text that pg_stat_activity has.",
+        &settings.running_text_kb, 64, 0, 64, PGC_POSTMASTER, GUC_UNIT_KB, NULL, NULL, NULL);
     MarkGUCPrefixReserved("cmdstat");
 }

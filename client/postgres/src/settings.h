@@ -7,6 +7,9 @@ typedef struct Settings {
     int track;
     bool track_timing;
     bool track_parameters;
+    bool track_plans;
+    int running_text_kb;
+    int sample_period_ms;
     char *address;
     char *key_file;
     char *service;

@@ -5,11 +5,13 @@
 #include "storage/lwlock.h"
 #include "storage/shmem.h"
 
+#include "inlining.h"
 #include "settings.h"
 #include "shared.h"
 #include "text_store.h"
 
 Shared *shared;
+HOT_DATA char *shared_blocks;
 
 static shmem_request_hook_type next_request;
 static shmem_startup_hook_type next_startup;
@@ -19,7 +21,7 @@ static uint64 lost_in_crash;
 
 typedef struct Layout {
     uint32 pool_size;
-    Size slots, links, blocks, texts, size;
+    Size slots, links, blocks, running_texts, texts, size;
 } Layout;
 
 static Layout layout(void) {
@@ -28,7 +30,8 @@ static Layout layout(void) {
     at.slots = CACHELINEALIGN(sizeof(Shared));
     at.links = add_size(at.slots, mul_size(MaxBackends, sizeof(Slot)));
     at.blocks = CACHELINEALIGN(add_size(at.links, mul_size(blocks, sizeof(uint32))));
-    at.texts = add_size(at.blocks, mul_size(blocks, BLOCK_SIZE));
+    at.running_texts = add_size(at.blocks, mul_size(blocks, BLOCK_SIZE));
+    at.texts = add_size(at.running_texts, mul_size(MaxBackends, shared_running_text_size()));
     at.size = add_size(at.texts, text_store_size());
     return at;
 }
@@ -51,12 +54,12 @@ static void count_unsent(int code pg_attribute_unused(), Datum arg pg_attribute_
 
 static void initialise(Layout at) {
     char *base = (char *)shared;
-    // The blocks stay untouched, so they take no memory until they are used.
+    // The blocks and the texts stay untouched, so they take no memory until they are used.
     memset(base, 0, at.blocks);
     shared->slots = (Slot *)(base + at.slots);
     shared->slot_count = MaxBackends;
     shared->links = (uint32 *)(base + at.links);
-    shared->blocks = base + at.blocks;
+    shared->running_texts = base + at.running_texts;
     shared->pool_size = at.pool_size;
     shared->unreported_losses = shared->lost_in_crash = lost_in_crash;
 
@@ -66,6 +69,7 @@ static void initialise(Layout at) {
         pg_atomic_init_u64(&slot->events, 0);
         pg_atomic_init_u64(&slot->dropped, 0);
         pg_atomic_init_u32(&slot->connection.version, 0);
+        pg_atomic_init_u32(&slot->running.version, 0);
         slot->last_block = slot->read.block = i;
     }
     for (uint32 block = MaxBackends; block < MaxBackends + at.pool_size; block++)
@@ -83,6 +87,7 @@ static void startup(void) {
     shared = ShmemInitStruct("cmdstat", layout().size, &found);
     if (!found)
         initialise(layout());
+    shared_blocks = (char *)shared + layout().blocks;
     text_store_attach((char *)shared + layout().texts, !found);
     LWLockRelease(AddinShmemInitLock);
     if (!IsUnderPostmaster)

@@ -7,6 +7,7 @@
 #include "utils/backend_status.h"
 
 #include "record.h"
+#include "settings.h"
 
 #define BLOCK_SIZE 8192
 
@@ -16,22 +17,38 @@ typedef struct StreamCursor {
     uint32 block; // the one that holds that byte
 } StreamCursor;
 
-// Who is connected, for the activity view. Guarded by `version`, which is odd during a change.
+// A process that is connected to a database. Guarded by `version`, which is odd during a change.
 typedef struct Connection {
     pg_atomic_uint32 version;
-    bool hidden;             // cmdstat.track is none in it; not guarded by `version`
     PgBackendStatus *status; // NULL while nobody is connected
-    Labels labels;
+    Labels labels;           // those of its current statement
+    char login[NAMEDATALEN];
 } Connection;
+
+// The top-level statement that a client runs or ran last, with the text that its event has. The
+// server's parser has accepted that text. Guarded by `version`, which is odd during a change.
+typedef struct Running {
+    // When the statement's message arrived, or 0. If the server's status has another time, the
+    // backend has gone on to a statement that it has yet to publish.
+    TimestampTz arrival;
+    uint64 query_id; // not guarded
+    TextId plan_id;  // not guarded
+    pg_atomic_uint32 version;
+    TextId text_id; // 0 if the text is at `shared_running_text`
+    uint16 text_len;
+    bool cut;
+} Running;
 
 // A slot belongs to whichever process has the PGPROC of the same number. Its stream continues from
 // one process to the next, so a process that ends leaves nothing to clean up.
 typedef struct Slot {
-    // Written by the backend.
+    // Written by the backend. All that a statement writes is in the first 64 bytes.
     pg_atomic_uint64 written; // bytes, all of whole records
     pg_atomic_uint64 events;  // written or dropped
     pg_atomic_uint64 dropped;
+    Running running;
     uint32 last_block;
+    bool hidden; // cmdstat.track is none in the connection
     Connection connection;
 
     // Written by the worker, and kept here so that a restarted worker can resume.
@@ -43,7 +60,7 @@ typedef struct Slot {
 typedef struct Shared {
     Slot *slots;
     int slot_count;
-    char *blocks;
+    char *running_texts;
     volatile uint32 *links; // each block's successor, in its stream or in the free list
     uint32 pool_size;       // blocks beyond the one that each stream always has
 
@@ -60,6 +77,8 @@ typedef struct Shared {
 enum { WAKE_ON_BACKLOG = 1, WAKE_ON_CONNECTION = 2 };
 
 extern Shared *shared;
+// The pool. The pointer is not in `Shared`, so that writing an event need not touch that.
+extern char *shared_blocks;
 
 void shared_install(void);
 
@@ -68,6 +87,14 @@ void shared_wake_worker(uint32 reason);
 
 static inline uint32 shared_blocks_waiting(void) {
     return shared->pool_size - pg_atomic_read_u32(&shared->free_count);
+}
+
+static inline size_t shared_running_text_size(void) {
+    return settings.running_text_kb * 1024;
+}
+
+static inline char *shared_running_text(const Slot *slot) {
+    return shared->running_texts + (slot - shared->slots) * shared_running_text_size();
 }
 
 // Increments a counter that has one writer, without a locked instruction.

@@ -38,13 +38,18 @@ static const char *after_comment(const char *at, const char *end) {
     return at;
 }
 
+static const char *after_line(const char *at, const char *end) {
+    while (at < end && *at != '\n' && *at != '\r')
+        at++;
+    return at;
+}
+
 static const char *after_blanks(const char *at, const char *end) {
     while (at < end) {
         if (begins(at, end, "/*")) {
             at = after_comment(at, end);
         } else if (begins(at, end, "--")) {
-            while (at < end && *at != '\n' && *at != '\r')
-                at++;
+            at = after_line(at, end);
         } else if (scanner_isspace(*at)) {
             at++;
         } else {
@@ -106,6 +111,57 @@ Text sql_first_statement(Text text, bool backslash_escapes) {
             return text_between(text.ptr, begun ? token.ptr : text.ptr);
         begun |= *token.ptr != ';';
     }
+}
+
+bool sql_has_statement(Text text) {
+    const char *end = text_end(text), *at = after_blanks(text.ptr, end);
+    while (at < end && *at == ';')
+        at = after_blanks(at + 1, end);
+    return at < end;
+}
+
+// Copies the comments that come before the next token, and returns the end of the copy.
+static char *copy_comments(const char *at, const char *end, char *to, const char *limit) {
+    while (at < end) {
+        if (begins(at, end, "/*")) {
+            Text comment = text_between(at, after_comment(at, end));
+            bool has_tags = memchr(at, '=', comment.len) || memchr(at, ':', comment.len);
+            if (has_tags && comment.len < (size_t)(limit - to)) {
+                *to++ = '\n';
+                to = (char *)memcpy(to, at, comment.len) + comment.len;
+            }
+            at = text_end(comment);
+        } else if (begins(at, end, "--")) {
+            at = after_line(at, end);
+        } else if (*at == ';' || scanner_isspace(*at)) {
+            at++;
+        } else {
+            break;
+        }
+    }
+    return to;
+}
+
+Text sql_outer_comments(Text text, bool backslash_escapes, char *to, size_t size) {
+    const char *end = text_end(text);
+    char *copied = copy_comments(text.ptr, end, to, to + size);
+    while (end > text.ptr && (end[-1] == ';' || scanner_isspace(end[-1])))
+        end--;
+    // The whole text is lexed only if it may end in a comment.
+    if (end - text.ptr >= 2 && begins(end - 2, end, "*/")) {
+        const char *after_last = end;
+        for (Text token = token_from(text.ptr, end, backslash_escapes); token.len > 0;
+             token = token_from(text_end(token), end, backslash_escapes)) {
+            if (*token.ptr != ';')
+                after_last = text_end(token);
+        }
+        copied = copy_comments(after_last, end, copied, to + size);
+    }
+    return text_between(to, copied);
+}
+
+bool sql_is_execute(Text text) {
+    return is_word(token_from(text.ptr, text_end(text), false), "EXECUTE");
 }
 
 Text sql_prepared_query(Text text) {

@@ -16,6 +16,16 @@ static inline const char *sql_statement_start(const char *at) {
 // The first statement of a text that the server has parsed; empty if there is none.
 Text sql_first_statement(Text text, bool backslash_escapes);
 
+// Whether there is more in a text than blanks, comments and semicolons.
+bool sql_has_statement(Text text);
+
+// Copies the block comments before a parsed text's first token and after its last, as far as they
+// may hold tags and fit in `size` bytes. Each begins a new line.
+Text sql_outer_comments(Text text, bool backslash_escapes, char *to, size_t size);
+
+// Whether a text is an EXECUTE.
+bool sql_is_execute(Text text);
+
 // The query of `PREPARE name (types) AS query`. Any other text is returned as it is.
 Text sql_prepared_query(Text text);
 

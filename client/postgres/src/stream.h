@@ -8,7 +8,7 @@
 #include "text.h"
 
 static inline char *stream_at(StreamCursor cursor) {
-    return shared->blocks + (Size)cursor.block * BLOCK_SIZE + cursor.position % BLOCK_SIZE;
+    return shared_blocks + (Size)cursor.block * BLOCK_SIZE + cursor.position % BLOCK_SIZE;
 }
 
 // Whether `len` bytes from here lie in one block, and leave the cursor in it.

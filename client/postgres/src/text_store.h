@@ -1,4 +1,5 @@
-// The texts of prepared statements, in shared memory, so that a record can name its text.
+// The texts of prepared statements and the outlines of plans, in shared memory, so that a record
+// can name them.
 //
 // Backends add texts, and share those that are equal. A backend holds a reference to a text until
 // it has published the last record that names it. The worker frees a text in two steps: it retires

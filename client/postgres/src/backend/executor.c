@@ -9,19 +9,20 @@
 #include "inner.h"
 #include "message.h"
 #include "nesting.h"
+#include "plans.h"
 #include "report.h"
 #include "settings.h"
 #include "source.h"
 #include "top.h"
 
-static ExecutorStart_hook_type next_start;
-static ExecutorRun_hook_type next_run;
-static ExecutorFinish_hook_type next_finish;
+static HOT_DATA ExecutorStart_hook_type next_start;
+static HOT_DATA ExecutorRun_hook_type next_run;
+static HOT_DATA ExecutorFinish_hook_type next_finish;
 static ExecutorEnd_hook_type next_end;
 
 // The last plan that was started as a top-level statement. The pointer is only compared, since the
 // plan may have been freed.
-static const QueryDesc *top_level_query;
+static HOT_DATA const QueryDesc *top_level_query;
 
 // The arguments of a call of ExecutorRun, or of ExecutorFinish if `is_run` is false.
 typedef struct Step {
@@ -43,14 +44,29 @@ static Text text_of_plan(const QueryDesc *query) {
     return source_statement(query->sourceText, plan->stmt_location, plan->stmt_len);
 }
 
+static WARM_PATH void on_end(QueryDesc *query) {
+    Execution *execution = inner_find(query);
+    if (execution) {
+        if (unlikely(!execution->ran))
+            execution->inner.event.end = clock_monotonic();
+        inner_end(execution);
+    }
+    next_end(query);
+}
+
 static void start_inner(QueryDesc *query, int flags) {
+    // Only inner statements need this hook, so a connection that has none is spared it.
+    if (unlikely(!next_end)) {
+        next_end = ExecutorEnd_hook ? ExecutorEnd_hook : standard_ExecutorEnd;
+        ExecutorEnd_hook = on_end;
+    }
     Execution *execution = inner_new();
     if (unlikely(!execution)) {
         report_lost();
         next_start(query, flags);
         return;
     }
-    inner_begin(&execution->event, text_of_plan(query), query->plannedstmt->queryId,
+    inner_begin(&execution->inner.event, text_of_plan(query), query->plannedstmt->queryId,
                 nesting_is_nested());
     PG_TRY();
     { next_start(query, flags); }
@@ -58,9 +74,9 @@ static void start_inner(QueryDesc *query, int flags) {
     {
         // ExecutorStart checks privileges, so its errors are reported. It is too quick to be worth
         // two clock readings on success, so the event is timed only from here.
-        inner_resume(&execution->event);
-        if (execution->event.text.len > 0)
-            inner_fail(&execution->event);
+        inner_resume(&execution->inner);
+        if (execution->inner.event.text.len > 0)
+            inner_fail(&execution->inner);
         inner_discard(execution);
         PG_RE_THROW();
     }
@@ -108,9 +124,9 @@ static void call_nested(QueryDesc *query, const Step *step, Execution *execution
     {
         nesting.depth--;
         if (execution) {
-            inner_pause(&execution->event);
+            inner_pause(&execution->inner);
             execution->running = false;
-            execution->event.sqlstate = geterrcode();
+            execution->inner.event.sqlstate = geterrcode();
             inner_end(execution);
         }
         PG_RE_THROW();
@@ -120,13 +136,15 @@ static void call_nested(QueryDesc *query, const Step *step, Execution *execution
 }
 
 static void step_inner(QueryDesc *query, const Step *step, Execution *execution) {
+    if (!execution->ran && settings.track_plans)
+        execution->inner.event.shape = plans_shape_of(query->plannedstmt);
     execution->ran = execution->running = true;
-    inner_resume(&execution->event);
+    inner_resume(&execution->inner);
     call_nested(query, step, execution);
-    inner_pause(&execution->event);
+    inner_pause(&execution->inner);
     execution->running = false;
     if (step->is_run)
-        execution->event.rows += query->estate->es_processed;
+        execution->inner.event.rows += query->estate->es_processed;
 }
 
 static void describe_top(const QueryDesc *query) {
@@ -141,6 +159,8 @@ static void step_top(QueryDesc *query, const Step *step) {
         top_runs(ActivePortal);
     if (step->is_run && (!caller || caller->kind == T_ExecuteStmt))
         describe_top(query);
+    if (step->is_run)
+        top_runs_plan(query->plannedstmt);
     int64 began = settings.track_timing ? clock_monotonic() : 0;
     call_nested(query, step, NULL);
     if (began)
@@ -169,6 +189,7 @@ static pg_attribute_always_inline void take_step(QueryDesc *query, Step step) {
     if (step.is_run) {
         top_runs(ActivePortal);
         describe_top(query);
+        top_runs_plan(query->plannedstmt);
     }
     nesting.depth = 1;
     call_next(query, &step);
@@ -197,28 +218,11 @@ static HOT_PATH void on_finish(QueryDesc *query) {
         finish_writing(query);
 }
 
-static WARM_PATH void end_inner(QueryDesc *query, Execution *execution) {
-    if (unlikely(!execution->ran))
-        execution->event.end = clock_monotonic();
-    inner_end(execution);
-    next_end(query);
-}
-
-static HOT_PATH void on_end(QueryDesc *query) {
-    Execution *execution = inner_find(query);
-    if (unlikely(execution))
-        end_inner(query, execution);
-    else
-        next_end(query);
-}
-
 void executor_install(void) {
     next_start = ExecutorStart_hook ? ExecutorStart_hook : standard_ExecutorStart;
     next_run = ExecutorRun_hook ? ExecutorRun_hook : standard_ExecutorRun;
     next_finish = ExecutorFinish_hook ? ExecutorFinish_hook : standard_ExecutorFinish;
-    next_end = ExecutorEnd_hook ? ExecutorEnd_hook : standard_ExecutorEnd;
     ExecutorStart_hook = on_start;
     ExecutorRun_hook = on_run;
     ExecutorFinish_hook = on_finish;
-    ExecutorEnd_hook = on_end;
 }

@@ -1,8 +1,7 @@
-// The hooks for parse analysis, planning, function look-ups and commits.
+// The hooks for parse analysis, planning and function look-ups.
 
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "fmgr.h"
 #include "optimizer/planner.h"
 #include "parser/analyze.h"
@@ -11,13 +10,14 @@
 #include "inner.h"
 #include "message.h"
 #include "nesting.h"
+#include "plans.h"
 #include "report.h"
 #include "settings.h"
 #include "source.h"
 #include "top.h"
 
-static post_parse_analyze_hook_type next_analyse;
-static planner_hook_type next_plan;
+static HOT_DATA post_parse_analyze_hook_type next_analyse;
+static HOT_DATA planner_hook_type next_plan;
 static needs_fmgr_hook_type next_function_lookup;
 
 static bool is_in_message(const char *source) {
@@ -45,13 +45,15 @@ static Owner owner_of_planning(const char *source) {
 static WARM_PATH PlannedStmt *plan_with_accounting(Query *query, const char *source, int options,
                                                    ParamListInfo parameters) {
     Owner owner = owner_of_planning(source);
+    if (owner == OWNER_TOP)
+        top_publish();
     int64 start = owner == OWNER_TOP && settings.track_timing ? clock_monotonic() : 0;
     // A statement that fails here never reaches the executor, where it would be counted.
-    Event event;
+    InnerEvent inner;
     if (owner == OWNER_ITSELF) {
-        inner_begin(&event, source_statement(source, query->stmt_location, query->stmt_len),
+        inner_begin(&inner.event, source_statement(source, query->stmt_location, query->stmt_len),
                     query->queryId, nesting_is_nested());
-        inner_resume(&event);
+        inner_resume(&inner);
     }
 
     PlannedStmt *volatile planned;
@@ -61,12 +63,13 @@ static WARM_PATH PlannedStmt *plan_with_accounting(Query *query, const char *sou
     PG_CATCH();
     {
         nesting.depth--;
-        if (owner == OWNER_ITSELF && event.text.len > 0)
-            inner_fail(&event);
+        if (owner == OWNER_ITSELF && inner.event.text.len > 0)
+            inner_fail(&inner);
         PG_RE_THROW();
     }
     PG_END_TRY();
     nesting.depth--;
+    plans_planned();
     if (start)
         top_count(PLAN_NS, clock_monotonic() - start);
     return planned;
@@ -76,9 +79,11 @@ static HOT_PATH PlannedStmt *on_plan(Query *query, const char *source, int optio
                                      ParamListInfo parameters) {
     if (unlikely(!is_in_message(source) || settings.track_timing))
         return plan_with_accounting(query, source, options, parameters);
+    top_publish();
     nesting.depth = 1;
     PlannedStmt *planned = next_plan(query, source, options, parameters);
     nesting.depth = 0;
+    plans_planned();
     return planned;
 }
 
@@ -89,15 +94,9 @@ static bool on_function_lookup(Oid function) {
     return next_function_lookup && next_function_lookup(function);
 }
 
-static HOT_PATH void on_transaction_event(XactEvent event, void *arg pg_attribute_unused()) {
-    if (event == XACT_EVENT_PRE_COMMIT)
-        top_committing();
-}
-
 void hooks_install(void) {
     next_function_lookup = needs_fmgr_hook;
     needs_fmgr_hook = on_function_lookup;
-    RegisterXactCallback(on_transaction_event, NULL);
     next_analyse = post_parse_analyze_hook;
     post_parse_analyze_hook = on_analysed;
     next_plan = planner_hook ? planner_hook : standard_planner;

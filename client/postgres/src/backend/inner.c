@@ -16,7 +16,8 @@ void inner_begin(Event *event, Text text, uint64 query_id, bool nested) {
     event->text_id = 0;
     event->parameters = text_of("");
     event->user = NULL;
-    event->cost = (EventCost){0};
+    cost_clear(&event->cost);
+    event->shape = 0;
     event->rows = 0;
     event->query_id = query_id;
     event->end = 0;
@@ -24,13 +25,13 @@ void inner_begin(Event *event, Text text, uint64 query_id, bool nested) {
     event->flags = RECORD_MONOTONIC | (nested ? RECORD_NESTED : 0);
     event->quoting = QUOTING_UNKNOWN;
     if (!nested)
-        report_update_user();
+        report_update_labels();
 }
 
-COLD_PATH void inner_fail(Event *event) {
-    inner_pause(event);
-    event->sqlstate = geterrcode();
-    report_event(event);
+COLD_PATH void inner_fail(InnerEvent *inner) {
+    inner_pause(inner);
+    inner->event.sqlstate = geterrcode();
+    report_event(&inner->event);
 }
 
 static Text verb_of(CmdType operation) {
@@ -52,7 +53,7 @@ void inner_end(Execution *execution) {
     if (execution->reported)
         return;
     execution->reported = true;
-    Event *event = &execution->event;
+    Event *event = &execution->inner.event;
     // The server keeps no text for the statements of a BEGIN ATOMIC or RETURN body.
     if (unlikely(event->text.len == 0)) {
         event->text = verb_of(execution->operation);
@@ -76,10 +77,10 @@ static void on_executor_freed(void *arg) {
     Execution *execution = arg;
     if (execution->ran && !execution->reported) {
         if (!execution->owns_text)
-            execution->event.text.len = 0;
+            execution->inner.event.text.len = 0;
         if (execution->running) {
-            inner_pause(&execution->event);
-            execution->event.sqlstate = inner_fatal_sqlstate;
+            inner_pause(&execution->inner);
+            execution->inner.event.sqlstate = inner_fatal_sqlstate;
         }
         inner_end(execution);
     }
@@ -89,7 +90,7 @@ static void on_executor_freed(void *arg) {
 // A cursor outlives the statement that opened it, so it keeps its own role and text. The text lies
 // in the executor's memory, which is freed only after the callback.
 static pg_noinline void detach_cursor(Execution *execution, MemoryContext memory) {
-    Event *event = &execution->event;
+    Event *event = &execution->inner.event;
     report_pin_user(event, execution->user);
     char *copy = MemoryContextAllocExtended(memory, event->text.len, MCXT_ALLOC_NO_OOM);
     if (copy)

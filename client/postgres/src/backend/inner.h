@@ -8,9 +8,14 @@
 #include "clock.h"
 #include "event.h"
 
+typedef struct InnerEvent {
+    Event event;
+    Usage usage; // when it was last resumed
+} InnerEvent;
+
 // A plan, from the start of its executor to the end.
 typedef struct Execution {
-    Event event;
+    InnerEvent inner;
     CmdType operation;
     bool owns_text;
     bool ran, running, reported;
@@ -24,19 +29,20 @@ extern int inner_fatal_sqlstate;
 
 void inner_begin(Event *event, Text text, uint64 query_id, bool nested);
 
-static inline void inner_resume(Event *event) {
-    cost_add_usage(&event->cost, -1);
-    event->cost.ns -= clock_monotonic();
+static inline void inner_resume(InnerEvent *inner) {
+    usage_mark(&inner->usage);
+    inner->event.cost.ns -= clock_monotonic();
 }
 
-static inline void inner_pause(Event *event) {
+static inline void inner_pause(InnerEvent *inner) {
+    Event *event = &inner->event;
     event->end = clock_monotonic();
     event->cost.ns += event->end;
-    cost_add_usage(&event->cost, 1);
+    usage_charge(&inner->usage, &event->cost);
 }
 
 // Within PG_CATCH: pauses, and reports the event with the error that was caught.
-void inner_fail(Event *event);
+void inner_fail(InnerEvent *inner);
 
 // An execution to pass to `inner_track` or `inner_discard`, or NULL if memory has run out.
 Execution *inner_new(void);

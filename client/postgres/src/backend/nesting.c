@@ -8,7 +8,7 @@
 #include "settings.h"
 #include "top.h"
 
-Nesting nesting;
+HOT_DATA Nesting nesting;
 
 static bool is_active_portals(const char *source) {
     return ActivePortal && ActivePortal->sourceText == source;

@@ -10,8 +10,8 @@
 
 // An event with its own copies of its texts, except for a text that has an id.
 typedef struct SavedEvent {
-    Event event;
     TextBuffer text, parameters;
+    Event event;
     char user[NAMEDATALEN];
 } SavedEvent;
 
@@ -25,12 +25,14 @@ typedef struct Suspended {
     MemoryContextCallback on_drop;
 } Suspended;
 
-static SavedEvent held, resumed;
-static Event *last;
-static HashTable by_portal, by_source;
+static HOT_DATA SavedEvent held;
+static HOT_DATA Event *last;
+static HOT_DATA HashTable by_source;
+static SavedEvent resumed;
+static HashTable by_portal;
 
 static bool save(SavedEvent *saved, const Event *event) {
-    saved->event = *event;
+    event_copy(&saved->event, event);
     if (unlikely(event->user))
         report_pin_user(&saved->event, saved->user);
     return (event->text_id || text_buffer_copy(&saved->text, &saved->event.text)) &&
@@ -79,7 +81,7 @@ static WARM_PATH void hold_with_copies(const Event *event) {
 void pending_hold(const Event *event) {
     pending_flush();
     if (likely(event->text_id && event->parameters.len == 0 && !event->user)) {
-        held.event = *event;
+        event_copy(&held.event, event);
         last = &held.event;
     } else {
         hold_with_copies(event);
@@ -184,6 +186,7 @@ static pg_noinline bool resume(Portal portal, const char *source, Event *event) 
     event->parameters = earlier->parameters;
     event->user = earlier->user;
     event->query_id = earlier->query_id;
+    event->shape = earlier->shape;
     event->rows += earlier->rows;
     cost_add(&event->cost, &earlier->cost);
     return true;

@@ -6,6 +6,7 @@
 #include "inlining.h"
 #include "pending.h"
 #include "prepared.h"
+#include "running.h"
 #include "source.h"
 #include "sql.h"
 #include "text_store.h"
@@ -33,6 +34,7 @@ static void release(Prepared *prepared) {
     // Events that have yet to be written take a copy of the text.
     top_forget_text(prepared->text_id);
     pending_forget_text(prepared->text_id);
+    running_forget_text(prepared->text_id, prepared->text);
     text_store_release(prepared->text_id);
     prepared->text_id = 0;
     dlist_delete(&prepared->node);

@@ -8,6 +8,7 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
+#include "plans.h"
 #include "report.h"
 #include "settings.h"
 #include "sql.h"
@@ -17,13 +18,13 @@
 // The bytes that are kept of a text that does not fit in the stream.
 #define CUT_TEXT_LEN 1024
 
-static Slot *my_slot;
-static Labels labels;
-static bool labels_written;
-static bool backlog_grew;
-static Oid labelled_user;
+HOT_DATA Slot *my_slot;
+static HOT_DATA Labels labels;
+static HOT_DATA bool labels_written;
+static HOT_DATA bool backlog_grew;
+static HOT_DATA Oid labelled_user;
 // A bit for each Quoting under which this process has parsed a text.
-static unsigned quotings_seen;
+static HOT_DATA unsigned quotings_seen;
 
 // This process's slot, or NULL in an auxiliary process, which has none.
 static Slot *slot_of_process(void) {
@@ -40,16 +41,27 @@ static void set_connection(PgBackendStatus *status) {
     Slot *slot = slot_of_process();
     if (!slot)
         return;
-    pg_atomic_fetch_add_u32(&slot->connection.version, 1);
-    slot->connection.status = status;
-    slot->connection.labels = labels;
-    pg_atomic_fetch_add_u32(&slot->connection.version, 1);
+    Connection *connection = &slot->connection;
+    pg_atomic_fetch_add_u32(&connection->version, 1);
+    if (!connection->status)
+        memcpy(connection->login, labels.user, NAMEDATALEN);
+    connection->status = status;
+    connection->labels = labels;
+    pg_atomic_fetch_add_u32(&connection->version, 1);
 }
 
+static COLD_PATH void change_label(char label[NAMEDATALEN], const char *name) {
+    strlcpy(label, name, NAMEDATALEN);
+    labels_written = false;
+}
+
+// Names are short, so the loop costs less than a call of strncmp.
 static void set_label(char label[NAMEDATALEN], const char *name) {
-    if (name && unlikely(strncmp(label, name, NAMEDATALEN - 1) != 0)) {
-        strlcpy(label, name, NAMEDATALEN);
-        labels_written = false;
+    for (int i = 0; name && i < NAMEDATALEN - 1; i++) {
+        if (unlikely(label[i] != name[i]))
+            change_label(label, name);
+        if (!label[i])
+            return;
     }
 }
 
@@ -57,7 +69,18 @@ void report_connect(const char *database, const char *user) {
     set_label(labels.database, database);
     set_label(labels.user, user);
     set_connection(MyBEEntry);
+    report_update_visibility();
     shared_wake_worker(WAKE_ON_CONNECTION);
+}
+
+void report_connect_process(void) {
+    bool has_user = MyBackendType != B_AUTOVAC_WORKER;
+    report_connect(get_database_name(MyDatabaseId),
+                   has_user ? GetUserNameFromId(GetUserId(), true) : NULL);
+}
+
+bool report_is_connected(void) {
+    return my_slot && my_slot->connection.status;
 }
 
 void report_disconnect(void) {
@@ -66,31 +89,39 @@ void report_disconnect(void) {
 
 void report_update_visibility(void) {
     if (my_slot)
-        my_slot->connection.hidden = settings.track == TRACK_NONE;
+        my_slot->hidden = settings.track == TRACK_NONE;
 }
 
-COLD_PATH void report_update_user_without_catalogs(void) {
+static void set_user(const char *name) {
+    set_label(labels.user, name);
+    if (report_is_connected())
+        set_connection(MyBEEntry);
+}
+
+COLD_PATH void report_update_labels_without_catalogs(void) {
+    set_label(labels.application, application_name);
     if (GetOuterUserId() == labelled_user)
         return;
     // A setting has the name as it was when it was set, so the next hook asks the catalogs.
     labelled_user = InvalidOid;
     const char *setting = OidIsValid(GetCurrentRoleId()) ? "role" : "session_authorization";
-    set_label(labels.user, GetConfigOption(setting, true, false));
+    set_user(GetConfigOption(setting, true, false));
 }
 
 static COLD_PATH void look_up_user(void) {
     if (!IsTransactionState()) {
         if (top_has_client)
-            report_update_user_without_catalogs();
+            report_update_labels_without_catalogs();
         return;
     }
     labelled_user = GetUserId();
-    set_label(labels.user, GetUserNameFromId(labelled_user, true));
+    set_user(GetUserNameFromId(labelled_user, true));
     if (!labels.database[0])
         set_label(labels.database, get_database_name(MyDatabaseId));
 }
 
-void report_update_user(void) {
+void report_update_labels(void) {
+    set_label(labels.application, application_name);
     if (GetUserId() != labelled_user)
         look_up_user();
 }
@@ -103,6 +134,11 @@ Quoting report_quoting(void) {
     Quoting now = standard_conforming_strings ? QUOTING_STANDARD : QUOTING_BACKSLASH;
     quotings_seen |= 1U << now;
     return now;
+}
+
+bool report_quoting_is_standard(void) {
+    report_quoting();
+    return quotings_seen == 1U << QUOTING_STANDARD;
 }
 
 static pg_noinline void wake_on_backlog(void) {
@@ -128,23 +164,20 @@ static bool write_labels(Slot *slot) {
 }
 
 // Writes the record and its counters, and returns where the texts go.
-static pg_attribute_always_inline char *write_head(char *to, const Event *event) {
+static pg_attribute_always_inline char *write_head(char *to, const Event *event, KnownPlan plan) {
     char *at = to + sizeof(Record);
-    uint16 counters = 0;
-#pragma GCC unroll 16
-    for (int i = 0; i < COUNTERS; i++) {
-        if (unlikely(event->cost.counters[i] != 0)) {
-            memcpy(at, &event->cost.counters[i], sizeof(uint64));
-            at += sizeof(uint64);
-            counters |= 1 << i;
-        }
+    for_each_counter (counter, event->cost.in_use) {
+        memcpy(at, &event->cost.counters[counter], sizeof(uint64));
+        at += sizeof(uint64);
     }
     // Written field by field, since copying a whole struct would stall on store forwarding.
     Record *record = (Record *)to;
     record->text_len = event->text_id ? event->text_id : event->text.len;
     record->parameters_len = event->parameters.len;
-    record->flags = event->flags | (event->text_id ? RECORD_STORED : 0);
-    record->counters = counters;
+    record->plan_id = plan.outline.len > 0 ? plan.outline.len : plan.id;
+    record->flags = event->flags | (event->text_id ? RECORD_STORED : 0) |
+                    (plan.outline.len > 0 ? RECORD_OUTLINE : 0);
+    record->counters = event->cost.in_use;
     record->sqlstate = event->sqlstate;
     record->end = event->end;
     record->duration = event->cost.ns;
@@ -160,8 +193,9 @@ static Text text_in_record(const Event *event) {
 
 static bool write_across_blocks(Slot *slot, const Event *event) {
     char head[MAX_RECORD_HEAD];
-    Text parts[] = {text_between(head, write_head(head, event)), text_in_record(event),
-                    event->parameters};
+    KnownPlan plan = plans_find(event->shape);
+    Text parts[] = {text_between(head, write_head(head, event, plan)), text_in_record(event),
+                    event->parameters, plan.outline};
     return event->text.len + event->parameters.len <= MAX_TEXT &&
            stream_append(slot, parts, lengthof(parts));
 }
@@ -187,6 +221,8 @@ static pg_noinline void write_or_truncate(Slot *slot, const Event *whole) {
         return;
     if (!event.text_id)
         cut_to(&event, CUT_TEXT_LEN);
+    if (plans_find(event.shape).id == 0)
+        event.shape = 0;
     if (!write_across_blocks(slot, &event))
         shared_count(&slot->dropped);
 }
@@ -194,12 +230,14 @@ static pg_noinline void write_or_truncate(Slot *slot, const Event *whole) {
 static void write_event(Slot *slot, const Event *event) {
     StreamCursor end = stream_end(slot);
     size_t len = text_in_record(event).len;
-    if (unlikely(event->parameters.len > 0 || !stream_within_block(end, MAX_RECORD_HEAD + len))) {
+    KnownPlan plan = plans_find(event->shape);
+    if (unlikely(event->parameters.len > 0 || plan.outline.len > 0 ||
+                 !stream_within_block(end, MAX_RECORD_HEAD + len))) {
         write_or_truncate(slot, event);
         return;
     }
     char *start = stream_at(end);
-    char *text = write_head(start, event);
+    char *text = write_head(start, event, plan);
     if (len > 0)
         memcpy(text, event->text.ptr, len);
     stream_publish(slot, end.position + (text - start) + len);
@@ -225,8 +263,6 @@ static pg_noinline void report_with_labels(const Event *given, Quoting quoting, 
     char current_user[NAMEDATALEN];
     memcpy(current_user, labels.user, NAMEDATALEN);
     set_label(labels.user, event.user);
-    if (!labels_written)
-        set_label(labels.application, application_name);
     if (labels_written || write_labels(slot))
         write_event(slot, &event);
     else
@@ -249,8 +285,6 @@ pg_noinline HOT_PATH void report_event(const Event *event) {
         quoting = report_quoting();
         is_certain = quotings_seen == 1U << quoting;
     }
-    if (!(event->flags & RECORD_NESTED))
-        set_label(labels.application, application_name);
     if (unlikely(!labels_written || !is_certain || event->user ||
                  labels.backslash_escapes != (quoting == QUOTING_BACKSLASH))) {
         report_with_labels(event, quoting, is_certain);

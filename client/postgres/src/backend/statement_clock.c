@@ -10,14 +10,14 @@
 #define MIN_CLOCK_STEP (50 * MILLISECOND)
 
 // When the message of the last span arrived, and when that span ended; 0 if it was discarded.
-static TimestampTz last_arrival;
-static int64 last_end;
+static HOT_DATA TimestampTz last_arrival;
+static HOT_DATA int64 last_end;
 // The start of a span that continues into the next message, or 0.
-static int64 continued_start;
+static HOT_DATA int64 continued_start;
 // The wall clock less the monotonic one, and when that was last measured.
-static int64 last_offset, offset_checked_at;
-// The process's running totals at the start of the span, negated.
-static EventCost usage_at_start;
+static HOT_DATA int64 last_offset, offset_checked_at;
+// The process's running totals at the start of the span.
+static HOT_DATA Usage usage_at_start;
 
 static int64 to_unix_ns(TimestampTz time) {
     int64 epoch = (int64)(POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE) * USECS_PER_DAY;
@@ -48,8 +48,6 @@ static void begin_span(TimestampTz arrival, int64 now) {
     last_arrival = arrival;
     last_end = now;
     continued_start = 0;
-    usage_at_start = (EventCost){0};
-    cost_add_usage(&usage_at_start, -1);
 }
 
 static int64 span_start(TimestampTz arrival) {
@@ -77,10 +75,8 @@ void statement_clock_charge(Event *event) {
     // The unsigned comparison is true after a step in either direction, and after an idle time.
     if (unlikely((uint64)(now - offset_checked_at) > MIN_CLOCK_STEP / 2))
         elapsed = remove_clock_step(elapsed, now);
-    EventCost span = usage_at_start;
-    span.ns = Max(elapsed, 0);
-    cost_add_usage(&span, 1);
-    cost_add(&event->cost, &span);
+    event->cost.ns += Max(elapsed, 0);
+    usage_charge(&usage_at_start, &event->cost);
     event->end = now;
     begin_span(arrival, now);
 }
@@ -93,5 +89,6 @@ void statement_clock_skip(void) {
     // The first call comes when the connection becomes ready, before any span is charged.
     if (unlikely(last_offset == 0))
         last_offset = clock_wall() - clock_coarse();
+    usage_skip(&usage_at_start);
     begin_span(GetCurrentStatementStartTimestamp(), 0);
 }

@@ -4,56 +4,52 @@
 #include "common/hashfn.h"
 #include "parser/parser.h"
 #include "tcop/pquery.h"
+#include "tcop/tcopprot.h"
 #include "utils/backend_status.h"
 #include "utils/guc.h"
 #include "utils/snapmgr.h"
 
-#include "clock.h"
+#include "late_sync.h"
 #include "message.h"
 #include "parameters.h"
 #include "pending.h"
+#include "plans.h"
 #include "prepared.h"
 #include "report.h"
+#include "running.h"
 #include "settings.h"
 #include "sql.h"
 #include "statement_clock.h"
 #include "text_buffer.h"
 #include "top.h"
 
-bool top_has_client;
+HOT_DATA bool top_has_client;
 
 // What is known of the statement so far. Its cost may include an earlier Parse and Bind.
-static Event event;
-static TextBuffer own_text, own_parameters;
+static HOT_DATA Event event;
+static HOT_DATA TextBuffer own_text, own_parameters;
 
 // What has happened since the last reply that ended a span of the statement clock.
-static struct Progress {
-    bool analysed, running;
-    int end; // of the analysed statement in the message's text; 0 if it takes all the rest
+static HOT_DATA struct Progress {
+    bool analysed, running, published;
     Portal portal;
     const Prepared *prepared; // that an Execute message runs, if its text is stored
     uint64 rows_sent;
 } progress;
 
 // What lasts until the server is next ready for a query.
-static struct Batch {
+static HOT_DATA struct Batch {
     Quoting quoting; // a simple query is parsed as a whole, before any of its statements runs
     bool commit_has_no_statement; // the last statement was reported early, at a Flush
 } batch;
-
-// The server does not note when a Sync arrives. One that had not arrived when the last statement
-// ended may follow a pause, so its commit is timed from the first hook that it calls.
-static struct LateSync {
-    bool is_expected;
-    int64 commit_start; // on the monotonic clock; 0 until then
-} late_sync;
 
 // The cost of Parse messages, which is charged to the first run of the same text.
 static struct ParseCost {
     uint32 key; // 0 if free
     EventCost cost;
 } parse_costs[8];
-static unsigned parse_cost_count, parse_cost_next;
+static HOT_DATA unsigned parse_cost_count;
+static unsigned parse_cost_next;
 
 static bool tracked(void) {
     return likely(settings.track != TRACK_NONE);
@@ -69,13 +65,11 @@ static void charge_span(Event *charged) {
 static pg_noinline void charge_late_commit(Event *last) {
     uint64 before = last->cost.ns;
     charge_span(last);
-    int64 elapsed = late_sync.commit_start ? clock_monotonic() - late_sync.commit_start : 0;
-    // Whole microseconds, like every other top-level duration.
-    last->cost.ns = before + elapsed / 1000 * 1000;
+    last->cost.ns = before + late_sync_commit_ns();
 }
 
 static void charge_commit(Event *last) {
-    if (unlikely(late_sync.is_expected))
+    if (unlikely(late_sync_is_expected))
         charge_late_commit(last);
     else
         charge_span(last);
@@ -83,21 +77,17 @@ static void charge_commit(Event *last) {
 
 void top_textless_work(void) {
     if (pending_last())
-        late_sync.commit_start = clock_monotonic();
+        late_sync_commit_begins();
     else
-        report_update_user_without_catalogs();
-}
-
-void top_committing(void) {
-    if (unlikely(late_sync.is_expected))
-        message_text();
+        report_update_labels_without_catalogs();
 }
 
 static void reset_event(void) {
     // Zeroing the whole event would compile to `rep stos`, which is slow to start.
     event.text = event.parameters = (Text){0};
     event.user = NULL;
-    event.cost = (EventCost){0};
+    cost_clear(&event.cost);
+    event.shape = 0;
     event.rows = event.query_id = event.end = event.sqlstate = event.flags = event.text_id = 0;
     event.quoting = QUOTING_UNKNOWN;
     progress = (struct Progress){0};
@@ -107,11 +97,11 @@ static void reset_event(void) {
 
 void top_analysed(const Query *query) {
     pending_flush();
-    report_update_user();
+    report_update_labels();
     if (message.consumed == 0)
         batch.quoting = report_quoting();
     progress.analysed = true;
-    progress.end = query->stmt_len > 0 ? Max(query->stmt_location, 0) + query->stmt_len : 0;
+    message_set_end(query->stmt_len > 0 ? Max(query->stmt_location, 0) + query->stmt_len : 0);
     top_set_query_id(query->queryId);
 }
 
@@ -123,7 +113,7 @@ void top_runs(Portal portal) {
     const char *text = message_text();
     if (top_is_between_statements()) {
         pending_flush();
-        report_update_user();
+        report_update_labels();
         // A portal is not active yet when a Bind starts its executor.
         if (portal && portal->status == PORTAL_ACTIVE && portal->prepStmtName && text && tracked())
             progress.prepared = prepared_of_portal(portal);
@@ -137,14 +127,28 @@ void top_set_query_id(uint64 query_id) {
         event.query_id = query_id;
 }
 
-void top_set_text(Text text) {
-    if (text.len > 0 && text_buffer_copy(&own_text, &text))
-        top_set_stored_text(text, 0);
-}
-
-void top_set_stored_text(Text text, TextId id) {
+static void set_text(Text text, TextId id) {
     event.text = text;
     event.text_id = id;
+}
+
+// Gives the event a copy of the two, joined. If memory has run out, it keeps the text that it has.
+static pg_noinline void copy_text(Text text, Text comments) {
+    char *copy = text_buffer_reserve(&own_text, text.len + comments.len);
+    if (!copy)
+        return;
+    memcpy(copy, text.ptr, text.len);
+    if (comments.len > 0)
+        memcpy(copy + text.len, comments.ptr, comments.len);
+    set_text((Text){copy, text.len + comments.len}, 0);
+}
+
+void top_executes(Text query, TextId id) {
+    Text comments = message_text() ? message_statement_comments() : (Text){0};
+    if (id != 0 && comments.len == 0)
+        set_text(query, id);
+    else if (query.len > 0)
+        copy_text(query, comments);
 }
 
 void top_forget_text(TextId id) {
@@ -152,9 +156,43 @@ void top_forget_text(TextId id) {
         progress.prepared = NULL;
     if (event.text_id == id) {
         Text text = event.text;
-        top_set_stored_text((Text){0}, 0);
-        top_set_text(text);
+        set_text((Text){0}, 0);
+        copy_text(text, (Text){0});
     }
+}
+
+static bool publishes(void) {
+    return settings.running_text_kb > 0 && tracked();
+}
+
+static pg_noinline HOT_PATH void publish_from_message(void) {
+    const Statement *statement = message_statement();
+    running_publish(statement->text, statement->comments);
+}
+
+void top_publish(void) {
+    if (progress.published || !publishes() || unlikely(!message.text))
+        return;
+    progress.published = true;
+    if (unlikely(event.text.ptr) && event.text_id == 0)
+        running_publish(event.text, (Text){0});
+    else if (unlikely(event.text.ptr))
+        running_publish_stored(event.text, event.text_id);
+    else if (progress.prepared)
+        running_publish_stored(progress.prepared->text, progress.prepared->text_id);
+    else
+        publish_from_message();
+}
+
+void top_runs_plan(const PlannedStmt *plan) {
+    top_publish();
+    // A plan that a rule has added cannot set the command tag, and is not the statement's own.
+    if (settings.track_plans && tracked() && likely(plan->canSetTag)) {
+        event.shape = plans_shape_of(plan);
+        plans_keep(event.shape);
+    }
+    if (progress.published)
+        running_describe(event.query_id, plans_find(event.shape).id);
 }
 
 pg_noinline void top_set_parameters(ParamListInfo parameters) {
@@ -170,7 +208,7 @@ void top_set_rows(uint64 rows) {
 }
 
 void top_count(Counter counter, uint64 amount) {
-    event.cost.counters[counter] += amount;
+    cost_count(&event.cost, counter, amount);
 }
 
 // A cheap hash of a text, never 0. A collision only moves the time of one Parse to another
@@ -231,14 +269,11 @@ void top_sent_row(void) {
     progress.portal = ActivePortal;
 }
 
-// The statement's part of the message, with the comments before it.
-static Text text_in_message(void) {
-    const char *start = sql_statement_start(message.text + message.consumed);
-    ptrdiff_t len = progress.end - (start - message.text);
-    // The analysed statement's end is used only if a statement can end there.
-    if (len > 0 && strnlen(start, len + 1) > (size_t)len && start[len] == ';')
-        return (Text){start, len};
-    return text_of(start);
+static void take_text_from_message(void) {
+    const Statement *statement = message_statement();
+    event.text = statement->text;
+    if (unlikely(statement->comments.len > 0))
+        copy_text(statement->text, statement->comments);
 }
 
 // Ends the span, unless it is to keep running, and joins the event to the earlier parts of a
@@ -250,7 +285,7 @@ static void finish_event(bool keep_running) {
     else
         charge_span(&event);
     if (likely(!event.text.ptr))
-        event.text = text_in_message();
+        take_text_from_message();
     uint64 rows = event.rows;
     event.rows = progress.rows_sent;
     if (progress.analysed || !pending_resume(progress.portal, message.text, &event))
@@ -260,7 +295,7 @@ static void finish_event(bool keep_running) {
 pg_noinline void top_suspended(bool sync_is_next) {
     if (message_text()) {
         finish_event(false);
-        late_sync = (struct LateSync){!sync_is_next, 0};
+        late_sync_expect(!sync_is_next);
         if (tracked())
             pending_suspend(progress.portal, &event);
     }
@@ -275,16 +310,15 @@ void top_completed(uint64 rows, bool sync_is_next) {
     if (simple && in_message)
         event.quoting = batch.quoting;
     else if (progress.prepared && in_message)
-        top_set_stored_text(progress.prepared->text, progress.prepared->text_id);
+        set_text(progress.prepared->text, progress.prepared->text_id);
     event.rows = Max(event.rows, rows);
     bool held = !simple && tracked() && IsTransactionState();
     finish_event(held && sync_is_next && !IsTransactionBlock());
-    if (simple)
-        message.consumed =
-            text_end(likely(in_message) ? event.text : text_in_message()) - message.text;
+    if (simple && unlikely(message_pass_statement()))
+        running_withdraw();
 
     if (held) {
-        late_sync = (struct LateSync){!sync_is_next, 0};
+        late_sync_expect(!sync_is_next);
         pending_hold(&event);
     } else if (tracked()) {
         report_event(&event);
@@ -298,18 +332,44 @@ COLD_PATH void top_was_empty(void) {
     reset_event();
 }
 
-// The text of a statement that failed before any hook saw it.
-static Text text_of_early_failure(int sqlstate) {
-    Text rest = text_in_message();
-    // Only a text that has parsed may be sent. The SQLSTATE does not show that, since the parser
-    // raises many codes. But the server takes a snapshot, or checks for a failed transaction, only
-    // after the whole text has parsed. In a failed transaction the snapshot is an old one.
-    bool analysing = ActiveSnapshotSet() && !IsAbortedTransactionBlockState();
-    if (message.consumed > 0 || analysing || sqlstate == ERRCODE_IN_FAILED_SQL_TRANSACTION) {
-        return sql_first_statement(rest, message.consumed > 0 ? batch.quoting == QUOTING_BACKSLASH
-                                                              : !standard_conforming_strings);
+// Whether a message has parsed, although no hook has seen its current statement. The server takes
+// a snapshot only after the whole text has parsed. In a failed transaction the snapshot is old.
+static bool has_parsed(void) {
+    return message.consumed > 0 || (ActiveSnapshotSet() && !IsAbortedTransactionBlockState());
+}
+
+// Finds the end of a statement that has yet to be analysed. Returns false if there is none.
+static bool find_statement_end(void) {
+    bool backslash_escapes =
+        message.consumed > 0 ? batch.quoting == QUOTING_BACKSLASH : !standard_conforming_strings;
+    Text first = sql_first_statement(message_rest(), backslash_escapes);
+    message_set_end(text_end(first) - message.text);
+    return first.len > 0;
+}
+
+COLD_PATH void top_publish_early(void) {
+    if (!publishes() || running_is_current() || !(message.text || debug_query_string) ||
+        !message_text())
+        return;
+    if (!top_is_between_statements()) {
+        top_publish();
+    } else if (has_parsed()) {
+        if (!pending_last())
+            report_update_labels_without_catalogs();
+        if (find_statement_end())
+            publish_from_message();
+        message_set_end(0);
     }
-    return sql_verb(rest);
+}
+
+// For a statement that failed before any hook saw it. Only a text that has parsed may be sent. The
+// SQLSTATE seldom shows that, since the parser raises many codes.
+static void take_text_of_early_failure(int sqlstate) {
+    set_text((Text){0}, 0);
+    if (!has_parsed() && sqlstate != ERRCODE_IN_FAILED_SQL_TRANSACTION)
+        set_text(sql_verb(message_rest()), 0);
+    else if (!find_statement_end())
+        set_text(text_of(""), 0);
 }
 
 // Whether the message that failed was a fast-path call. Without track_activities the status does
@@ -333,7 +393,7 @@ static void failed_without_text(int sqlstate, bool fatal) {
     pending_flush();
     if (refused && is_fast_path_call(sqlstate))
         return;
-    report_update_user_without_catalogs();
+    report_update_labels_without_catalogs();
     if (tracked() && (refused || (!last && !fatal && batch.commit_has_no_statement))) {
         event = (Event){.text = text_of(refused ? "?" : "COMMIT"), .sqlstate = sqlstate};
         statement_clock_charge(&event);
@@ -348,13 +408,15 @@ COLD_PATH void top_failed(int sqlstate, bool fatal) {
     if (message_text()) {
         if (top_is_between_statements()) {
             pending_flush();
-            report_update_user_without_catalogs();
-            top_set_stored_text(text_of_early_failure(sqlstate), 0);
+            report_update_labels_without_catalogs();
+            take_text_of_early_failure(sqlstate);
         }
         event.sqlstate = sqlstate;
         finish_event(false);
-        if (tracked() && event.text.len > 0)
+        if (tracked() && event.text.len > 0) {
+            top_publish();
             report_event(&event);
+        }
     } else {
         failed_without_text(sqlstate, fatal);
     }
@@ -372,7 +434,7 @@ void top_ready(bool in_transaction) {
         statement_clock_skip();
     }
     pending_flush();
-    late_sync.is_expected = false;
+    late_sync_expect(false);
     batch = (struct Batch){0};
     // In a transaction, a portal that was just bound can still be run.
     if (unlikely(event.cost.ns != 0) && !in_transaction)

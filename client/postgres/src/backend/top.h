@@ -4,6 +4,7 @@
 
 #include "nodes/params.h"
 #include "nodes/parsenodes.h"
+#include "nodes/plannodes.h"
 #include "utils/portal.h"
 
 #include "event.h"
@@ -15,11 +16,18 @@ extern bool top_has_client;
 void top_analysed(const Query *query);
 void top_runs(Portal portal);
 void top_set_query_id(uint64 query_id);
-void top_set_text(Text text); // takes a copy; an empty text is ignored
-void top_set_stored_text(Text text, TextId id);
+void top_runs_plan(const PlannedStmt *plan);
+// The statement is an EXECUTE of this query, which is copied if it has no id, and ignored if empty.
+void top_executes(Text query, TextId id);
 void top_set_parameters(ParamListInfo parameters);
 void top_set_rows(uint64 rows);
 void top_count(Counter counter, uint64 amount);
+
+// Publishes the statement as the running one, unless that has been done. Its text must have parsed.
+void top_publish(void);
+// The same before any hook has seen the statement, if it has parsed. This is for a signal handler
+// that has interrupted a wait for a lock.
+void top_publish_early(void);
 
 // Whether nothing has been analysed or run since the last statement or Bind ended.
 bool top_is_between_statements(void);
@@ -29,8 +37,6 @@ void top_forget_text(TextId id);
 
 // The first hook has been called in a message that has no text: a Sync or a fast-path call.
 void top_textless_work(void);
-// A transaction has run its deferred triggers, and is about to commit.
-void top_committing(void);
 
 // Called for the server's replies.
 void top_parsed(void);

@@ -31,16 +31,16 @@ static void begin_top(const PlannedStmt *plan, ParamListInfo parameters) {
     top_set_query_id(plan->queryId);
     top_set_parameters(parameters);
     const CachedPlanSource *executed = executed_by(plan->utilityStmt);
-    if (!executed)
-        return;
-    const Prepared *prepared = prepared_of_execute(executed);
+    const Prepared *prepared = executed ? prepared_of_execute(executed) : NULL;
     if (prepared)
-        top_set_stored_text(prepared->text, prepared->text_id);
-    else
-        top_set_text(prepared_query(executed));
+        top_executes(prepared->text, prepared->text_id);
+    else if (executed)
+        top_executes(prepared_query(executed), 0);
+    top_publish();
 }
 
-static void begin_inner(Event *event, const PlannedStmt *plan, Text text) {
+static void begin_inner(InnerEvent *inner, const PlannedStmt *plan, Text text) {
+    Event *event = &inner->event;
     const CachedPlanSource *executed = executed_by(plan->utilityStmt);
     Text prepared = executed ? prepared_query(executed) : text_of("");
     // The text is copied, since the query might deallocate itself.
@@ -51,7 +51,7 @@ static void begin_inner(Event *event, const PlannedStmt *plan, Text text) {
         event->text = sql_verb(text_of(CreateCommandName(plan->utilityStmt)));
         event->flags |= RECORD_CUT;
     }
-    inner_resume(event);
+    inner_resume(inner);
 }
 
 // The plan may be freed before this returns, as by a ROLLBACK.
@@ -73,11 +73,11 @@ static void on_utility(PlannedStmt *plan, const char *source, bool read_only,
         .top = owner == OWNER_TOP,
         .depth = nesting.depth + 1,
     };
-    Event event;
+    InnerEvent inner;
     if (owner == OWNER_TOP)
         begin_top(plan, parameters);
     else if (owner == OWNER_ITSELF)
-        begin_inner(&event, plan, frame.text);
+        begin_inner(&inner, plan, frame.text);
 
     Nesting outer = nesting;
     nesting = (Nesting){frame.depth, &frame};
@@ -90,7 +90,7 @@ static void on_utility(PlannedStmt *plan, const char *source, bool read_only,
     {
         nesting = outer;
         if (owner == OWNER_ITSELF)
-            inner_fail(&event);
+            inner_fail(&inner);
         PG_RE_THROW();
     }
     PG_END_TRY();
@@ -100,9 +100,9 @@ static void on_utility(PlannedStmt *plan, const char *source, bool read_only,
     if (owner == OWNER_TOP) {
         top_set_rows(rows);
     } else if (owner == OWNER_ITSELF) {
-        inner_pause(&event);
-        event.rows = rows;
-        report_event(&event);
+        inner_pause(&inner);
+        inner.event.rows = rows;
+        report_event(&inner.event);
     }
 }
 

@@ -10,10 +10,9 @@
 #include "replication/walsender.h"
 #include "storage/ipc.h"
 
+#include "connection.h"
 #include "inner.h"
 #include "nesting.h"
-#include "pending.h"
-#include "prepared.h"
 #include "report.h"
 #include "top.h"
 #include "wire.h"
@@ -42,15 +41,15 @@ enum { DESCRIBE = 'D', EXECUTE = 'E', SYNC = 'S' };
 
 static ClientAuthentication_hook_type next_authentication;
 static emit_log_hook_type next_log;
-static const PQcommMethods *next_methods;
-static PQcommMethods methods;
+static HOT_DATA const PQcommMethods *next_methods;
+static HOT_DATA PQcommMethods methods;
 
-static enum { STARTING, SERVING, ENDING } phase;
-static char last_reply;
+static HOT_DATA enum { STARTING, SERVING, ENDING } phase;
+static HOT_DATA char last_reply;
 // Whether a Bind has come since the server was last ready.
-static bool bound;
+static HOT_DATA bool bound;
 // Whether the span of a Bind has continued into a Describe.
-static bool describe_follows_bind;
+static HOT_DATA bool describe_follows_bind;
 
 // The type of the client's next message, or 0 if that has not arrived. Call it only between
 // messages. With data in the buffer, peeking neither waits nor fails.
@@ -190,9 +189,6 @@ static void on_log_message(ErrorData *error) {
 
 static void on_disconnect(int code pg_attribute_unused(), Datum arg pg_attribute_unused()) {
     phase = ENDING;
-    pending_flush();
-    prepared_release_all();
-    report_disconnect();
 }
 
 static void on_authenticated(Port *port, int status) {
@@ -200,10 +196,8 @@ static void on_authenticated(Port *port, int status) {
         next_authentication(port, status);
     if (status != STATUS_OK || am_walsender)
         return;
-    top_has_client = true;
-    report_connect(port->database_name, port->user_name);
-    // This callback runs after the last transaction is aborted, and before the process gives up its
-    // PGPROC, and with it the slot.
+    connection_begin(port->database_name, port->user_name);
+    // Registered later than the connection's own callback, this runs before that.
     on_shmem_exit(on_disconnect, 0);
 
     next_methods = PqCommMethods;

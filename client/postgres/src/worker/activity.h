@@ -1,13 +1,11 @@
-// Reports what connections are doing, from the server's own status array. That costs the
-// backends nothing, and sees the waits that come before any hook.
+// Reports what connections are doing, and who blocks whom. The states come from the server's own
+// status array, which costs the backends nothing.
 #pragma once
 
 void activity_start(void);
 
-bool activity_has_connections(void);
-
-// Reports each connection that has changed since the last sample.
-void activity_sample(void);
+// Reports each connection that has changed since the last call.
+void activity_report(void);
 
 // Closes the client library's backends. Call it before `sender_close`.
 void activity_close_backends(void);

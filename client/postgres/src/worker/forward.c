@@ -4,6 +4,7 @@
 
 #include "clock.h"
 #include "forward.h"
+#include "samples.h"
 #include "sender.h"
 #include "stored_texts.h"
 #include "stream.h"
@@ -21,6 +22,16 @@ static const Text counter_names[COUNTERS] = {
     [SHARED_BLKS_WRITTEN] = NAME("shared_blks_written"),
     [TEMP_BLKS_READ] = NAME("temp_blks_read"),
     [TEMP_BLKS_WRITTEN] = NAME("temp_blks_written"),
+    [LOCAL_BLKS_HIT] = NAME("local_blks_hit"),
+    [LOCAL_BLKS_READ] = NAME("local_blks_read"),
+    [LOCAL_BLKS_DIRTIED] = NAME("local_blks_dirtied"),
+    [LOCAL_BLKS_WRITTEN] = NAME("local_blks_written"),
+    [SHARED_BLK_READ_US] = NAME("shared_blk_read_us"),
+    [SHARED_BLK_WRITE_US] = NAME("shared_blk_write_us"),
+    [LOCAL_BLK_READ_US] = NAME("local_blk_read_us"),
+    [LOCAL_BLK_WRITE_US] = NAME("local_blk_write_us"),
+    [TEMP_BLK_READ_US] = NAME("temp_blk_read_us"),
+    [TEMP_BLK_WRITE_US] = NAME("temp_blk_write_us"),
     [WAL_BYTES] = NAME("wal_bytes"),
     [PLAN_NS] = NAME("plan_ns"),
     [EXEC_NS] = NAME("exec_ns"),
@@ -64,22 +75,24 @@ static const char *read_bytes(StreamCursor *cursor, size_t len) {
 static void forward_event(int number, const Record *record, StreamCursor *cursor) {
     cmdstat_counter counters[COUNTERS];
     size_t count = 0;
-    for (int i = 0; record->counters >> i; i++) {
-        if (record->counters >> i & 1) {
-            counters[count].name = counter_names[i];
-            stream_read(cursor, &counters[count++].value, sizeof(uint64));
-        }
+    for_each_counter (counter, record->counters) {
+        counters[count].name = counter_names[counter];
+        stream_read(cursor, &counters[count++].value, sizeof(uint64));
     }
     bool is_stored = record->flags & RECORD_STORED;
     const cmdstat_prepared *prepared = is_stored ? stored_texts_handle(record->text_id) : NULL;
     size_t text_len = is_stored ? 0 : record->text_len;
-    const char *texts = read_bytes(cursor, text_len + record->parameters_len);
+    size_t outline_at = text_len + record->parameters_len;
+    size_t outline_len = record->flags & RECORD_OUTLINE ? record->outline_len : 0;
+    const char *texts = read_bytes(cursor, outline_at + outline_len);
     if (!backends[number])
         backends[number] = sender_open_backend(&shared->slots[number].labels, CMDSTAT_UNLISTED);
     if (!texts || (is_stored && !prepared) || !backends[number]) {
         shared->unreported_losses++;
         return;
     }
+    cmdstat_plan *own_plan =
+        outline_len > 0 ? cmdstat_plan_new((Text){texts + outline_at, outline_len}) : NULL;
     cmdstat_event event = {
         .size = sizeof event,
         .command = {texts, text_len},
@@ -89,13 +102,17 @@ static void forward_event(int number, const Record *record, StreamCursor *cursor
         .rows = record->rows,
         .error = text_of(record->sqlstate ? unpack_sql_state(record->sqlstate) : ""),
         .counters = counters,
-        .counters_len = count,
+        .counters_len = Min(count, CMDSTAT_MAX_COUNTERS),
         .ended_unix_ns = record->end + (record->flags & RECORD_MONOTONIC ? clock_offset : 0),
         .query_id = record->query_id,
         .flags = (record->flags & RECORD_CUT ? CMDSTAT_CUT : 0) |
                  (record->flags & RECORD_NESTED ? CMDSTAT_NESTED : 0),
+        .plan = outline_len > 0 ? own_plan : stored_texts_plan(record->plan_id),
     };
     cmdstat_record(backends[number], &event);
+    samples_match_event(number, backends[number], &event);
+    if (own_plan)
+        cmdstat_plan_free(own_plan);
 }
 
 static size_t forward_slot(int number, size_t budget) {

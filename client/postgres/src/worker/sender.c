@@ -122,7 +122,7 @@ void sender_open(void) {
         .size = sizeof options,
         .address = lookup.target ? lookup.address : configured_address(),
         .key_file = settings.key_file,
-        .flags = CMDSTAT_THREADLESS,
+        .flags = CMDSTAT_THREADLESS | CMDSTAT_NO_SAMPLING,
         .chunk_rate = (uint64)settings.chunk_rate_kb * 1024,
     };
     client = cmdstat_open(&options, error, sizeof error);

@@ -12,6 +12,7 @@
 
 // By text id. They belong to no client, and so last when that is reopened.
 static cmdstat_prepared **handles;
+static cmdstat_plan **plans;
 
 // While texts are retired: where each stream ended at that time. No later record names them.
 static uint64 *stream_ends;
@@ -20,21 +21,33 @@ static int64 retire_at;
 
 void stored_texts_start(void) {
     handles = MemoryContextAllocZero(TopMemoryContext, text_store_id_limit() * sizeof *handles);
+    plans = MemoryContextAllocZero(TopMemoryContext, text_store_id_limit() * sizeof *plans);
     stream_ends = MemoryContextAlloc(TopMemoryContext, shared->slot_count * sizeof *stream_ends);
 }
 
-const cmdstat_prepared *stored_texts_handle(TextId id) {
+Text stored_texts_read(TextId id) {
     static char text[MAX_STORED_TEXT];
-    if (unlikely(!handles[id])) {
-        text_store_read(id, text);
-        handles[id] = cmdstat_prepare((Text){text, text_store_len(id)});
-    }
+    text_store_read(id, text);
+    return (Text){text, text_store_len(id)};
+}
+
+const cmdstat_prepared *stored_texts_handle(TextId id) {
+    if (unlikely(!handles[id]))
+        handles[id] = cmdstat_prepare(stored_texts_read(id));
     return handles[id];
+}
+
+const cmdstat_plan *stored_texts_plan(TextId id) {
+    if (id != 0 && unlikely(!plans[id]))
+        plans[id] = cmdstat_plan_new(stored_texts_read(id));
+    return plans[id];
 }
 
 static void free_handle(TextId id) {
     cmdstat_prepared_free(handles[id]);
+    cmdstat_plan_free(plans[id]);
     handles[id] = NULL;
+    plans[id] = NULL;
 }
 
 static bool has_read_to_stream_ends(void) {

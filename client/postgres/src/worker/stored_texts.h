@@ -5,11 +5,18 @@
 #include "cmdstat.h"
 
 #include "record.h"
+#include "text.h"
 
 void stored_texts_start(void);
 
 // The handle for the text that a record names, or NULL if memory has run out.
 const cmdstat_prepared *stored_texts_handle(TextId id);
+
+// The same for a plan's outline. It is NULL for the id 0 too.
+const cmdstat_plan *stored_texts_plan(TextId id);
+
+// A copy of the text, which lasts until the next call of a function here.
+Text stored_texts_read(TextId id);
 
 // Takes the next step towards freeing unused texts. Call it regularly.
 void stored_texts_reclaim(void);

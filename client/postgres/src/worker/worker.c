@@ -10,8 +10,12 @@
 #include "utils/wait_event.h"
 
 #include "activity.h"
+#include "blockers.h"
 #include "clock.h"
+#include "command.h"
 #include "forward.h"
+#include "process.h"
+#include "samples.h"
 #include "sender.h"
 #include "shared.h"
 #include "worker.h"
@@ -21,9 +25,9 @@
 #define BURST (128 * 1024)
 // The sleep while nobody is connected. The client needs a tick this often for its heartbeat.
 #define IDLE_SLEEP_MS 1000
-// Activity is sampled at ticks. Those come every 250 ms, but far more often while a long text is
-// sent, so samples are kept this far apart.
-#define MIN_SAMPLE_INTERVAL (200 * MILLISECOND)
+// Activity is reported at ticks. Those come every 250 ms, but far more often while a long text is
+// sent, so reports are kept this far apart.
+#define MIN_ACTIVITY_INTERVAL (200 * MILLISECOND)
 // At shutdown, backends get this long to report their last statements.
 #define SHUTDOWN_GRACE SECOND
 #define DRAIN_POLL_MS 5
@@ -58,6 +62,7 @@ static void sleep_for(long milliseconds, uint32 wake_on) {
 static void close_sender(void) {
     forward_close_backends();
     activity_close_backends();
+    samples_close_backends();
     sender_close();
 }
 
@@ -98,29 +103,32 @@ static void pause_after_burst(void) {
 }
 
 static void serve(void) {
-    int64 tick_at = 0, sample_at = 0, last_work = 0;
+    int64 tick_at = 0, activity_at = 0, last_work = 0;
     while (!ShutdownRequestPending) {
         if (ConfigReloadPending)
             reload();
         maintain_sender();
         size_t moved = sender_awaits_address() ? 0 : forward(BURST);
         int64 now = clock_monotonic();
-        if (moved > 0 || activity_has_connections())
+        bool found_active = samples_take_if_due(now);
+        if (moved > 0 || found_active || process_has_clients())
             last_work = now;
-        // Sample just before a tick is due, so that the tick sends the result.
-        if (now + MILLISECOND >= tick_at && now >= sample_at) {
-            activity_sample();
-            sample_at = now + MIN_SAMPLE_INTERVAL;
+        // Report just before a tick is due, so that the tick sends the result.
+        if (now + MILLISECOND >= tick_at && now >= activity_at) {
+            activity_report();
+            activity_at = now + MIN_ACTIVITY_INTERVAL;
         }
         int wait = sender_tick();
         tick_at = clock_monotonic() + wait * MILLISECOND;
 
-        if (moved >= BURST)
+        if (moved >= BURST) {
             pause_after_burst();
-        else if (now - last_work > SECOND && wait >= 100)
+        } else if (now - last_work > SECOND && wait >= 100) {
             sleep_for(IDLE_SLEEP_MS, WAKE_ON_BACKLOG | WAKE_ON_CONNECTION);
-        else
-            sleep_for(wait, WAKE_ON_BACKLOG);
+            samples_restart_clock();
+        } else {
+            sleep_for(samples_limit_sleep(wait), WAKE_ON_BACKLOG);
+        }
     }
 }
 
@@ -134,7 +142,7 @@ static void drain(void) {
         sleep_for(DRAIN_POLL_MS, 0);
     }
     for (;;) {
-        bool connected = activity_has_connections();
+        bool connected = process_has_clients();
         bool emptied = forward(BURST) < BURST;
         int64 late = clock_monotonic() - deadline;
         if ((emptied && (!connected || late > 0)) || late > SHUTDOWN_GRACE)
@@ -154,6 +162,9 @@ void cmdstat_worker_main(Datum arg pg_attribute_unused()) {
 
     forward_start();
     activity_start();
+    blockers_start();
+    command_start();
+    samples_start();
     before_shmem_exit(on_exit_worker, 0);
     shared->worker = MyLatch;
     serve();

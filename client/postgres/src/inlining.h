@@ -12,3 +12,6 @@
 
 // For errors and other rare cases.
 #define COLD_PATH pg_attribute_cold pg_noinline
+
+// For a variable that every statement touches. These lie side by side, in few cache lines.
+#define HOT_DATA __attribute__((section(".data.hot")))
