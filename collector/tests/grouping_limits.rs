@@ -1,6 +1,6 @@
 //! Grouping of commands that are long, cut or not text, and the tags in their comments.
 
-use cmdstat::normalize::{MAX_TEXT, Normalizer, Options, Tags, tags};
+use cmdstat::normalize::{MAX_TEXT, Normalizer, Options, each_tag};
 use cmdstat_protocol::{Dialect, Syntax};
 use twox_hash::XxHash3_64;
 
@@ -273,18 +273,42 @@ fn an_unknown_dialect_shows_nothing() {
     assert_eq!(group("AUTH secret", syntax).0, "(unknown dialect)");
 }
 
+#[derive(Debug, Default, PartialEq)]
+struct Tags {
+    route: String,
+    controller: String,
+    traceparent: String,
+}
+
+fn tags(raw: &[u8], syntax: Syntax) -> Tags {
+    let places = Normalizer::new(Options::default())
+        .normalize(raw, syntax)
+        .tagged;
+    let mut tags = Tags::default();
+    each_tag(raw, syntax, places, |key, value| {
+        let mut bytes = Vec::new();
+        value.decode(255, &mut bytes);
+        let text = String::from_utf8(bytes).unwrap();
+        match key {
+            b"route" => tags.route = text,
+            b"controller" => tags.controller = text,
+            b"traceparent" => tags.traceparent = text,
+            _ => {}
+        }
+    });
+    tags
+}
+
 #[test]
 fn tags_are_read_from_comments_and_decoded() {
     let raw = br"/*controller='it\'s',db_route='no'*/ SELECT 1 /*route='%2Fcaf%C3%A9%0A%zz', traceparent='00-ab-cd-01'*/;";
     let expected = Tags {
-        route: "/café\u{FFFD}%zz".into(),
+        route: "/café\n%zz".into(),
         controller: "it's".into(),
         traceparent: "00-ab-cd-01".into(),
     };
-    let mut normalizer = Normalizer::new(Options::default());
     for dialect in [Dialect::Postgres, Dialect::Mysql, Dialect::Sqlite] {
         assert_eq!(tags(raw, dialect.into()), expected);
-        assert!(normalizer.normalize(raw, dialect.into()).tagged);
     }
     assert_eq!(
         tags(b"SELECT 1 --route='/a'", Syntax::default()).route,
@@ -300,7 +324,6 @@ fn tags_are_read_from_comments_and_decoded() {
 
 #[test]
 fn tags_are_read_in_the_form_of_rails_and_after_a_last_semicolon() {
-    let mut normalizer = Normalizer::new(Options::default());
     for (raw, route, controller) in [
         (
             "SELECT 1 /*application:Shop,controller:carts,action:show*/",
@@ -333,7 +356,6 @@ fn tags_are_read_in_the_form_of_rails_and_after_a_last_semicolon() {
                 (route, controller),
                 "{raw}"
             );
-            assert!(normalizer.normalize(raw.as_bytes(), dialect.into()).tagged);
         }
     }
 }

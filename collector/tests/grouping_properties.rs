@@ -1,6 +1,6 @@
 //! Seeded properties of grouping, over generated statements and over arbitrary bytes.
 
-use cmdstat::normalize::{MAX_TEXT, Normalizer, Options, tags};
+use cmdstat::normalize::{MAX_TEXT, Normalizer, Options, TagPlaces, each_tag};
 use cmdstat_protocol::{Dialect, Syntax};
 use proptest::prelude::{ProptestConfig, Strategy, any};
 use proptest::sample::select;
@@ -218,7 +218,13 @@ proptest! {
             let (text, whole) = (group.text(), group.fingerprint);
             prop_assert!(text.len() <= MAX_TEXT && !text.contains('\0') && !text.ends_with(" …"));
             prop_assert_eq!(whole, XxHash3_64::oneshot(text.as_bytes()));
-            prop_assert!(group.tagged || tags(raw, syntax) == Default::default());
+            // The short way to the comments at the ends finds what the lexer does.
+            let [quick, lexed] = [group.tagged, TagPlaces(u8::MAX)].map(|places| {
+                let mut found = Vec::new();
+                each_tag(raw, syntax, places, |key, value| found.push(format!("{key:?} {value:?}")));
+                found
+            });
+            prop_assert_eq!(quick, lexed);
             // Nothing of one command is left over for the next.
             let mut fresh = Normalizer::new(Options { fold_suffixes });
             prop_assert_eq!(fresh.normalize(raw, syntax).text(), text);

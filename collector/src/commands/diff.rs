@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::flags::{ByFlag, DirFlag, Filters, FleetFlags, Format, Output, WindowFlags, one_of};
-use crate::model::{escape, units};
+use super::gate::GateFlags;
+use crate::model::escape;
 use crate::print;
-use crate::query::diff::{self, Amount, Before, Diff, Gate, Scale};
+use crate::query::diff::{self, Before, Diff, Gate, Scale};
 use crate::query::{self, Query, When, Window};
 use crate::sys::message::say;
 
@@ -16,7 +17,8 @@ const TABLE_ROWS: usize = 20;
 #[derive(Debug, clap::Args)]
 #[command(
     after_help = "Without files, it compares the window of --since and --until (default: \
-the last 15 minutes, or the later half of a shorter history) with as long a time just before it.
+the last 15 minutes, or the later half of a shorter history) with as long a time just before it. \
+It exits with 1 if a threshold is crossed.
 
 Examples:
   cmdstat diff --since 14:05
@@ -40,15 +42,9 @@ pub struct Args {
     #[arg(long, value_name = "TIME", value_parser = When::parse, allow_hyphen_values = true)]
     before_until: Option<When>,
     /// How the figures before are scaled to compare with those after
-    /// [default: time; calls for snapshots of two collectors]
+    /// [default: time; for snapshots of two collectors calls, or none with --max-calls]
     #[arg(long, value_name = "BY", value_parser = one_of(&SCALES))]
     scale: Option<Scale>,
-    /// Exit 1 if a command added more time than this: 500ms, or 10% of all the time before
-    #[arg(long, value_name = "AMOUNT", value_parser = amount)]
-    threshold: Option<Amount>,
-    /// Exit 1 if a command's mean grew to more than this multiple, as in 2x; see --min-calls
-    #[arg(long, value_name = "FACTOR", value_parser = factor)]
-    max_slowdown: Option<f64>,
     /// The most rows to print; 0 is all [default: 20 in a table, else all]
     #[arg(long, short = 'n', value_name = "N")]
     limit: Option<usize>,
@@ -56,6 +52,8 @@ pub struct Args {
     by: ByFlag,
     #[command(flatten)]
     output: Output,
+    #[command(flatten)]
+    gate: GateFlags,
     #[command(flatten)]
     filters: Filters,
     #[command(flatten)]
@@ -67,23 +65,6 @@ const SCALES: [(Scale, &str, &str); 3] = [
     (Scale::Calls, "calls", "To the same number of calls in all"),
     (Scale::None, "none", "Not at all"),
 ];
-
-fn number(text: &str, least: f64) -> Option<f64> {
-    (text.trim().parse().ok()).filter(|number: &f64| number.is_finite() && *number >= least)
-}
-
-fn amount(text: &str) -> Result<Amount, &'static str> {
-    let amount = match text.strip_suffix('%') {
-        Some(percent) => number(percent, 0.0).map(Amount::Percent),
-        None => (units::parse_duration(text).ok())
-            .map(|time| Amount::Nanoseconds(time.as_nanos() as f64)),
-    };
-    amount.ok_or("write a duration or a share, as in 500ms or 10%")
-}
-
-fn factor(text: &str) -> Result<f64, &'static str> {
-    number(text.trim_end_matches(['x', '×']), 1.0).ok_or("write a factor from 1 up, as in 1.5x")
-}
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let query = Query {
@@ -101,31 +82,36 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let has_bounds = query.window.is_given() || earlier.is_given();
     let before = args.before.map_or(Before::Window(earlier), Before::File);
     let (sides, usual_scale) = diff::read_sides(&query, &before)?;
-    let mut diff = Diff::new(
+    let gate = Gate::from(args.gate);
+    // Scaled to the same number of calls, a command that has begun to run in a loop hides itself.
+    let usual_scale = match (usual_scale, gate.max_calls) {
+        (Scale::Calls, Some(_)) => Scale::None,
+        (scale, _) => scale,
+    };
+    let diff = Diff::new(
         &sides,
         &query,
-        args.scale.unwrap_or(usual_scale),
+        (args.scale.unwrap_or(usual_scale), gate),
         has_bounds,
-    );
-    let (threshold, max_slowdown) = (args.threshold, args.max_slowdown);
-    Gate {
-        threshold,
-        max_slowdown,
-    }
-    .judge(&mut diff, &query.filter)?;
+    )?;
+    let has_breach = show(diff, &query, &args.output)?;
+    Ok(ExitCode::from(u8::from(has_breach)))
+}
 
-    if args.output.format == Format::Table && args.limit != Some(0) {
+/// Prints a diff, its warnings, and what is over a threshold. Returns whether anything is.
+pub fn show(mut diff: Diff<'_>, query: &Query, output: &Output) -> anyhow::Result<bool> {
+    if output.format == Format::Table && query.limit != usize::MAX {
         diff.drop_steady();
     }
     diff.keep_largest(query.limit);
-    print::emit(&match args.output.format {
-        Format::Table => print::diff::table(&diff, args.output.width()),
+    print::emit(&match output.format {
+        Format::Table => print::diff::table(&diff, output.width()),
         Format::Json => query::json(&diff)?,
-        Format::Csv => print::diff::csv(&diff, query.by)?,
+        Format::Csv => print::diff::csv(&diff, &query.by)?,
     })?;
     print::warnings(&diff.warnings);
     for breach in diff.breaches.iter().take(TABLE_ROWS) {
         say!("{}", escape::for_terminal(breach));
     }
-    Ok(ExitCode::from(u8::from(!diff.breaches.is_empty())))
+    Ok(!diff.breaches.is_empty())
 }

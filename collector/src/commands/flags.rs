@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches};
@@ -65,11 +66,10 @@ impl From<WindowFlags> for Window {
 
 #[derive(Debug, clap::Args)]
 pub struct ByFlag {
-    /// Keep these labels apart, as in service,user; host is for --clickhouse
+    /// Keep these apart, as in route,application: service, database, user, application, dialect,
+    /// route, controller, action, job, plan, a key given to --tag-key, or host with --clickhouse
     /// [default: merged per fingerprint]
-    #[arg(long, value_name = "LABELS", value_delimiter = ',', ignore_case = true)]
-    #[arg(value_parser = PossibleValuesParser::new(Dimension::ALL.map(Dimension::name))
-        .try_map(|typed| Dimension::named(&typed).ok_or(typed)))]
+    #[arg(long, value_name = "DIMENSIONS", value_delimiter = ',', value_parser = Dimension::named)]
     by: Vec<Dimension>,
 }
 
@@ -79,18 +79,21 @@ impl From<ByFlag> for DimensionSet {
     }
 }
 
-/// A flag for each label, such as `--service`.
+/// A flag for each of some of [`Dimension::FILTERS`], such as `--service`.
 #[derive(Debug)]
-struct LabelFlags(Vec<(Dimension, String)>);
+struct ValueFlags<const FROM: usize, const TO: usize>(Vec<(Dimension, String)>);
 
-impl clap::Args for LabelFlags {
+/// So many of them are a backend's too.
+const OF_BACKENDS: usize = 4;
+
+impl<const FROM: usize, const TO: usize> clap::Args for ValueFlags<FROM, TO> {
     fn augment_args(command: Command) -> Command {
-        command.args(Dimension::LABELS.map(Dimension::name).map(|name| {
-            (Arg::new(name)
-                .long(name)
-                .value_name("NAME")
-                .action(ArgAction::Append))
-            .help(format!("Only this {name} (repeatable)"))
+        command.args(Dimension::FILTERS[FROM..TO].iter().map(|dimension| {
+            let name = dimension.name();
+            (Arg::new(name).long(name).value_name("NAME"))
+                .action(ArgAction::Append)
+                .value_parser(|text: &str| Filter::parse_value(*dimension, text))
+                .help(format!("Only this {name} (repeatable)"))
         }))
     }
 
@@ -99,17 +102,20 @@ impl clap::Args for LabelFlags {
     }
 }
 
-impl FromArgMatches for LabelFlags {
+impl<const FROM: usize, const TO: usize> FromArgMatches for ValueFlags<FROM, TO> {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let given = |label: Dimension| {
+        let given = |&dimension: &Dimension| {
             let values = matches
-                .get_many::<String>(label.name())
+                .get_many::<String>(dimension.name())
                 .into_iter()
                 .flatten();
-            values.map(move |value| (label, value.clone()))
+            values.map(move |value| (dimension, value.clone()))
         };
         Ok(Self(
-            Dimension::LABELS.into_iter().flat_map(given).collect(),
+            Dimension::FILTERS[FROM..TO]
+                .iter()
+                .flat_map(given)
+                .collect(),
         ))
     }
 
@@ -121,25 +127,52 @@ impl FromArgMatches for LabelFlags {
 // The filters that apply to groups and to backends alike.
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Filters")]
-pub struct NameFilters {
+pub struct BackendFilters {
     #[command(flatten)]
-    labels: LabelFlags,
+    labels: ValueFlags<0, OF_BACKENDS>,
     /// Only commands whose normalised text contains this, in any case
     #[arg(long = "match", value_name = "TEXT")]
     text: Option<String>,
+    /// Leave out commands whose normalised text contains this, in any case (repeatable)
+    #[arg(long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    exclude: Vec<String>,
     /// Only this fingerprint, or those that start so (repeatable)
     #[arg(long, value_name = "HEX", value_parser = Filter::parse_fingerprint)]
     fingerprint: Vec<String>,
 }
 
-impl From<NameFilters> for Filter {
-    fn from(flags: NameFilters) -> Self {
+impl From<BackendFilters> for Filter {
+    fn from(flags: BackendFilters) -> Self {
         Self {
             values: flags.labels.0,
             text: flags.text,
+            excluded: flags.exclude,
             fingerprints: flags.fingerprint,
             ..Self::default()
         }
+    }
+}
+
+// Those, and the filters on what only events have.
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Filters")]
+pub struct NameFilters {
+    #[command(flatten)]
+    of_backends: BackendFilters,
+    #[command(flatten)]
+    details: ValueFlags<OF_BACKENDS, { Dimension::FILTERS.len() }>,
+    /// Only events with this tag, as in route=/cart; route= is those with none (repeatable)
+    #[arg(long, value_name = "KEY=VALUE", value_parser = Filter::parse_tag)]
+    tag: Vec<(Dimension, String)>,
+}
+
+impl From<NameFilters> for Filter {
+    fn from(flags: NameFilters) -> Self {
+        let mut filter = Self::from(flags.of_backends);
+        filter
+            .values
+            .extend(flags.details.0.into_iter().chain(flags.tag));
+        filter
     }
 }
 
@@ -152,6 +185,9 @@ pub struct Filters {
     /// Only commands that have failed at least once
     #[arg(long)]
     failed: bool,
+    /// Only commands that have failed with this code, as in 40P01 (repeatable)
+    #[arg(long, value_name = "CODE")]
+    error: Vec<String>,
     /// Only commands with at least this many calls
     #[arg(long, value_name = "N")]
     min_calls: Option<u64>,
@@ -164,6 +200,7 @@ impl From<Filters> for Filter {
     fn from(flags: Filters) -> Self {
         Self {
             failed: flags.failed,
+            errors: flags.error,
             min_calls: flags.min_calls.unwrap_or(0),
             top_level: flags.top_level,
             ..flags.names.into()
@@ -216,7 +253,7 @@ impl FleetFlags {
     /// The fleet if one is named, else `files` if there are any, else the collector.
     pub fn source(self, files: Vec<PathBuf>, dir: &DirFlag) -> anyhow::Result<Source> {
         if self.access.clickhouse.is_some() || self.access.clickhouse_database.is_some() {
-            return Ok(Source::Fleet(Box::new(Fleet::open(
+            return Ok(Source::Fleet(Rc::new(Fleet::open(
                 &self.access.access(),
                 &self.host,
             )?)));

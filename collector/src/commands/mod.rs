@@ -8,19 +8,23 @@ mod demo;
 mod diff;
 mod erase;
 mod flags;
+mod gate;
 mod keygen;
 mod lines;
 mod manual;
 mod normalize;
+mod process;
 mod record;
 mod report;
 mod reset;
+mod run;
 mod send;
 mod serve;
 mod ship;
 mod show;
 mod status;
 mod top;
+mod waits;
 
 use std::io;
 use std::process::ExitCode;
@@ -48,6 +52,9 @@ enum Command {
     Report(report::Args),
     Show(show::Args),
     Diff(diff::Args),
+    Run(run::Args),
+    Waits(waits::WaitsArgs),
+    Errors(waits::ErrorsArgs),
     Activity(activity::Args),
     Top(top::Args),
     Status(status::Args),
@@ -71,6 +78,9 @@ pub fn main() -> ExitCode {
         Command::Report(args) => report::run(args),
         Command::Show(args) => show::run(args),
         Command::Diff(args) => diff::run(args),
+        Command::Run(args) => run::run(args),
+        Command::Waits(args) => waits::waits(args),
+        Command::Errors(args) => waits::errors(args),
         Command::Activity(args) => activity::run(args),
         Command::Top(args) => top::run(args),
         Command::Status(args) => status::run(args),

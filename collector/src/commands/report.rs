@@ -3,12 +3,9 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::flags::{
-    self, ByFlag, DirFlag, Filters, FleetFlags, Formats, Output, WindowFlags, figure_of,
-};
-use crate::model::Figure;
+use super::flags::{self, ByFlag, DirFlag, Filters, FleetFlags, Formats, Output, WindowFlags};
 use crate::print;
-use crate::query::{self, Dataset, Query, Report};
+use crate::query::{self, Dataset, Query, Report, Sort};
 use crate::web;
 
 pub const TABLE_ROWS: usize = 20;
@@ -29,7 +26,8 @@ impl Formats for Format {}
 #[command(after_help = "Examples:
   cmdstat report
   cmdstat report --sort p99 --by service --match orders
-  cmdstat report --since 15m
+  cmdstat report --since 15m --by route
+  cmdstat report --sort temp_blks_written --counters
   cmdstat report --since 'yesterday 14:00' --until 14:30
   cmdstat report web1.snapshot web2.snapshot
   cmdstat report --clickhouse http://localhost:8123 --since 1h --by host
@@ -42,15 +40,13 @@ pub struct Args {
     dir: DirFlag,
     #[command(flatten)]
     window: WindowFlags,
-    /// The figure to sort by, largest first
-    #[arg(
-        long,
-        value_name = "FIGURE",
-        default_value = "total",
-        ignore_case = true
-    )]
-    #[arg(value_parser = figure_of(Figure::by_column()))]
-    sort: Figure,
+    /// What to sort by, largest first: total, calls, errors, min, mean, stddev, p50, p95, p99, max,
+    /// rows, last-seen, or a counter, as in shared_blks_read
+    #[arg(long, value_name = "FIGURE", default_value = "total")]
+    sort: String,
+    /// Show these counters as columns, or all of them
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', num_args = 0..=1)]
+    counters: Option<Vec<String>>,
     /// The most rows to print; 0 is all [default: 20 in a table, 200 in HTML, else all]
     #[arg(long, short = 'n', value_name = "N")]
     limit: Option<usize>,
@@ -71,7 +67,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         window: args.window.into(),
         filter: args.filters.into(),
         by: args.by.into(),
-        sort: args.sort,
+        sort: Sort::named(&args.sort),
         limit: args.output.limit(args.limit, TABLE_ROWS),
     };
     let dataset = query.dataset()?;
@@ -87,19 +83,29 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             return Ok(ExitCode::SUCCESS);
         }
     };
-    show(&dataset, &query, &Output { format, wide })?;
+    show(
+        &dataset,
+        &query,
+        args.counters.as_deref(),
+        &Output { format, wide },
+    )?;
     // Freeing a large dataset takes a good part of the time that reading it did.
     std::mem::forget(dataset);
     Ok(ExitCode::SUCCESS)
 }
 
-/// Prints a report, and its warnings.
-pub fn show(dataset: &Dataset, query: &Query, output: &Output) -> anyhow::Result<()> {
+/// Prints a report, and its warnings. An empty list of `counters` stands for all.
+pub fn show(
+    dataset: &Dataset,
+    query: &Query,
+    counters: Option<&[String]>,
+    output: &Output,
+) -> anyhow::Result<()> {
     let report = Report::new(dataset, query);
     print::emit(&match output.format {
-        flags::Format::Table => print::report::table(&report, query.sort, output.width()),
+        flags::Format::Table => print::report::table(&report, query, counters, output.width()),
         flags::Format::Json => query::json(&report)?,
-        flags::Format::Csv => print::report::csv(&report, query.by)?,
+        flags::Format::Csv => print::report::csv(&report, query, counters)?,
     })?;
     print::warnings(&report.warnings);
     Ok(())

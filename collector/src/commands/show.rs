@@ -15,16 +15,17 @@ use crate::sys::message::say;
 /// The most candidates that are listed when several commands match.
 const LISTED: usize = 10;
 /// The most steps of a trend in a table.
-const TABLE_STEPS: u64 = 16;
+pub const TABLE_STEPS: u64 = 16;
 
-/// Show one command in full: text, histogram, errors, counters, slowest run and trend
+/// Show one command in full: text, latency, waits, errors, counters, callers, plans and trend
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   cmdstat show 3fa9c1
   cmdstat show 'from orders' --since 1h --service shop")]
 pub struct Args {
-    /// Its fingerprint or the start of that, a part of its normalised text, or SQL as it ran
-    /// [default: the command that took the most time]
+    /// Its fingerprint or the start of that, its query id, a part of its normalised text, or SQL as
+    /// it ran [default: the command that took the most time]
+    #[arg(allow_negative_numbers = true)]
     command: Option<String>,
     #[command(flatten)]
     dir: DirFlag,

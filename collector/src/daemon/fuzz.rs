@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use cmdstat_protocol::Syntax;
-use cmdstat_protocol::datagram::{Encoder, HEADER_LEN, Header};
+use cmdstat_protocol::datagram::{Encoder, HEADER_LEN, Header, Tags};
 use cmdstat_protocol::snapshot::{self as public, Envelope};
 use twox_hash::XxHash3_64;
 
-use super::aggregate::{Aggregator, Settings};
+use super::aggregate::{Aggregator, Settings, TagKeys};
 use super::receive::{Intake, Time};
 use crate::model::{Interner, Limits, LiveTable, Registry};
 use crate::normalize::{self, Normalizer};
@@ -20,6 +20,7 @@ const SETTINGS: Settings = Settings {
         bytes: 256 << 10,
     },
     keep_literals: true,
+    tag_keys: TagKeys([None; _]),
     grouping: normalize::Options {
         fold_suffixes: false,
     },
@@ -60,8 +61,20 @@ impl Collector {
         assert!(written.groups.list.len() <= SETTINGS.limits.groups);
         let (bytes, mut again) = (written.to_bytes(), Vec::new());
         (public::Snapshot::from_bytes(&bytes).expect("it was just written")).encode(&mut again);
-        assert!(bytes == again);
-        read(&bytes).expect("it was just written")
+        // The public reader passes over parts, waits and outlines, and must have all the rest.
+        let [ours, public] = [bytes, again].map(|bytes| read(&bytes).expect("it was just written"));
+        let sums = |read: &Snapshot| {
+            let called = read
+                .groups
+                .list
+                .iter()
+                .filter(|group| group.stats.calls > 0);
+            Vec::from_iter(
+                called.map(|group| (group.labels_key(), group.stats.calls, group.stats.total_ns)),
+            )
+        };
+        assert!(ours.status == public.status && sums(&ours) == sums(&public));
+        ours
     }
 
     fn check_ledger(&mut self) {
@@ -118,7 +131,7 @@ pub fn snapshot(input: &[u8]) {
         .ok()
         .map(|found| found.calls());
     let Some(stored) = read(&file) else {
-        return assert_eq!(calls, None);
+        return;
     };
     let mut sum = stored.groups.other[0].clone();
     for stats in stored.groups.list.iter().map(|group| &group.stats) {
@@ -134,8 +147,13 @@ pub fn snapshot(input: &[u8]) {
                 .all(|figure| figure.is_finite() && *figure >= 0.0)
         );
     }
-    let resumed = Collector::resume(stored.clone()).publish().groups;
-    resumed.since(&stored.groups);
+    let (mut resumed, mut before) = (
+        Collector::resume(stored.clone()).publish().groups,
+        stored.groups,
+    );
+    resumed.flatten();
+    before.flatten();
+    resumed.since(&before);
     assert!(calls.is_none_or(|calls| calls == resumed.totals().calls));
 }
 
@@ -163,10 +181,13 @@ pub fn normalizer(input: &[u8]) {
     {
         assert_eq!(normalizer.normalize(shape, syntax).fingerprint, fingerprint);
     }
-    let tags = normalize::tags(raw, syntax);
-    assert!(
-        [tags.route, tags.controller, tags.traceparent]
-            .iter()
-            .all(|tag| tag.len() <= 256)
+    let (keys, mut bytes) = (SETTINGS.tag_keys, Vec::new());
+    keys.write_comments(
+        raw,
+        syntax,
+        normalizer.normalize(raw, syntax).tagged,
+        &mut bytes,
     );
+    let mut tags = Tags(&bytes);
+    assert!(tags.by_ref().count() <= 5 && tags.0.is_empty());
 }

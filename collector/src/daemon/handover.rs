@@ -19,8 +19,8 @@ pub struct ReceiverStatus {
     pub now: Now,
     /// Without the writer's own counters.
     pub health: Health,
-    /// Groups that the aggregator has folded since the last status.
-    pub folded: u64,
+    /// Groups whose labels, and whose details, the aggregator has folded since the last status.
+    pub folded: [u64; 2],
     /// `None` if unchanged.
     pub ledger: Option<Ledger>,
     /// `None` if unchanged.

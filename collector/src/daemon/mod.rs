@@ -175,6 +175,8 @@ fn describe(collector: &mut Collector, config: &Config, socket: &Socket, started
     (collector.recv_buffer_asked, collector.recv_buffer) = (socket.asked, socket.granted);
     collector.max_commands = config.aggregation.limits.groups as u64;
     collector.max_bytes = config.aggregation.limits.bytes as u64;
+    let named_keys = config.aggregation.tag_keys.named();
+    collector.tag_keys = named_keys.map(|tag| tag.name().into()).collect();
     collector.started_ns = started_ns;
     collector.stopped = false;
 }

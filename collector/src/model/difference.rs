@@ -4,20 +4,25 @@ use std::sync::Arc;
 
 use ahash::AHashMap;
 
-use super::{CommandId, Dimension, Group, Groups, Stats};
+use super::{CommandId, Group, Groups, Stats};
 
 impl Groups {
     /// What these statistics have added to an `earlier` state of theirs.
     ///
-    /// A group that has left the table since took its events to a folded group of its command,
+    /// Neither may have split groups. A group that has left the table since took its events to a folded group of its command,
     /// or to `other`. They are subtracted there, so each command's figures and the totals are exact.
     pub fn since(&self, earlier: &Self) -> Self {
-        let mut added = Self::default();
+        let mut added = Self {
+            outlines: self.outlines.clone(),
+            ..Self::default()
+        };
         // Most groups stay in their place in a table, and need no look-up.
         let (mut old_groups, mut new_groups) = (AHashMap::new(), Vec::new());
         let mut folded = AHashMap::<CommandId, Vec<&Group>>::new();
         let mut subtract = |new: &Group, old: Option<&Group>| match old {
-            Some(old) if new.stats.calls == old.stats.calls => {}
+            Some(old)
+                if (new.stats.calls, new.stats.sampled_ns())
+                    == (old.stats.calls, old.stats.sampled_ns()) => {}
             Some(old) => added.list.push(new.with_stats(new.stats.since(&old.stats))),
             None => added.list.push(new.clone()),
         };
@@ -47,43 +52,53 @@ impl Groups {
         }
 
         // What is left of the old groups is now part of folded groups, or of `other`.
-        let (mut old_other, mut gone) = (earlier.other.clone(), AHashMap::<_, Vec<_>>::new());
+        let mut old_other = Self {
+            other: earlier.other.clone(),
+            ..Self::default()
+        };
+        let mut gone = AHashMap::<_, Vec<_>>::new();
         for old in old_groups.into_values() {
             let command = old.key().command();
             match folded.contains_key(&command) {
                 true => gone.entry(command).or_default().push(old),
-                false => old_other[usize::from(command.nested)].merge(&old.stats),
+                false => old_other.add_to_other(old),
             }
         }
         for (command, new) in folded {
             let old = gone.remove(&command).unwrap_or_default();
-            let other = &mut old_other[usize::from(command.nested)];
-            added.list.extend(folded_since(&new, &old, other));
+            added.list.extend(folded_since(&new, &old, &mut old_other));
         }
-        added.other = [0, 1].map(|at| self.other[at].since(&old_other[at]));
+        added.other = [0, 1].map(|at| self.other[at].since(&old_other.other[at]));
         added
     }
 }
 
 /// What a command's folded groups have added to the `old` groups that are now part of them. An old
 /// group that none of them can hold was evicted, and is added to `old_other`.
-fn folded_since(new: &[&Group], old: &[&Group], old_other: &mut Stats) -> Vec<Group> {
+fn folded_since(new: &[&Group], old: &[&Group], old_other: &mut Groups) -> Vec<Group> {
     let (mut sets, mut index) = (Vec::new(), AHashMap::new());
     for (at, group) in new.iter().enumerate() {
         let set = group.dimensions().folded_set();
-        if !sets.contains(&set) {
-            sets.push(set);
-        }
-        index.insert((set, group.key_without(set)), at);
+        let key = group.key_without(&set);
+        let number = sets
+            .iter()
+            .position(|known| *known == set)
+            .unwrap_or_else(|| {
+                sets.push(set);
+                sets.len() - 1
+            });
+        index.insert((number, key), at);
     }
     let (mut before, mut pools) = (vec![Stats::default(); new.len()], Pools::new(new.len()));
     for old in old {
-        let covering = (sets.iter()).filter_map(|&set| index.get(&(set, old.key_without(set))));
+        let covering = (sets.iter().enumerate())
+            .filter_map(|(number, set)| index.get(&(number, old.key_without(set))));
         let holders = covering
             .copied()
             .filter(|&at| new[at].stats.continues(&old.stats));
         let has_stayed = |&at: &usize| {
-            new[at].key() == old.key() && new[at].stats.first_seen_ns == old.stats.first_seen_ns
+            new[at].key() == old.key()
+                && (old.stats.calls == 0 || new[at].stats.first_seen_ns == old.stats.first_seen_ns)
         };
         if let Some(at) = holders.clone().find(has_stayed) {
             before[at].merge(&old.stats);
@@ -92,7 +107,7 @@ fn folded_since(new: &[&Group], old: &[&Group], old_other: &mut Stats) -> Vec<Gr
             // It cannot be told which of them took the group, so only their sum is known.
             holders.for_each(|rival| pools.join(at, rival));
         } else {
-            old_other.merge(&old.stats);
+            old_other.add_to_other(old);
         }
     }
     let mut sums = pools.add_up(new, &before);
@@ -134,11 +149,12 @@ impl Pools {
         let mut sums = AHashMap::<usize, (Group, Stats)>::new();
         for (at, (&group, before)) in groups.iter().zip(before).enumerate() {
             let add = |(sum, sum_before): &mut (Group, Stats)| {
-                let own = sum.dimensions();
-                let differs = |&one: &Dimension| own.get(one) != group.dimensions().get(one);
-                let common = own.folded(Dimension::ALL.into_iter().filter(differs).collect());
+                let (own, its) = (sum.dimensions(), group.dimensions());
+                let known = own.iter().chain(its.iter()).map(|(dimension, _)| dimension);
+                let common =
+                    own.folded(&known.filter(|&one| own.get(one) != its.get(one)).collect());
                 *sum = sum.clone().with_dimensions(Arc::new(common));
-                sum.merge(group);
+                sum.stats.merge(&group.stats);
                 sum_before.merge(before);
             };
             let place = sums.entry(self.root(at)).and_modify(add);

@@ -1,48 +1,45 @@
 //! What a command's figures can be split and filtered by.
 
-use std::sync::LazyLock;
+use std::sync::Arc;
 
-use cmdstat_protocol::datagram::Labels;
+use cmdstat_protocol::datagram::{Labels, MAX_TAG_KEY};
 use cmdstat_protocol::snapshot::Backend;
-use compact_str::CompactString;
 
 /// The value of a dimension in a group that holds its rare values together.
 pub const FOLDED: &str = "(other)";
 
-/// Declares each dimension with its name in flags, parameters, JSON and SQL. A label is also a
-/// field of that name in a datagram's labels and in a backend.
+/// Declares each dimension with its name in flags, parameters, JSON and SQL.
 macro_rules! dimensions {
-    (labels: $($label:ident $field:ident),*; others: $($other:ident $name:ident),*) => {
+    ($($dimension:ident $name:literal),*) => {
         /// One thing that figures can be split by. Later ones are finer.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-        pub enum Dimension { $($other,)* $($label),* }
+        ///
+        /// Those up to `User` tell groups apart. The others are *details*, which split a group
+        /// into parts.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum Dimension {
+            $($dimension,)*
+            /// A tag that the operator has named.
+            Tag(TagKey),
+        }
 
         impl Dimension {
-            /// Those that a backend gives, which each store has a column for.
-            pub const LABELS: [Self; [$(Self::$label),*].len()] = [$(Self::$label),*];
-            pub const ALL: [Self; Self::LABELS.len() + [$(Self::$other),*].len()] =
-                [$(Self::$other,)* $(Self::$label),*];
+            /// All that every collector knows.
+            pub const FIXED: [Self; [$($name),*].len()] = [$(Self::$dimension),*];
 
-            pub fn name(self) -> &'static str {
+            pub fn name(&self) -> &str {
                 match self {
-                    $(Self::$other => stringify!($name),)*
-                    $(Self::$label => stringify!($field),)*
+                    $(Self::$dimension => $name,)*
+                    Self::Tag(key) => key.as_str(),
                 }
             }
 
-            /// Its value for events with these labels; empty if it is no label.
-            pub fn of_labels<'a>(self, labels: &Labels<'a>) -> &'a [u8] {
+            /// Its place in [`FIXED`](Self::FIXED).
+            #[inline]
+            pub(super) fn position(&self) -> Option<usize> {
+                enum Position { $($dimension),* }
                 match self {
-                    $(Self::$label => labels.$field,)*
-                    _ => &[],
-                }
-            }
-
-            /// Its value for a backend; empty if it is no label.
-            pub fn of_backend(self, backend: &Backend) -> &str {
-                match self {
-                    $(Self::$label => &backend.$field,)*
-                    _ => "",
+                    $(Self::$dimension => Some(Position::$dimension as usize),)*
+                    Self::Tag(_) => None,
                 }
             }
         }
@@ -50,108 +47,138 @@ macro_rules! dimensions {
 }
 
 dimensions! {
-    labels: Service service, Database database, User user;
-    others: Host host
+    Host "host", Service "service", Database "database", User "user",
+    Dialect "dialect", Application "application",
+    Route "route", Controller "controller", Action "action", Job "job", Plan "plan"
 }
 
-const COUNT: usize = Dimension::ALL.len();
-
 impl Dimension {
-    /// By its name, in any case.
-    pub fn named(name: &str) -> Option<Self> {
-        (Self::ALL.into_iter()).find(|dimension| dimension.name().eq_ignore_ascii_case(name))
+    /// Those that a backend gives and that tell groups apart. Each store has a column for them.
+    pub const LABELS: [Self; 3] = [Self::Service, Self::Database, Self::User];
+    /// Those that have a filter of their own name, such as `--service`.
+    pub const FILTERS: [Self; 6] = [
+        Self::Service,
+        Self::Database,
+        Self::User,
+        Self::Application,
+        Self::Dialect,
+        Self::Plan,
+    ];
+    /// The tags that every collector reads.
+    pub const TAGS: [Self; 4] = [Self::Route, Self::Controller, Self::Action, Self::Job];
+
+    /// By its name. That of a fixed one may be in any case; any other is taken for a tag's key.
+    pub fn named(name: &str) -> Result<Self, String> {
+        let mut fixed = Self::FIXED.into_iter();
+        (fixed.find(|dimension| dimension.name().eq_ignore_ascii_case(name)))
+            .map_or_else(|| TagKey::new(name).map(Self::Tag), Ok)
     }
 
-    /// Stands for one of its values. The seed is secret, so no sender can make two collide.
-    fn hash(self, value: &str) -> u64 {
-        static HASHER: LazyLock<ahash::RandomState> = LazyLock::new(ahash::RandomState::new);
-        match value {
-            "" => 0,
-            _ => HASHER.hash_one((self as u8, value)),
+    /// The same, for a name that must be a tag's.
+    pub fn tag_named(key: &str) -> Result<Self, String> {
+        match Self::named(key)? {
+            tag if tag.is_tag() => Ok(tag),
+            other => Err(format!(
+                "{} is a dimension of its own, and no tag",
+                other.name()
+            )),
         }
+    }
+
+    /// The dimensions of the stored tags whose keys are valid.
+    pub fn of_tags(
+        tags: impl IntoIterator<Item = (String, String)>,
+    ) -> impl Iterator<Item = (Self, String)> {
+        (tags.into_iter()).filter_map(|(key, value)| Some((Self::tag_named(&key).ok()?, value)))
+    }
+
+    pub fn is_detail(&self) -> bool {
+        *self > Self::User
+    }
+
+    pub fn is_tag(&self) -> bool {
+        matches!(self, Self::Tag(_)) || Self::TAGS.contains(self)
+    }
+
+    /// Its value for events with these labels; empty if it is no label.
+    #[inline]
+    pub fn of_labels<'a>(&self, labels: &Labels<'a>) -> &'a [u8] {
+        match self {
+            Self::Service => labels.service,
+            Self::Database => labels.database,
+            Self::User => labels.user,
+            Self::Application => labels.application,
+            Self::Dialect => (labels.syntax.dialect()).map_or(&[], |one| one.name().as_bytes()),
+            _ => &[],
+        }
+    }
+
+    /// Its value for a backend; `None` if backends have none.
+    pub fn of_backend<'a>(&self, backend: &'a Backend) -> Option<&'a str> {
+        Some(match self {
+            Self::Service => &backend.service,
+            Self::Database => &backend.database,
+            Self::User => &backend.user,
+            Self::Application => &backend.application,
+            _ => return None,
+        })
+    }
+}
+
+/// The key of a tag. It is held in place, so that a dimension can be copied.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TagKey {
+    bytes: [u8; MAX_TAG_KEY],
+    len: u8,
+}
+
+impl TagKey {
+    fn new(key: &str) -> Result<Self, String> {
+        let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte);
+        if !(1..=MAX_TAG_KEY).contains(&key.len()) || !key.bytes().all(is_allowed) {
+            return Err(format!(
+                "a tag's key is up to {MAX_TAG_KEY} letters, digits, dots, dashes and underscores"
+            ));
+        }
+        let plain = key.to_ascii_lowercase().replace(['_', '-', '.'], "");
+        if matches!(&*plain, "traceparent" | "tracestate" | "traceid" | "spanid") {
+            return Err("a trace id is new for each request, so it is never a dimension".into());
+        }
+        let mut bytes = [0; MAX_TAG_KEY];
+        bytes[..key.len()].copy_from_slice(key.as_bytes());
+        let len = key.len() as u8;
+        Ok(Self { bytes, len })
+    }
+
+    fn as_str(&self) -> &str {
+        str::from_utf8(&self.bytes[..self.len.into()]).expect("a key is ASCII")
     }
 }
 
 /// Some of the dimensions, such as those that a report keeps apart.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct DimensionSet(u32);
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct DimensionSet(Arc<[Dimension]>);
 
 impl DimensionSet {
-    pub fn contains(self, dimension: Dimension) -> bool {
-        self.0 >> dimension as u32 & 1 == 1
+    pub fn contains(&self, dimension: Dimension) -> bool {
+        self.0.contains(&dimension)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     /// In the order of their declaration.
-    pub fn iter(self) -> impl Iterator<Item = Dimension> + Clone {
-        (Dimension::ALL.into_iter()).filter(move |&dimension| self.contains(dimension))
+    pub fn iter(&self) -> std::slice::Iter<'_, Dimension> {
+        self.0.iter()
     }
 }
 
 impl FromIterator<Dimension> for DimensionSet {
     fn from_iter<I: IntoIterator<Item = Dimension>>(dimensions: I) -> Self {
-        let bits = dimensions.into_iter().map(|one| 1 << one as u32);
-        Self(bits.fold(0, |set, bit| set | bit))
-    }
-}
-
-/// A value for each dimension. An empty one is not known.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Dimensions {
-    values: [CompactString; COUNT],
-    hashes: [u64; COUNT],
-}
-
-impl Dimensions {
-    pub fn new<S: AsRef<str>>(value: impl Fn(Dimension) -> S) -> Self {
-        let values = Dimension::ALL.map(|dimension| CompactString::new(value(dimension)));
-        let hashes = Dimension::ALL.map(|dimension| dimension.hash(&values[dimension as usize]));
-        Self { values, hashes }
-    }
-
-    /// What [`id`](Self::id) would be for these values, without copying them.
-    pub fn id_of<S: AsRef<str>>(value: impl Fn(Dimension) -> S) -> u64 {
-        let hash = |dimension: Dimension| dimension.hash(value(dimension).as_ref());
-        Dimension::ALL.map(hash).into_iter().fold(0, |a, b| a ^ b)
-    }
-
-    /// Tells these values from others within this process.
-    pub fn id(&self) -> u64 {
-        self.hashes.into_iter().fold(0, |a, b| a ^ b)
-    }
-
-    /// The id of only the values in `set`.
-    pub fn id_within(&self, set: DimensionSet) -> u64 {
-        (set.iter()).fold(0, |id, dimension| id ^ self.hashes[dimension as usize])
-    }
-
-    pub fn get(&self, dimension: Dimension) -> &str {
-        &self.values[dimension as usize]
-    }
-
-    /// The same values, but [`FOLDED`] for the dimensions in `set`.
-    pub fn folded(&self, set: DimensionSet) -> Self {
-        Self::new(|dimension| match set.contains(dimension) {
-            true => FOLDED,
-            false => self.get(dimension),
-        })
-    }
-
-    /// The dimensions whose value is [`FOLDED`].
-    pub fn folded_set(&self) -> DimensionSet {
-        (Dimension::ALL
-            .into_iter()
-            .filter(|&one| self.get(one) == FOLDED))
-        .collect()
-    }
-
-    /// Whether any value is [`FOLDED`].
-    pub fn is_folded(&self) -> bool {
-        self.values.iter().any(|value| value == FOLDED)
-    }
-
-    /// The bytes that they take.
-    pub fn size(&self) -> usize {
-        let long = self.values.iter().filter(|value| value.is_heap_allocated());
-        size_of::<Self>() + long.map(CompactString::len).sum::<usize>()
+        let mut dimensions = Vec::from_iter(dimensions);
+        dimensions.sort_unstable();
+        dimensions.dedup();
+        Self(dimensions.into())
     }
 }

@@ -1,6 +1,6 @@
 //! One finished command.
 
-use cmdstat_protocol::datagram::Labels;
+use cmdstat_protocol::datagram::{Labels, Tags};
 
 /// An event that has been counted, with its normalised text.
 #[derive(Clone, Copy, Debug, Default)]
@@ -29,4 +29,6 @@ pub struct Event<'a> {
     pub raw: &'a [u8],
     /// Its bind parameters. Read them only if literals are kept.
     pub parameters: &'a [u8],
+    /// Its tags that are dimensions, and its `traceparent`.
+    pub tags: Tags<'a>,
 }

@@ -1,4 +1,4 @@
-//! What a full table gives up: first the rare values of a dimension, within their command, and
+//! What a full table gives up: first the rare values of a label, within their command, and
 //! then whole commands.
 //!
 //! Merit is the largest share of four sums: the table's calls and time, and the calls and time of
@@ -30,7 +30,13 @@ impl Weight {
     #[inline]
     pub fn of(stats: &Stats) -> Self {
         let total_ns = u64::try_from(stats.total_ns).unwrap_or(u64::MAX);
-        Self(stats.calls as f32, total_ns as f32)
+        // A command that has not finished yet has earned the time that it was seen to run.
+        let ns = if stats.calls > 0 {
+            total_ns
+        } else {
+            stats.sampled_ns()
+        };
+        Self(stats.calls as f32, ns as f32)
     }
 
     #[inline]
@@ -44,7 +50,7 @@ impl Weight {
     }
 
     #[inline]
-    fn share_of(self, all: Self) -> f32 {
+    pub fn share_of(self, all: Self) -> f32 {
         (self.0 / all.0.max(1.0)).max(self.1 / all.1.max(1.0))
     }
 }
@@ -102,7 +108,7 @@ pub(super) struct Candidates<'a> {
 }
 
 /// Where a group's events go.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Fate {
     Stays,
     /// To the group of its command in which these dimensions are folded.
@@ -200,29 +206,29 @@ impl Candidates<'_> {
             };
             if let Some((_, command, position)) = details.pop_if(is_first) {
                 let (siblings, group) = (&mut commands[command], &groups[position]);
-                let set = *siblings.finest.get_or_insert_with(|| {
+                let set = &*siblings.finest.get_or_insert_with(|| {
                     let set = finest(groups, siblings.positions);
                     for &position in siblings.positions {
                         let dimensions = groups[position].dimensions();
-                        if set.iter().all(|one| dimensions.get(one) == super::FOLDED) {
-                            targets.insert(groups[position].key_without(set), None);
+                        if set.iter().all(|&one| dimensions.get(one) == super::FOLDED) {
+                            targets.insert(groups[position].labels_key_without(&set), None);
                         }
                     }
                     set
                 });
                 let is_target = set
                     .iter()
-                    .all(|d| group.dimensions().get(d) == super::FOLDED);
+                    .all(|&one| group.dimensions().get(one) == super::FOLDED);
                 if is_target || fates[position] != Fate::Stays {
                     continue;
                 }
                 // A group that is folded alone frees nothing, so it waits for a second.
                 let waiting = targets
-                    .entry(group.key_without(set))
+                    .entry(group.labels_key_without(set))
                     .or_insert(Some(position));
                 if *waiting != Some(position) {
                     let folded = waiting.take().into_iter().chain([position]);
-                    folded.for_each(|position| fates[position] = Fate::Folded(set));
+                    folded.for_each(|position| fates[position] = Fate::Folded(set.clone()));
                     let bytes = if by_size { group.size() } else { 0 };
                     for total in [&mut excess, &mut detail, &mut siblings.left] {
                         *total = total.minus(1, bytes);
@@ -243,20 +249,20 @@ impl Candidates<'_> {
     }
 }
 
-/// The dimensions to fold in one command: those with the most values, until no more than half
+/// The labels to fold in one command: those with the most values, until no more than half
 /// as many groups would be left.
 fn finest(groups: &[Group], positions: &[usize]) -> DimensionSet {
     let siblings = || positions.iter().map(|&position| &groups[position]);
-    let mut by_values = Dimension::ALL;
+    let mut by_values = Vec::from_iter(Dimension::FIXED.into_iter().filter(|one| !one.is_detail()));
     by_values.sort_by_cached_key(|&dimension| {
         let set = DimensionSet::from_iter([dimension]);
-        let values = siblings().map(|group| group.dimensions().id_within(set));
+        let values = siblings().map(|group| group.dimensions().id_within(&set));
         Reverse((AHashSet::from_iter(values).len(), dimension))
     });
     let mut sets = (1..=by_values.len()).map(|len| by_values[..len].iter().copied().collect());
-    let halves = |&set: &DimensionSet| {
-        AHashSet::from_iter(siblings().map(|group| group.key_without(set))).len()
+    let halves = |set: &DimensionSet| {
+        AHashSet::from_iter(siblings().map(|group| group.labels_key_without(set))).len()
             <= positions.len() / 2
     };
-    (sets.find(halves)).expect("with every dimension folded, one group is left of two or more")
+    (sets.find(halves)).expect("with every label folded, one group is left of two or more")
 }

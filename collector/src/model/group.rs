@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use ahash::AHashMap;
 
-use super::{Dimension, DimensionSet, Dimensions, Stats, Totals};
+use super::parts::Parts;
+use super::{Dimension, DimensionSet, Dimensions, FOLDED, Limits, RunTexts, Stats, Totals};
 
 /// Tells commands apart. A text that runs both at the top level and inside others is two commands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -60,13 +61,18 @@ impl GroupKey {
         }
     }
 
-    /// Both parts are hashes already.
-    pub(super) fn hash_bits(self) -> u64 {
-        self.fingerprint ^ self.scope
+    /// Both halves are hashes already, but a sender can choose the fingerprint.
+    #[inline]
+    pub fn halves(self) -> [u64; 2] {
+        [self.fingerprint, self.scope]
     }
 }
 
 /// The events of one command with one set of dimensions.
+///
+/// In a [`Table`](super::Table), all events with the same labels are one group. If their details
+/// differ, it is *split*: it has only the labels, and a part for each set of details. Each part is
+/// a group that is not split, as are those of an interval and of a reader's dataset.
 #[derive(Clone, Debug, PartialEq)]
 // The key and the figures come first, to share the cache lines that every event touches.
 #[repr(C)]
@@ -77,6 +83,7 @@ pub struct Group {
     pub query_id: Option<u64>,
     command: Arc<Command>,
     dimensions: Arc<Dimensions>,
+    parts: Option<Box<Parts>>,
 }
 
 impl Group {
@@ -88,12 +95,27 @@ impl Group {
             query_id: None,
             command,
             dimensions,
+            parts: None,
         }
+    }
+
+    /// Splits it into parts that add up to its figures.
+    pub fn with_parts(mut self, parts: impl IntoIterator<Item = Self>) -> Self {
+        let mut all = Parts::default();
+        parts.into_iter().for_each(|part| all.push(part));
+        self.parts = Some(Box::new(all));
+        self
     }
 
     #[inline]
     pub fn key(&self) -> GroupKey {
         self.key
+    }
+
+    /// Its key without the details, which is what tells a table's groups apart.
+    #[inline]
+    pub fn labels_key(&self) -> GroupKey {
+        GroupKey::new(self.key.command(), self.dimensions.labels_id())
     }
 
     #[inline]
@@ -106,24 +128,64 @@ impl Group {
         &self.dimensions
     }
 
+    #[inline]
+    pub fn is_split(&self) -> bool {
+        self.parts.is_some()
+    }
+
+    /// Its parts, or else itself.
+    #[inline]
+    pub fn parts(&self) -> &[Self] {
+        (self.parts.as_ref()).map_or(std::slice::from_ref(self), |parts| parts.list())
+    }
+
+    /// Takes the parts out of a split group, which is of no use afterwards.
+    pub(super) fn take_parts(&mut self) -> Vec<Self> {
+        let mut parts = self
+            .parts
+            .take()
+            .map_or_else(Vec::new, |all| all.into_list());
+        for part in &mut parts {
+            part.query_id = self.query_id;
+            part.inherit_slowest(&self.stats);
+        }
+        parts
+    }
+
+    /// Only a whole group keeps the raw text of its slowest run. This gives it to the part that
+    /// the run is of.
+    pub fn inherit_slowest(&mut self, whole: &Stats) {
+        let run = |stats: &Stats| (stats.max_ns, stats.slowest_ended_ns, stats.slowest_pid);
+        if self.stats.calls > 0 && run(&self.stats) == run(whole) {
+            (self.stats).set_slowest_texts(whole.extras().slowest.clone());
+        }
+    }
+
     /// Is equal for the groups that become one when the dimensions in `set` are folded.
-    pub(super) fn key_without(&self, set: DimensionSet) -> GroupKey {
+    pub(super) fn key_without(&self, set: &DimensionSet) -> GroupKey {
         let id = self.dimensions.id() ^ self.dimensions.id_within(set);
         GroupKey::new(self.key.command(), id)
     }
 
-    /// The same group, with other figures.
+    /// The same for a table's groups, and a set of labels.
+    pub(super) fn labels_key_without(&self, set: &DimensionSet) -> GroupKey {
+        let id = self.dimensions.labels_id() ^ self.dimensions.id_within(set);
+        GroupKey::new(self.key.command(), id)
+    }
+
+    /// A group of the same name, with other figures and no parts.
     #[inline]
     pub fn with_stats(&self, stats: Stats) -> Self {
         Self {
             stats,
             command: Arc::clone(&self.command),
             dimensions: Arc::clone(&self.dimensions),
+            parts: None,
             ..*self
         }
     }
 
-    /// The same events, under other dimensions.
+    /// The same events, under other dimensions. It must not be split.
     pub fn with_dimensions(self, dimensions: Arc<Dimensions>) -> Self {
         Self {
             key: GroupKey::new(self.key.command(), dimensions.id()),
@@ -132,73 +194,92 @@ impl Group {
         }
     }
 
-    /// Adds later events of the same command.
+    /// The same events and details, under the labels of `other`.
+    pub(super) fn with_labels(mut self, other: &Arc<Dimensions>) -> Self {
+        let parts = self.parts.take().map(|parts| parts.into_list());
+        let dimensions = match self.dimensions.details_id() == other.details_id() {
+            true => Arc::clone(other),
+            false => Arc::new(Dimensions::new(
+                other.labels().chain(self.dimensions.details()),
+            )),
+        };
+        let moved = self.with_dimensions(dimensions);
+        match parts {
+            Some(parts) => moved.with_parts(parts.into_iter().map(|part| part.with_labels(other))),
+            None => moved,
+        }
+    }
+
+    /// Adds later events of the same command and labels. Returns how many parts that folded.
     #[inline]
-    pub fn merge(&mut self, later: &Self) {
+    pub fn merge(&mut self, later: &Self) -> usize {
+        let is_alike = self.key == later.key && !self.is_split() && !later.is_split();
+        let folded = if is_alike { 0 } else { self.merge_parts(later) };
+        let is_slowest = self.stats.calls == 0 || later.stats.max_ns > self.stats.max_ns;
         self.stats.merge(&later.stats);
+        if is_slowest {
+            self.name_slowest(&later.dimensions);
+        }
         self.query_id = later.query_id.or(self.query_id);
+        folded
+    }
+
+    fn merge_parts(&mut self, later: &Self) -> usize {
+        if !self.is_split() {
+            let labels = Arc::new(Dimensions::new(self.dimensions.labels()));
+            let whole = self.clone().with_dimensions(labels);
+            let first = std::mem::replace(self, whole);
+            self.parts.insert(Box::default()).push(first);
+        }
+        let parts = self.parts.as_mut().expect("it has just been split");
+        later.parts().iter().map(|part| parts.add(part)).sum()
+    }
+
+    /// Notes the route and controller of the slowest run, which had these dimensions. Aggregation
+    /// leaves that to the table, where the slowest run seldom changes.
+    pub(super) fn name_slowest(&mut self, dimensions: &Dimensions) {
+        let known = |tag| Some(dimensions.get(tag)).filter(|value| *value != FOLDED);
+        let tags = [Dimension::Route, Dimension::Controller].map(|tag| known(tag).unwrap_or(""));
+        if tags != ["", ""] && self.stats.calls > 0 {
+            let [route, controller] = tags.map(Box::from);
+            let rest = self.stats.extras().slowest.clone();
+            self.stats.set_slowest_texts(RunTexts {
+                route,
+                controller,
+                ..rest
+            });
+        }
+    }
+
+    /// Folds the rarest details until about `goal` parts are left. Returns how many fewer there are.
+    pub(super) fn fold_parts(&mut self, goal: usize) -> usize {
+        let folded = self.parts.as_mut().map_or(0, |parts| parts.fold(goal));
+        if let [only] = self.parts()
+            && self.is_split()
+        {
+            (self.key, self.dimensions) = (only.key, Arc::clone(&only.dimensions));
+            self.parts = None;
+        }
+        folded
     }
 
     pub fn totals(&self) -> Totals {
-        Totals::of(&self.stats, self.key.command().nested)
+        let nested = self.key.command().nested;
+        let of_part =
+            |part: &Self| Totals::of_kind(&part.stats, nested, part.dimensions.is_request());
+        self.parts().iter().map(of_part).sum()
     }
 
-    /// The bytes that it is charged with. What it shares with other groups is among them, since a
-    /// snapshot repeats that for each.
+    /// The bytes that it is charged with, without its parts. What it shares with other groups is
+    /// among them, since a snapshot repeats that for each.
     pub fn size(&self) -> usize {
         size_of::<Self>() + self.command.size() + self.dimensions.size() + self.stats.heap_size()
     }
-}
 
-/// The statistics of a stretch of time.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Groups {
-    /// In no order. Two may have one key, and then stand for their sum.
-    pub list: Vec<Group>,
-    /// The top-level events, then the nested ones, of commands that found no room.
-    pub other: [Stats; 2],
-}
-
-impl Groups {
-    pub fn is_empty(&self) -> bool {
-        self.list.is_empty() && self.other.iter().all(Stats::is_empty)
-    }
-
-    pub fn other_totals(&self) -> Totals {
-        let parts = self.other.iter().zip([false, true]);
-        parts.map(|(stats, nested)| Totals::of(stats, nested)).sum()
-    }
-
-    /// Of all events, `other` too.
-    pub fn totals(&self) -> Totals {
-        let of_groups = self.list.iter().map(Group::totals);
-        of_groups.chain([self.other_totals()]).sum()
-    }
-
-    /// The same without the nested events.
-    pub fn top_level_totals(&self) -> Totals {
-        let top_level = self.list.iter().filter(|group| !group.key.command().nested);
-        (top_level
-            .map(Group::totals)
-            .chain([Totals::of(&self.other[0], false)]))
-        .sum()
-    }
-
-    /// Adds figures to `other`.
-    pub fn add_other(&mut self, stats: &Stats, nested: bool) {
-        self.other[usize::from(nested)].merge(stats);
-    }
-
-    /// Adds the events of `more`, without looking for equal keys.
-    pub fn append(&mut self, mut more: Self) {
-        self.list.append(&mut more.list);
-        (self.other.iter_mut().zip(&more.other)).for_each(|(sum, part)| sum.merge(part));
-    }
-
-    /// Forgets the raw texts of the slowest events, and returns whether there were any.
-    pub fn drop_literals(&mut self) -> bool {
-        let of_groups = self.list.iter_mut().map(|group| &mut group.stats);
-        (of_groups.chain(&mut self.other)).fold(false, |found, stats| found | stats.drop_literals())
+    /// The number of its parts and their bytes; nothing if it is not split.
+    #[inline]
+    pub(super) fn parts_size(&self) -> Limits {
+        (self.parts.as_ref()).map_or_else(Limits::default, |parts| parts.size())
     }
 }
 
@@ -230,10 +311,13 @@ impl Interner {
         Arc::clone(command)
     }
 
-    pub fn dimensions<S: AsRef<str>>(&mut self, value: impl Fn(Dimension) -> S) -> Arc<Dimensions> {
-        let place = self.dimensions.entry(Dimensions::id_of(&value));
+    pub fn dimensions<S: AsRef<str>>(
+        &mut self,
+        values: impl IntoIterator<Item = (Dimension, S)> + Clone,
+    ) -> Arc<Dimensions> {
+        let place = self.dimensions.entry(Dimensions::id_of(values.clone()));
         Arc::clone(place.or_insert_with(|| {
-            let dimensions = Dimensions::new(value);
+            let dimensions = Dimensions::new(values);
             self.bytes += dimensions.size();
             Arc::new(dimensions)
         }))

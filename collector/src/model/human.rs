@@ -42,6 +42,14 @@ pub fn age(ns: u64) -> String {
     }
 }
 
+/// The first `bytes` of a text, and `…` if there is more.
+pub fn shortened(text: &str, bytes: usize) -> std::borrow::Cow<'_, str> {
+    match text.len() > bytes {
+        true => format!("{}…", &text[..text.floor_char_boundary(bytes)]).into(),
+        false => text.into(),
+    }
+}
+
 /// An exact count, as in `1,234,567`.
 pub fn count(number: u64) -> String {
     let mut text = number.to_string();

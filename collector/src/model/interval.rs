@@ -37,6 +37,47 @@ impl Range {
     }
 }
 
+/// A range cut into steps. The first and the last may be only partly in it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Steps {
+    pub covered: Range,
+    /// Each step begins at a multiple of this.
+    pub step_ns: u64,
+}
+
+impl Steps {
+    /// Steps of at least `step_ns` that are whole `unit_ns`, and no more than about 10,000.
+    pub fn new(covered: Range, step_ns: u64, unit_ns: u64) -> Self {
+        let least = (covered.len_ns() / 10_000).max(1);
+        let step_ns = step_ns
+            .clamp(least, u64::MAX / 4)
+            .next_multiple_of(unit_ns.max(1));
+        Self { covered, step_ns }
+    }
+
+    fn start_ns(&self) -> u64 {
+        self.covered.since_ns / self.step_ns * self.step_ns
+    }
+
+    pub fn len(&self) -> usize {
+        (self.covered.until_ns - self.start_ns())
+            .div_ceil(self.step_ns)
+            .max(1) as usize
+    }
+
+    /// The step that an instant is in, or the nearest.
+    pub fn at(&self, ns: u64) -> usize {
+        ((ns.saturating_sub(self.start_ns()) / self.step_ns) as usize).min(self.len() - 1)
+    }
+
+    /// Where each step begins, and where the last one ends.
+    pub fn edges(&self) -> impl Iterator<Item = u64> {
+        let Range { since_ns, until_ns } = self.covered;
+        (0..=self.len() as u64)
+            .map(move |step| (self.start_ns() + step * self.step_ns).clamp(since_ns, until_ns))
+    }
+}
+
 /// What a stretch of time added to the statistics.
 #[derive(Debug, Default)]
 pub struct Interval {

@@ -35,7 +35,8 @@ impl Ghosts {
 
     /// A key's tag, and its position.
     fn place(&self, key: GroupKey) -> (u32, usize) {
-        let hash = key.hash_bits();
+        let [fingerprint, scope] = key.halves();
+        let hash = fingerprint ^ scope;
         ((hash >> 32) as u32, hash as u32 as usize % self.0.len())
     }
 
@@ -85,6 +86,7 @@ impl LiveTable {
             live.register(&group);
             live.table.insert(group, Weight::default());
         }
+        live.table.add_outlines(&stored.outlines);
         live.table.fade(0.0);
         live.trim();
         live
@@ -97,6 +99,11 @@ impl LiveTable {
 
     pub fn groups(&self) -> &Groups {
         self.table.groups()
+    }
+
+    /// The parts that were folded within their group since the last call.
+    pub fn take_folded_parts(&mut self) -> u64 {
+        std::mem::take(&mut self.table.folded_parts)
     }
 
     /// For each of the groups, whether what stands at its position has changed since the last call.
@@ -118,10 +125,10 @@ impl LiveTable {
         let refused = self.refusals(&groups.list, &newcomers);
         for (&at, &is_refused) in newcomers.iter().zip(&refused) {
             let group = &groups.list[at];
-            let (key, inherited) = (group.key(), self.ghosts.recall(group.key()));
+            let (key, inherited) = (group.labels_key(), self.ghosts.recall(group.labels_key()));
             if is_refused {
                 (self.ghosts).remember(key, inherited.plus(Weight::of(&group.stats)));
-                self.table.add_other(&group.stats, key.command().nested);
+                self.table.add_to_other(group);
                 self.evicted += 1;
             } else {
                 self.table.insert(group.clone(), inherited);
@@ -129,23 +136,21 @@ impl LiveTable {
         }
 
         let (moves, mut folded) = (self.trim(), AHashMap::<GroupKey, Group>::new());
+        self.table.add_outlines(&groups.outlines);
         // From the end, since a removal moves the last group.
         for (&at, &is_refused) in newcomers.iter().zip(&refused).rev() {
-            let key = groups.list[at].key();
+            let key = groups.list[at].labels_key();
             if is_refused || !self.table.has_command(key.command()) {
                 let group = groups.list.swap_remove(at);
-                groups.add_other(&group.stats, key.command().nested);
+                groups.add_to_other(&group);
                 continue;
             }
             self.register(&groups.list[at]);
             if let Some(into) = moves.get(&key) {
-                let group = groups
-                    .list
-                    .swap_remove(at)
-                    .with_dimensions(Arc::clone(into));
+                let group = groups.list.swap_remove(at).with_labels(into);
                 (folded
                     .entry(group.key())
-                    .and_modify(|sum| sum.merge(&group)))
+                    .and_modify(|sum| _ = sum.merge(&group)))
                 .or_insert(group);
             }
         }
@@ -162,7 +167,10 @@ impl LiveTable {
         let candidates = self.table.candidates();
         let (mut all, mut scores) = (candidates.all(), AHashMap::with_capacity(newcomers.len()));
         for group in newcomers.iter().map(|&at| &groups[at]) {
-            let (inherited, recent) = (self.ghosts.recall(group.key()), Weight::of(&group.stats));
+            let (inherited, recent) = (
+                self.ghosts.recall(group.labels_key()),
+                Weight::of(&group.stats),
+            );
             let score = EvictionScore::of(&group.stats, Credit { inherited, recent });
             let sum: &mut EvictionScore = scores.entry(group.key().command()).or_default();
             (*sum, all) = (sum.plus(score), all.plus(score));
@@ -177,7 +185,7 @@ impl LiveTable {
         place.or_insert_with(|| Arc::clone(group.command()));
     }
 
-    /// Returns the dimensions that each folded group has ended up under.
+    /// Returns the labels that each folded group has ended up under.
     fn trim(&mut self) -> AHashMap<GroupKey, Arc<super::Dimensions>> {
         let mut moves = AHashMap::new();
         // A folded group may have been folded again, so the last moves are looked at first.
@@ -190,7 +198,9 @@ impl LiveTable {
                 continue;
             };
             self.folded += 1;
-            let last = moves.get(&GroupKey::new(command, into.id())).cloned();
+            let last = moves
+                .get(&GroupKey::new(command, into.labels_id()))
+                .cloned();
             moves.insert(key, last.unwrap_or(into));
         }
         moves

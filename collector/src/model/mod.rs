@@ -1,20 +1,29 @@
 //! What cmdstat knows of commands, apart from where that is gathered, stored or shown.
 //!
-//! A [`Group`] is a [`Command`] with one set of [`Dimensions`], and its [`Stats`]. [`Groups`] are
+//! A [`Group`] is a [`Command`] with one set of [`Dimensions`], and its [`Stats`]. In a table it
+//! has a part for each set of details, such as a route. [`Groups`] are
 //! the figures of any stretch of time, and a [`Table`] adds them up within limits.
 //! `docs/architecture.md` defines the words.
 
+pub mod blocking;
+pub mod counter;
 mod difference;
 mod dimension;
+mod dimensions;
+mod error_names;
 pub mod escape;
 mod event;
 mod evict;
 mod figure;
 mod group;
+mod groups;
 mod histogram;
 pub mod human;
+mod incidents;
 mod interval;
 mod live;
+mod parts;
+mod plans;
 mod stats;
 mod status;
 mod table;
@@ -24,17 +33,22 @@ mod totals;
 pub mod units;
 pub mod value;
 
-pub use dimension::{Dimension, DimensionSet, Dimensions, FOLDED};
+pub use dimension::{Dimension, DimensionSet, FOLDED};
+pub use dimensions::Dimensions;
+pub use error_names::error_name;
 pub use event::Event;
 pub use figure::{Figure, Figures, OnPage, Unit};
-pub use group::{Command, CommandId, Group, GroupKey, Groups, Interner};
+pub use group::{Command, CommandId, Group, GroupKey, Interner};
+pub use groups::{GroupName, Groups};
 pub use histogram::Histogram;
-pub use interval::{Gaps, HOUR, Interval, Range};
+pub use incidents::IncidentTracker;
+pub use interval::{Gaps, HOUR, Interval, Range, Steps};
 pub use live::{LiveTable, Registry};
-pub use stats::{Extras, RunTexts, Stats};
+pub use plans::Outlines;
+pub use stats::{CPU, Extras, Named, RunTexts, Stats};
 pub use status::{Status, age_backend};
 pub use table::{Limits, Table};
-pub use totals::Totals;
+pub use totals::{Requests, Totals};
 
 /// A mistake in what the user asked for. It is exit status 2, and HTTP status 400.
 #[derive(Debug, thiserror::Error)]

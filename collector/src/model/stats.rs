@@ -4,9 +4,15 @@ use cmdstat_protocol::snapshot::{self, add_named};
 use compact_str::CompactString;
 
 use super::{FOLDED, Histogram};
+use crate::sys::clock::{MILLISECOND, SECOND};
 
-/// The most error codes, and the most counter names, in one [`Stats`].
+/// The most error codes, the most counters and the most waits in one [`Stats`].
 const MAX_NAMES: usize = 32;
+/// Stands for the wait of a command that waited for nothing.
+pub const CPU: &str = "CPU";
+const LONG_RUN: u64 = SECOND;
+/// If samples have found so much more time than the finished calls took, a long run is under way.
+const STILL_RUNNING: u64 = 300 * MILLISECOND;
 /// What the allocator takes for a small block beyond its contents.
 const BLOCK: usize = 24;
 
@@ -32,16 +38,22 @@ pub struct Stats {
     extras: Option<Box<Extras>>,
 }
 
+/// Sums by name.
+pub type Named = Vec<(CompactString, u64)>;
+
 /// The figures that many groups lack.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Extras {
     pub errors: u64,
     /// Codes that found no room are summed under [`FOLDED`].
-    pub errors_by_code: Vec<(CompactString, u64)>,
-    pub counters: Vec<(CompactString, u64)>,
+    pub errors_by_code: Named,
+    pub counters: Named,
     /// How often a value was left out because its counter's name found no room.
     pub counters_omitted: u64,
     pub slowest: RunTexts,
+    /// The nanoseconds that samples found the command running, by what it waited for. They count
+    /// when they are taken, so there can be some with no call.
+    pub waits: Named,
 }
 
 /// Where the slowest event came from. A text that is not known is empty.
@@ -55,8 +67,51 @@ pub struct RunTexts {
 }
 
 impl Stats {
+    /// Whether there is neither a call nor a sample.
+    #[inline(always)]
     pub fn is_empty(&self) -> bool {
-        self.calls == 0
+        self.calls == 0 && (self.extras.as_ref()).is_none_or(|extras| extras.waits.is_empty())
+    }
+
+    /// The time that samples found the command running.
+    #[inline]
+    pub fn sampled_ns(&self) -> u64 {
+        let waits = self.extras.iter().flat_map(|extras| &extras.waits);
+        waits.fold(0, |sum, (_, ns)| sum.saturating_add(*ns))
+    }
+
+    /// Whether samples have seen a command of which some runs are too long to be put in the
+    /// moment that they ended in.
+    pub fn has_long_runs(&self) -> bool {
+        self.max_ns >= LONG_RUN && self.sampled_ns() > 0
+    }
+
+    /// The time that a command ran within the stretch that these figures are of. That of its
+    /// finished calls is exact, but comes late for a long run, so then samples stand in.
+    /// `has_long_runs` is of all its figures.
+    pub fn load_ns(&self, has_long_runs: bool) -> u128 {
+        let sampled_ns = u128::from(self.sampled_ns());
+        match has_long_runs || sampled_ns > self.total_ns.saturating_add(STILL_RUNNING.into()) {
+            true => sampled_ns,
+            false => self.total_ns,
+        }
+    }
+
+    /// A counter's sum; 0 if there is no such counter.
+    pub fn counter(&self, name: &str) -> u64 {
+        sum_named(&self.extras().counters, name)
+    }
+
+    /// The calls that failed with this code.
+    pub fn errors_with(&self, code: &str) -> u64 {
+        let codes = self.extras().errors_by_code.iter();
+        let same = codes.filter(|(known, _)| known.eq_ignore_ascii_case(code));
+        same.fold(0, |sum, (_, calls)| sum.saturating_add(*calls))
+    }
+
+    /// The sampled time of one wait.
+    pub fn waited_ns(&self, wait: &str) -> u64 {
+        sum_named(&self.extras().waits, wait)
     }
 
     pub fn extras(&self) -> &Extras {
@@ -122,7 +177,7 @@ impl Stats {
         }
     }
 
-    fn set_slowest_texts(&mut self, texts: RunTexts) {
+    pub fn set_slowest_texts(&mut self, texts: RunTexts) {
         self.extras.get_or_insert_default().slowest = texts;
         (self.extras).take_if(|extras| **extras == Extras::default());
     }
@@ -140,9 +195,12 @@ impl Stats {
     pub fn add_errors(&mut self, code: &[u8], count: u64) {
         let extras = self.extras.get_or_insert_default();
         extras.errors = extras.errors.saturating_add(count);
-        if !add_named(&mut extras.errors_by_code, 0, code, count, MAX_NAMES) {
-            let rest = FOLDED.as_bytes();
-            add_named(&mut extras.errors_by_code, 0, rest, count, usize::MAX);
+        add_or_fold(&mut extras.errors_by_code, code, count);
+    }
+
+    pub fn add_wait(&mut self, wait: &[u8], ns: u64) {
+        if ns > 0 {
+            add_or_fold(&mut self.extras.get_or_insert_default().waits, wait, ns);
         }
     }
 
@@ -155,6 +213,12 @@ impl Stats {
         }
     }
 
+    /// Adds to a counter of the collector's own, for which there is always room.
+    pub(super) fn add_own_counter(&mut self, name: &str, value: u64) {
+        let counters = &mut self.extras.get_or_insert_default().counters;
+        add_named(counters, 0, name.as_bytes(), value, usize::MAX);
+    }
+
     /// Notes values of counters that were left out.
     pub fn omit_counters(&mut self, values: u64) {
         if values > 0 {
@@ -165,11 +229,8 @@ impl Stats {
 
     /// Adds the events of `other`, as if they had been counted here.
     pub fn merge(&mut self, other: &Self) {
-        if other.is_empty() {
-            return;
-        }
         let seen = [other.first_seen_ns, other.last_seen_ns];
-        if self.widen([other.min_ns, other.max_ns], seen) {
+        if other.calls > 0 && self.widen([other.min_ns, other.max_ns], seen) {
             let texts = other.extras.as_ref().map(|extras| extras.slowest.clone());
             self.set_slowest(other.slowest_ended_ns, other.slowest_pid, texts);
         }
@@ -186,17 +247,20 @@ impl Stats {
                 self.add_counter(hint, name.as_bytes(), *value);
             }
             self.omit_counters(extras.counters_omitted);
+            (extras.waits.iter()).for_each(|(wait, ns)| self.add_wait(wait.as_bytes(), *ns));
         }
     }
 
     /// Whether these figures hold all events of `earlier`. They do not if their group was evicted
     /// in between and began again. A late event moves `first_seen_ns` back, never on.
     pub fn continues(&self, earlier: &Self) -> bool {
-        self.first_seen_ns <= earlier.first_seen_ns && self.calls >= earlier.calls
+        let began_no_later = earlier.calls == 0 || self.first_seen_ns <= earlier.first_seen_ns;
+        began_no_later && self.calls >= earlier.calls && self.sampled_ns() >= earlier.sampled_ns()
     }
 
     /// The events that an `earlier` state of these figures lacks. Extremes cannot be subtracted,
-    /// so the least and greatest duration and the first time only bound those of the result.
+    /// so the least duration and the first time only bound those of the result, and the greatest
+    /// duration may be up to a bucket's width too high.
     pub fn since(&self, earlier: &Self) -> Self {
         let mut added = Self {
             total_ns: self.total_ns.saturating_sub(earlier.total_ns),
@@ -207,6 +271,11 @@ impl Stats {
             extras: None,
             ..*self
         };
+        if self.max_ns == earlier.max_ns
+            && let Some(longest) = added.histogram.buckets().last()
+        {
+            added.max_ns = added.max_ns.min(longest.upper_ns().ceil() as u64);
+        }
         let (new, old) = (self.extras(), earlier.extras());
         let mut errors = new.errors.saturating_sub(old.errors);
         // Codes may have moved to `FOLDED` in between, so their rises can add up to too many.
@@ -218,6 +287,7 @@ impl Stats {
             added.add_counter(0, name, value);
         }
         added.omit_counters(new.counters_omitted.saturating_sub(old.counters_omitted));
+        rises(&new.waits, &old.waits).for_each(|(wait, ns)| added.add_wait(wait, ns));
         added
     }
 
@@ -226,7 +296,9 @@ impl Stats {
     pub fn heap_size(&self) -> usize {
         let of_extras = |extras: &Extras| {
             let run = &extras.slowest;
-            let names = extras.errors_by_code.capacity() + extras.counters.capacity();
+            let names = extras.errors_by_code.capacity()
+                + extras.counters.capacity()
+                + extras.waits.capacity();
             let texts = [&run.route, &run.controller, &run.traceparent, &run.text];
             // A name is as a rule within its entry, and never takes more than this beside it.
             (size_of::<Extras>() + 4 * BLOCK)
@@ -234,6 +306,18 @@ impl Stats {
                 + texts.iter().map(|text| text.len()).sum::<usize>()
         };
         self.histogram.heap_size() + self.extras.as_deref().map_or(0, of_extras)
+    }
+}
+
+fn sum_named(sums: &Named, name: &str) -> u64 {
+    let found = sums.iter().find(|(known, _)| known == name);
+    found.map_or(0, |(_, sum)| *sum)
+}
+
+/// A name that finds no room is summed under [`FOLDED`].
+fn add_or_fold(sums: &mut Named, name: &[u8], value: u64) {
+    if !add_named(sums, 0, name, value, MAX_NAMES) {
+        add_named(sums, 0, FOLDED.as_bytes(), value, usize::MAX);
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a snapshot says beside its groups.
 
-use cmdstat_protocol::snapshot::{Backend, Collector, Health, Ledger};
+use cmdstat_protocol::snapshot::{Backend, Collector, Health, Incidents, Ledger};
 
 /// The collector, its health, its ledger and its backends at one instant.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -9,6 +9,8 @@ pub struct Status {
     pub health: Health,
     pub ledger: Ledger,
     pub backends: Vec<Backend>,
+    /// The latest; history has the earlier ones.
+    pub incidents: Incidents,
     /// The number of groups, and the calls in `other`. A reader fills them in from the file.
     pub groups: u64,
     pub other_calls: u64,
@@ -26,6 +28,8 @@ impl Status {
         let (ours, theirs) = (&mut self.collector, &more.collector);
         ours.since_ns = ours.since_ns.min(theirs.since_ns);
         ours.taken_ns = ours.taken_ns.max(theirs.taken_ns);
+        ours.tag_keys.extend_from_slice(&theirs.tag_keys);
+        (self.incidents.episodes).extend_from_slice(&more.incidents.episodes);
     }
 
     /// Leaves what has been counted since an `earlier` status of the same statistics.
@@ -44,7 +48,7 @@ impl Status {
             ledger.vanished, collector.down_ns, other_calls, health.kernel_drops, health.malformed,
             health.unsupported, health.unauthenticated, health.stale, health.incomplete,
             health.unresolved, health.evicted, health.overflowed, health.senders_evicted,
-            health.senders_evicted_closed, health.backends_refused
+            health.senders_evicted_closed, health.backends_refused, health.incidents_dropped
         }
         for part in &other.health.causes {
             let cause = self.health.cause(&part.counter, &part.name);
@@ -60,6 +64,9 @@ impl Status {
 pub fn age_backend(backend: &mut Backend, passed_ns: u64) {
     if backend.lasting {
         backend.running_ns = backend.running_ns.saturating_add(passed_ns);
+        if backend.waiting_ns > 0 {
+            backend.waiting_ns = backend.waiting_ns.saturating_add(passed_ns);
+        }
     }
     backend.transaction_ns = (backend.transaction_ns).map(|age| age.saturating_add(passed_ns));
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ahash::AHashMap;
 
 use super::evict::{Candidates, Credit, Fate, Weight};
-use super::{CommandId, Dimensions, Group, GroupKey, Groups, Stats};
+use super::{CommandId, Dimensions, Group, GroupKey, Groups, Outlines, Stats};
 use crate::sys::prefetch;
 
 /// So many groups are fetched from memory at a time, so that the waits for them overlap.
@@ -25,6 +25,17 @@ impl Limits {
         Self { groups, bytes }
     }
 
+    /// The limits for the parts of a table's split groups, which come on top of its own.
+    fn of_parts(self) -> Self {
+        Self {
+            groups: self
+                .groups
+                .saturating_mul(4)
+                .max(4 * super::parts::MAX_PARTS),
+            bytes: self.bytes / 2,
+        }
+    }
+
     pub(super) fn minus(self, groups: usize, bytes: usize) -> Self {
         Self {
             groups: self.groups.saturating_sub(groups),
@@ -37,7 +48,7 @@ impl Limits {
 pub(super) struct Eviction {
     pub key: GroupKey,
     pub earned: Weight,
-    /// Those of the folded group that has its events now; `None` if `other` has.
+    /// The labels of the folded group that has its events now; `None` if `other` has.
     pub into: Option<Arc<Dimensions>>,
 }
 
@@ -53,10 +64,16 @@ pub struct Table {
     /// The number of groups of each command.
     commands: AHashMap<CommandId, u32>,
     bytes: usize,
+    /// What the parts of its split groups take.
+    parts: Limits,
+    /// Outlines that no group needs are dropped once all take more than this.
+    outline_bytes_allowed: usize,
     recent: Weight,
     limits: Limits,
     /// The events that went to `other` for lack of room here.
     pub evicted_calls: u64,
+    /// The parts that were folded within their group.
+    pub folded_parts: u64,
 }
 
 impl Table {
@@ -81,7 +98,7 @@ impl Table {
 
     /// Adds a group. The table may hold a quarter more than its limits, so that it is seldom trimmed.
     pub fn add(&mut self, group: &Group) {
-        match self.index.get(&group.key()) {
+        match self.index.get(&group.labels_key()) {
             Some(&position) => self.merge_at(position as usize, group),
             None => self.insert(group.clone(), Weight::default()),
         }
@@ -93,7 +110,23 @@ impl Table {
         for at in self.merge_known(groups) {
             self.add(&groups.list[at]);
         }
+        self.add_outlines(&groups.outlines);
         self.trim_if_overfull();
+    }
+
+    /// Adds the outlines of plans, after the groups that have those plans.
+    pub fn add_outlines(&mut self, more: &Outlines) {
+        let Groups { list, outlines, .. } = &mut self.groups;
+        outlines.add_all(more);
+        if outlines.size() > self.outline_bytes_allowed {
+            outlines.keep_used(list, self.limits.bytes / 8);
+            self.outline_bytes_allowed = outlines.size() / 4 * 5 + (64 << 10);
+        }
+    }
+
+    pub(super) fn add_to_other(&mut self, group: &Group) {
+        self.recent = self.recent.plus(Weight::of(&group.stats));
+        self.groups.add_to_other(group);
     }
 
     pub fn add_other(&mut self, stats: &Stats, nested: bool) {
@@ -112,7 +145,7 @@ impl Table {
         {
             let mut positions = [None; PREFETCHED];
             for (position, group) in positions.iter_mut().zip(chunk) {
-                *position = self.index.get(&group.key()).map(|&at| at as usize);
+                *position = self.index.get(&group.labels_key()).map(|&at| at as usize);
                 if let Some(known) = position.map(|at| &self.groups.list[at]) {
                     prefetch(&known.stats.total_ns);
                     prefetch(&known.stats.histogram);
@@ -133,18 +166,28 @@ impl Table {
     }
 
     fn merge_at(&mut self, position: usize, group: &Group) {
-        let (known, weight) = (&mut self.groups.list[position], Weight::of(&group.stats));
-        self.bytes -= known.stats.heap_size();
-        known.merge(group);
-        self.bytes += known.stats.heap_size();
+        let weight = Weight::of(&group.stats);
+        self.change(position, |known| known.merge(group));
         self.credits[position].recent = self.credits[position].recent.plus(weight);
         self.recent = self.recent.plus(weight);
+    }
+
+    /// Makes a change to a group that returns how many of its parts were folded.
+    #[inline]
+    fn change(&mut self, position: usize, change: impl FnOnce(&mut Group) -> usize) {
+        let group = &mut self.groups.list[position];
+        let own_bytes = |group: &Group| group.stats.heap_size() + group.dimensions().size();
+        let (bytes, parts) = (own_bytes(group), group.parts_size());
+        self.folded_parts += change(group) as u64;
+        self.bytes = self.bytes + own_bytes(group) - bytes;
+        let Limits { groups, bytes } = group.parts_size();
+        self.parts = (self.parts.plus(groups, bytes)).minus(parts.groups, parts.bytes);
         self.changed[position] = true;
     }
 
     /// Adds a group whatever the limits, with what it had earned before an eviction.
-    pub(super) fn insert(&mut self, group: Group, inherited: Weight) {
-        match self.index.entry(group.key()) {
+    pub(super) fn insert(&mut self, mut group: Group, inherited: Weight) {
+        match self.index.entry(group.labels_key()) {
             Entry::Occupied(known) => {
                 let position = *known.get() as usize;
                 return self.merge_at(position, &group);
@@ -154,7 +197,9 @@ impl Table {
         *self.commands.entry(group.key().command()).or_default() += 1;
         let recent = Weight::of(&group.stats);
         self.recent = self.recent.plus(recent);
+        group.name_slowest(&Arc::clone(group.dimensions()));
         self.bytes += group.size();
+        self.parts = (self.parts).plus(group.parts_size().groups, group.parts_size().bytes);
         self.groups.list.push(group);
         self.credits.push(Credit { inherited, recent });
         self.changed.push(true);
@@ -163,12 +208,13 @@ impl Table {
     fn remove(&mut self, position: usize) -> (Group, Credit) {
         let group = self.groups.list.swap_remove(position);
         self.changed.pop();
-        self.index.remove(&group.key());
+        self.index.remove(&group.labels_key());
         if let Some(moved) = self.groups.list.get(position) {
-            self.index.insert(moved.key(), position as u32);
+            self.index.insert(moved.labels_key(), position as u32);
             self.changed[position] = true;
         }
         self.bytes -= group.size();
+        self.parts = (self.parts).minus(group.parts_size().groups, group.parts_size().bytes);
         if let Entry::Occupied(mut command) = self.commands.entry(group.key().command()) {
             *command.get_mut() -= 1;
             if *command.get() == 0 {
@@ -189,6 +235,34 @@ impl Table {
         if self.excess(limits.plus(limits.groups / 4, limits.bytes / 4)) != Limits::default() {
             self.trim();
         }
+        self.fold_parts();
+    }
+
+    /// If there are too many parts, takes a quarter of them from the groups that have the most.
+    #[inline]
+    fn fold_parts(&mut self) {
+        let Limits { groups, bytes } = self.limits.of_parts();
+        let mut last_cap = usize::MAX;
+        while self.parts.minus(groups, bytes) != Limits::default() && last_cap > 1 {
+            let lens = || {
+                self.groups
+                    .list
+                    .iter()
+                    .map(|group| group.parts_size().groups)
+            };
+            let lens = Vec::from_iter(lens().filter(|&len| len > 0));
+            let left_by = |cap: usize| lens.iter().map(|&len| len.min(cap)).sum::<usize>();
+            let caps = Vec::from_iter(1..super::parts::MAX_PARTS.min(last_cap));
+            let cap = caps
+                .partition_point(|&cap| left_by(cap) <= self.parts.groups / 4 * 3)
+                .max(1);
+            for position in 0..self.groups.list.len() {
+                if self.groups.list[position].parts_size().groups > cap {
+                    self.change(position, |group| group.fold_parts(cap));
+                }
+            }
+            last_cap = cap;
+        }
     }
 
     /// Evicts no more than it takes to be within the limits.
@@ -207,16 +281,19 @@ impl Table {
                 };
                 let (group, credit) = self.remove(position);
                 let into = set.map(|set| {
-                    let dimensions = group.dimensions().folded(set);
+                    let dimensions = group.dimensions().folded(&set);
                     let place = targets.entry(dimensions.id());
                     Arc::clone(place.or_insert_with(|| Arc::new(dimensions)))
                 });
-                let (key, earned) = (group.key(), Weight::of(&group.stats).plus(credit.inherited));
+                let (key, earned) = (
+                    group.labels_key(),
+                    Weight::of(&group.stats).plus(credit.inherited),
+                );
                 match &into {
-                    Some(into) => folded.push((group.with_dimensions(Arc::clone(into)), credit)),
+                    Some(into) => folded.push((group.with_labels(into), credit)),
                     None => {
                         self.evicted_calls = self.evicted_calls.saturating_add(group.stats.calls);
-                        self.groups.add_other(&group.stats, key.command().nested);
+                        self.groups.add_to_other(&group);
                     }
                 }
                 evictions.push(Eviction { key, earned, into });
@@ -225,12 +302,13 @@ impl Table {
                 .into_iter()
                 .for_each(|(group, credit)| self.refold(group, credit));
         }
+        self.fold_parts();
         evictions
     }
 
     /// Puts back a group that was taken out and folded. Its events are no more recent for that.
     fn refold(&mut self, group: Group, credit: Credit) {
-        let (key, recent) = (group.key(), self.recent);
+        let (key, recent) = (group.labels_key(), self.recent);
         let before = self
             .index
             .get(&key)

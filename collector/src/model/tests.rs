@@ -11,17 +11,17 @@ use proptest::{collection, proptest};
 use super::{Command, CommandId, Dimension, Dimensions, FOLDED, Group, Groups, Histogram};
 use super::{Interval, Limits, LiveTable, Stats, Table};
 
-/// Events of command number `id` that ended at time 1. `labels` is `service/database/user`.
+/// Events of command number `id` that ended at time 1. `labels` is `service/database/user`,
+/// and then any details, as in `///route=cart`.
 pub fn group(id: u64, labels: &str, durations_ns: &[u64]) -> Group {
     let mut command = Command::default();
     (command.id.fingerprint, command.text) = (id, format!("command {id}").into());
-    let value = |dimension| {
-        let at = Dimension::LABELS
-            .iter()
-            .position(|&label| label == dimension);
-        at.and_then(|at| labels.split('/').nth(at)).unwrap_or("")
-    };
-    let mut group = Group::new(Arc::new(command), Arc::new(Dimensions::new(value)));
+    let mut values = labels.split('/');
+    let dimensions = Dimension::LABELS.map(|label| (label, values.next().unwrap_or("")));
+    let details = values.filter_map(|detail| detail.split_once('='));
+    let details = details.map(|(name, value)| (Dimension::named(name).unwrap(), value));
+    let dimensions = Dimensions::new(dimensions.into_iter().chain(details));
+    let mut group = Group::new(Arc::new(command), Arc::new(dimensions));
     for &duration_ns in durations_ns {
         group.stats.record(duration_ns, 1, 1);
         group.stats.histogram.record(duration_ns);
@@ -259,4 +259,105 @@ proptest! {
             assert!(commands as usize > room - room / 8 || table.evicted == 0);
         }
     }
+}
+
+fn calls_with(groups: &Groups, id: u64, detail: Dimension) -> BTreeMap<String, u64> {
+    let mut flat = groups.clone();
+    flat.flatten();
+    flat.list.retain(|group| fingerprint(group) == id);
+    calls_by(&flat, |group| group.dimensions().get(detail).to_owned())
+}
+
+#[test]
+fn a_detail_with_endless_values_folds_and_harms_no_other_detail_command_or_label() {
+    let (mut table, request) = (live(3), Dimension::named("request").unwrap());
+    for round in 0..40 {
+        let flood = (0..500).map(|number| {
+            let details = format!(
+                "s///application=a{}/route=r{}/request={round}.{number}",
+                number % 2,
+                number % 50
+            );
+            group(1, &details, &[1000])
+        });
+        let quiet = [
+            group(2, &format!("s///route=once{round}"), &[5]),
+            group(1, "t///request=kept", &[5]),
+        ];
+        add(&mut table, flood.chain(quiet));
+    }
+    let groups = table.groups();
+    assert_eq!(
+        (
+            groups.list.len(),
+            groups.other_totals().calls,
+            groups.totals().calls
+        ),
+        (3, 0, 20_080)
+    );
+    assert!(
+        groups
+            .list
+            .iter()
+            .all(|group| group.parts().len() <= super::parts::MAX_PARTS)
+    );
+    let applications =
+        [("", 40), ("a0", 10_000), ("a1", 10_000)].map(|(name, calls)| (name.into(), calls));
+    assert_eq!(
+        calls_with(groups, 1, Dimension::Application),
+        applications.into()
+    );
+    assert!(
+        (0..50).all(|route| calls_with(groups, 1, Dimension::Route)[&format!("r{route}")] == 400)
+    );
+    assert_eq!(calls_with(groups, 1, request)["kept"], 40);
+    assert!(calls_with(groups, 1, request)[FOLDED] > 19_000);
+    assert_eq!(
+        calls_with(groups, 2, Dimension::Route)
+            .into_values()
+            .collect::<Vec<_>>(),
+        [1; 40]
+    );
+}
+
+#[test]
+fn when_all_parts_are_too_many_those_of_the_most_split_groups_go_and_differences_stay_exact() {
+    let (mut table, mut before) = (live(100), Groups::default());
+    for round in 0..6 {
+        let flood = (0..100 * 40)
+            .map(|number| group(1 + number % 99, &format!("///route={round}.{number}"), &[9]));
+        let steady = (0..100).map(|id| group(id, "///route=hot", &[9; 30]));
+        add(
+            &mut table,
+            steady.chain(flood).chain([group(0, "///route=rare", &[1])]),
+        );
+        let mut now = table.groups().clone();
+        now.flatten();
+        assert!(now.list.len() <= 1024, "{}", now.list.len());
+        let added = now.since(&before);
+        assert_eq!(added.totals().calls, 7001);
+        assert!((0..100).all(|id| calls_with(&added, id, Dimension::Route)["hot"] == 30));
+        before = now;
+    }
+    assert_eq!(calls_with(table.groups(), 0, Dimension::Route)["rare"], 6);
+}
+
+#[test]
+fn requests_stay_apart_from_statements_when_their_groups_are_evicted() {
+    let mut table = live(2);
+    let requests = (0..5).map(|id| group(id, "///dialect=http", &[100]));
+    add(
+        &mut table,
+        requests.chain((5..9).map(|id| group(id, "///dialect=postgres", &[7]))),
+    );
+    let totals = table.groups().totals();
+    assert!(table.groups().other_totals().is_mixed());
+    assert_eq!(
+        (
+            totals.requests.calls,
+            totals.requests.total_ns,
+            totals.statements().total_ns
+        ),
+        (5, 500, 28)
+    );
 }

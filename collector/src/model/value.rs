@@ -47,9 +47,18 @@ impl Serialize for Time {
     }
 }
 
-/// Written as 16 hex digits.
+/// The id of a command or of a plan, written as 16 hex digits.
 #[derive(Clone, Copy, Debug)]
 pub struct Fingerprint(pub u64);
+
+impl Fingerprint {
+    /// Takes only what [`Display`](fmt::Display) writes.
+    pub fn parse(hex: &str) -> Option<Self> {
+        let is_digit = |byte: u8| matches!(byte, b'0'..=b'9' | b'a'..=b'f');
+        (hex.len() == 16 && hex.bytes().all(is_digit)).then_some(())?;
+        u64::from_str_radix(hex, 16).ok().map(Self)
+    }
+}
 
 impl fmt::Display for Fingerprint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -52,6 +52,12 @@ fn without_origin(target: &[u8]) -> &[u8] {
     }
 }
 
+/// A route without any query string, which may hold secrets.
+#[inline]
+pub fn without_query(route: &[u8]) -> &[u8] {
+    split_query(route).0
+}
+
 /// Splits `target` at the first `?key=`. That starts a query string wherever it stands, whereas
 /// any other `?` may be a part of a route template.
 fn split_query(target: &[u8]) -> (&[u8], &[u8]) {

@@ -4,6 +4,7 @@
 //! the rules. A change that alters any command's text must raise [`VERSION`].
 
 mod http;
+mod outline;
 mod redis;
 mod sql;
 mod tags;
@@ -12,9 +13,11 @@ mod word_set;
 
 use cmdstat_protocol::{Dialect, Syntax};
 
+pub use self::http::without_query;
+pub use self::outline::hide_literals;
 use self::sql::Rules;
 pub use self::sql::shape::Shaper;
-pub use self::tags::{Tags, tags};
+pub use self::tags::{TagPlaces, TagValue, each_tag};
 use self::text::Text;
 
 /// The normaliser's version, named in stored data.
@@ -46,6 +49,8 @@ pub struct Normalizer {
     options: Options,
     text: Text,
     nesting: sql::Nesting,
+    /// The fingerprint of `text`, whether it is cut, and where its command had tags.
+    last: Option<(u64, bool, TagPlaces)>,
 }
 
 /// A command's normalised text and its fingerprint.
@@ -55,8 +60,8 @@ pub struct Normalized<'a> {
     pub fingerprint: u64,
     /// Whether [`text`](Self::text) is only the start of the normalised text.
     pub cut: bool,
-    /// Whether the command has a comment in which [`tags`] may find something.
-    pub tagged: bool,
+    /// Where the command has comments in which [`each_tag`] may find something.
+    pub tagged: TagPlaces,
     bytes: &'a [u8],
 }
 
@@ -76,6 +81,7 @@ impl Normalizer {
             options,
             text: Text::default(),
             nesting: sql::Nesting::default(),
+            last: None,
         }
     }
 
@@ -100,7 +106,7 @@ impl Normalizer {
     fn run(&mut self, raw: &[u8], syntax: Syntax, whole: bool) -> Normalized<'_> {
         let text = &mut self.text;
         text.clear();
-        let mut tagged = false;
+        let mut tagged = TagPlaces::default();
         if let Some(rules) = Rules::of(syntax) {
             tagged = sql::normalize(raw, whole, rules, self.options, text, &mut self.nesting);
         } else {
@@ -112,12 +118,18 @@ impl Normalizer {
             }
         }
         let (fingerprint, cut) = text.finish(whole);
-        Normalized {
+        self.last = Some((fingerprint, cut, tagged));
+        self.last().expect("it has just been set")
+    }
+
+    /// The latest result again.
+    pub fn last(&self) -> Option<Normalized<'_>> {
+        self.last.map(|(fingerprint, cut, tagged)| Normalized {
             fingerprint,
             cut,
             tagged,
-            bytes: text.as_bytes(),
-        }
+            bytes: self.text.as_bytes(),
+        })
     }
 }
 

@@ -3,63 +3,96 @@
 
 use cmdstat_protocol::Syntax;
 
+use super::sql::shape::comments::Parts;
 use super::sql::{self, Rules};
 
-const MAX_VALUE: usize = 256;
+/// Where a command has comments that may hold tags. Those at its ends are found without lexing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct TagPlaces(pub u8);
 
-/// Where a command came from. A tag that is absent is empty; each is at most 256 bytes.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Tags {
-    /// The route that the application was serving.
-    pub route: String,
-    /// The application's controller.
-    pub controller: String,
-    /// The W3C trace context.
-    pub traceparent: String,
+impl TagPlaces {
+    const LEADING: u8 = 1;
+    const TRAILING: u8 = 2;
+    const ELSEWHERE: u8 = 4;
+
+    /// Whether the command has no such comment.
+    #[inline]
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    /// Whether [`each_tag`] has to lex the command.
+    #[inline]
+    pub fn needs_lexing(self) -> bool {
+        self.0 & Self::ELSEWHERE != 0
+    }
+
+    /// Notes a comment that the lexer has found in `input`, which may be only a command's start.
+    #[inline]
+    pub(super) fn note(&mut self, comment: &[u8], input: &[u8], whole: bool) {
+        if self.needs_lexing() || !may_hold_tags(comment) {
+            return;
+        }
+        let is_it = |end: Option<&[u8]>| end.is_some_and(|end| std::ptr::eq(end, comment));
+        self.0 |= match Parts::of(input) {
+            parts if is_it(parts.leading) => Self::LEADING,
+            parts if whole && is_it(parts.trailing) => Self::TRAILING,
+            _ => Self::ELSEWHERE,
+        };
+    }
 }
 
-/// Reads the tags in a command's comments. If a tag comes twice, the last counts.
-pub fn tags(raw: &[u8], syntax: Syntax) -> Tags {
-    let mut found = [Value::default(); 3];
-    let comments = Rules::of(syntax).map(|rules| sql::comments(raw, rules));
-    for comment in comments.into_iter().flatten() {
+/// Shows `take` the key and the value of each tag in a command's comments, in their order.
+/// `places` is what the normaliser has found in this command, or in one of its shape.
+#[inline]
+pub fn each_tag<'a>(
+    raw: &'a [u8],
+    syntax: Syntax,
+    places: TagPlaces,
+    mut take: impl FnMut(&'a [u8], TagValue<'a>),
+) {
+    let mut read = |comment: &'a [u8]| {
         let mut rest = match comment {
             [b'/', b'*', text @ .., b'*', b'/'] | [b'-', b'-', text @ ..] | [_, text @ ..] => text,
             [] => comment,
         };
         while let Some((key, value)) = next_pair(&mut rest) {
-            match key {
-                b"route" => found[0] = value,
-                b"controller" => found[1] = value,
-                b"traceparent" => found[2] = value,
-                _ => {}
-            }
+            take(key, value);
         }
+    };
+    if places.needs_lexing() {
+        let comments = Rules::of(syntax).map(|rules| sql::comments(raw, rules));
+        return comments.into_iter().flatten().for_each(read);
     }
-    let [route, controller, traceparent] = found.map(decode);
-    Tags {
-        route,
-        controller,
-        traceparent,
+    let parts = Parts::of(raw);
+    for (comment, place) in [
+        (parts.leading, TagPlaces::LEADING),
+        (parts.trailing, TagPlaces::TRAILING),
+    ] {
+        comment
+            .filter(|_| places.0 & place != 0)
+            .into_iter()
+            .for_each(&mut read);
     }
 }
 
-/// A quick test: if it fails, [`tags`] finds nothing in `comment`.
+/// A quick test: if it fails, [`each_tag`] finds nothing in `comment`.
 #[inline]
 pub fn may_hold_tags(comment: &[u8]) -> bool {
     memchr::memchr3(b'=', b'\'', b':', comment).is_some()
 }
 
 /// A tag's value as it stands in the comment.
-#[derive(Clone, Copy, Default)]
-struct Value<'a> {
+#[derive(Clone, Copy, Debug)]
+pub struct TagValue<'a> {
     bytes: &'a [u8],
     /// Whether it is in sqlcommenter's form, which has escapes.
     is_quoted: bool,
 }
 
 /// Consumes `rest` up to the end of its first `key='value'` or `key:value`, and returns that pair.
-fn next_pair<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8], Value<'a>)> {
+#[inline]
+fn next_pair<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8], TagValue<'a>)> {
     let is_edge = |byte: &u8| byte.is_ascii_whitespace() || b",*#".contains(byte);
     let text = *rest;
     let mut word_start = 0;
@@ -86,38 +119,34 @@ fn next_pair<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8], Value<'a>)> {
             }
             _ => continue,
         };
-        return Some((&text[key_start..sign], Value { bytes, is_quoted }));
+        return Some((&text[key_start..sign], TagValue { bytes, is_quoted }));
     }
     None
 }
 
-/// Undoes percent-encoding and `\'` in a quoted value. Control characters and invalid bytes
-/// become U+FFFD.
-fn decode(
-    Value {
-        bytes: mut value,
-        is_quoted,
-    }: Value,
-) -> String {
-    let hex = |digit: u8| char::from(digit).to_digit(16);
-    let mut bytes = Vec::new();
-    // Decode a few bytes past the limit, so that the cut can fall on a character boundary.
-    while bytes.len() < MAX_VALUE + 4 {
-        let (byte, rest) = match value {
-            [byte, rest @ ..] if !is_quoted => (*byte, rest),
-            [b'%', high, low, rest @ ..]
-                if let (Some(high), Some(low)) = (hex(*high), hex(*low)) =>
-            {
-                ((high * 16 + low) as u8, rest)
-            }
-            [b'\\', b'\'', rest @ ..] => (b'\'', rest),
-            [byte, rest @ ..] => (*byte, rest),
-            [] => break,
-        };
-        bytes.push(byte);
-        value = rest;
+impl TagValue<'_> {
+    /// Appends up to `most` bytes of it, with percent-encoding and `\'` undone if it is quoted.
+    #[inline]
+    pub fn decode(self, most: usize, out: &mut Vec<u8>) {
+        let (mut value, end) = (self.bytes, out.len() + most);
+        let hex = |digit: u8| char::from(digit).to_digit(16);
+        while !value.is_empty() && out.len() < end {
+            let escape = memchr::memchr2(b'%', b'\\', value).filter(|_| self.is_quoted);
+            let (plain, rest) = value.split_at(escape.unwrap_or(value.len()).min(most));
+            out.extend_from_slice(plain);
+            let byte;
+            (byte, value) = match rest {
+                [b'%', high, low, rest @ ..]
+                    if let (Some(high), Some(low)) = (hex(*high), hex(*low)) =>
+                {
+                    ((high * 16 + low) as u8, rest)
+                }
+                [b'\\', b'\'', rest @ ..] => (b'\'', rest),
+                [byte, rest @ ..] => (*byte, rest),
+                [] => break,
+            };
+            out.push(byte);
+        }
+        out.truncate(end);
     }
-    let mut text = String::from_utf8_lossy(&bytes).replace(char::is_control, "\u{FFFD}");
-    text.truncate(text.floor_char_boundary(MAX_VALUE));
-    text
 }

@@ -2,11 +2,14 @@
 
 use cmdstat_protocol::State;
 
+use cmdstat_protocol::snapshot::Backend;
+
 use super::table::{ALWAYS, TextTable, paragraph};
 use crate::model::Dimension;
 use crate::model::human::{self, count, duration, plural};
+use crate::model::value::known;
 use crate::query::CollectorState;
-use crate::query::activity::{Activity, Row};
+use crate::query::activity::{Activity, BlockingTree, name_of};
 
 const FIELDS: &str = "pid state running_ms transaction_ms wait service database user application \
     fingerprint command sender id";
@@ -23,13 +26,35 @@ pub fn table(all: &Activity, collector: &CollectorState, width: Option<usize>) -
         count(all.totals.idle_in_transaction),
         count(all.totals.idle),
     );
-    if !collector.is_current() {
+    if all.totals.blocked > 0 {
+        heading += &format!("; {} blocked", count(all.totals.blocked));
+    }
+    if let Some(at) = all.at {
+        heading += &format!(
+            ", at {}; only backends that were blocked, blocking, or a second into a command or a transaction are kept",
+            human::time(at.0)
+        );
+    } else if !collector.is_current() {
         heading += ", as of ";
         heading += &human::time(collector.status.collector.taken_ns);
     }
     let mut out = paragraph(&heading, 0, width);
-    if !all.backends.is_empty() {
-        out = out + "\n" + &rows(&all.backends).render(width);
+    for tree in &all.blocking {
+        out = out + "\n" + &blocking(tree, width);
+    }
+    // Those of the trees have been shown, or counted there.
+    let in_trees = all
+        .blocking
+        .iter()
+        .map(|tree| (tree.root.0.sender, tree.root.0.id));
+    let roots = Vec::from_iter(in_trees);
+    let rest = all.backends.iter().map(|row| (&row.0, 0));
+    let rest =
+        Vec::from_iter(rest.filter(|(one, _)| {
+            one.blocked_by.is_empty() && !roots.contains(&(one.sender, one.id))
+        }));
+    if !rest.is_empty() {
+        out = out + "\n" + &rows(&rest).render(width);
     }
     if all.omitted.by_limit > 0 {
         let more = plural(all.omitted.by_limit, "more backend");
@@ -42,25 +67,76 @@ pub fn table(all: &Activity, collector: &CollectorState, width: Option<usize>) -
     out
 }
 
-fn rows(rows: &[Row]) -> TextTable<'_, Row> {
+fn blocking(tree: &BlockingTree, width: Option<usize>) -> String {
+    let waiters = tree
+        .waiters
+        .iter()
+        .map(|waiter| (&waiter.row.0, waiter.depth));
+    let members = Vec::from_iter([(&tree.root.0, 0)].into_iter().chain(waiters));
+    let heading = format!(
+        "{} blocks {}",
+        name_of(&tree.root.0),
+        plural(tree.blocked as u64, "backend")
+    );
+    let more = match tree.blocked - tree.waiters.len() {
+        0 => String::new(),
+        more => format!("and {}\n", plural(more as u64, "more waiter")),
+    };
+    paragraph(&heading, 2, width) + &rows(&members).render(width) + &more
+}
+
+/// Backends, each with its depth in a tree.
+fn rows<'a>(rows: &'a [(&'a Backend, usize)]) -> TextTable<'a, (&'a Backend, usize)> {
     let mut table = TextTable::new(rows);
     let age = |ns: Option<u64>| ns.map(|ns| duration(ns as f64)).unwrap_or_default();
-    table.figure("PID", ALWAYS, |row| row.0.pid.to_string());
-    table.text("STATE", ALWAYS, |row| match row.0.state {
+    let pids = Vec::from_iter(
+        rows.iter()
+            .map(|(backend, depth)| indented_pid(backend, *depth).chars().count()),
+    );
+    // Padded on the right, since the figures of a tree must line up on the left.
+    let widest = pids
+        .into_iter()
+        .max()
+        .filter(|_| rows.iter().any(|(_, depth)| *depth > 0));
+    table.figure("PID", ALWAYS, |(backend, depth)| {
+        format!("{:1$}", indented_pid(backend, *depth), widest.unwrap_or(0))
+    });
+    table.text("STATE", ALWAYS, |(backend, _)| match backend.state {
+        State::IdleInTransaction if backend.aborted => "aborted tx".into(),
         State::IdleInTransaction => "idle in tx".into(),
-        _ => row.0.state.name().into(),
+        state => state.name().into(),
     });
-    table.figure("RUNNING", ALWAYS, |row| {
-        age((row.0.state == State::Active).then_some(row.0.running_ns))
+    table.figure("RUNNING", ALWAYS, |(backend, _)| {
+        age((backend.state == State::Active).then_some(backend.running_ns))
     });
-    table.figure("IN TX", ALWAYS, |row| age(row.0.transaction_ns));
-    table.text("WAIT", ALWAYS, |row| row.0.wait.to_string());
+    table.figure("IN TX", ALWAYS, |(backend, _)| age(backend.transaction_ns));
+    table.text("WAIT", ALWAYS, |(backend, _)| backend.wait.to_string());
+    table.figure("WAITED", 1, |(backend, _)| {
+        age(Some(backend.waiting_ns).filter(|&ns| ns > 0))
+    });
     for (rank, label) in (3..).zip(Dimension::LABELS) {
-        table.text(&label.name().to_uppercase(), rank, |row| {
-            label.of_backend(&row.0).into()
+        table.text(&label.name().to_uppercase(), rank, |(backend, _)| {
+            label.of_backend(backend).unwrap_or_default().into()
         });
     }
-    table.text("APPLICATION", 6, |row| row.0.application.to_string());
-    table.text("COMMAND", ALWAYS, |row| row.0.command.to_string());
+    table.text("APPLICATION", 2, |(backend, _)| {
+        known(&backend.application).unwrap_or(&backend.kind).into()
+    });
+    table.text("CLIENT", 6, |(backend, _)| backend.client.to_string());
+    table.text("COMMAND", ALWAYS, |(backend, _)| {
+        format!(
+            "{}{}",
+            if backend.cut { "[cut] " } else { "" },
+            backend.command
+        )
+    });
     table
+}
+
+/// A backend's pid, set in by its depth in a blocking tree.
+pub fn indented_pid(backend: &Backend, depth: usize) -> String {
+    match depth {
+        0 => backend.pid.to_string(),
+        _ => format!("{}└ {}", " ".repeat(depth.min(6) - 1), backend.pid),
+    }
 }

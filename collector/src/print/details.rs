@@ -2,18 +2,17 @@
 
 use std::cmp::Reverse;
 
-use compact_str::CompactString;
-
-use super::table::{ALWAYS, TextTable, paragraph};
-use super::{blocks, label_columns, marked_command};
+use super::table::{ALWAYS, TextTable, cut, paragraph};
+use super::{blocks, label_columns, marked_command, per_request_columns, short_plan, trend, waits};
 use crate::model::human::{self, bar, count, duration, percent, plural};
 use crate::model::value::{Fingerprint, known};
-use crate::model::{CommandId, Figure, Stats};
-use crate::query::{Details, Row};
-use crate::sys::clock::SECOND;
+use crate::model::{CommandId, Figure, Stats, counter, escape};
+use crate::query::{Details, ErrorSum, PlanUse, Row};
 
 const HISTOGRAM_ROWS: i32 = 16;
 const GROUP_ROWS: usize = 10;
+const PLANS: usize = 5;
+const EPISODES: usize = 3;
 const NAME_WIDTH: usize = 13;
 /// The columns of a group or a step beside its total, each with its rank.
 const PART_FIGURES: [(Figure, u8); 4] = [
@@ -33,15 +32,17 @@ pub fn text(details: &Details<'_>, width: Option<usize>) -> String {
         paragraph(&marked_command(row.command()), 2, width),
         facts(details, row, width),
         histogram(stats, bars, width),
-        named(
-            "ERROR",
-            "CALLS",
-            &stats.extras().errors_by_code,
-            stats,
+        waits::by_wait(stats, width),
+        waits::episodes(
+            &details.blocking[..details.blocking.len().min(EPISODES)],
             width,
         ),
-        named("COUNTER", "SUM", &stats.extras().counters, stats, width),
-        groups(details, width),
+        errors(stats, width),
+        counters(stats, width),
+        parts(&details.callers, stats, "caller", width),
+        parts(&details.groups, stats, "group", width),
+        statements(&details.statements, width),
+        plans(&details.plans, width),
         trend(details, bars, width),
     ])
 }
@@ -63,7 +64,14 @@ fn facts(details: &Details<'_>, row: &Row<'_>, width: Option<usize>) -> String {
     }
     let share = match id.nested {
         true => "part of other commands' time".into(),
-        false => percent(stats.total_ns, dataset.totals.total_ns) + " of all",
+        false => {
+            let kind = match (dataset.totals.is_mixed(), row.is_request()) {
+                (false, _) => " of all",
+                (true, true) => " of all requests'",
+                (true, false) => " of all statements'",
+            };
+            percent(stats.total_ns, details.all_of_its_kind().total_ns) + kind
+        }
     };
     let list = |figures: &[(&str, f64)]| {
         let each = figures
@@ -84,6 +92,7 @@ fn facts(details: &Details<'_>, row: &Row<'_>, width: Option<usize>) -> String {
         duration(stats.max_ns as f64),
         when(stats.slowest_ended_ns)
     );
+    let [route, controller] = row.slowest_tags();
     let tag = |text: &str| known(text).map(String::from);
     let omitted = plural(omitted_values, "value") + " of counters that found no room";
     let facts = [
@@ -106,6 +115,10 @@ fn facts(details: &Details<'_>, row: &Row<'_>, width: Option<usize>) -> String {
             "rows",
             Some(format!("{}, {per_call:.1} a call", count(stats.rows))),
         ),
+        (
+            "cache hits",
+            counter::hits(stats).map(|(hit, all)| percent(hit.into(), all.into())),
+        ),
         ("first seen", Some(when(stats.first_seen_ns))),
         ("last seen", Some(when(stats.last_seen_ns))),
         ("slowest run", Some(slowest)),
@@ -113,8 +126,8 @@ fn facts(details: &Details<'_>, row: &Row<'_>, width: Option<usize>) -> String {
             "  pid",
             (stats.slowest_pid > 0).then(|| stats.slowest_pid.to_string()),
         ),
-        ("  route", tag(&run.route)),
-        ("  controller", tag(&run.controller)),
+        ("  route", tag(route)),
+        ("  controller", tag(controller)),
         ("  trace", tag(&run.traceparent)),
         ("  text", tag(&run.text)),
         ("omitted", (omitted_values > 0).then_some(omitted)),
@@ -130,7 +143,19 @@ fn facts(details: &Details<'_>, row: &Row<'_>, width: Option<usize>) -> String {
             width,
         ))
     };
-    facts.into_iter().filter_map(line).collect()
+    let (names, figures) = facts.split_at(3);
+    let running = [("calls", Some("none has finished yet".into()))];
+    let figures = if stats.calls == 0 {
+        &running[..]
+    } else {
+        figures
+    };
+    names
+        .iter()
+        .chain(figures)
+        .cloned()
+        .filter_map(line)
+        .collect()
 }
 
 /// Neighbouring buckets are joined, by powers of two, until the rows fit.
@@ -168,69 +193,168 @@ fn histogram(stats: &Stats, bars: usize, width: Option<usize>) -> String {
     table.render(width)
 }
 
-fn named(
-    what: &str,
-    sum: &str,
-    sums: &[(CompactString, u64)],
-    stats: &Stats,
-    width: Option<usize>,
-) -> String {
-    let mut sums: Vec<_> = sums.iter().collect();
-    sums.sort_by_key(|(name, sum)| (Reverse(*sum), name));
-    let mut table = TextTable::new(&sums);
-    table.figure(sum, ALWAYS, |sum| count(sum.1));
-    match what {
-        "ERROR" => table.figure("SHARE", 1, |sum| percent(sum.1.into(), stats.calls.into())),
-        _ => table.figure("PER CALL", 1, |sum| {
-            format!("{:.1}", sum.1 as f64 / stats.calls as f64)
-        }),
-    }
-    table.text(what, ALWAYS, |sum| {
-        known(&sum.0).unwrap_or("(no code)").into()
+fn errors(stats: &Stats, width: Option<usize>) -> String {
+    let mut codes = Vec::from_iter(&stats.extras().errors_by_code);
+    codes.sort_by_key(|(code, calls)| (Reverse(*calls), code));
+    let mut table = TextTable::new(&codes);
+    table.figure("CALLS", ALWAYS, |(_, calls)| count(*calls));
+    table.figure("SHARE", 1, |(_, calls)| {
+        percent((*calls).into(), stats.calls.into())
     });
+    table.text("ERROR", ALWAYS, |(code, _)| ErrorSum::words(code));
     table.render(width)
 }
 
-fn groups(details: &Details<'_>, width: Option<usize>) -> String {
-    let (shown, rest) = details
-        .groups
-        .split_at(details.groups.len().min(GROUP_ROWS));
-    if rest.is_empty()
-        && shown
-            .iter()
-            .all(|row| row.labels().iter().all(|(_, value)| value.is_empty()))
-    {
-        return String::new();
-    }
-    let mut table = TextTable::new(shown);
+/// The counters that are not 0, the largest first.
+fn largest_counters(stats: &Stats) -> Vec<(&str, u64)> {
+    let sums = stats.extras().counters.iter().filter(|(_, sum)| *sum > 0);
+    let mut sums = Vec::from_iter(sums.map(|(name, sum)| (&**name, *sum)));
+    sums.sort_by_key(|&(name, sum)| (Reverse(sum), name));
+    sums
+}
+
+fn counters(stats: &Stats, width: Option<usize>) -> String {
+    let (sums, per_call) = (largest_counters(stats), |sum: u64| {
+        sum as f64 / stats.calls.max(1) as f64
+    });
+    let mut table = TextTable::new(&sums);
+    table.figure("SUM", ALWAYS, |&(_, sum)| count(sum));
+    table.figure("PER CALL", 1, |&(_, sum)| format!("{:.1}", per_call(sum)));
+    table.figure("THAT IS", 2, |&(name, sum)| match counter::has_unit(name) {
+        true => format!(
+            "{}, {} per call",
+            counter::text(name, sum as f64),
+            counter::text(name, per_call(sum))
+        ),
+        false => String::new(),
+    });
+    table.text("COUNTER", ALWAYS, |&(name, _)| name.into());
+    table.render(width)
+}
+
+fn figure_columns<'a>(rows: &'a [Row<'a>]) -> TextTable<'a, Row<'a>> {
+    let mut table = TextTable::new(&rows[..rows.len().min(GROUP_ROWS)]);
     for (figure, rank) in [(Figure::Total, ALWAYS)].into_iter().chain(PART_FIGURES) {
         table.figure(&figure.heading(), rank, |row| figure.text(row.stats(), 0));
     }
+    table
+}
+
+fn more(rows: usize, shown: usize, noun: &str) -> String {
+    match rows.saturating_sub(shown) {
+        0 => String::new(),
+        rest => format!("and {}\n", plural(rest as u64, &format!("more {noun}"))),
+    }
+}
+
+/// The rows that the command's figures, `whole`, are split into; nothing if they have no labels.
+fn parts(rows: &[Row<'_>], whole: &Stats, noun: &str, width: Option<usize>) -> String {
+    if rows
+        .iter()
+        .all(|row| row.labels().iter().all(|(_, value)| value.is_empty()))
+    {
+        return String::new();
+    }
+    let mut table = figure_columns(rows);
+    if noun == "caller" {
+        table.figure("OF CALLS", 4, |row| {
+            percent(row.stats().calls.into(), whole.calls.into())
+        });
+    }
+    per_request_columns(&mut table);
     label_columns(&mut table, Row::labels);
-    let more =
-        (!rest.is_empty()).then(|| format!("and {}\n", plural(rest.len() as u64, "more group")));
-    table.render(width) + &more.unwrap_or_default()
+    table.render(width) + &more(rows.len(), GROUP_ROWS, noun)
+}
+
+fn statements(rows: &[Row<'_>], width: Option<usize>) -> String {
+    let mut table = figure_columns(rows);
+    per_request_columns(&mut table);
+    table.figure("FINGERPRINT", 4, |row| {
+        Fingerprint(row.command().id.fingerprint).to_string()
+    });
+    table.text("STATEMENT", ALWAYS, |row| marked_command(row.command()));
+    table.render(width) + &more(rows.len(), GROUP_ROWS, "statement")
+}
+
+fn plans(plans: &[PlanUse<'_>], width: Option<usize>) -> String {
+    let plan = |plan: &PlanUse<'_>| {
+        let stats = plan.row.stats();
+        let (since_ns, until_ns) = (stats.first_seen_ns, stats.last_seen_ns);
+        let mut heading = format!(
+            "plan {}: {}",
+            short_plan(plan.plan),
+            plural(stats.calls, "call")
+        );
+        if stats.calls > 0 {
+            let [mean, p99] = [Figure::Mean, Figure::P99].map(|figure| figure.text(stats, 0));
+            heading += &format!(
+                ", mean {mean}, p99 {p99}, {}",
+                human::range(crate::model::Range { since_ns, until_ns })
+            );
+        }
+        let nodes = plan.outline.unwrap_or("(its outline is not known)").lines();
+        let line = |node| {
+            cut(
+                &format!("  {}", escape::for_terminal(node)),
+                width.unwrap_or(usize::MAX),
+            ) + "\n"
+        };
+        paragraph(&heading, 4, width) + &nodes.map(line).collect::<String>()
+    };
+    plans.iter().take(PLANS).map(plan).collect::<String>() + &more(plans.len(), PLANS, "plan")
 }
 
 fn trend(details: &Details<'_>, bars: usize, width: Option<usize>) -> String {
-    let edges = &details.timeline.edges;
-    let steps: Vec<_> = edges.iter().zip(&details.steps).collect();
-    let most = steps.iter().map(|step| step.1.total_ns).max().unwrap_or(0);
-    let len_ns = edges.last().map_or(0, |last| last.0 - edges[0].0);
-    // Where the month or the hour begins in a time.
-    let from = if len_ns > 12 * 3600 * SECOND { 5 } else { 11 };
-    let mut table = TextTable::new(&steps);
-    table.figure("FROM", ALWAYS, |(start, _)| {
-        human::time(start.0)[from..19].into()
-    });
+    let (edges, steps) = (&details.timeline.edges, &details.steps);
+    let (whole, numbers) = (details.row.as_ref().map(Row::stats), trend::steps(edges));
+    let load_ns = |step: usize| steps[step].load_ns(whole.is_some_and(Stats::has_long_runs));
+    let most = numbers.iter().map(|&step| load_ns(step)).max().unwrap_or(0);
+    let mut table = trend::table(edges, &numbers);
     for (figure, rank) in PART_FIGURES.into_iter().chain([(Figure::Total, ALWAYS)]) {
-        table.figure(&figure.heading(), rank, |(_, stats)| match figure {
-            Figure::Mean | Figure::P99 if stats.is_empty() => "-".into(),
-            _ => figure.text(stats, 0),
+        table.figure(&figure.heading(), rank, |&step| match figure {
+            Figure::Mean | Figure::P99 if steps[step].calls == 0 => "-".into(),
+            _ => figure.text(&steps[step], 0),
         });
     }
-    table.text("", ALWAYS, |step| {
-        bar(step.1.total_ns as f64 / most.max(1) as f64, bars)
+    let counters = whole.map(largest_counters).unwrap_or_default();
+    let blocks = counters
+        .iter()
+        .filter(|(name, _)| name.contains("_blks_"))
+        .take(2);
+    for (rank, (name, _)) in (5..).zip(blocks) {
+        table.figure(
+            &format!(
+                "{}/CALL",
+                escape::for_terminal(name).to_uppercase().replace('_', " ")
+            ),
+            rank,
+            |&step| {
+                counter::text(
+                    name,
+                    steps[step].counter(name) as f64 / steps[step].calls.max(1) as f64,
+                )
+            },
+        );
+    }
+    table.figure("MAIN WAIT", 4, |&step| {
+        let waits = crate::query::waits::longest_first(&steps[step]);
+        waits
+            .first()
+            .map(|(wait, _)| cut(wait, 28))
+            .unwrap_or_default()
+    });
+    table.figure("PLAN", 4, |&step| {
+        let used = details
+            .plans
+            .iter()
+            .filter(|plan| details.plans.len() > 1 && plan.calls[step] > 0);
+        (used
+            .max_by_key(|plan| plan.calls[step])
+            .map(|plan| short_plan(plan.plan).into()))
+        .unwrap_or_default()
+    });
+    table.text("", ALWAYS, |&step| {
+        bar(load_ns(step) as f64 / most.max(1) as f64, bars)
     });
     table.render(width)
 }

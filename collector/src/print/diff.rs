@@ -1,17 +1,17 @@
 //! A diff as a table, and as CSV.
 
-use super::table::{ALWAYS, TextTable, paragraph};
-use super::{blocks, command_fields, label_columns, marked_command};
-use crate::model::human::{self, duration, plural};
+use super::table::{ALWAYS, TextTable, cut, paragraph};
+use super::{apart, blocks, command_fields, label_columns, marked_command};
+use crate::model::human::{self, duration, plural, shortened};
 use crate::model::value::Fingerprint;
-use crate::model::{DimensionSet, Figure};
-use crate::query::diff::{Change, Diff, Kind, Scale};
+use crate::model::{DimensionSet, Figure, Totals};
+use crate::query::diff::{Change, Diff, Kind, Reason, Scale};
 
 const FIELDS: &str = "change cause added_ms by_calls_ms by_latency_ms over_threshold nested \
     incomplete before.calls after.calls before.errors after.errors before.total_ms after.total_ms \
     before.mean_ms after.mean_ms before.p99_ms after.p99_ms";
 
-pub fn csv(diff: &Diff<'_>, by: DimensionSet) -> anyhow::Result<String> {
+pub fn csv(diff: &Diff<'_>, by: &DimensionSet) -> anyhow::Result<String> {
     super::csv(&command_fields(by, FIELDS.split(' ')), &diff.changes)
 }
 
@@ -30,29 +30,34 @@ pub fn table(diff: &Diff<'_>, width: Option<usize>) -> String {
     blocks([
         lines(heading(diff), 8),
         rows(diff).render(width),
+        reasons(diff, width),
         lines(notes(diff), 2),
     ])
 }
 
 fn heading(diff: &Diff<'_>) -> Vec<String> {
     let side = |name: &str, at: usize| {
-        let totals = diff.sides[at].totals;
-        let (calls, time) = (
-            plural(totals.calls, "call"),
-            duration(totals.total_ns as f64),
-        );
-        format!(
-            "{name} {calls}, {time}, {}",
-            human::range(diff.sides[at].covered)
-        )
+        let sums = apart(diff.sides[at].totals, |part, _| {
+            format!(", {}", duration(part.total_ns as f64))
+        });
+        format!("{name} {sums}, {}", human::range(diff.sides[at].covered))
     };
-    let mut added = format!("added:  {}", signed(diff.added_ns()));
-    if diff.baseline.total_ns > 0.0 {
-        added += &format!(
-            " ({:+.1}%)",
-            100.0 * diff.added_ns() / diff.baseline.total_ns
+    let added_to = |part: fn(Totals) -> Totals| {
+        let (added_ns, before_ns) = (
+            diff.added_ns(part),
+            part(diff.sides[0].totals).total_ns as f64 * diff.baseline.factor,
         );
-    }
+        let share = (before_ns > 0.0).then(|| format!(" ({:+.1}%)", 100.0 * added_ns / before_ns));
+        signed(added_ns) + &share.unwrap_or_default()
+    };
+    let mut added = match (diff.sides.iter().map(|side| side.totals).sum::<Totals>()).is_mixed() {
+        true => format!(
+            "added:  {} to statements, {} to requests",
+            added_to(Totals::statements),
+            added_to(|all| all.requests.into())
+        ),
+        false => format!("added:  {}", added_to(|all| all)),
+    };
     if (diff.baseline.factor - 1.0).abs() >= 0.005 {
         let same = if diff.scale == Scale::Time {
             "length"
@@ -91,14 +96,22 @@ fn rows<'a>(diff: &'a Diff<'a>) -> TextTable<'a, Change<'a>> {
     table.figure("CHANGE", ALWAYS, |change| {
         kind(change, diff.baseline.factor)
     });
-    table.figure("CAUSE", 1, |change| change.cause.unwrap_or("-").into());
+    table.figure("CAUSE", 1, |change| {
+        let reason = change.reasons.first().map(|reason| reason.summary);
+        reason.or(change.cause).unwrap_or("-").into()
+    });
     table.figure("BY CALLS", 6, |change| signed(change.by_calls_ns));
     table.figure("BY LATENCY", 6, |change| signed(change.by_latency_ns));
     let has_errors = diff.sides.iter().any(|side| side.totals.errors > 0);
     let errors = has_errors.then_some((Figure::Errors, 4));
-    for (figure, rank) in [(Figure::Calls, 3), (Figure::Mean, 2), (Figure::P99, 5)]
-        .into_iter()
-        .chain(errors)
+    for (figure, rank) in [
+        (Figure::Calls, 3),
+        (Figure::Mean, 2),
+        (Figure::P99, 5),
+        (Figure::Max, 5),
+    ]
+    .into_iter()
+    .chain(errors)
     {
         table.figure(&figure.heading(), rank, |change| {
             let [before, after] =
@@ -116,6 +129,35 @@ fn rows<'a>(diff: &'a Diff<'a>) -> TextTable<'a, Change<'a>> {
     table
 }
 
+/// For each change whose reasons say more than the table does: the command, and those reasons.
+fn reasons(diff: &Diff<'_>, width: Option<usize>) -> String {
+    let is_plain = |reason: &Reason<'_>| reason.kind == "calls" && !reason.text.contains(" from ");
+    let explained = (diff.changes.iter()).filter(|change| !change.reasons.iter().all(is_plain));
+    let block = |change: &Change<'_>| {
+        let (row, labels) = (change.row(), change.row().labels().words());
+        let labels = if labels.is_empty() {
+            labels
+        } else {
+            format!(" ({labels})")
+        };
+        let name = format!(
+            "{}{labels} {}",
+            Fingerprint(row.command().id.fingerprint),
+            shortened(&row.command().text, 200)
+        );
+        let name = cut(
+            &crate::model::escape::for_terminal(&name),
+            width.unwrap_or(usize::MAX),
+        ) + "\n";
+        let reasons = change
+            .reasons
+            .iter()
+            .map(|reason| paragraph(&format!("  {}", reason.text), 4, width));
+        name + &reasons.collect::<String>()
+    };
+    explained.map(block).collect()
+}
+
 fn notes(diff: &Diff<'_>) -> Vec<String> {
     let mut notes = Vec::new();
     if diff.changes.is_empty() {
@@ -129,7 +171,8 @@ fn notes(diff: &Diff<'_>) -> Vec<String> {
         );
     }
     let hidden = [
-        (diff.beyond_limit, "smaller change"),
+        (diff.beyond_limit - diff.one_offs, "smaller change"),
+        (diff.one_offs, "one-off command"),
         (diff.steady, "steady command"),
     ];
     let hidden = hidden.into_iter().filter(|(number, _)| *number > 0);
@@ -141,7 +184,7 @@ fn notes(diff: &Diff<'_>) -> Vec<String> {
     }
     let other = diff.sides.each_ref().map(|side| side.groups.other_totals());
     if other.iter().any(|side| side.calls > 0) {
-        let [before, after] = other.map(|side| duration(side.total_ns as f64));
+        let [before, after] = other.map(|side| duration(side.main().total_ns as f64));
         notes.push(format!(
             "other: {before} → {after}, of groups that found no room; \
              a command that shows as new or gone may be among them"

@@ -3,9 +3,12 @@
 pub mod activity;
 pub mod details;
 pub mod diff;
+pub mod errors;
 pub mod report;
 pub mod status;
 pub mod table;
+mod trend;
+pub mod waits;
 
 use std::io::{self, ErrorKind, Write};
 
@@ -14,8 +17,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 use self::table::{ALWAYS, TextTable};
-use crate::model::{Command, Dimension, DimensionSet, escape};
-use crate::query::{Labels, Warning, Warnings};
+use crate::model::human::plural;
+use crate::model::{Command, Dimension, DimensionSet, Totals, escape};
+use crate::query::{Labels, Row, Warning, Warnings};
 use crate::sys::message::say;
 
 /// The marks before a command, and what they mean.
@@ -67,17 +71,59 @@ fn marked_command(command: &Command) -> String {
 }
 
 /// Adds a column for each dimension that the rows are kept apart by.
-fn label_columns<'a, R>(table: &mut TextTable<'_, R>, labels: impl Fn(&R) -> Labels<'a>) {
-    for dimension in Dimension::ALL {
+fn label_columns<R>(table: &mut TextTable<'_, R>, labels: impl Fn(&R) -> Labels<'_>) {
+    let first = table.rows().first().map(&labels);
+    for (&dimension, _) in first.into_iter().flat_map(Labels::iter) {
         table.text(
             &dimension.name().to_uppercase(),
             ALWAYS,
-            |row| match labels(row).get(dimension) {
-                Some("") => "-".into(),
-                value => value.unwrap_or_default().into(),
+            |row| match labels(row).get(dimension).unwrap_or_default() {
+                "" => "-".into(),
+                plan if dimension == Dimension::Plan => short_plan(plan).into(),
+                value => value.into(),
             },
         );
     }
+}
+
+/// Enough of a plan's id for `--plan`.
+fn short_plan(plan: &str) -> &str {
+    &plan[..plan.floor_char_boundary(8)]
+}
+
+/// Adds the columns of statements under a route: their calls per request, and their share of its time.
+fn per_request_columns(table: &mut TextTable<'_, Row<'_>>) {
+    table.figure("PER REQUEST", ALWAYS, |row| {
+        let text = |per: &crate::query::PerRequest| {
+            format!(
+                "{}{:.1}",
+                if per.n_plus_one { "N+1? " } else { "" },
+                per.calls_per_request
+            )
+        };
+        row.per_request.as_deref().map(text).unwrap_or_default()
+    });
+    table.figure("OF ROUTE", 1, |row| {
+        let share = |per: &crate::query::PerRequest| {
+            crate::model::human::percent(row.stats().total_ns, per.requests.total_ns)
+        };
+        row.per_request.as_deref().map(share).unwrap_or_default()
+    });
+}
+
+/// The calls and time of statements and of requests, which are never added up: `1,200 calls,
+/// 5.50 s`, or `1,200 statements, 5.50 s; 100 requests, 12.1 s`. `describe` gives what follows a count.
+fn apart(totals: Totals, describe: impl Fn(Totals, bool) -> String) -> String {
+    let kinds = match (totals.is_mixed(), totals.requests.is_empty()) {
+        (true, _) => &[("statement", false), ("request", true)][..],
+        (false, true) => &[("call", false)],
+        (false, false) => &[("request", true)],
+    };
+    let part = |&(noun, is_request): &(&str, bool)| {
+        let part = totals.of_same_kind(is_request);
+        plural(part.calls, noun) + &describe(part, is_request)
+    };
+    Vec::from_iter(kinds.iter().map(part)).join("; ")
 }
 
 /// The blocks of a text that are not empty, with a blank line between them.
@@ -86,18 +132,31 @@ fn blocks(blocks: impl IntoIterator<Item = String>) -> String {
 }
 
 /// The fields that name a row of commands in CSV, and then `rest`.
-fn command_fields(by: DimensionSet, rest: impl Iterator<Item = &'static str>) -> Vec<&'static str> {
-    let names = ["fingerprint", "command"].into_iter();
-    (names.chain(by.iter().map(Dimension::name)).chain(rest)).collect()
+fn command_fields<'a>(by: &DimensionSet, rest: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let field =
+        |one: &Dimension| format!("{}{}", if one.is_tag() { "tags." } else { "" }, one.name());
+    let names = ["fingerprint", "command"].map(String::from).into_iter();
+    (names
+        .chain(by.iter().map(field))
+        .chain(rest.map(String::from)))
+    .collect()
 }
 
-/// The named fields of each row's JSON. `a.b` is a field of a nested object, headed `a_b`.
-pub fn csv(fields: &[&str], rows: &[impl Serialize]) -> anyhow::Result<String> {
+/// The named fields of each row's JSON. `a.b` is a field of a nested object, headed `a_b`;
+/// a tag or a counter is headed by its own name.
+pub fn csv(fields: &[impl AsRef<str>], rows: &[impl Serialize]) -> anyhow::Result<String> {
     let mut writer = csv::Writer::from_writer(Vec::new());
-    writer.write_record(fields.iter().map(|field| field.replace('.', "_")))?;
+    let fields = Vec::from_iter(fields.iter().map(AsRef::as_ref));
+    writer.write_record(fields.iter().map(|field| match field.split_once('.') {
+        Some(("tags" | "counters", name)) => escape::for_csv(name),
+        _ => field.replace('.', "_"),
+    }))?;
     for row in rows {
         let row = serde_json::to_value(row)?;
-        let cell = |field: &&str| match field.split('.').fold(&row, |object, name| &object[name]) {
+        let cell = |field: &&str| match field
+            .splitn(2, '.')
+            .fold(&row, |object, name| &object[name])
+        {
             Value::Null => String::new(),
             Value::String(text) => escape::for_csv(text),
             other => escape::in_json(&other.to_string()).into(),

@@ -35,6 +35,10 @@ impl<'a, R> TextTable<'a, R> {
         Self { rows, columns }
     }
 
+    pub fn rows(&self) -> &'a [R] {
+        self.rows
+    }
+
     /// A column that is aligned right, and never cut.
     pub fn figure(&mut self, heading: &str, rank: u8, cell: impl Fn(&R) -> String) {
         self.add(heading, rank, false, cell);

@@ -1,4 +1,4 @@
-//! What each backend is doing now.
+//! What each backend is doing now, or did at an earlier time, and who blocks whom.
 
 use std::cmp::Reverse;
 
@@ -8,8 +8,12 @@ use serde::{Serialize, Serializer};
 
 use super::collector::Origin;
 use super::{CollectorState, Filter, Warnings};
-use crate::model::age_backend;
-use crate::model::value::{Fingerprint, Millis, known, sender_id};
+use crate::model::value::{Fingerprint, Millis, Time, known, sender_id};
+use crate::model::{Range, age_backend, blocking};
+use crate::sys::clock::MILLISECOND;
+
+/// The collector looks at the backends twice a second, so a state may have lasted this much longer.
+const UNSEEN: u64 = 500 * MILLISECOND;
 
 /// The states in the order of the rows, by their names in flags and parameters.
 pub const STATES: [(&str, State); 3] = [
@@ -27,6 +31,26 @@ pub fn state_named(name: &str) -> Option<State> {
     found.map(|&(_, state)| state)
 }
 
+/// As a person would say it.
+pub fn describe_state(backend: &Backend) -> &'static str {
+    match (backend.state, backend.aborted) {
+        (State::IdleInTransaction, true) => "idle in transaction (aborted)",
+        (state, _) => state.name(),
+    }
+}
+
+/// As in `pid 7 (psql)`, or `pid 9 (autovacuum worker)`.
+pub fn name_of(backend: &Backend) -> String {
+    match (
+        backend.pid,
+        known(&backend.application).or(known(&backend.kind)),
+    ) {
+        (0, Some(what)) => format!("a {what}"),
+        (pid, Some(what)) => format!("pid {pid} ({what})"),
+        (pid, None) => format!("pid {pid}"),
+    }
+}
+
 /// Which backends to list.
 #[derive(Default)]
 pub struct Selection {
@@ -35,6 +59,8 @@ pub struct Selection {
     pub states: Vec<State>,
     /// For how long the command or the transaction must have lasted.
     pub min_duration_ns: u64,
+    /// Look back to this time. Only the backends that were blocked, blocking or long at work are known then.
+    pub at_ns: Option<u64>,
 }
 
 /// All backends, with their ages brought up to the present: the active ones by running time, then
@@ -42,6 +68,30 @@ pub struct Selection {
 pub fn backends(collector: &CollectorState) -> Vec<Backend> {
     let (mut backends, elapsed_ns) = (collector.status.backends.clone(), collector.elapsed_ns());
     (backends.iter_mut()).for_each(|backend| age_backend(backend, elapsed_ns));
+    in_order(backends)
+}
+
+/// The backends that a spell has for that time, with their ages then.
+fn backends_at(collector: &CollectorState, at_ns: u64) -> anyhow::Result<Vec<Backend>> {
+    let (since_ns, until_ns) = (at_ns.saturating_sub(UNSEEN), at_ns.saturating_add(1));
+    let present_ns = (collector.status.collector.taken_ns).saturating_add(collector.elapsed_ns());
+    let mut latest = std::collections::BTreeMap::new();
+    for spell in collector.incidents(Range { since_ns, until_ns })?.spells {
+        let mut backend = spell.backend;
+        if since_ns > spell.until_ns.max(present_ns) {
+            continue;
+        }
+        age_backend(&mut backend, at_ns.saturating_sub(spell.until_ns));
+        let earlier = |ns: u64| ns.saturating_sub(spell.until_ns.saturating_sub(at_ns));
+        (backend.running_ns, backend.waiting_ns) =
+            (earlier(backend.running_ns), earlier(backend.waiting_ns));
+        backend.transaction_ns = backend.transaction_ns.map(earlier);
+        latest.insert((backend.sender, backend.id), backend);
+    }
+    Ok(in_order(latest.into_values().collect()))
+}
+
+fn in_order(mut backends: Vec<Backend>) -> Vec<Backend> {
     backends.sort_by_key(|backend| {
         let state = STATES.iter().position(|(_, state)| *state == backend.state);
         let ages = Reverse((backend.running_ns, backend.transaction_ns));
@@ -56,6 +106,13 @@ pub struct Totals {
     pub active: u64,
     pub idle_in_transaction: u64,
     pub idle: u64,
+    /// Those that wait for another backend.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub blocked: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 impl Totals {
@@ -67,6 +124,10 @@ impl Totals {
             active,
             idle_in_transaction,
             idle,
+            blocked: backends
+                .iter()
+                .filter(|one| !one.blocked_by.is_empty())
+                .count() as u64,
         }
     }
 }
@@ -80,24 +141,74 @@ pub struct Omitted {
 #[derive(Serialize)]
 pub struct Activity {
     collector: Origin,
+    /// The time that is looked back to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at: Option<Time>,
     pub totals: Totals,
     pub omitted: Omitted,
     pub backends: Vec<Row>,
+    /// The largest first. A filter keeps or leaves out a whole tree.
+    pub blocking: Vec<BlockingTree>,
     pub warnings: Warnings,
 }
 
+/// A root blocker, and all who wait for it.
+#[derive(Serialize)]
+pub struct BlockingTree {
+    pub root: Row,
+    /// The number of its waiters, of which a limit may leave some out.
+    pub blocked: usize,
+    /// Each after the one that it waits for.
+    pub waiters: Vec<Waiter>,
+}
+
+#[derive(Serialize)]
+pub struct Waiter {
+    /// 1 if it waits for the root itself.
+    pub depth: usize,
+    #[serde(flatten)]
+    pub row: Row,
+}
+
+impl BlockingTree {
+    /// Those among `backends` that have a member for which `is_wanted` holds.
+    pub fn all(backends: &[Backend], is_wanted: impl Fn(&Backend) -> bool) -> Vec<Self> {
+        let mut trees = blocking::trees(backends, |_| true);
+        trees.retain(|tree| {
+            is_wanted(&tree.root) || tree.blocked.iter().any(|(one, _)| is_wanted(one))
+        });
+        let waiter = |(backend, depth): (&Backend, usize)| Waiter {
+            depth,
+            row: Row(backend.clone()),
+        };
+        let tree = |tree: blocking::Tree<'_>| Self {
+            root: Row(tree.root.into_owned()),
+            blocked: tree.blocked.len(),
+            waiters: tree.blocked.into_iter().map(waiter).collect(),
+        };
+        trees.into_iter().map(tree).collect()
+    }
+}
+
 impl Activity {
-    pub fn new(collector: &CollectorState, selection: &Selection) -> Self {
-        let mut all = backends(collector);
+    pub fn new(collector: &CollectorState, selection: &Selection) -> anyhow::Result<Self> {
+        let mut all = match selection.at_ns {
+            Some(at_ns) => backends_at(collector, at_ns)?,
+            None => backends(collector),
+        };
         let totals = Totals::of(&all);
-        all.retain(|backend| {
+        let is_wanted = |backend: &Backend| {
             let age_ns = backend.running_ns.max(backend.transaction_ns.unwrap_or(0));
             (selection.states.is_empty() || selection.states.contains(&backend.state))
                 && age_ns >= selection.min_duration_ns
                 && selection.filter.admits_backend(backend)
-        });
-        Self {
+        };
+        let blocking = BlockingTree::all(&all, is_wanted);
+        all.retain(is_wanted);
+        Ok(Self {
             collector: collector.origin(),
+            at: selection.at_ns.map(Time),
+            blocking,
             omitted: Omitted {
                 by_filter: totals.backends - all.len() as u64,
                 by_limit: 0,
@@ -105,13 +216,15 @@ impl Activity {
             totals,
             backends: all.into_iter().map(Row).collect(),
             warnings: Warnings::of_collector(collector),
-        }
+        })
     }
 
-    /// Keeps the first `limit` backends.
+    /// Keeps the first `limit` backends, and as many trees and waiters in each.
     pub fn limited(mut self, limit: usize) -> Self {
         self.omitted.by_limit += self.backends.len().saturating_sub(limit) as u64;
         self.backends.truncate(limit);
+        self.blocking.truncate(limit);
+        (self.blocking.iter_mut()).for_each(|tree| tree.waiters.truncate(limit));
         self
     }
 }
@@ -133,6 +246,12 @@ struct Document<'a> {
     application: &'a str,
     sender: String,
     id: u64,
+    blocked_by: &'a [u32],
+    waiting_ms: Option<Millis>,
+    aborted: bool,
+    kind: Option<&'a str>,
+    client: Option<&'a str>,
+    cut: bool,
 }
 
 impl Serialize for Row {
@@ -152,6 +271,12 @@ impl Serialize for Row {
             application: &backend.application,
             sender: sender_id(backend.sender),
             id: backend.id,
+            blocked_by: &backend.blocked_by,
+            waiting_ms: (backend.waiting_ns > 0).then(|| backend.waiting_ns.into()),
+            aborted: backend.aborted,
+            kind: known(&backend.kind),
+            client: known(&backend.client),
+            cut: backend.cut,
         };
         document.serialize(serializer)
     }

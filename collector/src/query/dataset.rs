@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::{Context, bail};
 use serde::Serialize;
@@ -9,7 +10,7 @@ use serde::Serialize;
 use super::collector::Origin;
 use super::{CollectorState, Condition, When};
 use crate::model::value::Time;
-use crate::model::{Dimension, DimensionSet, Gaps, Groups, Range, Status, Totals, human};
+use crate::model::{Dimension, DimensionSet, Gaps, Group, Groups, Range, Status, Totals, human};
 use crate::store::clickhouse::{Fleet, Host, Hosts};
 use crate::store::dir::Dir;
 use crate::store::history::History;
@@ -31,6 +32,7 @@ pub enum Scope {
     Fleet {
         asked: Range,
         hosts: Hosts,
+        fleet: Rc<Fleet>,
     },
     Files {
         merged: usize,
@@ -40,6 +42,7 @@ pub enum Scope {
 }
 
 pub struct Dataset {
+    /// None is split: each part stands by itself.
     pub groups: Groups,
     /// Of `groups`.
     pub totals: Totals,
@@ -74,7 +77,8 @@ impl Dataset {
         Ok(Self::of_snapshot(collector, groups, Scope::Whole))
     }
 
-    fn of_snapshot(state: CollectorState, groups: Groups, scope: Scope) -> Self {
+    fn of_snapshot(state: CollectorState, mut groups: Groups, scope: Scope) -> Self {
+        groups.flatten();
         let collector = &state.status.collector;
         let until_ns = match state.is_current() {
             true => state.now.wall,
@@ -120,7 +124,11 @@ impl Dataset {
         })
     }
 
-    pub(super) fn of_fleet(fleet: &Fleet, asked: Range, by: DimensionSet) -> anyhow::Result<Self> {
+    pub(super) fn of_fleet(
+        fleet: &Rc<Fleet>,
+        asked: Range,
+        by: &DimensionSet,
+    ) -> anyhow::Result<Self> {
         let (window, hosts) = fleet.window(asked, by.contains(Dimension::Host))?;
         Ok(Self {
             totals: window.groups.totals(),
@@ -128,7 +136,11 @@ impl Dataset {
             covered: window.covered,
             down_ns: window.down_ns,
             gaps: window.gaps,
-            scope: Scope::Fleet { asked, hosts },
+            scope: Scope::Fleet {
+                asked,
+                hosts,
+                fleet: Rc::clone(fleet),
+            },
             collector: None,
             now_ns: Now::read().wall,
         })
@@ -191,7 +203,8 @@ impl Dataset {
                     (self.covered.since_ns, self.covered.until_ns);
                 ledger.counted = self.totals.calls.saturating_add(self.gaps.unrecorded);
                 ledger.sent = ledger.counted.saturating_add(self.gaps.lost);
-                status.groups = self.groups.list.len() as u64;
+                let keys = self.groups.list.iter().map(Group::labels_key);
+                status.groups = ahash::AHashSet::from_iter(keys).len() as u64;
                 Cow::Owned(CollectorState::saved(status))
             })
     }
@@ -232,7 +245,7 @@ impl Dataset {
     pub(super) fn bounds(&self) -> Option<Bounds<'_>> {
         let (asked, hosts) = match &self.scope {
             Scope::History { asked, .. } => (asked, None),
-            Scope::Fleet { asked, hosts } => (asked, Some(&hosts.list[..])),
+            Scope::Fleet { asked, hosts, .. } => (asked, Some(&hosts.list[..])),
             Scope::Whole | Scope::Files { .. } => return None,
         };
         Some(Bounds {

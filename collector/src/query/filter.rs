@@ -1,9 +1,10 @@
 //! Which groups and backends a query is about.
 
+use cmdstat_protocol::Dialect;
 use cmdstat_protocol::snapshot::Backend;
 
 use crate::model::value::Fingerprint;
-use crate::model::{Dimension, DimensionSet, Dimensions, FOLDED, Group, Stats, Totals};
+use crate::model::{Dimension, DimensionSet, Dimensions, FOLDED, Group, GroupName, Stats, Totals};
 
 /// The default admits everything.
 #[derive(Clone, Debug, Default)]
@@ -12,17 +13,21 @@ pub struct Filter {
     pub values: Vec<(Dimension, String)>,
     /// A part of the normalised text, in any case.
     pub text: Option<String>,
+    /// Parts of the normalised text that leave a command out, in any case.
+    pub excluded: Vec<String>,
     /// Starts of fingerprints, from [`parse_fingerprint`](Self::parse_fingerprint).
     pub fingerprints: Vec<String>,
     /// Only rows with an error.
     pub failed: bool,
+    /// Only rows that have failed with one of these codes.
+    pub errors: Vec<String>,
     pub min_calls: u64,
     /// No nested commands.
     pub top_level: bool,
 }
 
 /// The events that a split or a filter cannot place, because their values were folded.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Unattributed {
     pub totals: Totals,
     /// The dimensions whose values are not known.
@@ -37,9 +42,47 @@ impl Filter {
         }
     }
 
-    fn admits_value(&self, dimension: Dimension, value: &str) -> bool {
+    /// Takes `KEY=VALUE`. With no value, it admits the events that lack the tag.
+    pub fn parse_tag(text: &str) -> Result<(Dimension, String), String> {
+        let (key, value) = (text.split_once('=')).ok_or("write KEY=VALUE, as in route=/cart")?;
+        Ok((Dimension::tag_named(key.trim())?, value.trim().into()))
+    }
+
+    /// Takes a value of one of [`Dimension::FILTERS`].
+    pub fn parse_value(dimension: Dimension, text: &str) -> Result<String, String> {
+        match dimension {
+            Dimension::Dialect => (text.parse::<Dialect>())
+                .map(|dialect| dialect.name().into())
+                .map_err(|error| error.to_string()),
+            Dimension::Plan => Ok(Self::parse_fingerprint(text).or(Err(
+                "write up to 16 hex digits, as `cmdstat show` prints them",
+            ))?),
+            _ => Ok(text.into()),
+        }
+    }
+
+    /// The same with only its conditions on dimensions.
+    pub fn only_values(&self) -> Self {
+        Self {
+            values: self.values.clone(),
+            ..Self::default()
+        }
+    }
+
+    /// The value that all admitted events have in a dimension, if there is only one.
+    pub fn sole_value(&self, dimension: Dimension) -> Option<&str> {
         let mut wanted = self.values.iter().filter(|(one, _)| *one == dimension);
-        wanted.clone().next().is_none() || wanted.any(|(_, wanted)| wanted == value)
+        let (_, value) = wanted.next()?;
+        wanted.all(|(_, other)| other == value).then_some(value)
+    }
+
+    fn admits_value(&self, dimension: Dimension, value: &str) -> bool {
+        let is_it = |(_, wanted): &(_, String)| match dimension {
+            Dimension::Plan => value.starts_with(wanted),
+            _ => wanted == value,
+        };
+        let mut wanted = self.values.iter().filter(|(one, _)| *one == dimension);
+        wanted.clone().next().is_none() || wanted.any(is_it)
     }
 
     pub fn admits_dimensions(&self, dimensions: &Dimensions) -> bool {
@@ -51,6 +94,7 @@ impl Filter {
         let contains = |part: &String| text.to_lowercase().contains(&part.to_lowercase());
         (self.fingerprints.is_empty() || self.fingerprints.iter().any(starts))
             && self.text.as_ref().is_none_or(contains)
+            && !self.excluded.iter().any(contains)
     }
 
     fn admits_command_of(&self, group: &Group) -> bool {
@@ -62,14 +106,38 @@ impl Filter {
         self.admits_dimensions(group.dimensions()) && self.admits_command_of(group)
     }
 
+    /// `other` has no labels and no text, so it passes only a filter that asks for none.
+    pub fn admits_name(&self, name: GroupName<'_>) -> bool {
+        let is_admitted = match name.command {
+            Some(command) => self.admits_command(&command.text, command.id.fingerprint),
+            None => self.text.is_none() && self.fingerprints.is_empty(),
+        };
+        is_admitted && !(self.top_level && name.nested) && self.admits_dimensions(name.dimensions)
+    }
+
+    /// Conditions on tags, which a backend does not report, let it pass.
     pub fn admits_backend(&self, backend: &Backend) -> bool {
-        (self.values.iter()).all(|&(one, _)| self.admits_value(one, one.of_backend(backend)))
+        let admits = |one: Dimension| {
+            (one.of_backend(backend)).is_none_or(|value| self.admits_value(one, value))
+        };
+        self.values.iter().all(|&(one, _)| admits(one))
             && self.admits_command(&backend.command, backend.fingerprint)
     }
 
     /// Figures are judged after merging, so that a row's figures do not depend on the filter.
     pub fn admits_figures(&self, stats: &Stats) -> bool {
-        (!self.failed || stats.errors() > 0) && stats.calls >= self.min_calls
+        (!self.failed || stats.errors() > 0)
+            && stats.calls >= self.min_calls
+            && (self.errors.is_empty()
+                || self.errors.iter().any(|code| stats.errors_with(code) > 0))
+    }
+
+    pub fn admits_error(&self, code: &str) -> bool {
+        self.errors.is_empty()
+            || self
+                .errors
+                .iter()
+                .any(|wanted| wanted.eq_ignore_ascii_case(code))
     }
 
     /// The events of `groups` that this filter might admit, and whose value is not known in a
@@ -77,21 +145,21 @@ impl Filter {
     pub fn unattributed<'a>(
         &self,
         groups: impl IntoIterator<Item = &'a Group>,
-        by: DimensionSet,
+        by: &DimensionSet,
     ) -> Unattributed {
         let named = self.values.iter().map(|&(dimension, _)| dimension);
-        let asked = DimensionSet::from_iter(named.chain(by.iter()));
+        let asked = DimensionSet::from_iter(named.chain(by.iter().copied()));
         let mut found = Unattributed::default();
         for group in groups {
             let value = |dimension| group.dimensions().get(dimension);
-            let unknown = asked.iter().filter(|&one| value(one) == FOLDED);
+            let unknown = asked.iter().copied().filter(|&one| value(one) == FOLDED);
             let may_match = |one| value(one) == FOLDED || self.admits_value(one, value(one));
             if unknown.clone().next().is_some()
-                && asked.iter().all(may_match)
+                && asked.iter().copied().all(may_match)
                 && self.admits_command_of(group)
             {
                 found.totals.add(group.totals());
-                found.dimensions = found.dimensions.iter().chain(unknown).collect();
+                found.dimensions = found.dimensions.iter().copied().chain(unknown).collect();
             }
         }
         found

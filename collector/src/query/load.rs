@@ -1,19 +1,39 @@
-//! The load over time, by the commands that make the most of it.
+//! The load over time, stacked by whatever makes the most of it.
 
 use std::collections::BTreeSet;
 
+use ahash::AHashMap;
 use serde::Serialize;
 
-use super::timeline::{Heading, Steps, Timeline};
-use super::{Period, Query, rows};
-use crate::model::value::Fingerprint;
-use crate::model::{Dimension, DimensionSet, Totals};
+use super::timeline::{Heading, StepTotals, Timeline};
+use super::{Dataset, Filter, Period, Query, STEPS, rows};
+use crate::model::value::{Fingerprint, Millis};
+use crate::model::{Dimension, DimensionSet, Group, GroupName, Stats, Totals, error_name};
 
 /// The page has as many colours.
 const TOP: usize = 8;
-/// History has the total of each step, but a part of it takes a look-up for each command.
-const MAX_LINES: usize = 200;
 const MAX_SERVICES: usize = 200;
+
+/// What the lines of a chart are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Stack {
+    #[default]
+    Command,
+    Wait,
+    Error,
+    Dimension(Dimension),
+}
+
+impl Stack {
+    pub fn named(name: &str) -> Result<Self, String> {
+        match name {
+            "command" => Ok(Self::Command),
+            "wait" => Ok(Self::Wait),
+            "error" => Ok(Self::Error),
+            _ => Dimension::named(name).map(Self::Dimension),
+        }
+    }
+}
 
 #[derive(Serialize)]
 pub struct Load<'a> {
@@ -21,63 +41,207 @@ pub struct Load<'a> {
     heading: Heading,
     #[serde(flatten)]
     timeline: Timeline,
-    commands: Vec<Line<'a>>,
-    /// The rest of what the filters let through, unless that is too many commands.
-    other: Option<Steps>,
+    /// The lines, if they are commands.
+    commands: Vec<CommandLine<'a>>,
+    /// The lines, if they are anything else.
+    lines: Vec<NamedLine>,
+    /// The rest of what the filters let through, requests too.
+    other: Sums,
+    /// The same without the requests, if there are statements too. Draw this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    other_statements: Option<Sums>,
     services: Vec<&'a str>,
 }
 
 #[derive(Serialize)]
-struct Line<'a> {
+struct CommandLine<'a> {
     fingerprint: Fingerprint,
     command: &'a str,
     #[serde(flatten)]
-    steps: Steps,
+    sums: Sums,
+}
+
+#[derive(Serialize)]
+struct NamedLine {
+    name: String,
+    /// What an error code is called.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    meaning: Option<&'static str>,
+    #[serde(flatten)]
+    sums: Sums,
+}
+
+#[derive(Serialize)]
+struct Sums {
+    #[serde(flatten)]
+    totals: StepTotals,
+    /// The time that commands ran within each step, whenever they ended.
+    load_ms: Vec<Millis>,
+}
+
+/// What one line has in one step.
+#[derive(Clone, Copy, Default)]
+struct Cell {
+    totals: Totals,
+    load_ns: u128,
+}
+
+/// The cells of a step: the lines, the rest, and the requests that are left out of the chart.
+type Step = [Cell; TOP + 2];
+const REST: usize = TOP;
+const LEFT_OUT: usize = TOP + 1;
+
+/// Whether a view of the load leaves requests out. Their time holds that of their statements.
+pub(super) fn leaves_out_requests(dataset: &Dataset, filter: &Filter) -> bool {
+    let is_statement =
+        |group: &Group| !group.dimensions().is_request() && filter.admits_group(group);
+    dataset.groups.list.iter().any(is_statement)
+}
+
+/// The names with the largest sums.
+fn largest<'a>(sums: impl Iterator<Item = (&'a str, u128)>) -> Vec<&'a str> {
+    let mut by_name = AHashMap::<&str, u128>::new();
+    sums.for_each(|(name, sum)| *by_name.entry(name).or_default() += sum);
+    let mut names = Vec::from_iter(by_name);
+    names.sort_unstable_by_key(|&(name, sum)| (std::cmp::Reverse(sum), name));
+    names.into_iter().take(TOP).map(|(name, _)| name).collect()
 }
 
 impl<'a> Load<'a> {
-    pub fn new(period: &Period<'a>, query: &Query) -> Self {
-        let (filter, by, groups) = (
-            &query.filter,
-            DimensionSet::default(),
-            &period.dataset.groups.list,
-        );
+    pub fn new(period: &Period<'a>, query: &Query, stack: Stack) -> Self {
+        let (filter, groups) = (&query.filter, &period.dataset.groups.list);
         // Nested time is part of other commands' time.
-        let top_level = || groups.iter().filter(|group| !group.key().command().nested);
-        let mut rows = rows::merge(top_level().filter(|group| filter.admits_group(group)), by);
-        rows.retain(|row| filter.admits_figures(row.stats()));
-        let filtered = rows.iter().map(rows::Row::totals).sum::<Totals>().calls
-            < top_level()
-                .map(|group| group.totals())
-                .sum::<Totals>()
-                .calls;
-        let summed = filtered && rows.len() <= MAX_LINES;
-        let lines = if summed { MAX_LINES } else { TOP };
-        rows::sort(&mut rows, query.sort, lines);
-        rows.truncate(lines);
-        let ids: Vec<_> = rows.iter().map(|row| row.command().id).collect();
-        let (timeline, series) = period.series(&ids, filter);
+        let admitted = (groups.iter())
+            .filter(|group| !group.command().id.nested && filter.admits_group(group));
+        let mut rows = rows::merge_with_running(admitted, &DimensionSet::default());
+        let all_pass = rows
+            .extract_if(.., |row| !filter.admits_figures(row.stats()))
+            .count()
+            == 0;
+        let passing = AHashMap::from_iter(
+            rows.iter()
+                .map(|row| (row.command().id, row.stats().has_long_runs())),
+        );
+        let without_requests = leaves_out_requests(period.dataset, filter);
+        let left_out = rows
+            .extract_if(.., |row| without_requests && row.is_request())
+            .count();
 
-        let (top, rest) = series.lines.split_at(series.lines.len().min(TOP));
-        let sum = |lines: &[Vec<Totals>], step: usize| lines.iter().map(|line| line[step]).sum();
-        let other = (0..series.total.len()).map(|step| match filtered {
-            true => sum(rest, step),
-            false => series.total[step].minus(sum(top, step)),
-        });
-        let commands = rows.iter().zip(top).map(|(row, steps)| Line {
+        let charted = || rows.iter().flat_map(|row| row.groups());
+        let load_ns = |group: &Group| group.stats.load_ns(passing[&group.command().id]);
+        let named = |sums: fn(&Stats) -> &crate::model::Named| {
+            let all = charted().flat_map(move |group| sums(&group.stats));
+            all.map(|(name, sum)| (&**name, u128::from(*sum)))
+        };
+        let names = match stack {
+            Stack::Command => Vec::new(),
+            Stack::Wait => largest(named(|stats| &stats.extras().waits)),
+            Stack::Error => largest(
+                named(|stats| &stats.extras().errors_by_code)
+                    .filter(|(code, _)| filter.admits_error(code)),
+            ),
+            Stack::Dimension(one) => {
+                largest(charted().map(|group| (group.dimensions().get(one), load_ns(group))))
+            }
+        };
+        match query.sort == Default::default() {
+            // A command that is stalled has no finished time yet, and must be seen.
+            true => rows.sort_by_cached_key(|row| {
+                let stats = row.stats();
+                (std::cmp::Reverse(stats.load_ns(false)), row.command().id)
+            }),
+            false => rows::sort(&mut rows, &query.sort, TOP),
+        }
+        rows.truncate(if stack == Stack::Command { TOP } else { 0 });
+
+        let classify = |name: GroupName<'_>| {
+            let known = name.command.and_then(|command| passing.get(&command.id));
+            let is_admitted =
+                !name.nested && filter.admits_name(name) && (all_pass || known.is_some());
+            let line = match stack {
+                _ if without_requests && name.dimensions.is_request() => Some(LEFT_OUT),
+                _ if name.command.is_none() => None,
+                Stack::Dimension(one) => names
+                    .iter()
+                    .position(|known| *known == name.dimensions.get(one)),
+                _ => rows
+                    .iter()
+                    .position(|row| Some(row.command().id) == name.command.map(|one| one.id)),
+            };
+            is_admitted.then(|| (line.unwrap_or(REST), known == Some(&true)))
+        };
+        let line_of = |name: &str| {
+            names
+                .iter()
+                .position(|known| *known == name)
+                .unwrap_or(REST)
+        };
+        let (timeline, steps) = period.sums(
+            (STEPS, None),
+            classify,
+            |step: &mut Step, (line, has_long_runs), stats| match stack {
+                Stack::Wait if line != LEFT_OUT => {
+                    (stats.extras().waits.iter())
+                        .for_each(|(wait, ns)| step[line_of(wait)].load_ns += u128::from(*ns));
+                }
+                Stack::Error if line != LEFT_OUT => {
+                    for (code, calls) in (stats.extras().errors_by_code.iter())
+                        .filter(|(code, _)| filter.admits_error(code))
+                    {
+                        step[line_of(code)].totals.add(Totals {
+                            calls: *calls,
+                            errors: *calls,
+                            ..Totals::default()
+                        });
+                    }
+                }
+                _ => {
+                    step[line].totals.add(Totals::of(stats, false));
+                    step[line].load_ns += stats.load_ns(has_long_runs);
+                }
+            },
+        );
+
+        let sums = |lines: &[usize]| {
+            let cells = || {
+                steps
+                    .iter()
+                    .map(|step| lines.iter().map(|&line| step[line]))
+            };
+            Sums {
+                totals: cells()
+                    .map(|cells| cells.map(|cell| cell.totals).sum())
+                    .collect(),
+                load_ms: cells()
+                    .map(|cells| cells.map(|cell| cell.load_ns).sum::<u128>().into())
+                    .collect(),
+            }
+        };
+        let commands = rows.iter().enumerate().map(|(line, row)| CommandLine {
             fingerprint: Fingerprint(row.command().id.fingerprint),
             command: &row.command().text,
-            steps: steps.iter().copied().collect(),
+            sums: sums(&[line]),
+        });
+        let lines = names.iter().enumerate().map(|(line, &name)| NamedLine {
+            name: name.into(),
+            meaning: error_name(name).filter(|_| stack == Stack::Error),
+            sums: sums(&[line]),
         });
         let services = groups
             .iter()
             .map(|group| group.dimensions().get(Dimension::Service));
         let services: BTreeSet<_> = services.filter(|name| !name.is_empty()).collect();
+        let by = match stack {
+            Stack::Dimension(dimension) => DimensionSet::from_iter([dimension]),
+            _ => DimensionSet::default(),
+        };
         Self {
-            heading: period.heading(&timeline, filter.unattributed(groups, by)),
+            heading: period.heading(&timeline, filter.unattributed(groups, &by)),
             timeline,
             commands: commands.collect(),
-            other: (summed || !filtered).then(|| other.collect()),
+            lines: lines.collect(),
+            other: sums(&[REST, LEFT_OUT]),
+            other_statements: (left_out > 0).then(|| sums(&[REST])),
             services: services.into_iter().take(MAX_SERVICES).collect(),
         }
     }

@@ -66,7 +66,7 @@ impl Meter {
 
     fn rows<'a>(&self, groups: &'a Groups) -> Vec<Row<'a>> {
         let admitted = (groups.list.iter()).filter(|group| self.filter.admits_group(group));
-        rows::merge(admitted, DimensionSet::default())
+        rows::merge(admitted, &DimensionSet::default())
     }
 
     pub fn add(&mut self, new: Dataset) {
@@ -131,7 +131,7 @@ impl Meter {
         let until_ns = (state.status.collector.taken_ns).saturating_add(state.elapsed_ns());
         let load = |Step { flow, .. }: &Step| flow.totals.total_ns as f32 / flow.len_ns as f32;
         let unattributed =
-            (self.filter).unattributed(&dataset.groups.list, DimensionSet::default());
+            (self.filter).unattributed(&dataset.groups.list, &DimensionSet::default());
         View {
             commands: rows.collect(),
             recent,

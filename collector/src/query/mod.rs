@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! Query ─▶ Dataset ─┬─▶ Report, Details, Load    rows and series
+//!                   ├─▶ Waits, Errors            sums by wait and by code, and who blocked whom
 //!                   ├─▶ Diff                     changes between two datasets
 //!                   └─▶ Meter                    rates from one dataset to the next
 //! CollectorState ─────▶ Activity, StatusReport
@@ -14,32 +15,42 @@ mod collector;
 mod dataset;
 mod details;
 pub mod diff;
+mod errors;
 mod filter;
+mod incidents;
 mod load;
 pub mod meter;
 mod report;
+mod routes;
 mod rows;
+mod sort;
 pub mod status;
 mod timeline;
+pub mod waits;
 mod warnings;
 mod when;
 
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use anyhow::bail;
 
 pub use collector::{CollectorState, Condition};
 pub use dataset::{Dataset, Scope};
-pub use details::{Details, find_command};
+pub use details::{Details, PlanUse, find_command};
+pub use errors::{ErrorSum, Errors};
 pub use filter::Filter;
-pub use load::Load;
+pub use incidents::Blocking;
+pub use load::{Load, Stack};
 pub use report::Report;
+pub use routes::{NPlusOne, PerRequest};
 pub use rows::{Labels, Row};
-pub use timeline::{Period, STEPS};
+pub use sort::Sort;
+pub use timeline::{Lines, Period, STEPS};
 pub use warnings::{Warning, Warnings};
 pub use when::{When, Window};
 
-use crate::model::{Dimension, DimensionSet, Figure, Range, Usage, escape};
+use crate::model::{Dimension, DimensionSet, Range, Usage, escape};
 use crate::store::clickhouse::Fleet;
 use crate::store::dir::Dir;
 use crate::store::history::History;
@@ -52,7 +63,7 @@ pub enum Source {
     Collector(Dir),
     /// Saved snapshots, added up. A collector's directory stands for its snapshot.
     Files(Vec<PathBuf>),
-    Fleet(Box<Fleet>),
+    Fleet(Rc<Fleet>),
 }
 
 /// Which figures to read, and how to make rows of them.
@@ -63,7 +74,7 @@ pub struct Query {
     /// The dimensions that rows are kept apart by. Over the others, a command's groups are merged.
     pub by: DimensionSet,
     /// Largest first.
-    pub sort: Figure,
+    pub sort: Sort,
     /// The most rows.
     pub limit: usize,
 }
@@ -76,7 +87,7 @@ impl Query {
             window: Window::default(),
             filter: Filter::default(),
             by: DimensionSet::default(),
-            sort: Figure::Total,
+            sort: Sort::default(),
             limit: usize::MAX,
         }
     }
@@ -84,7 +95,7 @@ impl Query {
     /// Reads the source, within the window.
     pub fn dataset(&self) -> anyhow::Result<Dataset> {
         self.check()?;
-        match (&self.source, self.window.range(Now::read().wall)?) {
+        let dataset = match (&self.source, self.window.range(Now::read().wall)?) {
             (Source::Collector(dir), None) => Dataset::whole(dir),
             (Source::Collector(dir), Some(range)) => {
                 let collector = CollectorState::read(dir, Part::Status)?.0;
@@ -93,9 +104,37 @@ impl Query {
             }
             (Source::Files(paths), _) => Dataset::of_files(paths),
             (Source::Fleet(fleet), range) => {
-                Dataset::of_fleet(fleet, range.unwrap_or(Range::since(0)), self.by)
+                Dataset::of_fleet(fleet, range.unwrap_or(Range::since(0)), &self.by)
+            }
+        }?;
+        self.check_names(&[&dataset])?;
+        Ok(dataset)
+    }
+
+    /// A tag or a counter that the figures know nothing of is most likely misspelt.
+    fn check_names(&self, datasets: &[&Dataset]) -> anyhow::Result<()> {
+        let groups = || datasets.iter().flat_map(|dataset| &dataset.groups.list);
+        let collectors = datasets
+            .iter()
+            .filter_map(|dataset| dataset.collector.as_ref());
+        let keys = Vec::from_iter(collectors.flat_map(|state| &state.status.collector.tag_keys));
+        let filtered = self.filter.values.iter().map(|(dimension, _)| dimension);
+        for tag in (self.by.iter().chain(filtered)).filter(|one| matches!(one, Dimension::Tag(_))) {
+            let is_known = keys.iter().any(|key| *key == tag.name())
+                || groups().any(|group| !group.dimensions().get(*tag).is_empty());
+            if !is_known {
+                let known = Dimension::FIXED
+                    .iter()
+                    .map(Dimension::name)
+                    .chain(keys.iter().map(|key| &***key));
+                bail!(Usage(format!(
+                    "{0} is no dimension: write one of {1}, or start the collector with --tag-key {0}",
+                    tag.name(),
+                    Vec::from_iter(known).join(", ")
+                )));
             }
         }
+        Ok(self.sort.check(groups())?)
     }
 
     fn check(&self) -> anyhow::Result<()> {

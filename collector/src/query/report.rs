@@ -5,8 +5,12 @@ use serde::{Serialize, Serializer};
 
 use super::collector::Origin;
 use super::dataset::Bounds;
-use super::{Dataset, Query, Row, Warnings, rows};
-use crate::model::{Group, Totals};
+use super::routes::Routes;
+use super::{Dataset, ErrorSum, NPlusOne, Query, Row, Warnings, rows};
+use crate::model::{Dimension, Group, Requests, Totals};
+
+/// The most likely N+1s that are listed.
+const N_PLUS_ONES: usize = 20;
 
 /// What a filter or a limit left out.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -34,6 +38,11 @@ pub struct Report<'a> {
     pub dataset: &'a Dataset,
     pub rows: Vec<Row<'a>>,
     pub omitted: Omitted,
+    /// Of the rows that pass the filter, before the limit.
+    pub errors: Vec<ErrorSum>,
+    pub n_plus_ones: Vec<NPlusOne<'a>>,
+    /// The route that the filter asks for, with its requests, if they are reported.
+    pub route: Option<(String, Requests)>,
     unattributed: Totals,
     pub warnings: Warnings,
 }
@@ -43,25 +52,40 @@ impl<'a> Report<'a> {
         let (filter, mut omitted) = (&query.filter, Omitted::default());
         let (admitted, refused): (Vec<&Group>, Vec<_>) =
             (dataset.groups.list.iter()).partition(|group| filter.admits_group(group));
-        let mut rows = rows::merge(admitted, query.by);
+        let routes = Routes::of(dataset);
+        let mut n_plus_ones = routes.n_plus_ones(&admitted, filter);
+        n_plus_ones.truncate(N_PLUS_ONES);
+        let mut rows = rows::merge(admitted, &query.by);
         if !refused.is_empty() {
             let shown: AHashSet<_> = rows.iter().map(Row::key).collect();
-            for row in rows::merge(refused, query.by) {
+            for row in rows::merge(refused, &query.by) {
                 omitted.by_filter.add(&row, !shown.contains(&row.key()));
             }
         }
         for row in rows.extract_if(.., |row| !filter.admits_figures(row.stats())) {
             omitted.by_filter.add(&row, true);
         }
-        rows::sort(&mut rows, query.sort, query.limit);
+        let errors = ErrorSum::of(&rows, filter);
+        rows::sort(&mut rows, &query.sort, query.limit);
         for row in rows.drain(query.limit.min(rows.len())..) {
             omitted.by_limit.add(&row, true);
         }
-        let unattributed = filter.unattributed(&dataset.groups.list, query.by);
+        routes.relate(&mut rows, filter);
+        let with_requests = |route: &str| {
+            (
+                route.into(),
+                routes.requests(route, |one| filter.sole_value(one)),
+            )
+        };
+        let route = filter.sole_value(Dimension::Route).map(with_requests);
+        let unattributed = filter.unattributed(&dataset.groups.list, &query.by);
         Self {
             dataset,
             rows,
             omitted,
+            errors,
+            n_plus_ones,
+            route: route.filter(|(_, requests)| !requests.is_empty()),
             unattributed: unattributed.totals,
             warnings: Warnings::of(dataset, unattributed),
         }
@@ -77,6 +101,8 @@ struct Document<'a> {
     unattributed: Totals,
     omitted: Omitted,
     commands: &'a [Row<'a>],
+    errors: &'a [ErrorSum],
+    n_plus_ones: &'a [NPlusOne<'a>],
     warnings: &'a Warnings,
 }
 
@@ -98,6 +124,8 @@ impl Serialize for Report<'_> {
             unattributed: self.unattributed,
             omitted: self.omitted,
             commands: &self.rows,
+            errors: &self.errors,
+            n_plus_ones: &self.n_plus_ones,
             warnings: &self.warnings,
         };
         document.serialize(serializer)

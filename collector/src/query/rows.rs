@@ -6,27 +6,34 @@ use std::collections::hash_map::Entry;
 
 use ahash::AHashMap;
 use compact_str::CompactString;
+use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
+use super::{PerRequest, Sort};
 use crate::model::value::{Fingerprint, Millis, Time, known};
-use crate::model::{Command, Dimension, DimensionSet, Dimensions, Figure, Figures};
-use crate::model::{Group, GroupKey, Groups, Stats, Totals};
+use crate::model::{Command, Dimension, DimensionSet, Dimensions, FOLDED, Figure, Figures};
+use crate::model::{Group, GroupKey, Groups, Stats, Totals, counter};
 
 /// The groups of one command that agree in the dimensions that rows are kept apart by.
 pub struct Row<'a> {
     first: &'a Group,
-    /// The figures of all its groups, if there are several.
-    sum: Option<Box<Stats>>,
-    /// The group seen last, among those that have a query id.
-    identified: Option<&'a Group>,
+    /// `None` if it has only that group.
+    merged: Option<Box<Merged<'a>>>,
     by: DimensionSet,
+    /// Known for a statement under one route, if that route's requests are reported too.
+    pub per_request: Option<Box<PerRequest>>,
+}
+
+struct Merged<'a> {
+    stats: Stats,
+    groups: Vec<&'a Group>,
 }
 
 /// A row's values in the dimensions that it is kept apart by.
 #[derive(Clone, Copy)]
 pub struct Labels<'a> {
     dimensions: &'a Dimensions,
-    by: DimensionSet,
+    by: &'a DimensionSet,
 }
 
 impl<'a> Labels<'a> {
@@ -35,49 +42,100 @@ impl<'a> Labels<'a> {
         (self.by.contains(dimension)).then(|| self.dimensions.get(dimension))
     }
 
-    pub fn iter(self) -> impl Iterator<Item = (Dimension, &'a str)> {
-        self.by
-            .iter()
-            .map(move |one| (one, self.dimensions.get(one)))
+    pub fn iter(self) -> impl Iterator<Item = (&'a Dimension, &'a str)> + Clone {
+        (self.by.iter()).map(move |one| (one, self.dimensions.get(*one)))
+    }
+
+    /// Those that are known in words, as in `route /cart, application shop`.
+    pub fn words(self) -> String {
+        let known = self.iter().filter(|(_, value)| !value.is_empty());
+        Vec::from_iter(known.map(|(one, value)| format!("{} {value}", one.name()))).join(", ")
     }
 }
 
+/// Tags are in an object of their own, which lacks those that the events lacked.
 impl Serialize for Labels<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(
-            self.iter()
-                .map(|(dimension, value)| (dimension.name(), value)),
-        )
+        let mut object = serializer.serialize_map(None)?;
+        for (dimension, value) in self.iter().filter(|(one, _)| !one.is_tag()) {
+            object.serialize_entry(dimension.name(), value)?;
+        }
+        if self.by.iter().any(Dimension::is_tag) {
+            let tags = self
+                .iter()
+                .filter(|(one, value)| one.is_tag() && !value.is_empty());
+            object.serialize_entry(
+                "tags",
+                &BTreeMap::from_iter(tags.map(|(tag, value)| (tag.name(), value))),
+            )?;
+        }
+        object.end()
     }
 }
 
 impl<'a> Row<'a> {
     /// Tells it from the other rows of its query.
     pub fn key(&self) -> GroupKey {
-        key(self.first, self.by)
+        key(self.first, &self.by)
     }
 
     pub fn command(&self) -> &'a std::sync::Arc<Command> {
         self.first.command()
     }
 
-    pub fn labels(&self) -> Labels<'a> {
-        let (dimensions, by) = (&**self.first.dimensions(), self.by);
+    pub fn labels(&self) -> Labels<'_> {
+        let (dimensions, by) = (&**self.first.dimensions(), &self.by);
         Labels { dimensions, by }
     }
 
+    pub fn groups(&self) -> &[&'a Group] {
+        (self.merged.as_ref()).map_or(std::slice::from_ref(&self.first), |merged| &merged.groups)
+    }
+
+    pub fn is_request(&self) -> bool {
+        self.first.dimensions().is_request()
+    }
+
     pub fn stats(&self) -> &Stats {
-        self.sum.as_deref().unwrap_or(&self.first.stats)
+        (self.merged.as_ref()).map_or(&self.first.stats, |merged| &merged.stats)
     }
 
     pub fn into_stats(self) -> Stats {
-        self.sum
-            .map_or_else(|| self.first.stats.clone(), |sum| *sum)
+        (self.merged).map_or_else(|| self.first.stats.clone(), |merged| merged.stats)
     }
 
     /// `None` if it has only one group.
     pub(super) fn into_sum(self) -> Option<Box<Stats>> {
-        self.sum
+        self.merged.map(|merged| Box::new(merged.stats))
+    }
+
+    /// The same events in rows that are kept apart by other dimensions, the costliest first.
+    pub fn split(&self, by: impl IntoIterator<Item = Dimension>) -> Vec<Row<'a>> {
+        let mut rows = merge_with_running(self.groups().iter().copied(), &by.into_iter().collect());
+        sort(&mut rows, &Sort::default(), usize::MAX);
+        rows
+    }
+
+    /// The route and the controller of its slowest run; each is empty if it is not known.
+    pub fn slowest_tags(&self) -> [&str; 2] {
+        let (stats, run) = (self.stats(), &self.stats().extras().slowest);
+        let is_its = |group: &&&Group| {
+            (group.stats.max_ns, group.stats.slowest_ended_ns)
+                == (stats.max_ns, stats.slowest_ended_ns)
+        };
+        let tag = |tag| {
+            self.groups()
+                .iter()
+                .find(is_its)
+                .map(|group| group.dimensions().get(tag))
+        };
+        [
+            (&run.route, Dimension::Route),
+            (&run.controller, Dimension::Controller),
+        ]
+        .map(|(noted, dimension)| {
+            (known(noted).or_else(|| tag(dimension).filter(|value| *value != FOLDED))).unwrap_or("")
+        })
     }
 
     /// Where its first group is among those that it was made from.
@@ -86,12 +144,17 @@ impl<'a> Row<'a> {
     }
 
     pub fn totals(&self) -> Totals {
-        Totals::of(self.stats(), self.first.key().command().nested)
+        self.groups().iter().map(|group| group.totals()).sum()
     }
 
     /// Signed, as PostgreSQL shows it.
     pub fn query_id(&self) -> Option<i64> {
-        self.identified?.query_id.map(u64::cast_signed)
+        let identified = self
+            .groups()
+            .iter()
+            .filter(|group| group.query_id.is_some());
+        let last = identified.max_by_key(|group| group.stats.last_seen_ns)?;
+        last.query_id.map(u64::cast_signed)
     }
 
     /// An order of rows that does not depend on their figures.
@@ -101,36 +164,44 @@ impl<'a> Row<'a> {
     }
 }
 
-fn key(group: &Group, by: DimensionSet) -> GroupKey {
+fn key(group: &Group, by: &DimensionSet) -> GroupKey {
     GroupKey::new(group.key().command(), group.dimensions().id_within(by))
 }
 
 /// Merges groups by command, and by each dimension in `by`.
-pub fn merge<'a>(groups: impl IntoIterator<Item = &'a Group>, by: DimensionSet) -> Vec<Row<'a>> {
+pub fn merge<'a>(groups: impl IntoIterator<Item = &'a Group>, by: &DimensionSet) -> Vec<Row<'a>> {
+    let mut rows = merge_with_running(groups, by);
+    rows.retain(|row| row.stats().calls > 0);
+    rows
+}
+
+/// The same, with the rows that have samples and no call yet.
+pub fn merge_with_running<'a>(
+    groups: impl IntoIterator<Item = &'a Group>,
+    by: &DimensionSet,
+) -> Vec<Row<'a>> {
     let groups = groups.into_iter();
     let mut positions = AHashMap::<GroupKey, u32>::with_capacity(groups.size_hint().1.unwrap_or(0));
     let mut rows: Vec<Row<'a>> = Vec::new();
     for group in groups {
-        let identified = group.query_id.map(|_| group);
         match positions.entry(key(group, by)) {
             Entry::Vacant(place) => {
                 place.insert(rows.len() as u32);
-                let (first, sum) = (group, None);
                 rows.push(Row {
-                    first,
-                    sum,
-                    identified,
-                    by,
+                    first: group,
+                    merged: None,
+                    by: by.clone(),
+                    per_request: None,
                 });
             }
             Entry::Occupied(place) => {
                 let row = &mut rows[*place.get() as usize];
-                let sum = row
-                    .sum
-                    .get_or_insert_with(|| Box::new(row.first.stats.clone()));
-                sum.merge(&group.stats);
-                let candidates = row.identified.into_iter().chain(identified);
-                row.identified = candidates.max_by_key(|group| group.stats.last_seen_ns);
+                let merged = row.merged.get_or_insert_with(|| {
+                    let (stats, groups) = (row.first.stats.clone(), vec![row.first]);
+                    Box::new(Merged { stats, groups })
+                });
+                merged.stats.merge(&group.stats);
+                merged.groups.push(group);
             }
         }
     }
@@ -139,7 +210,7 @@ pub fn merge<'a>(groups: impl IntoIterator<Item = &'a Group>, by: DimensionSet) 
 
 /// Puts the `limit` largest rows first, in order. Ties go by total time and then by text, so that
 /// every run gives one order.
-pub fn sort(rows: &mut Vec<Row<'_>>, by: Figure, limit: usize) {
+pub fn sort(rows: &mut Vec<Row<'_>>, by: &Sort, limit: usize) {
     // The bits of a float that is not negative are in the order of its value.
     let size = |row: &Row<'_>| Reverse((by.value(row.stats()).to_bits(), row.stats().total_ns));
     let mut sized: Vec<_> = rows.drain(..).map(|row| (size(&row), row)).collect();
@@ -172,6 +243,15 @@ struct Document<'a> {
     counters: BTreeMap<&'a str, u64>,
     counters_omitted: u64,
     slowest: Slowest<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hit_ratio: Option<f64>,
+    /// The milliseconds that samples found it running, by wait.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    waits: BTreeMap<&'a str, Millis>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    request: bool,
+    #[serde(flatten)]
+    per_request: Option<&'a PerRequest>,
 }
 
 #[derive(Serialize)]
@@ -189,9 +269,19 @@ fn by_name(sums: &[(CompactString, u64)]) -> BTreeMap<&str, u64> {
     sums.iter().map(|(name, sum)| (&**name, *sum)).collect()
 }
 
+pub fn waits_ms(stats: &Stats) -> BTreeMap<&str, Millis> {
+    (stats
+        .extras()
+        .waits
+        .iter()
+        .map(|(wait, ns)| (&**wait, Millis::from(*ns))))
+    .collect()
+}
+
 impl Serialize for Row<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (command, stats, extras) = (self.command(), self.stats(), self.stats().extras());
+        let [route, controller] = self.slowest_tags().map(known);
         let document = Document {
             fingerprint: Fingerprint(command.id.fingerprint),
             command: &command.text,
@@ -210,11 +300,15 @@ impl Serialize for Row<'_> {
                 time: Time(stats.slowest_ended_ns),
                 duration_ms: stats.max_ns.into(),
                 pid: stats.slowest_pid,
-                route: known(&extras.slowest.route),
-                controller: known(&extras.slowest.controller),
+                route,
+                controller,
                 traceparent: known(&extras.slowest.traceparent),
                 text: known(&extras.slowest.text),
             },
+            hit_ratio: counter::hits(stats).map(|(hit, all)| hit as f64 / all as f64),
+            waits: waits_ms(stats),
+            request: self.is_request(),
+            per_request: self.per_request.as_deref(),
         };
         document.serialize(serializer)
     }

@@ -1,13 +1,14 @@
-//! The period that a dataset is of, step by step from its collector's history.
+//! The period that a dataset is of, step by step from its collector's history or its fleet.
 
 use anyhow::anyhow;
 use serde::Serialize;
 
 use super::collector::Origin;
 use super::filter::Unattributed;
-use super::{Dataset, Filter, Scope, Warnings};
+use super::{Dataset, Scope, Warnings};
 use crate::model::value::{Millis, Time};
-use crate::model::{CommandId, Range, Stats, Totals};
+use crate::model::{CommandId, Group, GroupName, Range, Stats, Steps, Totals};
+use crate::store::clickhouse::SeriesOf;
 use crate::store::history::{Absent, History, Series};
 use crate::sys::clock::SECOND;
 
@@ -40,7 +41,7 @@ struct Bounds {
 }
 
 /// Step `i` lasts from `edges[i]` to `edges[i + 1]`.
-#[derive(Default, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct Timeline {
     pub edges: Vec<Time>,
     unavailable: Option<String>,
@@ -51,13 +52,13 @@ pub struct Timeline {
 
 /// The totals of each step, as JSON has them.
 #[derive(Default, Serialize)]
-pub(super) struct Steps {
+pub(super) struct StepTotals {
     calls: Vec<u64>,
     errors: Vec<u64>,
     total_ms: Vec<Millis>,
 }
 
-impl FromIterator<Totals> for Steps {
+impl FromIterator<Totals> for StepTotals {
     fn from_iter<I: IntoIterator<Item = Totals>>(totals: I) -> Self {
         let mut steps = Self::default();
         for step in totals {
@@ -67,6 +68,21 @@ impl FromIterator<Totals> for Steps {
         }
         steps
     }
+}
+
+/// Some sums over time, each under a name.
+#[derive(Default, Serialize)]
+pub struct Lines<T> {
+    #[serde(flatten)]
+    pub timeline: Timeline,
+    pub lines: Vec<Line<T>>,
+}
+
+#[derive(Serialize)]
+pub struct Line<T> {
+    pub name: String,
+    /// One for each step.
+    pub values: Vec<T>,
 }
 
 impl<'a> Period<'a> {
@@ -99,51 +115,116 @@ impl<'a> Period<'a> {
         }
     }
 
-    /// The totals of each step, in all and for some commands. Of `filter`, only the values count.
-    pub(super) fn series(&self, commands: &[CommandId], filter: &Filter) -> (Timeline, Series) {
-        self.in_steps(STEPS, |history, step_ns| {
-            let admits = |dimensions: &_| filter.admits_dimensions(dimensions);
-            let series = history.series(self.range, step_ns, commands, &admits)?;
-            Ok((Timeline::of(&series), series))
+    /// Has `take` add the sums of every part to its step, of which there are about `most` or fewer.
+    /// Of those sums, only the calls, time, errors and waits are known. `classify` says what `take`
+    /// is told of a part, or leaves it out. A fleet can give only the parts that `of` asks for.
+    pub(super) fn sums<Class: Copy, Step: Clone + Default>(
+        &self,
+        (most, of): (u64, Option<SeriesOf>),
+        mut classify: impl FnMut(GroupName<'_>) -> Option<Class>,
+        mut take: impl FnMut(&mut Step, Class, &Stats),
+    ) -> (Timeline, Vec<Step>) {
+        self.or_unavailable(match of.zip(self.fleet_steps(most)) {
+            Some((of, steps)) => self.of_fleet(steps, of, |step, is_other, group| {
+                let command = group.name().command.filter(|_| !is_other);
+                let class = classify(GroupName {
+                    command,
+                    ..group.name()
+                });
+                class
+                    .into_iter()
+                    .for_each(|class| take(step, class, &group.stats));
+            }),
+            None => self.of_history(most, |history, series, steps| {
+                history.each_sum(series, classify, |at, class, stats| {
+                    take(&mut steps[at], class, stats)
+                })
+            }),
         })
     }
 
-    /// One command's figures, in about `most` steps or fewer.
-    pub(super) fn trend(
+    /// Has `take` add each part of one command to its step, with all its figures.
+    pub(super) fn parts<Step: Clone + Default>(
         &self,
+        most: u64,
         id: CommandId,
-        filter: &Filter,
-        most: u64,
-    ) -> (Timeline, Vec<Stats>) {
-        self.in_steps(most, |history, step_ns| {
-            let admits = |dimensions: &_| filter.admits_dimensions(dimensions);
-            let (series, steps) = history.trend(self.range, step_ns, id, &admits)?;
-            Ok((Timeline::of(&series), steps))
+        mut take: impl FnMut(&mut Step, &Group),
+    ) -> (Timeline, Vec<Step>) {
+        self.or_unavailable(match self.fleet_steps(most) {
+            Some(steps) => self.of_fleet(steps, SeriesOf::Command(id), |step, _, group| {
+                take(step, group)
+            }),
+            None => self.of_history(most, |history, series, steps| {
+                history.each_part(series, id, |at, part| take(&mut steps[at], part))
+            }),
         })
     }
 
-    /// `read` gets the length of a step. If history fails, the dataset's figures still stand.
-    fn in_steps<T: Default>(
+    fn fleet_steps(&self, most: u64) -> Option<Steps> {
+        let Scope::Fleet { hosts, .. } = &self.dataset.scope else {
+            return None;
+        };
+        // A fleet's rows know only the second in which their period starts.
+        let unit_ns = hosts.periods.as_ref()?.longest_ns.next_multiple_of(SECOND);
+        let covered = self.dataset.covered;
+        Some(Steps::new(
+            covered,
+            step_of_at_least(covered.len_ns() / most),
+            unit_ns,
+        ))
+    }
+
+    fn of_fleet<Step: Clone + Default>(
+        &self,
+        steps: Steps,
+        of: SeriesOf,
+        mut take: impl FnMut(&mut Step, bool, &Group),
+    ) -> Result<(Steps, Vec<Step>), Timeline> {
+        let mut sums = vec![Step::default(); steps.len()];
+        if let Scope::Fleet { fleet, hosts, .. } = &self.dataset.scope
+            && let Some(periods) = &hosts.periods
+        {
+            let groups = fleet
+                .series(periods, steps, of)
+                .map_err(|error| Timeline::without(&error, true))?;
+            (groups.iter())
+                .for_each(|(at, is_other, group)| take(&mut sums[*at], *is_other, group));
+        }
+        Ok((steps, sums))
+    }
+
+    fn of_history<Step: Clone + Default>(
         &self,
         most: u64,
-        read: impl FnOnce(&History, u64) -> anyhow::Result<(Timeline, T)>,
-    ) -> (Timeline, T) {
-        let without = |error: &anyhow::Error| {
-            let timeline = Timeline {
-                edges: Vec::new(),
-                unavailable: Some(format!("{error:#}")),
-                failed: self.dataset.live_source().is_some() && !error.is::<Absent>(),
-            };
-            (timeline, T::default())
+        read: impl FnOnce(&History, &Series, &mut [Step]) -> anyhow::Result<()>,
+    ) -> Result<(Steps, Vec<Step>), Timeline> {
+        let is_live = self.dataset.live_source().is_some();
+        let without =
+            |error: &anyhow::Error| Timeline::without(error, is_live && !error.is::<Absent>());
+        let history = self.history.as_ref().map_err(without)?;
+        let read = || {
+            // The statistics may be far older than their history.
+            let len_ns = self.range.within(history.extent()?).len_ns();
+            let series = history.series(self.range, step_of_at_least(len_ns / most))?;
+            let mut sums = vec![Step::default(); series.steps.len()];
+            read(history, &series, &mut sums).map(|()| (series.steps, sums))
         };
-        let history = match &self.history {
-            Ok(history) => history,
-            Err(error) => return without(error),
+        read().map_err(|error| without(&error))
+    }
+
+    /// If the steps cannot be had, the dataset's figures still stand.
+    fn or_unavailable<Step>(
+        &self,
+        read: Result<(Steps, Vec<Step>), Timeline>,
+    ) -> (Timeline, Vec<Step>) {
+        let timeline = |steps: Steps| Timeline {
+            edges: steps.edges().map(Time).collect(),
+            ..Timeline::default()
         };
-        // The statistics may be far older than their history.
-        let step_ns = |known| step_of_at_least(self.range.within(known).len_ns() / most);
-        let steps = (history.extent()).and_then(|known| read(history, step_ns(known)));
-        steps.unwrap_or_else(|error| without(&error))
+        read.map_or_else(
+            |without| (without, Vec::new()),
+            |(steps, sums)| (timeline(steps), sums),
+        )
     }
 }
 
@@ -154,15 +235,42 @@ fn step_of_at_least(ns: u64) -> u64 {
 }
 
 impl Timeline {
-    fn of(series: &Series) -> Self {
-        let Range { since_ns, until_ns } = series.covered;
-        let edge = |step: u64| (series.start_ns + step * series.step_ns).clamp(since_ns, until_ns);
+    fn without(error: &anyhow::Error, failed: bool) -> Self {
         Self {
-            edges: (0..=series.total.len() as u64)
-                .map(edge)
-                .map(Time)
-                .collect(),
-            ..Self::default()
+            edges: Vec::new(),
+            unavailable: Some(format!("{error:#}")),
+            failed,
+        }
+    }
+}
+
+impl<T> Lines<T> {
+    /// A line for each of `names`, with its `value` in each step.
+    pub(super) fn new<'a>(
+        (timeline, steps): (Timeline, Vec<Stats>),
+        names: impl Iterator<Item = &'a str>,
+        value: impl Fn(&Stats, &str) -> T,
+    ) -> Self {
+        let line = |name: &str| Line {
+            name: name.into(),
+            values: steps.iter().map(|step| value(step, name)).collect(),
+        };
+        let lines = names.map(line).collect();
+        Self { timeline, lines }
+    }
+
+    /// The same in another unit.
+    pub(super) fn map<U>(&self, convert: fn(T) -> U) -> Lines<U>
+    where
+        T: Copy,
+    {
+        let line = |line: &Line<T>| Line {
+            name: line.name.clone(),
+            values: line.values.iter().copied().map(convert).collect(),
+        };
+        Lines {
+            timeline: self.timeline.clone(),
+            lines: self.lines.iter().map(line).collect(),
         }
     }
 }

@@ -32,6 +32,11 @@ pub enum Day {
 }
 
 impl When {
+    /// The instant that it names by itself, in the reader's time zone.
+    pub fn instant(&self, now_ns: u64) -> u64 {
+        self.resolve(now_ns, None, &TimeZone::system())
+    }
+
     pub fn parse(text: &str) -> Result<Self, String> {
         let text = text.trim();
         let lower = text.to_ascii_lowercase();

@@ -4,6 +4,7 @@ use super::codec::{self, Field};
 use super::{Backend, Group, Histogram, Run, Snapshot, Stats};
 use super::{Cause, Collector, Health, LogDestination, Outage};
 use super::{Counts, Ledger, Sender, SenderState, Stream, Tombstone};
+use super::{Episode, Incidents, Spell, Victim};
 use crate::State;
 
 /// Gives each structure its encoding, from `Type { required, fields; appended, fields }`.
@@ -83,6 +84,10 @@ structures! {
         running_ns, lasting, transaction_ns, wait;
         cut, aborted, waiting_ns, kind, client, blocked_by,
     }
+    Incidents { episodes, spells }
+    Episode { id, since_ns, until_ns, ongoing, blocker, blocked, blocked_ns, victims }
+    Victim { fingerprint, command, application, wait, direct, pids, blocked_ns }
+    Spell { id, since_ns, until_ns, ongoing, backend }
 }
 
 impl Field for Histogram {

@@ -20,6 +20,7 @@ pub mod codec;
 mod collector;
 mod file;
 mod histogram;
+mod incidents;
 mod layout;
 mod ledger;
 mod stats;
@@ -31,6 +32,8 @@ pub use collector::{Cause, Collector, Health, LogDestination, Outage};
 pub use file::Envelope;
 pub use file::{Error, VERSION};
 pub use histogram::{Bucket, Histogram};
+#[doc(hidden)]
+pub use incidents::{Episode, Incidents, Spell, Victim};
 pub use ledger::{Counts, Ledger, Sender, SenderState};
 #[doc(hidden)]
 pub use ledger::{Stream, Tombstone};

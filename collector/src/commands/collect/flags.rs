@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::{history, log};
 use crate::commands::flags::{DirFlag, one_of};
 use crate::daemon::{Config, DrainMode, aggregate};
-use crate::model::{Limits, units};
+use crate::model::{Dimension, DimensionSet, Limits, Usage, units};
 use crate::normalize;
 
 const EXAMPLES: &str = "Examples:
@@ -56,6 +56,10 @@ pub struct Args {
     /// Group names that differ only in a numeric or random suffix, such as partitions
     #[arg(long)]
     fold_suffixes: bool,
+
+    /// Split figures by this tag too, besides route, controller, action and job; repeatable
+    #[arg(long, value_name = "KEY", value_delimiter = ',', value_parser = Dimension::tag_named)]
+    tag_key: Vec<Dimension>,
 
     /// Keep raw text, with its secrets, for the log and for each group's slowest run
     #[arg(long)]
@@ -120,14 +124,33 @@ fn buffer(text: &str) -> Result<u64, String> {
     size_within(text, 1 << 10, 1 << 40)
 }
 
-impl From<Args> for Config {
-    fn from(args: Args) -> Self {
+fn tag_keys(given: Vec<Dimension>) -> Result<aggregate::TagKeys, Usage> {
+    let named = DimensionSet::from_iter(
+        given
+            .into_iter()
+            .filter(|tag| !Dimension::TAGS.contains(tag)),
+    );
+    let mut named = named.iter().copied();
+    let keys = aggregate::TagKeys(std::array::from_fn(|_| named.next()));
+    let too_many = || {
+        Usage(format!(
+            "--tag-key takes up to {} keys",
+            aggregate::MAX_NAMED_KEYS
+        ))
+    };
+    named.next().is_none().then_some(keys).ok_or_else(too_many)
+}
+
+impl TryFrom<Args> for Config {
+    type Error = Usage;
+
+    fn try_from(args: Args) -> Result<Self, Usage> {
         let in_step = (32 << 20) * u64::from(args.max_commands.max(10_000)) / 10_000;
         let limits = Limits {
             groups: args.max_commands as usize,
             bytes: args.max_memory.unwrap_or(in_step.min(MAX_MEMORY)) as usize,
         };
-        Self {
+        Ok(Self {
             listen: args.listen,
             recv_buffer: args.recv_buffer,
             drain: args.drain,
@@ -140,12 +163,13 @@ impl From<Args> for Config {
             aggregation: aggregate::Settings {
                 limits,
                 keep_literals: args.keep_literals,
+                tag_keys: tag_keys(args.tag_key)?,
                 grouping: normalize::Options {
                     fold_suffixes: args.fold_suffixes,
                 },
             },
             history: args.history.settings(limits),
             log: args.log.settings(),
-        }
+        })
     }
 }

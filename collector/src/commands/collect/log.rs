@@ -128,9 +128,14 @@ impl Flags {
     }
 }
 
-const FORMATS: [(Format, &str, &str); 3] = [
+const FORMATS: [(Format, &str, &str); 4] = [
     (Format::Jsonl, "jsonl", "One JSON object on each line"),
     (Format::Csv, "csv", "RFC 4180, with a header"),
+    (
+        Format::Csv2,
+        "csv2",
+        "The same, with columns for tags and the trace id",
+    ),
     (
         Format::Text,
         "text",

@@ -15,5 +15,5 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Some(path) => config::with_file(path)?,
         None => args,
     };
-    crate::daemon::run(args.into())
+    crate::daemon::run(args.try_into()?)
 }

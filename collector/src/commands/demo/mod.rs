@@ -1,32 +1,26 @@
 //! `cmdstat demo`: a collector, backends at work on SQLite, and the report, all in a temporary
 //! directory. Each of them is a process of this same binary.
 
-mod process;
 pub mod workload;
 
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::{Duration, Instant};
-use std::{env, thread};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
-use self::process::Process;
 use self::workload::{CallCounts, Role};
 use super::flags::Output;
+use super::process::{OwnCollector, Process, temporary_dir, wait_for};
 use super::report;
 use crate::model::human::{count, plural};
-use crate::query::{CollectorState, Condition, Query, Source};
+use crate::query::{Query, Source};
 use crate::store::dir::Dir;
-use crate::store::snapshot::Part;
 use crate::sys::message::say;
 
 const ROLES: [Role; 4] = [Role::Store, Role::Store, Role::Checkout, Role::Reports];
-/// Each step takes about a second; this allows for a very busy machine.
-const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Run a collector and real backends for a few seconds, and print the report
 #[derive(Debug, clap::Args)]
@@ -41,13 +35,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     for number in [SIGHUP, SIGINT, SIGQUIT, SIGTERM] {
         signal_hook::flag::register_usize(number, Arc::clone(&signal), number as usize)?;
     }
-    let temp = (tempfile::Builder::new().prefix("cmdstat-demo-").tempdir()).with_context(|| {
-        let parent = env::temp_dir();
-        format!(
-            "cannot make a directory in {}; set TMPDIR",
-            parent.display()
-        )
-    })?;
+    let temp = temporary_dir("cmdstat-demo-")?;
     let dir = Dir(temp.path().join("state"));
     let query = Query {
         limit: args.output.limit(None, report::TABLE_ROWS),
@@ -60,7 +48,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
 
     let (dataset, ran) = outcome?;
-    report::show(&dataset, &query, &args.output)?;
+    report::show(&dataset, &query, None, &args.output)?;
     let counted = CallCounts {
         calls: dataset.totals.calls,
         errors: dataset.totals.errors,
@@ -90,25 +78,8 @@ fn measure<T>(
     signal: &AtomicUsize,
     read_figures: impl FnOnce() -> anyhow::Result<T>,
 ) -> anyhow::Result<(T, CallCounts)> {
-    let mut collector = Process::start("the collector", temp.join("collector.out"), |command| {
-        command.args(["collect", "--listen", "127.0.0.1:0", "--dir"]);
-        // Named, so that nothing is written outside the temporary directory.
-        command
-            .arg(dir.path())
-            .arg("--snapshot")
-            .arg(dir.snapshot());
-    })?;
-    let mut read = || {
-        ensure!(collector.ended()?.is_none(), "the collector ended early");
-        let state = CollectorState::read(dir, Part::Status)
-            .ok()
-            .map(|(state, _)| state);
-        Ok(state.filter(|state| state.condition == Condition::Live))
-    };
-    let address = wait_for("the collector to listen", signal, &mut read)?
-        .status
-        .collector
-        .listen;
+    let mut collector = OwnCollector::start(temp, dir, ["--listen", "127.0.0.1:0"], signal)?;
+    let address = collector.address.clone();
 
     let database = temp.join("shop.db");
     workload::create(&database).context("cannot make the demo's database")?;
@@ -132,22 +103,9 @@ fn measure<T>(
     }
 
     wait_for("the last events to be counted", signal, || {
-        Ok(read()?.filter(|state| state.status.ledger.total.sent >= ran.calls))
+        Ok(collector
+            .state()?
+            .filter(|state| state.status.ledger.total.sent >= ran.calls))
     })?;
     Ok((read_figures()?, ran))
-}
-
-fn wait_for<T>(
-    what: &str,
-    signal: &AtomicUsize,
-    mut check: impl FnMut() -> anyhow::Result<Option<T>>,
-) -> anyhow::Result<T> {
-    let deadline = Instant::now() + PATIENCE;
-    while signal.load(Ordering::SeqCst) == 0 && Instant::now() < deadline {
-        if let Some(value) = check()? {
-            return Ok(value);
-        }
-        thread::sleep(Duration::from_millis(20));
-    }
-    bail!("gave up waiting for {what}")
 }

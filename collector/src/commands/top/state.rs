@@ -122,7 +122,8 @@ impl State {
             self.filter.to_lowercase(),
         );
         backends.retain(|backend| {
-            let labels = Dimension::LABELS.map(|label| label.of_backend(backend));
+            let labels =
+                Dimension::FILTERS.map(|label| label.of_backend(backend).unwrap_or_default());
             backend.state != cmdstat_protocol::State::Idle
                 && self.view.filter.admits_backend(backend)
                 && (labels.into_iter().chain([&*backend.command])).any(|one| contains(one, &text))

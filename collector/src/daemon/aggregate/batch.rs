@@ -1,6 +1,6 @@
 //! What aggregation takes from a source of events.
 
-use cmdstat_protocol::datagram::{Digest, Event, Labels, Text};
+use cmdstat_protocol::datagram::{Digest, Event, Labels, Tags, Text};
 
 use crate::model;
 
@@ -12,7 +12,10 @@ pub trait Batch {
     /// The labels at a position, with the sender's pid where they have none of their own.
     fn labels(&self, position: u16) -> Labels<'_>;
     fn texts_len(&self) -> usize;
+    /// It is empty if the source [lacks](Self::has_text) it.
     fn text(&self, position: u16) -> Text<'_>;
+    fn tags_len(&self) -> usize;
+    fn tags(&self, position: u16) -> Tags<'_>;
     fn events_len(&self) -> usize;
     fn event(&self, position: usize) -> Event<'_>;
 
@@ -22,15 +25,21 @@ pub trait Batch {
         None
     }
 
-    /// The bytes of those texts, which the batch itself does not hold.
-    fn referenced_bytes(&self) -> usize {
+    /// How many texts are named so.
+    fn references_len(&self) -> usize {
         0
     }
 
-    /// Whether the event's text is here. If not, the source counts the event later.
+    /// Whether a text is known. One that is named by its digest may not be.
     #[inline(always)]
-    fn has_text_of(&self, _event: &Event<'_>) -> bool {
+    fn has_text(&self, _position: u16) -> bool {
         true
+    }
+
+    /// The tags that the event itself has.
+    #[inline(always)]
+    fn tags_of(&self, event: &Event<'_>) -> Tags<'_> {
+        (event.tags).map_or(Tags::default(), |position| self.tags(position))
     }
 
     #[inline(always)]
@@ -43,7 +52,7 @@ pub trait Batch {
         (self.base_ns()).saturating_add_signed(event.end_us.saturating_mul(1000))
     }
 
-    /// All that a sink is told of an event, but for its normalised text.
+    /// All that a sink is told of an event, but for its normalised text and its tags.
     #[inline]
     fn describe<'a>(&'a self, event: &Event<'a>, raw: Raw<'a>) -> model::Event<'a> {
         model::Event {
@@ -73,6 +82,16 @@ pub struct Raw<'a> {
 }
 
 impl<'a> Raw<'a> {
+    /// A whole command with no parameters.
+    #[inline]
+    pub fn whole(command: &'a [u8]) -> Self {
+        Self {
+            command,
+            parameters: &[],
+            whole: true,
+        }
+    }
+
     /// Splits a text where its event says.
     #[inline]
     pub fn new(text: Text<'a>, event: &Event<'a>) -> Self {

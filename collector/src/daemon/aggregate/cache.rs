@@ -8,13 +8,6 @@ use crate::sys::prefetch;
 /// The texts themselves are not kept. With a secret seed, 128 bits do not collide.
 pub(super) type Hash = [u64; 2];
 
-/// The hash of a digest under the rules `to`, from that under `from`.
-#[inline]
-pub(super) fn with_other_rules([low, high]: Hash, from: u32, to: u32) -> Hash {
-    // The dialect is in the high bytes, and should choose the set.
-    [low ^ u64::from((from ^ to).swap_bytes()), high]
-}
-
 /// Two entries in one cache line, the newer first.
 #[derive(Clone, Copy, Default)]
 #[repr(align(64))]
@@ -53,7 +46,11 @@ impl<T: Copy + Default> Cache<T> {
     #[inline]
     pub fn hash_of_digest(&self, digest: Digest, rules: u32) -> Hash {
         let digest = u128::from_le_bytes(digest.0);
-        let hash = with_other_rules([digest as u64, (digest >> 64) as u64], 0, rules);
+        // The dialect is in the high bytes of the rules, and should choose the set.
+        let hash = [
+            digest as u64 ^ u64::from(rules.swap_bytes()),
+            (digest >> 64) as u64,
+        ];
         prefetch(&self.sets[self.place(hash)]);
         hash
     }

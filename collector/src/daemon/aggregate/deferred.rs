@@ -4,15 +4,16 @@ use std::sync::Arc;
 
 use ahash::AHashMap;
 use cmdstat_protocol::Syntax;
-use cmdstat_protocol::datagram::{Event, Labels};
+use cmdstat_protocol::datagram::{Event, Labels, Sample, Tags};
 
-use super::open::SLOW;
-use super::slab::{NO_SLOT, Newcomer};
-use super::{Aggregator, Batch, EventSink, Lexed, add_named, run_texts, values};
-use crate::model::{self, Dimensions, GroupKey, Stats};
+use super::open::Scope;
+use super::record::{add_named, add_sample, growth, run_texts};
+use super::slab::NO_SLOT;
+use super::{Aggregator, Batch, EventSink, Lexed, tags};
+use crate::model::{self, Dimensions, Stats, Totals};
 
 /// Stands for the text of an event that was counted without it.
-const UNRESOLVED: &str = "(text not received)";
+pub const UNRESOLVED: &str = "(text not received)";
 
 /// Labels that outlive their batch.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -36,7 +37,7 @@ impl OwnedLabels {
             syntax: labels.syntax,
             pid: labels.pid,
             strings: strings.map(Box::from),
-            dimensions: Dimensions::id_of(values(labels)),
+            dimensions: Dimensions::id_of(tags::of_labels(labels)),
         }
     }
 
@@ -67,41 +68,49 @@ pub struct FiguresKey {
     nested: bool,
 }
 
-impl FiguresKey {
-    pub fn new(labels: &OwnedLabels, event: &Event<'_>) -> Self {
-        Self {
-            dimensions: labels.dimensions,
-            syntax: labels.syntax,
-            nested: event.nested,
-        }
-    }
-}
-
-/// The sum of the events of one text and one [`FiguresKey`].
+/// The sum of the events and samples of one text and one [`FiguresKey`].
 pub struct DeferredFigures {
     labels: Arc<OwnedLabels>,
+    /// Those of its slowest event, which differ from the others' only in their trace.
+    tags: Box<[u8]>,
+    plan: Option<u64>,
     nested: bool,
     query_id: Option<u64>,
     stats: Stats,
 }
 
 impl DeferredFigures {
-    pub fn new(labels: Arc<OwnedLabels>, nested: bool) -> Self {
+    /// For events like this one.
+    pub fn new(batch: &impl Batch, event: &Event<'_>, labels: Arc<OwnedLabels>) -> Self {
         Self {
             labels,
-            nested,
+            tags: batch.tags_of(event).0.into(),
+            plan: event.plan,
+            nested: event.nested,
             query_id: None,
             stats: Stats::default(),
         }
+    }
+
+    /// The memory that they take while they are empty.
+    pub fn size(&self) -> usize {
+        size_of::<Self>() + self.tags.len()
+    }
+
+    /// Returns by how many bytes they grew.
+    pub fn add_sample(&mut self, sample: &Sample<'_>) -> usize {
+        add_sample(&mut self.stats, sample)
     }
 
     /// Adds an event that ran in the process `labels.pid`. Returns by how many bytes they grew.
     pub fn add(&mut self, batch: &impl Batch, event: &Event<'_>, labels: &OwnedLabels) -> usize {
         let (stats, ended_ns) = (&mut self.stats, batch.ended_ns(event));
         self.query_id = event.query_id.or(self.query_id);
-        let grown = stats.histogram.record(event.duration_ns);
+        let mut grown = stats.histogram.record(event.duration_ns);
         if stats.record(event.duration_ns, event.rows, ended_ns) {
             stats.set_slowest(ended_ns, labels.pid, None);
+            let before = std::mem::replace(&mut self.tags, batch.tags_of(event).0.into());
+            grown += self.tags.len().saturating_sub(before.len());
         }
         grown + add_named(stats, batch, event.error, event.counters)
     }
@@ -117,6 +126,7 @@ pub struct DeferredRecord {
     query_id: Option<u64>,
     error: Option<Box<[u8]>>,
     parameters: Box<[u8]>,
+    tags: Box<[u8]>,
 }
 
 impl DeferredRecord {
@@ -130,6 +140,7 @@ impl DeferredRecord {
             query_id: event.query_id,
             error: event.error.map(Box::from),
             parameters: event.parameters.into(),
+            tags: batch.tags_of(event).0.into(),
         }
     }
 
@@ -138,33 +149,53 @@ impl DeferredRecord {
         let blocks = self
             .error
             .iter()
-            .chain([&self.parameters])
+            .chain([&self.parameters, &self.tags])
             .filter(|bytes| !bytes.is_empty());
         blocks.map(|bytes| bytes.len() + 24).sum()
-    }
-
-    /// Shows it to the sink, with its raw and its normalised text if they are known.
-    pub fn show(&self, text: Option<(&[u8], &Lexed)>, sink: &mut impl EventSink) {
-        let command = text.map(|(_, lexed)| &lexed.command);
-        sink.take(&model::Event {
-            end_ns: self.end_ns,
-            duration_ns: self.duration_ns,
-            rows: self.rows,
-            error: self.error.as_deref(),
-            nested: self.nested,
-            incomplete: text.is_none(),
-            query_id: self.query_id,
-            labels: self.labels.labels(),
-            fingerprint: command.map_or(0, |command| command.id.fingerprint),
-            text: command.map_or(UNRESOLVED, |command| &command.text),
-            cut: command.is_some_and(|command| command.cut),
-            raw: text.map_or(UNRESOLVED.as_bytes(), |(raw, _)| raw),
-            parameters: &self.parameters,
-        });
     }
 }
 
 impl Aggregator {
+    /// The key of one of the events of the batch that was counted last.
+    pub fn figures_key(&self, labels: &OwnedLabels, event: &Event<'_>) -> FiguresKey {
+        let tags_id = event.tags.map_or(0, |tags| self.tag_ids[usize::from(tags)]);
+        FiguresKey {
+            dimensions: labels.dimensions
+                ^ tags_id
+                ^ event.plan.map_or(0, Dimensions::hash_of_plan),
+            syntax: labels.syntax,
+            nested: event.nested,
+        }
+    }
+
+    /// Shows an event to the sink, with its raw and its normalised text if they are known.
+    pub fn show_deferred(
+        &mut self,
+        event: &DeferredRecord,
+        text: Option<(&[u8], &Lexed)>,
+        sink: &mut impl EventSink,
+    ) {
+        let command = text.map(|(_, lexed)| &lexed.command);
+        let comments = text.map_or(Tags::default(), |(_, lexed)| Tags(&lexed.tags));
+        let tags = self.comments.keys.read([comments, Tags(&event.tags)]);
+        sink.take(&model::Event {
+            end_ns: event.end_ns,
+            duration_ns: event.duration_ns,
+            rows: event.rows,
+            error: event.error.as_deref(),
+            nested: event.nested,
+            incomplete: text.is_none(),
+            query_id: event.query_id,
+            labels: event.labels.labels(),
+            fingerprint: command.map_or(0, |command| command.id.fingerprint),
+            text: command.map_or(UNRESOLVED, |command| &command.text),
+            cut: command.is_some_and(|command| command.cut),
+            raw: text.map_or(UNRESOLVED.as_bytes(), |(raw, _)| raw),
+            parameters: &event.parameters,
+            tags: tags.write(&mut self.shown_tags),
+        });
+    }
+
     /// Counts the figures that have waited for the text `raw`, and shows their events to the sink.
     pub fn count_deferred(
         &mut self,
@@ -176,10 +207,10 @@ impl Aggregator {
         self.lexer.renew(0);
         let mut readings = AHashMap::new();
         for figures in all_figures {
-            let (syntax, nested) = (figures.labels.syntax, figures.nested);
-            let lexed = (readings.entry((syntax, nested)))
-                .or_insert_with(|| self.lexer.lexed(raw, syntax, nested));
-            match lexed {
+            let how = (figures.labels.syntax, figures.nested);
+            match (readings.entry(how))
+                .or_insert_with(|| self.lexer.lexed(raw, how, &self.comments.keys))
+            {
                 Some(lexed) => self.add_figures(figures, raw, lexed),
                 None => {
                     self.over_budget += figures.stats.calls;
@@ -192,30 +223,39 @@ impl Aggregator {
             let lexed = readings
                 .get(&(event.labels.syntax, event.nested))
                 .and_then(Option::as_ref);
-            event.show(lexed.map(|lexed| (raw, lexed)), sink);
+            self.show_deferred(event, lexed.map(|lexed| (raw, lexed)), sink);
         }
     }
 
     /// Counts figures whose text will not be known.
     pub fn count_in_other(&mut self, figures: &DeferredFigures) {
-        self.slab.other[usize::from(figures.nested)].merge(&figures.stats);
+        let other = &mut self.slab.other[usize::from(figures.nested)];
+        let are_requests = tags::is_request(&figures.labels.labels());
+        other.merge(&figures.stats);
+        other.mark_requests(Totals::of_kind(&figures.stats, figures.nested, are_requests).requests);
     }
 
     fn add_figures(&mut self, mut figures: DeferredFigures, raw: &[u8], lexed: &Lexed) {
-        let (labels, stats) = (&figures.labels, &mut figures.stats);
-        let newcomer = Newcomer {
-            key: GroupKey::new(lexed.command.id, labels.dimensions),
-            values: || values(labels.labels()),
-            is_slow: stats.max_ns >= SLOW,
+        let scope = Scope {
+            labels: figures.labels.labels(),
+            labels_id: figures.labels.dimensions,
+            tags: (self.comments.keys).read([Tags(&lexed.tags), Tags(&figures.tags)]),
+            plan: figures.plan,
+            duration_ns: figures.stats.max_ns,
         };
+        let newcomer = scope.newcomer(lexed.command.id);
         let slot = (self.slab).find_or_open(newcomer, || Some(Arc::clone(&lexed.command)));
         let Some(group) = self.slab.activate(slot.unwrap_or(NO_SLOT)) else {
-            self.overflowed += stats.calls;
+            self.overflowed += figures.stats.calls;
             return self.count_in_other(&figures);
         };
-        let texts = run_texts(lexed.tags.clone(), Some(raw).filter(|_| self.keep_literals));
-        stats.set_slowest(stats.slowest_ended_ns, stats.slowest_pid, Some(texts));
+        let stats = &mut figures.stats;
+        stats.set_slowest_texts(run_texts(
+            &scope.tags.traceparent(),
+            raw,
+            self.keep_literals,
+        ));
         group.query_id = figures.query_id.or(group.query_id);
-        self.slab.figure_bytes += super::growth(&mut group.stats, |sum| sum.merge(stats));
+        self.slab.figure_bytes += growth(&mut group.stats, |sum| sum.merge(stats));
     }
 }

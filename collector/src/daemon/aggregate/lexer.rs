@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use cmdstat_protocol::Syntax;
+use cmdstat_protocol::datagram::MAX_DEFINED;
 
+use super::TagKeys;
 use crate::model::{Command, CommandId};
-use crate::normalize::{self, Normalized, Normalizer, Tags};
+use crate::normalize::{self, Normalized, Normalizer};
 
 /// Sixteen times the largest datagram. Only one that is built to have its texts read again and
 /// again comes near it.
@@ -27,12 +29,12 @@ impl Lexer {
         }
     }
 
-    pub(super) fn renew(&mut self, referenced_bytes: usize) {
+    pub(super) fn renew(&mut self, references: usize) {
         // A text may be read once for its group, and once for its tags.
-        self.budget = BUDGET + (2 * referenced_bytes).min(MAX_FOR_REFERENCES);
+        self.budget = BUDGET + (2 * references * MAX_DEFINED).min(MAX_FOR_REFERENCES);
     }
 
-    fn spend(&mut self, raw: &[u8]) -> Option<()> {
+    pub(super) fn spend(&mut self, raw: &[u8]) -> Option<()> {
         self.budget = self.budget.checked_sub(raw.len())?;
         Some(())
     }
@@ -47,18 +49,23 @@ impl Lexer {
         })
     }
 
+    /// What it normalised last.
+    pub(super) fn last(&self) -> Option<Normalized<'_>> {
+        self.normalizer.last()
+    }
+
     pub(super) fn shape_is_sound(&mut self, shape: &[u8], syntax: Syntax) -> Option<bool> {
         self.spend(shape)?;
         Some(self.normalizer.shape_is_sound(shape, syntax))
     }
 
-    pub(super) fn lexed(&mut self, raw: &[u8], syntax: Syntax, nested: bool) -> Option<Lexed> {
-        self.spend(raw)
-            .map(|()| Lexed::new(&mut self.normalizer, raw, syntax, nested))
-    }
-
-    pub(super) fn tags(&mut self, raw: &[u8], syntax: Syntax) -> Option<Tags> {
-        self.spend(raw).map(|()| normalize::tags(raw, syntax))
+    pub(super) fn lexed(
+        &mut self,
+        raw: &[u8],
+        how: (Syntax, bool),
+        keys: &TagKeys,
+    ) -> Option<Lexed> {
+        (self.spend(raw)).map(|()| Lexed::new(&mut self.normalizer, raw, how, keys))
     }
 }
 
@@ -80,15 +87,20 @@ pub(super) fn command(found: Normalized<'_>, nested: bool, whole: bool) -> Comma
 /// All that is wanted of a whole command, worked out ahead on another thread.
 pub struct Lexed {
     pub command: Arc<Command>,
-    pub(super) tags: Option<Tags>,
+    /// Those in its comments, as a datagram would have them.
+    pub(super) tags: Vec<u8>,
 }
 
 impl Lexed {
-    pub fn new(normalizer: &mut Normalizer, raw: &[u8], syntax: Syntax, nested: bool) -> Self {
-        let found = normalizer.normalize(raw, syntax);
-        Self {
-            command: Arc::new(command(found, nested, true)),
-            tags: found.tagged.then(|| normalize::tags(raw, syntax)),
-        }
+    pub fn new(
+        normalizer: &mut Normalizer,
+        raw: &[u8],
+        (syntax, nested): (Syntax, bool),
+        keys: &TagKeys,
+    ) -> Self {
+        let (found, mut tags) = (normalizer.normalize(raw, syntax), Vec::new());
+        keys.write_comments(raw, syntax, found.tagged, &mut tags);
+        let command = Arc::new(command(found, nested, true));
+        Self { command, tags }
     }
 }

@@ -9,36 +9,39 @@
 
 mod batch;
 mod cache;
+mod comments;
 mod deferred;
+mod index;
 mod lexer;
 mod open;
+mod outlines;
 mod recognizer;
+mod record;
 mod slab;
+mod tags;
 #[cfg(test)]
 mod tests;
 
-use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use cmdstat_protocol::datagram::{Counter, Event, Labels, MAX_COUNTER_NAME, cut};
+use cmdstat_protocol::datagram::Sample;
 
 pub use batch::{Batch, Raw};
-pub use deferred::{DeferredFigures, DeferredRecord, FiguresKey, OwnedLabels};
+pub use deferred::{DeferredFigures, DeferredRecord, FiguresKey, OwnedLabels, UNRESOLVED};
 pub use lexer::{Lexed, Lexer};
+pub use tags::{MAX_NAMED_KEYS, TagKeys};
 
-use self::recognizer::{Known, Recognizer, Rules};
-use self::slab::Slab;
-use crate::model::{self, Command, CommandId, Dimension, Dimensions, GroupKey};
-use crate::model::{Interval, Limits, Registry, RunTexts, Stats};
+use self::comments::CommentTags;
+use self::outlines::KnownOutlines;
+use self::recognizer::{Interpretation, Known, Recognizer, Rules};
+use self::slab::{NO_SLOT, Slab};
+use crate::model::{self, Command, CommandId, Dimensions, GroupKey};
+use crate::model::{Interval, Limits, Registry};
 use crate::normalize;
 
-/// The most raw text that is kept of a slowest run.
-const MAX_RUN_TEXT: usize = 4096;
 /// So many events are looked up together: what is fetched for them fits the nearest cache.
 const BLOCK: usize = 64;
-/// Stands for the text of an event whose batch has used up its budget for normalising.
-const UNREAD: &str = "(not normalised)";
 
 /// What the operator chose.
 #[derive(Clone, Copy, Debug)]
@@ -48,16 +51,26 @@ pub struct Settings {
     /// Keep the raw text of each group's slowest run.
     pub keep_literals: bool,
     pub grouping: normalize::Options,
+    pub tag_keys: TagKeys,
 }
 
 /// Is shown single events once they are counted, as the statement log is.
 pub trait EventSink {
+    /// Whether it may want any event.
+    fn is_on(&self) -> bool {
+        true
+    }
     /// Whether to show it this event. It is asked once for each.
     fn wants(&mut self, duration_ns: u64, failed: bool) -> bool;
     fn take(&mut self, event: &model::Event<'_>);
 }
 
 impl<S: EventSink> EventSink for Option<S> {
+    #[inline(always)]
+    fn is_on(&self) -> bool {
+        self.is_some()
+    }
+
     #[inline(always)]
     fn wants(&mut self, duration_ns: u64, failed: bool) -> bool {
         (self.as_mut()).is_some_and(|sink| sink.wants(duration_ns, failed))
@@ -75,11 +88,22 @@ struct LabelsInUse {
     dimensions: u64,
     rules: Rules,
     pid: u32,
+    is_request: bool,
 }
 
-/// The dimensions that labels give.
-fn values<'a>(labels: Labels<'a>) -> impl Fn(Dimension) -> Cow<'a, str> {
-    move |dimension| String::from_utf8_lossy(dimension.of_labels(&labels))
+/// One of a block's events on its way to its slot.
+#[derive(Clone, Copy, Default)]
+struct Lookup {
+    text: u16,
+    interpretation: Interpretation,
+    /// The id of its dimensions, but for the tags in its comments.
+    dimensions: u64,
+    nested: bool,
+    has_tags: bool,
+    known: Known,
+    key: GroupKey,
+    /// First the hash of `key`, or 0 if that is not known, and then its likely slot.
+    slot: u32,
 }
 
 pub struct Aggregator {
@@ -91,8 +115,20 @@ pub struct Aggregator {
     since_ns: u64,
     /// One for each labels record of the batch at hand.
     origins: Vec<LabelsInUse>,
-    /// The slots that the texts of the block at hand were last found in.
-    found_slots: Vec<u32>,
+    /// What each of its tags records adds to the id of an event's dimensions.
+    tag_ids: Vec<u64>,
+    /// One of them has a trace context.
+    has_traces: bool,
+    comments: CommentTags,
+    /// One for each event of the block at hand.
+    lookups: Box<[Lookup; BLOCK]>,
+    /// Memory for the tags that the sink is shown.
+    shown_tags: Vec<u8>,
+    /// What is being counted is a sample, and no event.
+    is_sampling: bool,
+    /// The positions of the last batch's events that were not counted, for lack of their text.
+    pub lacking_text: Vec<usize>,
+    pub outlines: KnownOutlines,
     /// The commands that the sink was shown of that batch's events in `other`.
     unplaced: ahash::AHashMap<u64, Command>,
     /// Events that went to `other` for lack of room, or of a budget for normalising.
@@ -111,7 +147,14 @@ impl Aggregator {
             keep_literals: settings.keep_literals,
             since_ns: now_ns,
             origins: Vec::new(),
-            found_slots: Vec::new(),
+            tag_ids: Vec::new(),
+            has_traces: false,
+            comments: CommentTags::new(settings.tag_keys),
+            lookups: Box::new([Lookup::default(); BLOCK]),
+            shown_tags: Vec::new(),
+            is_sampling: false,
+            lacking_text: Vec::new(),
+            outlines: KnownOutlines::default(),
             unplaced: ahash::AHashMap::new(),
             overflowed: 0,
             over_budget: 0,
@@ -121,10 +164,10 @@ impl Aggregator {
     /// Ends the interval at `now_ns`, and begins the next.
     pub fn end_interval(&mut self, now_ns: u64) -> Interval {
         let (since_ns, until_ns) = (std::mem::replace(&mut self.since_ns, now_ns), now_ns);
-        Interval {
-            range: model::Range { since_ns, until_ns },
-            groups: self.slab.take_active(),
-        }
+        let mut groups = self.slab.take_active();
+        groups.outlines = self.outlines.of_interval(&groups.list);
+        let range = model::Range { since_ns, until_ns };
+        Interval { range, groups }
     }
 
     /// Whether the interval should end before its time. If it does not, events soon go to `other`.
@@ -133,9 +176,9 @@ impl Aggregator {
         self.slab.is_full()
     }
 
-    /// Groups that had no room under their own labels, since the last call.
-    pub fn take_folded(&mut self) -> u64 {
-        std::mem::take(&mut self.slab.folded)
+    /// Groups that had no room under their own labels, and under their own details, since the last call.
+    pub fn take_folded(&mut self) -> [u64; 2] {
+        [&mut self.slab.folded, &mut self.slab.folded_parts].map(std::mem::take)
     }
 
     /// The normaliser, with what is left of the last batch's budget.
@@ -144,19 +187,29 @@ impl Aggregator {
     }
 
     fn begin(&mut self, batch: &impl Batch) {
-        self.lexer.renew(batch.referenced_bytes());
+        self.lexer.renew(batch.references_len());
+        self.comments.begin();
+        self.lacking_text.clear();
         self.unplaced.clear();
         self.recognizer.begin(batch.texts_len());
         self.origins.clear();
         let all = (0..batch.labels_len()).map(|position| batch.labels(position as u16));
         self.origins.extend(all.map(|labels| LabelsInUse {
-            dimensions: Dimensions::id_of(values(labels)),
+            dimensions: Dimensions::id_of(tags::of_labels(labels)),
             rules: Rules::new(labels.syntax),
             pid: labels.pid,
+            is_request: tags::is_request(&labels),
         }));
+        self.tag_ids.clear();
+        self.has_traces = false;
+        for position in 0..batch.tags_len() {
+            let tags = self.comments.keys.read([batch.tags(position as u16)]);
+            self.has_traces |= tags.has_trace();
+            self.tag_ids.push(tags.id());
+        }
     }
 
-    /// Counts the events of a batch, but for those whose texts are still to come. Returns how
+    /// Counts the events of a batch, but for those whose texts come in chunks or are lacking. Returns how
     /// many had only the start of their text.
     pub fn count(&mut self, batch: &impl Batch, sink: &mut impl EventSink) -> u64 {
         self.begin(batch);
@@ -167,6 +220,8 @@ impl Aggregator {
             .sum()
     }
 
+    /// Takes all events of a block through each step before the next. A step begins to fetch
+    /// what the next one reads, so the processor waits for those cache lines together.
     #[inline(always)]
     fn count_block(
         &mut self,
@@ -174,27 +229,65 @@ impl Aggregator {
         block: Range<usize>,
         sink: &mut impl EventSink,
     ) -> u64 {
-        for position in block.clone() {
+        let lookups = &mut self.lookups[..block.len()];
+        for (lookup, position) in lookups.iter_mut().zip(block.clone()) {
             let event = batch.event(position);
-            if batch.has_text_of(&event) {
-                let rules = self.origins[usize::from(event.labels)].rules;
-                (self.recognizer).expect(batch, event.text, batch.raw(&event), rules);
-            }
+            let origin = &self.origins[usize::from(event.labels)];
+            let tags_id = event.tags.map_or(0, |tags| self.tag_ids[usize::from(tags)]);
+            (lookup.text, lookup.nested, lookup.has_tags) =
+                (event.text, event.nested, tags_id != 0);
+            lookup.dimensions =
+                origin.dimensions ^ tags_id ^ event.plan.map_or(0, Dimensions::hash_of_plan);
+            lookup.interpretation = self.recognizer.expect(batch, &event, origin.rules);
         }
-        self.recognizer.look_up(batch, |known| {
-            self.slab.prefetch(known.slot);
-            self.found_slots.push(known.slot);
+        self.recognizer.look_up(batch, |position, text| {
+            let range = self.comments.read(position, text, &mut self.lexer)?;
+            Some(self.comments.id(range))
         });
-        // The slots have arrived by now, and say where their histograms are.
-        (self.found_slots.drain(..)).for_each(|slot| self.slab.prefetch_histogram(slot));
-        let mut incomplete = 0;
-        for position in block {
-            let event = batch.event(position);
-            if batch.has_text_of(&event) {
-                let raw = batch.raw(&event);
-                incomplete += u64::from(!raw.whole);
-                self.count_event(batch, &event, raw, sink);
+        for lookup in &mut *lookups {
+            let known = self.recognizer.found(lookup.text, lookup.interpretation);
+            // An event's own tag wins over its comment's, so the two ids do not simply add up.
+            lookup.slot = match known.filter(|known| !lookup.has_tags || known.tags_id() == 0) {
+                Some(known) => {
+                    let (fingerprint, nested) = (known.fingerprint, lookup.nested);
+                    let command = CommandId {
+                        fingerprint,
+                        nested,
+                    };
+                    lookup.known = known;
+                    lookup.key = GroupKey::new(command, lookup.dimensions ^ known.tags_id());
+                    self.slab.hash(lookup.key)
+                }
+                None => 0,
+            };
+        }
+        for lookup in &mut *lookups {
+            lookup.slot = if lookup.slot == 0 {
+                NO_SLOT
+            } else {
+                self.slab.guess(lookup.slot)
+            };
+            self.slab.prefetch(lookup.slot);
+        }
+        (lookups.iter()).for_each(|lookup| self.slab.prefetch_histogram(lookup.slot));
+
+        let (needs_texts, mut incomplete) = (self.keep_literals || sink.is_on(), 0);
+        for (at, position) in block.enumerate() {
+            let (event, lookup) = (batch.event(position), self.lookups[at % BLOCK]);
+            if event.transfer.is_some() {
+                continue;
             }
+            let has_slot = self.slab.holds(lookup.slot, lookup.key);
+            if (needs_texts || !has_slot) && !batch.has_text(event.text) {
+                self.lacking_text.push(position);
+                continue;
+            }
+            incomplete += u64::from(!lookup.interpretation.is_whole());
+            let (known, slot) = match has_slot {
+                true => (lookup.known, lookup.slot),
+                false => self.open(batch, &{ event }, batch.raw(&event)),
+            };
+            self.count_in_slot(batch, &event, || batch.raw(&event), (known, slot), sink);
         }
         incomplete
     }
@@ -202,151 +295,24 @@ impl Aggregator {
     /// Counts the only event of a batch, with a text that came apart from it.
     pub fn count_with_text(&mut self, batch: &impl Batch, raw: Raw<'_>, sink: &mut impl EventSink) {
         self.begin(batch);
-        self.count_event(batch, &batch.event(0), raw, sink);
-    }
-
-    /// Adds one event whose text was normalised ahead. The caller shows it to the sink.
-    pub fn count_lexed(&mut self, batch: &impl Batch, raw: Raw<'_>, lexed: &Lexed) {
-        self.begin(batch);
         let event = batch.event(0);
-        let slot = self.open_lexed(batch, &event, lexed);
-        self.record(batch, &event, raw, slot, |_| lexed.tags.clone());
+        let found = self.open(batch, &event, raw);
+        self.count_in_slot(batch, &event, || raw, found, sink);
     }
 
-    #[inline(always)]
-    fn count_event(
-        &mut self,
-        batch: &impl Batch,
-        event: &Event<'_>,
-        raw: Raw<'_>,
-        sink: &mut impl EventSink,
-    ) {
-        let origin = self.origins[usize::from(event.labels)];
-        let recalled = self.recognizer.recall(event.text, raw, origin.rules);
-        let is_in_slot = |known: &Known| self.slab.holds(known.slot, key(known, event, origin));
-        let known = match recalled.filter(is_in_slot) {
-            Some(known) => known,
-            None => self.open(batch, *event, raw, recalled),
-        };
-        if sink.wants(event.duration_ns, event.error.is_some()) {
-            self.show(batch, *event, raw, known, sink);
-        }
-        self.record(batch, event, raw, known.slot, |lexer| {
-            (known
-                .tagged
-                .then(|| lexer.tags(raw.command, origin.rules.syntax)))
-            .flatten()
-        });
-    }
-
-    /// Adds an event to the figures of a slot, or else to `other`.
-    #[inline(always)]
-    fn record(
-        &mut self,
-        batch: &impl Batch,
-        event: &Event<'_>,
-        raw: Raw<'_>,
-        slot: u32,
-        tags: impl FnOnce(&mut Lexer) -> Option<normalize::Tags>,
-    ) {
-        let ended_ns = batch.ended_ns(event);
+    /// Adds a sample of the batch that was counted last. The batch must have its text.
+    pub fn count_sample(&mut self, batch: &impl Batch, sample: &Sample<'_>) {
+        let command = &sample.command;
+        self.is_sampling = true;
+        let (_, slot) = self.open(batch, command, batch.raw(command));
+        self.is_sampling = false;
         let stats = match self.slab.activate(slot) {
             Some(group) => {
-                if event.query_id.is_some() {
-                    group.query_id = event.query_id;
-                }
+                group.query_id = command.query_id.or(group.query_id);
                 &mut group.stats
             }
-            None => {
-                self.overflowed += 1;
-                &mut self.slab.other[usize::from(event.nested)]
-            }
+            None => &mut self.slab.other[usize::from(command.nested)],
         };
-        let mut grown = stats.histogram.record(event.duration_ns);
-        if stats.record(event.duration_ns, event.rows, ended_ns) {
-            let pid = self.origins[usize::from(event.labels)].pid;
-            match (tags(&mut self.lexer), self.keep_literals) {
-                (None, false) => stats.set_slowest(ended_ns, pid, None),
-                (tags, keep_literals) => {
-                    let texts = run_texts(tags, Some(raw.command).filter(|_| keep_literals));
-                    grown += growth(stats, |stats| stats.set_slowest(ended_ns, pid, Some(texts)));
-                }
-            }
-        }
-        if event.error.is_some() || !event.counters.is_empty() {
-            grown += add_named(stats, batch, event.error, event.counters);
-        }
-        self.slab.figure_bytes += grown;
+        self.slab.figure_bytes += record::add_sample(stats, sample);
     }
-
-    #[inline(never)]
-    fn show(
-        &mut self,
-        batch: &impl Batch,
-        event: Event<'_>,
-        raw: Raw<'_>,
-        known: Known,
-        sink: &mut impl EventSink,
-    ) {
-        let mut shown = batch.describe(&event, raw);
-        let command = self.slab.command(known.slot).or_else(|| {
-            // The event goes to `other`, which has no text. Normalised anew for each of its events, a
-            // text could use up the batch's budget.
-            if !self.unplaced.contains_key(&known.fingerprint) {
-                let found = (self.lexer).normalize(raw.command, shown.labels.syntax, raw.whole)?;
-                let command = lexer::command(found, event.nested, raw.whole);
-                self.unplaced.insert(found.fingerprint, command);
-            }
-            self.unplaced.get(&known.fingerprint)
-        });
-        shown.fingerprint = known.fingerprint;
-        (shown.text, shown.cut) = command.map_or((UNREAD, false), |one| (&one.text, one.cut));
-        sink.take(&shown);
-    }
-}
-
-#[inline(always)]
-fn key(known: &Known, event: &Event<'_>, origin: LabelsInUse) -> GroupKey {
-    let (fingerprint, nested) = (known.fingerprint, event.nested);
-    GroupKey::new(
-        CommandId {
-            fingerprint,
-            nested,
-        },
-        origin.dimensions,
-    )
-}
-
-#[inline(never)]
-fn run_texts(tags: Option<normalize::Tags>, raw: Option<&[u8]>) -> RunTexts {
-    let tags = tags.unwrap_or_default();
-    RunTexts {
-        route: tags.route.into(),
-        controller: tags.controller.into(),
-        traceparent: tags.traceparent.into(),
-        text: String::from_utf8_lossy(cut(raw.unwrap_or_default(), MAX_RUN_TEXT)).into(),
-    }
-}
-
-/// Makes a change, and returns by how many bytes the figures grew.
-fn growth(stats: &mut Stats, change: impl FnOnce(&mut Stats)) -> usize {
-    let before = stats.heap_size();
-    change(stats);
-    stats.heap_size().saturating_sub(before)
-}
-
-#[inline(never)]
-fn add_named(
-    stats: &mut Stats,
-    batch: &impl Batch,
-    error: Option<&[u8]>,
-    counters: &[[u8; Counter::LEN]],
-) -> usize {
-    growth(stats, |stats| {
-        error.into_iter().for_each(|code| stats.add_errors(code, 1));
-        for (hint, counter) in counters.iter().enumerate() {
-            let (name, value) = Counter::unpack(counter);
-            stats.add_counter(hint, cut(batch.text(name).bytes, MAX_COUNTER_NAME), value);
-        }
-    })
 }

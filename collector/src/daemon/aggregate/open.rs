@@ -1,75 +1,116 @@
-//! Finds or opens the slot of an event whose text is new, or was last seen with other labels.
+//! Finds or opens the slot of an event whose text is new, or was not seen with these dimensions.
 
 use std::sync::Arc;
 
-use cmdstat_protocol::datagram::Event;
+use cmdstat_protocol::datagram::{Event, Labels};
 
 use super::slab::{NO_SLOT, Newcomer};
-use super::{Aggregator, Batch, Known, Lexed, Raw, key, lexer, values};
-use crate::model::{Command, GroupKey};
+use super::tags::TagValues;
+use super::{Aggregator, Batch, Known, Raw, lexer};
+use crate::model::{CommandId, Dimensions, GroupKey};
 use crate::sys::clock::MILLISECOND;
 
 /// An event this slow gets a slot in a slab that is too full for other new groups.
-pub(super) const SLOW: u64 = 100 * MILLISECOND;
+const SLOW: u64 = 100 * MILLISECOND;
+
+/// What decides an event's group, beside its command.
+pub(super) struct Scope<'a> {
+    pub labels: Labels<'a>,
+    /// The id of the dimensions that the labels give.
+    pub labels_id: u64,
+    pub tags: TagValues<'a>,
+    pub plan: Option<u64>,
+    pub duration_ns: u64,
+}
+
+impl Scope<'_> {
+    pub fn newcomer(
+        &self,
+        command: CommandId,
+    ) -> Newcomer<impl Iterator<Item = (crate::model::Dimension, impl AsRef<str>)> + Clone> {
+        let id = self.labels_id ^ self.tags.id() ^ self.plan.map_or(0, Dimensions::hash_of_plan);
+        Newcomer {
+            key: GroupKey::new(command, id),
+            values: self.tags.dimensions(self.labels, self.plan),
+            is_slow: self.duration_ns >= SLOW,
+        }
+    }
+}
 
 impl Aggregator {
-    /// `recalled` is what the recognizer knew of the text.
+    /// Returns what is known of the event's text, and its slot, which may be [`NO_SLOT`].
     #[inline(never)]
     pub(super) fn open(
         &mut self,
         batch: &impl Batch,
-        event: Event<'_>,
+        event: &Event<'_>,
         raw: Raw<'_>,
-        recalled: Option<Known>,
-    ) -> Known {
-        let origin = self.origins[usize::from(event.labels)];
-        let newcomer = |known: &Known| Newcomer {
-            key: key(known, &event, origin),
-            values: || values(batch.labels(event.labels)),
-            is_slow: event.duration_ns >= SLOW,
-        };
-        let without_lexing = recalled.and_then(|known| {
-            let slot = (self.slab).find_or_open(newcomer(&known), || None)?;
-            Some(Known { slot, ..known })
-        });
-        let known = without_lexing.or_else(|| {
-            let found = (self.lexer).normalize(raw.command, origin.rules.syntax, raw.whole)?;
-            let known = Known {
-                fingerprint: found.fingerprint,
-                slot: NO_SLOT,
-                tagged: found.tagged,
-            };
-            let command = || Some(Arc::new(lexer::command(found, event.nested, raw.whole)));
-            let slot = self.slab.find_or_open(newcomer(&known), command)?;
-            Some(Known { slot, ..known })
-        });
-        // There is none if the batch's budget for normalising is spent.
-        let Some(known) = known else {
-            self.over_budget += 1;
-            return Known {
-                slot: NO_SLOT,
-                ..Known::default()
-            };
-        };
-        let command = (raw.command, origin.rules.syntax);
-        (self.recognizer).learn(event.text, command, known, &mut self.lexer);
-        known
+    ) -> (Known, u32) {
+        let rules = self.origins[usize::from(event.labels)].rules;
+        let recalled = self.recognizer.recall(batch, event, raw, rules);
+        if let Some(known) = recalled
+            && let Some(slot) = self.find_or_open(batch, event, raw, known)
+        {
+            return (known, slot);
+        }
+        self.normalize_and_open(batch, event, raw)
+            .unwrap_or_else(|| {
+                self.over_budget += u64::from(!self.is_sampling);
+                (Known::default(), NO_SLOT)
+            })
     }
 
-    pub(super) fn open_lexed(
+    /// It is `None` if the command's normalised text is not at hand.
+    fn find_or_open(
         &mut self,
         batch: &impl Batch,
         event: &Event<'_>,
-        lexed: &Lexed,
-    ) -> u32 {
-        let command: &Arc<Command> = &lexed.command;
-        let dimensions = self.origins[usize::from(event.labels)].dimensions;
-        let newcomer = Newcomer {
-            key: GroupKey::new(command.id, dimensions),
-            values: || values(batch.labels(event.labels)),
-            is_slow: event.duration_ns >= SLOW,
+        raw: Raw<'_>,
+        known: Known,
+    ) -> Option<u32> {
+        let origin = self.origins[usize::from(event.labels)];
+        let text = (raw, origin.rules, known.places());
+        let comments = self.comments.read(event.text, text, &mut self.lexer)?;
+        let scope = Scope {
+            labels: batch.labels(event.labels),
+            labels_id: origin.dimensions,
+            tags: (self.comments.keys).read([self.comments.get(comments), batch.tags_of(event)]),
+            plan: event.plan,
+            duration_ns: event.duration_ns,
         };
-        let slot = (self.slab).find_or_open(newcomer, || Some(Arc::clone(command)));
-        slot.unwrap_or(NO_SLOT)
+        let (fingerprint, nested) = (known.fingerprint, event.nested);
+        let id = CommandId {
+            fingerprint,
+            nested,
+        };
+        self.slab.find_or_open(scope.newcomer(id), || {
+            let found = self
+                .lexer
+                .last()
+                .filter(|found| found.fingerprint == fingerprint)?;
+            Some(Arc::new(lexer::command(found, nested, raw.whole)))
+        })
+    }
+
+    /// It is `None` if the batch's budget for normalising is spent.
+    fn normalize_and_open(
+        &mut self,
+        batch: &impl Batch,
+        event: &Event<'_>,
+        raw: Raw<'_>,
+    ) -> Option<(Known, u32)> {
+        let rules = self.origins[usize::from(event.labels)].rules;
+        let found = self.lexer.normalize(raw.command, rules.syntax, raw.whole)?;
+        let (fingerprint, places) = (found.fingerprint, found.tagged);
+        let comments = (self.comments).read(event.text, (raw, rules, places), &mut self.lexer)?;
+        let known = Known::new(fingerprint, self.comments.id(comments), places);
+        let slot = self.find_or_open(batch, event, raw, known)?;
+        (self.recognizer).learn(
+            event.text,
+            (raw.command, rules.syntax),
+            known,
+            &mut self.lexer,
+        );
+        Some((known, slot))
     }
 }

@@ -5,19 +5,44 @@
 //! many cache lines at once and not for each in turn.
 
 use cmdstat_protocol::Syntax;
+use cmdstat_protocol::datagram::Event;
 
-use super::cache::{Cache, Hash, with_other_rules};
+use super::cache::{Cache, Hash};
 use super::{Batch, Lexer, Raw};
-use crate::normalize::Shaper;
+use crate::model::Dimensions;
+use crate::normalize::{Shaper, TagPlaces};
+
+/// Above this [`Recognizer::freshness`], texts are looked for by their shape first.
+const FRESH: u32 = 256;
+/// One text in so many is then still looked for by itself, to notice when texts repeat again.
+const SAMPLE_ONE_IN: u32 = 16;
+/// A text that is found by itself saves about as much as it costs to hash this many in vain.
+const WORTH_OF_A_REPEAT: u32 = 3;
 
 /// What is known of a raw text.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Known {
     pub fingerprint: u64,
-    /// Where its group was last found in the slab. Only a hint: the slot's key decides.
-    pub slot: u32,
-    /// The text may hold sqlcommenter tags.
-    pub tagged: bool,
+    /// The id of the tags in its comments, with their places in the spare bits.
+    tags: u64,
+}
+
+impl Known {
+    #[inline(always)]
+    pub fn new(fingerprint: u64, tags_id: u64, places: TagPlaces) -> Self {
+        let tags = tags_id | u64::from(places.0);
+        Self { fingerprint, tags }
+    }
+
+    #[inline(always)]
+    pub fn tags_id(self) -> u64 {
+        self.tags & !Dimensions::SPARE_BITS
+    }
+
+    #[inline(always)]
+    pub fn places(self) -> TagPlaces {
+        TagPlaces((self.tags & Dimensions::SPARE_BITS) as u8)
+    }
 }
 
 /// What is known of a shape.
@@ -28,7 +53,8 @@ enum Shape {
     Seen,
     /// Its commands may be in different groups.
     Unsound,
-    Sound(Known),
+    /// They all have this fingerprint, and their tags in these places.
+    Sound(u64, TagPlaces),
 }
 
 /// A syntax, in the form that each event needs.
@@ -52,19 +78,35 @@ impl Rules {
 
 /// How one of a batch's texts is read. No event reads one in the default way.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-struct Interpretation {
+pub(super) struct Interpretation {
     rules: u32,
-    /// The length of the command, without its parameters.
+    /// The length of the command, without its parameters; 0 for one that is named by its digest.
     len: u32,
 }
 
 impl Interpretation {
     #[inline(always)]
-    fn new(raw: Raw<'_>, rules: Rules) -> Self {
+    pub fn of(raw: Raw<'_>, rules: Rules) -> Self {
         Self {
             rules: rules.bits | u32::from(raw.whole),
             len: raw.command.len() as u32,
         }
+    }
+
+    #[inline(always)]
+    fn of_event(batch: &impl Batch, event: &Event<'_>, rules: Rules) -> Self {
+        match batch.digest(event.text) {
+            Some(_) => Self {
+                rules: rules.bits | 1,
+                len: 0,
+            },
+            None => Self::of(batch.raw(event), rules),
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_whole(self) -> bool {
+        self.rules & 1 == 1
     }
 }
 
@@ -73,8 +115,8 @@ impl Interpretation {
 struct Memo {
     interpretation: Interpretation,
     known: Option<Known>,
-    text: Hash,
-    /// That hash is of its digest.
+    /// The hash of its digest, or of itself. It is left out for a text that is likely to be fresh.
+    text: Option<Hash>,
     by_digest: bool,
     /// The hash of its shape, which is computed only if the text itself was not known.
     shape: Option<Hash>,
@@ -88,8 +130,11 @@ pub(super) struct Recognizer {
     shaper: Shaper,
     /// One for each of the batch's texts.
     memos: Vec<Memo>,
-    /// The texts that are yet to be looked up, and whether each may have a shape.
-    expected: Vec<(u16, bool)>,
+    /// The texts that are yet to be looked up.
+    expected: Vec<(u16, Rules)>,
+    /// Rises with each text that only its shape tells, and falls with each that has come before.
+    freshness: u32,
+    texts_seen: u32,
 }
 
 impl Recognizer {
@@ -101,6 +146,8 @@ impl Recognizer {
             shaper: Shaper::default(),
             memos: Vec::new(),
             expected: Vec::new(),
+            freshness: 0,
+            texts_seen: 0,
         }
     }
 
@@ -110,86 +157,127 @@ impl Recognizer {
         self.memos.resize(texts, Memo::default());
     }
 
-    /// Says that an event will ask for the batch's text at `position`.
+    /// Says that an event will ask for its text, and returns how it reads that.
     #[inline(always)]
-    pub fn expect(&mut self, batch: &impl Batch, position: u16, raw: Raw<'_>, rules: Rules) {
-        let memo = &mut self.memos[usize::from(position)];
+    pub fn expect(
+        &mut self,
+        batch: &impl Batch,
+        event: &Event<'_>,
+        rules: Rules,
+    ) -> Interpretation {
+        let interpretation = Interpretation::of_event(batch, event, rules);
+        let memo = &mut self.memos[usize::from(event.text)];
         if memo.interpretation == Interpretation::default() {
-            memo.interpretation = Interpretation::new(raw, rules);
-            let digest = batch.digest(position);
+            memo.interpretation = interpretation;
+            self.texts_seen = self.texts_seen.wrapping_add(1);
+            let is_fresh = self.freshness > FRESH && !self.texts_seen.is_multiple_of(SAMPLE_ONE_IN);
+            let digest = batch.digest(event.text);
             memo.by_digest = digest.is_some();
             memo.text = match digest {
-                Some(digest) => (self.digests).hash_of_digest(digest, memo.interpretation.rules),
-                None => self.texts.hash(raw.command, memo.interpretation.rules),
+                Some(digest) => Some(self.digests.hash_of_digest(digest, interpretation.rules)),
+                None if is_fresh => None,
+                None => Some(
+                    self.texts
+                        .hash(batch.raw(event).command, interpretation.rules),
+                ),
             };
-            let has_shape = raw.whole && rules.has_shapes && !memo.by_digest;
-            self.expected.push((position, has_shape));
+            self.expected.push((event.text, rules));
         }
+        interpretation
     }
 
-    /// Looks up all that is expected, and shows each find to `found`.
+    /// Looks up all that is expected. `tags_id` reads the tags of a text that its shape has told.
     #[inline]
-    pub fn look_up(&mut self, batch: &impl Batch, mut found: impl FnMut(Known)) {
-        self.expected.retain(|&(position, has_shape)| {
+    pub fn look_up(
+        &mut self,
+        batch: &impl Batch,
+        mut tags_id: impl FnMut(u16, (Raw<'_>, Rules, TagPlaces)) -> Option<u64>,
+    ) {
+        let command = |position: u16, memo: &Memo| {
+            &batch.text(position).bytes[..memo.interpretation.len as usize]
+        };
+        self.expected.retain(|&(position, rules)| {
             let memo = &mut self.memos[usize::from(position)];
-            let cache = if memo.by_digest {
-                &self.digests
-            } else {
-                &self.texts
-            };
-            memo.known = cache.get(memo.text).inspect(|&known| found(known));
-            if memo.known.is_none() && has_shape {
-                let command = &batch.text(position).bytes[..memo.interpretation.len as usize];
-                let shape = self.shaper.shape(command);
+            if memo.by_digest {
+                memo.known = memo.text.and_then(|hash| self.digests.get(hash));
+                return false;
+            }
+            memo.known = memo.text.and_then(|hash| self.texts.get(hash));
+            if memo.known.is_some() {
+                self.freshness = self.freshness.saturating_sub(WORTH_OF_A_REPEAT);
+            } else if rules.has_shapes && memo.interpretation.is_whole() {
+                let shape = self.shaper.shape(command(position, memo));
                 memo.shape = shape.map(|shape| self.shapes.hash(shape, memo.interpretation.rules));
             }
             memo.shape.is_some()
         });
-        for (position, _) in self.expected.drain(..) {
+        for (position, rules) in self.expected.drain(..) {
             let memo = &mut self.memos[usize::from(position)];
-            if let Some(Shape::Sound(known)) = memo.shape.and_then(|hash| self.shapes.get(hash)) {
-                found(known);
-                memo.known = Some(known);
-                self.texts.put(memo.text, known);
+            let Some(Shape::Sound(fingerprint, places)) =
+                memo.shape.and_then(|hash| self.shapes.get(hash))
+            else {
+                continue;
+            };
+            let id = match places.is_empty() {
+                true => Some(0),
+                false => tags_id(
+                    position,
+                    (Raw::whole(command(position, memo)), rules, places),
+                ),
+            };
+            memo.known = id.map(|id| Known::new(fingerprint, id, places));
+            if let Some((hash, known)) = memo.text.zip(memo.known) {
+                self.texts.put(hash, known);
+                self.freshness = (self.freshness + 1).min(2 * FRESH);
             }
         }
     }
 
+    /// What [`look_up`](Self::look_up) or [`learn`](Self::learn) has found for a text.
     #[inline(always)]
-    pub fn recall(&mut self, position: u16, raw: Raw<'_>, rules: Rules) -> Option<Known> {
-        let (memo, interpretation) = (
-            &self.memos[usize::from(position)],
-            Interpretation::new(raw, rules),
-        );
-        match memo.interpretation == interpretation {
-            true => memo.known,
-            false => self.recall_unexpected(position, raw.command, interpretation),
-        }
+    pub fn found(&self, position: u16, interpretation: Interpretation) -> Option<Known> {
+        let memo = &self.memos[usize::from(position)];
+        memo.known.filter(|_| memo.interpretation == interpretation)
     }
 
-    #[cold]
-    fn recall_unexpected(
+    /// The same for any event, expected or not. `raw` is its text.
+    pub fn recall(
         &mut self,
-        position: u16,
-        command: &[u8],
-        interpretation: Interpretation,
+        batch: &impl Batch,
+        event: &Event<'_>,
+        raw: Raw<'_>,
+        rules: Rules,
     ) -> Option<Known> {
-        let memo = self.memos[usize::from(position)];
-        let (text, known) = if memo.by_digest {
-            let text = with_other_rules(memo.text, memo.interpretation.rules, interpretation.rules);
-            (text, self.digests.get(text))
-        } else {
-            let text = self.texts.hash(command, interpretation.rules);
-            (text, self.texts.get(text))
+        let digest = batch.digest(event.text);
+        let interpretation = match digest {
+            Some(_) => Interpretation::of_event(batch, event, rules),
+            None => Interpretation::of(raw, rules),
         };
-        self.memos[usize::from(position)] = Memo {
-            interpretation,
-            known,
-            text,
-            shape: None,
-            ..memo
-        };
-        known
+        let memo = &mut self.memos[usize::from(event.text)];
+        if memo.interpretation != interpretation {
+            *memo = Memo {
+                interpretation,
+                by_digest: digest.is_some(),
+                ..Memo::default()
+            };
+        }
+        if memo.known.is_none() && memo.text.is_none() {
+            let (cache, hash) = match digest {
+                Some(digest) => (
+                    &self.digests,
+                    self.digests.hash_of_digest(digest, interpretation.rules),
+                ),
+                None => (
+                    &self.texts,
+                    self.texts.hash(raw.command, interpretation.rules),
+                ),
+            };
+            (memo.text, memo.known) = (Some(hash), cache.get(hash));
+            if memo.known.is_some() {
+                self.freshness = self.freshness.saturating_sub(WORTH_OF_A_REPEAT);
+            }
+        }
+        memo.known
     }
 
     /// Remembers the true answer to the last [`recall`](Self::recall) of this text.
@@ -202,21 +290,22 @@ impl Recognizer {
     ) {
         let memo = &mut self.memos[usize::from(position)];
         memo.known = Some(known);
-        match memo.by_digest {
-            true => self.digests.put(memo.text, known),
-            false => self.texts.put(memo.text, known),
+        match memo.text {
+            Some(hash) if memo.by_digest => self.digests.put(hash, known),
+            Some(hash) => self.texts.put(hash, known),
+            None => {}
         }
         let Some(hash) = memo.shape.take() else {
             return;
         };
+        let sound = Shape::Sound(known.fingerprint, known.places());
         let shape = match self.shapes.get(hash) {
             None => Shape::Seen,
-            Some(Shape::Unsound) => return,
-            Some(Shape::Sound(_)) => Shape::Sound(known),
+            Some(Shape::Unsound | Shape::Sound(..)) => return,
             Some(Shape::Seen) => {
                 let shape = self.shaper.shape(command);
                 match shape.and_then(|shape| lexer.shape_is_sound(shape, syntax)) {
-                    Some(true) => Shape::Sound(known),
+                    Some(true) => sound,
                     Some(false) => Shape::Unsound,
                     None => return,
                 }

@@ -6,10 +6,12 @@
 use std::mem::offset_of;
 use std::sync::Arc;
 
-use ahash::AHashMap;
+use ahash::AHashSet;
 
-use crate::model::{Command, Dimension, DimensionSet, Dimensions, Group, GroupKey, Groups};
-use crate::model::{Interner, Limits, Registry, Stats};
+use super::index::SlotIndex;
+use super::record::growth;
+use crate::model::{Command, Dimension, Dimensions, FOLDED, Group, GroupKey, Groups};
+use crate::model::{Interner, Limits, Registry, RunTexts, Stats};
 use crate::sys::prefetch;
 
 /// The slot of an event that goes to `other`.
@@ -23,15 +25,17 @@ struct Slot(Group);
 /// An event that may need a new group.
 pub(super) struct Newcomer<V> {
     pub key: GroupKey,
-    /// Gives the values of its dimensions.
+    /// The values of its dimensions.
     pub values: V,
     pub is_slow: bool,
 }
 
-/// When the table's thread is behind, new commands are refused first, then new groups of known
-/// commands, and slow events last. Each is the eighths of the limits that may then be in use.
+/// When the table's thread is behind, details that no slot has yet are folded first. Then new
+/// commands are refused, then new groups of known commands, and slow events last.
+/// Each is the eighths of the limits that may then be in use.
 #[derive(Clone, Copy)]
 enum AdmissionPriority {
+    NewDetail = 9,
     NewCommand = 10,
     KnownCommand = 11,
     SlowOrFolded = 12,
@@ -39,7 +43,9 @@ enum AdmissionPriority {
 
 pub(super) struct Slab {
     slots: Vec<Slot>,
-    index: AHashMap<GroupKey, u32>,
+    index: SlotIndex,
+    /// The hashes of the details that slots have.
+    details: AHashSet<u64>,
     interner: Interner,
     registry: Arc<Registry>,
     /// The slots that have had events in this interval.
@@ -54,13 +60,16 @@ pub(super) struct Slab {
     limits: Limits,
     /// How often a new group was counted in its command's folded group instead.
     pub folded: u64,
+    /// How often one was counted with some of its details folded.
+    pub folded_parts: u64,
 }
 
 impl Slab {
     pub fn new(table: Limits, registry: Arc<Registry>) -> Self {
         Self {
             slots: Vec::new(),
-            index: AHashMap::new(),
+            index: SlotIndex::new(),
+            details: AHashSet::new(),
             interner: Interner::default(),
             registry,
             active: Vec::new(),
@@ -74,6 +83,7 @@ impl Slab {
                 bytes: table.bytes.max(24 << 20),
             },
             folded: 0,
+            folded_parts: 0,
         }
     }
 
@@ -100,6 +110,24 @@ impl Slab {
         }
     }
 
+    /// The hash by which a key's slot is found. It begins to fetch what that takes.
+    #[inline(always)]
+    pub fn hash(&self, key: GroupKey) -> u32 {
+        self.index.hash(key)
+    }
+
+    /// The slot that most likely has the key with this hash, or [`NO_SLOT`]. It reads no slot.
+    #[inline(always)]
+    pub fn guess(&self, hash: u32) -> u32 {
+        self.index.find(hash, |_| true).unwrap_or(NO_SLOT)
+    }
+
+    #[inline]
+    fn find(&self, key: GroupKey) -> Option<u32> {
+        self.index
+            .find(self.hash(key), |slot| self.holds(slot, key))
+    }
+
     #[inline(always)]
     pub fn holds(&self, slot: u32, key: GroupKey) -> bool {
         (self.slots.get(slot as usize)).is_some_and(|slot| slot.0.key() == key)
@@ -122,10 +150,21 @@ impl Slab {
         Some(group)
     }
 
+    /// Says more of the slowest event in a slot, or in `other`.
+    pub fn describe_slowest(&mut self, slot: u32, nested: bool, texts: RunTexts) {
+        let stats = match self.slots.get_mut(slot as usize) {
+            Some(Slot(group)) => &mut group.stats,
+            None => &mut self.other[usize::from(nested)],
+        };
+        if texts != RunTexts::default() {
+            self.figure_bytes += growth(stats, |stats| stats.set_slowest_texts(texts));
+        }
+    }
+
     /// Whether the slots and their names take less than so many eighths of the limits.
     #[inline]
     fn is_within(&self, eighths: usize) -> bool {
-        let bytes = self.slots.len() * (size_of::<Slot>() + 32) + self.interner.size();
+        let bytes = self.slots.len() * (size_of::<Slot>() + 64) + self.interner.size();
         self.slots.len() < self.limits.groups / 8 * eighths
             && bytes < self.limits.bytes / 8 * eighths
     }
@@ -141,12 +180,12 @@ impl Slab {
     /// A group's slot, which may be [`NO_SLOT`]. It is `None` if the command is new and
     /// `make_command` cannot give it.
     #[inline]
-    pub fn find_or_open<V: Fn(Dimension) -> S, S: AsRef<str>>(
+    pub fn find_or_open<V: Iterator<Item = (Dimension, S)> + Clone, S: AsRef<str>>(
         &mut self,
-        newcomer: Newcomer<impl FnOnce() -> V>,
+        newcomer: Newcomer<V>,
         make_command: impl FnOnce() -> Option<Arc<Command>>,
     ) -> Option<u32> {
-        if let Some(&slot) = self.index.get(&newcomer.key) {
+        if let Some(slot) = self.find(newcomer.key) {
             return Some(slot);
         }
         let id = newcomer.key.command();
@@ -156,8 +195,15 @@ impl Slab {
             (false, Some(_)) => AdmissionPriority::KnownCommand,
             (false, None) => AdmissionPriority::NewCommand,
         };
+        let values = newcomer.values;
+        if !self.is_within(AdmissionPriority::NewDetail as usize)
+            && let Some(command) = &known
+            && let Some(slot) = self.find_or_open_coarser(command, values.clone(), priority)
+        {
+            return Some(slot);
+        }
         if !self.is_within(priority as usize) {
-            return Some(known.map_or(NO_SLOT, |command| self.find_or_open_folded(command)));
+            return Some(NO_SLOT);
         }
         let command = known.or_else(|| {
             let command = make_command()?;
@@ -165,29 +211,69 @@ impl Slab {
             self.new_commands.bytes += command.size();
             Some(command)
         })?;
-        let dimensions = self.interner.dimensions((newcomer.values)());
-        Some(self.open(command, dimensions))
+        Some(self.open(command, values))
     }
 
-    /// The slot of the group that has none of a command's labels, which keeps the command exact.
+    /// In a crowded slab, the slot of the group whose new details are folded. If there is no room
+    /// for that, it is the one with all dimensions folded, which keeps the command exact. `None` if
+    /// there is nothing to fold, or no room at all.
     #[cold]
-    fn find_or_open_folded(&mut self, command: Arc<Command>) -> u32 {
-        let dimensions = Dimensions::default().folded(DimensionSet::from_iter(Dimension::LABELS));
-        match self.index.get(&GroupKey::new(command.id, dimensions.id())) {
-            Some(&slot) => slot,
-            None if !self.is_within(AdmissionPriority::SlowOrFolded as usize) => NO_SLOT,
-            None => {
-                let dimensions = self.interner.dimensions(|one| dimensions.get(one));
-                self.folded += 1;
-                self.open(command, dimensions)
-            }
+    fn find_or_open_coarser<S: AsRef<str>>(
+        &mut self,
+        command: &Arc<Command>,
+        values: impl Iterator<Item = (Dimension, S)>,
+        priority: AdmissionPriority,
+    ) -> Option<u32> {
+        let values = Vec::from_iter(values);
+        let values = values.iter().map(|(one, value)| (*one, value.as_ref()));
+        let is_new = |(one, value): (Dimension, &str)| {
+            let hash = Dimensions::hash(&one, value);
+            one.is_detail()
+                && one != Dimension::Dialect
+                && hash != 0
+                && !self.details.contains(&hash)
+        };
+        let coarser = values
+            .clone()
+            .map(|pair| (pair.0, if is_new(pair) { FOLDED } else { pair.1 }));
+        let (coarser, has_new) = (Vec::from_iter(coarser), values.clone().any(is_new));
+        let key = GroupKey::new(command.id, Dimensions::id_of(coarser.iter().copied()));
+        let found = self.find(key);
+        if found.is_some() || self.is_within(priority as usize) {
+            self.folded_parts += u64::from(has_new);
+            let open = || has_new.then(|| self.open(Arc::clone(command), coarser.into_iter()));
+            return found.or_else(open);
         }
+        let coarsest = values.map(|(one, value)| match one {
+            Dimension::Dialect => (one, value),
+            _ if one.is_detail() && value.is_empty() => (one, value),
+            _ => (one, FOLDED),
+        });
+        let found = self.find(GroupKey::new(
+            command.id,
+            Dimensions::id_of(coarsest.clone()),
+        ));
+        if found.is_some() || !self.is_within(AdmissionPriority::SlowOrFolded as usize) {
+            return found;
+        }
+        self.folded += 1;
+        Some(self.open(Arc::clone(command), coarsest))
     }
 
-    fn open(&mut self, command: Arc<Command>, dimensions: Arc<Dimensions>) -> u32 {
+    fn open<S: AsRef<str>>(
+        &mut self,
+        command: Arc<Command>,
+        values: impl Iterator<Item = (Dimension, S)> + Clone,
+    ) -> u32 {
+        let dimensions = self.interner.dimensions(values);
+        // Only the interner and this function hold dimensions that are new.
+        if Arc::strong_count(&dimensions) == 2 {
+            let details = dimensions.details();
+            (self.details).extend(details.map(|(one, value)| Dimensions::hash(&one, value)));
+        }
         let group = Group::new(self.interner.command(command.id, || command), dimensions);
         let slot = self.slots.len() as u32;
-        self.index.insert(group.key(), slot);
+        self.index.insert(self.hash(group.key()), slot);
         self.slots.push(Slot(group));
         slot
     }
@@ -219,9 +305,14 @@ impl Slab {
         if !self.is_within(8) {
             self.slots.clear();
             self.index.clear();
+            self.details.clear();
             self.interner.clear();
         }
         let other = std::mem::take(&mut self.other);
-        Groups { list, other }
+        Groups {
+            list,
+            other,
+            ..Groups::default()
+        }
     }
 }

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use cmdstat_protocol::datagram::{Event, Labels, Text};
+use cmdstat_protocol::datagram::{Event, Labels, Tags, Text};
 use cmdstat_protocol::{Dialect, Syntax};
 use proptest::prelude::ProptestConfig;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 use proptest::{collection, prop_assert_eq, proptest};
 
-use super::{Aggregator, Batch, EventSink, Settings};
+use super::{Aggregator, Batch, EventSink, Settings, TagKeys};
 use crate::model::{self, Dimension, FOLDED, Groups, Limits, LiveTable, Stats};
 use crate::normalize::{Normalizer, Options};
 
@@ -20,6 +20,7 @@ const SETTINGS: Settings = Settings {
         bytes: 64 << 20,
     },
     keep_literals: false,
+    tag_keys: TagKeys([None; _]),
     grouping: Options {
         fold_suffixes: false,
     },
@@ -46,6 +47,7 @@ const DIALECTS: [Dialect; 4] = [
 struct Plain {
     database: String,
     texts: Vec<String>,
+    tags: Vec<Vec<u8>>,
     events: Vec<Event<'static>>,
 }
 
@@ -88,6 +90,12 @@ impl Batch for Plain {
     fn text(&self, position: u16) -> Text<'_> {
         let bytes = self.texts[usize::from(position)].as_bytes();
         Text { bytes, cut: false }
+    }
+    fn tags_len(&self) -> usize {
+        self.tags.len()
+    }
+    fn tags(&self, position: u16) -> Tags<'_> {
+        Tags(&self.tags[usize::from(position)])
     }
     fn events_len(&self) -> usize {
         self.events.len()
@@ -165,6 +173,99 @@ fn a_command_stays_exact_when_its_labels_fill_an_interval_that_cannot_end() {
         .iter()
         .filter(|group| group.dimensions().get(Dimension::Database) == FOLDED);
     assert_eq!(folded.count(), 30);
+}
+
+impl Plain {
+    /// Adds an event of the first text that has a route of its own.
+    fn run_under(&mut self, route: &str) {
+        let tags = Some(self.tags.len() as u16);
+        (self.tags).push([b"\x05route", &[route.len() as u8][..], route.as_bytes()].concat());
+        self.events.push(Event {
+            tags,
+            ..Event::default()
+        });
+    }
+}
+
+/// The calls of each route and controller.
+fn by_tags(groups: &Groups) -> BTreeMap<[&str; 2], u64> {
+    let mut calls = BTreeMap::new();
+    for part in groups.list.iter().flat_map(model::Group::parts) {
+        let tags = [Dimension::Route, Dimension::Controller].map(|tag| part.dimensions().get(tag));
+        *calls.entry(tags).or_default() += part.stats.calls;
+    }
+    calls
+}
+
+#[test]
+fn tags_in_comments_hold_for_texts_that_are_known_by_their_shape_wherever_they_stand() {
+    let forms = [
+        "SELECT # /*controller='c',route='%2F@',traceparent='00-#-1-01'*/",
+        "/*route:/@,controller:c*/ SELECT #",
+        "SELECT /*controller='c'*/ # /*route='/@?token=#'*/;",
+        "SELECT #; -- controller:c,route:/@",
+    ];
+    for form in forms {
+        let (mut aggregator, mut batch) = (
+            Aggregator::new(SETTINGS, Arc::default(), 0),
+            Plain::default(),
+        );
+        for number in 0..9000 {
+            let command = form
+                .replace('#', &number.to_string())
+                .replace('@', ["a", "b", "b"][number % 3]);
+            batch.run(command, [0], 1);
+            if number % 100 == 99 {
+                aggregator.count(&std::mem::take(&mut batch), &mut None::<Vec<String>>);
+            }
+        }
+        let groups = aggregator.end_interval(1).groups;
+        assert_eq!(
+            by_tags(&groups),
+            [(["/a", "c"], 3000), (["/b", "c"], 6000)].into(),
+            "{form}"
+        );
+    }
+}
+
+#[test]
+fn an_events_own_tag_wins_over_its_comments_and_the_others_stay() {
+    let (mut aggregator, mut batch) = (
+        Aggregator::new(SETTINGS, Arc::default(), 0),
+        Plain::default(),
+    );
+    batch.run("SELECT 1 /*controller='c',route='a'*/".into(), [0], 1);
+    ["a", "b", "b", "caf\u{e9}\n", ""]
+        .iter()
+        .for_each(|route| batch.run_under(route));
+    (0..2).for_each(|_| _ = aggregator.count(&batch, &mut None::<Vec<String>>));
+    let expected = [
+        (["a", "c"], 6),
+        (["b", "c"], 4),
+        (["caf\u{e9}\u{fffd}", "c"], 2),
+    ];
+    assert_eq!(by_tags(&aggregator.end_interval(1).groups), expected.into());
+}
+
+#[test]
+fn endless_routes_in_an_interval_that_cannot_end_cost_the_known_ones_and_the_labels_nothing() {
+    let mut aggregator = Aggregator::new(SETTINGS, Arc::default(), 0);
+    for round in 0..600 {
+        let mut batch = Plain::default();
+        batch.run("SELECT 1".into(), [], 1);
+        batch.database = format!("d{}", round / 300 + round / 599);
+        (0..100).for_each(|number| batch.run_under(&format!("/{round}/{number}")));
+        batch.run_under("/cart");
+        aggregator.count(&batch, &mut None::<Vec<String>>);
+    }
+    let groups = aggregator.end_interval(1).groups;
+    assert_eq!(by_tags(&groups)[&["/cart", ""]], 600);
+    assert!(by_tags(&groups)[&[FOLDED, ""]] > 20_000 && groups.list.len() < 40_000);
+    let of_last = groups
+        .list
+        .iter()
+        .filter(|group| group.dimensions().get(Dimension::Database) == "d2");
+    assert_eq!(of_last.map(|group| group.stats.calls).sum::<u64>(), 101);
 }
 
 proptest! {

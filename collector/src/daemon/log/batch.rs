@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use cmdstat_protocol::datagram::{MAX_CODE, MAX_LABEL, cut};
+use cmdstat_protocol::datagram::{MAX_CODE, MAX_LABEL, Tags, cut};
 
 use crate::model::Event;
 
@@ -38,11 +38,11 @@ impl Texts {
     /// The bytes that they take in a batch, and apart from it.
     #[inline]
     pub fn sizes(&self, event: &Event<'_>) -> (usize, usize) {
-        let [command, parameters] = self.parts(event);
+        let ([command, parameters], tags) = (self.parts(event), event.tags.0.len());
         match (self, command.len() + parameters.len()) {
-            (Self::Owned(text, _), _) => (0, text.capacity()),
-            (_, len @ ..=MAX_COPIED) => (len, 0),
-            (_, len) => (0, len),
+            (Self::Owned(text, _), _) => (tags, text.capacity()),
+            (_, len @ ..=MAX_COPIED) => (tags + len, 0),
+            (_, len) => (tags, len),
         }
     }
 }
@@ -62,7 +62,7 @@ pub mod flag {
     pub(super) const APART: u16 = 1 << 8;
 }
 
-/// The fixed part of a record. The rest lies from `at` on: labels, error code, command and
+/// The fixed part of a record. The rest lies from `at` on: labels, tags, error code, command and
 /// parameters.
 #[derive(Clone, Copy)]
 pub struct Head {
@@ -76,6 +76,7 @@ pub struct Head {
     command_len: u32,
     parameters_len: u32,
     labels_len: u16,
+    tags_len: u16,
     long: u16,
     error_len: u8,
 }
@@ -84,9 +85,24 @@ pub struct Record<'a> {
     pub head: &'a Head,
     pub flags: u16,
     pub labels: PackedLabels<'a>,
+    pub tags: Tags<'a>,
     pub error: &'a [u8],
     pub command: &'a [u8],
     pub parameters: &'a [u8],
+}
+
+impl<'a> Record<'a> {
+    /// Its tags, without the trace context.
+    pub fn tags(&self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> + use<'a> {
+        self.tags.filter(|(key, _)| *key != b"traceparent")
+    }
+
+    /// The 32 hex digits that name its trace, if its trace context has the W3C's form.
+    pub fn trace_id(&self) -> Option<&'a [u8]> {
+        let (_, context) = { self.tags }.find(|(key, _)| *key == b"traceparent")?;
+        let id = context.split(|&byte| byte == b'-').nth(1)?;
+        (id.len() == 32 && id.iter().all(u8::is_ascii_hexdigit)).then_some(id)
+    }
 }
 
 /// A pid, four lengths and four labels in one slice, which is quick to compare.
@@ -212,6 +228,9 @@ impl RecordBatch {
             self.bytes.extend_from_slice(label);
         }
         let labels_len = self.bytes.len() - at;
+        if !event.tags.0.is_empty() {
+            self.bytes.extend_from_slice(event.tags.0);
+        }
         let error = event.error.map(|code| cut(code, MAX_CODE));
         if let Some(code) = error {
             self.bytes.extend_from_slice(code);
@@ -255,6 +274,7 @@ impl RecordBatch {
             command_len: lengths.0 as u32,
             parameters_len: lengths.1 as u32,
             labels_len: labels_len as u16,
+            tags_len: event.tags.0.len() as u16,
             long: long as u16,
             error_len: error.map_or(0, <[u8]>::len) as u8,
         });
@@ -268,6 +288,7 @@ impl RecordBatch {
     pub fn record(&self, index: usize) -> Record<'_> {
         let head = &self.heads[index];
         let (labels, rest) = self.bytes[head.at as usize..].split_at(head.labels_len.into());
+        let (tags, rest) = rest.split_at(head.tags_len.into());
         let (error, rest) = rest.split_at(head.error_len.into());
         let texts = match head.flags & flag::APART {
             0 => rest,
@@ -278,6 +299,7 @@ impl RecordBatch {
             head,
             flags: head.flags,
             labels: PackedLabels(labels),
+            tags: Tags(tags),
             error,
             command,
             parameters: &rest[..head.parameters_len as usize],

@@ -3,18 +3,20 @@
 use std::sync::Arc;
 
 use ahash::AHashMap;
-use cmdstat_protocol::datagram::{Header, LASTING_NS, Records, SenderId, cut};
+use cmdstat_protocol::datagram::{LASTING_NS, SenderId};
 use cmdstat_protocol::snapshot::Backend;
 use cmdstat_protocol::{State, Syntax};
 
+use super::datagram::Datagram;
 use super::{Time, lossy};
-use crate::daemon::aggregate::Lexer;
+use crate::daemon::aggregate::{Batch, Lexer, UNRESOLVED};
 use crate::model::age_backend;
+use crate::model::human::shortened;
 use crate::sys::clock::SECOND;
 
 /// Senders repeat each report within five seconds.
 const EXPIRES_AFTER: u64 = 13 * SECOND;
-/// The most of a command that is shown.
+/// The most of a normalised command that is shown.
 const MAX_TEXT: usize = 8192;
 
 struct LastReport {
@@ -36,9 +38,15 @@ impl LastReport {
                 &backend.application,
                 &backend.command,
                 &backend.wait,
+                &backend.kind,
+                &backend.client,
             ]
         });
-        size_of::<Self>() + texts.map(|text| text.len()).sum::<usize>()
+        let blockers = self
+            .backend
+            .as_ref()
+            .map_or(0, |backend| 4 * backend.blocked_by.len());
+        size_of::<Self>() + blockers + texts.map(|text| text.len()).sum::<usize>()
     }
 }
 
@@ -60,13 +68,10 @@ impl Activity {
     }
 
     /// Takes in a datagram's reports, and returns how many found no room.
-    pub fn update(
-        &mut self,
-        header: &Header,
-        records: Records<'_>,
-        lexer: &mut Lexer,
-        time: Time,
-    ) -> u64 {
+    pub fn update(&mut self, datagram: &Datagram<'_>, lexer: &mut Lexer, time: Time) -> u64 {
+        let Datagram {
+            header, records, ..
+        } = *datagram;
         let mut commands = None::<AHashMap<(u16, Syntax), (u64, Arc<str>)>>;
         let mut refused = 0;
         for report in records.activity() {
@@ -86,7 +91,12 @@ impl Activity {
                     shown.transaction_ns = shown.transaction_ns.max(report.transaction_ns);
                     known.at = time.now.monotonic;
                 }
-                if report.version <= known.version {
+                // A repeat may bring the text that the first report lacked.
+                let lacks_text =
+                    (known.backend.as_ref()).is_some_and(|shown| *shown.command == *UNRESOLVED);
+                if report.version < known.version
+                    || (report.version == known.version && !lacks_text)
+                {
                     continue;
                 }
                 freed = known.size();
@@ -109,20 +119,34 @@ impl Activity {
             backend.lasting = backend.running_ns >= LASTING_NS;
             backend.transaction_ns = report.transaction_ns;
             backend.wait = lossy(report.wait);
+            backend.aborted = report.aborted;
+            backend.waiting_ns = report.details.waiting_ns;
+            (backend.kind, backend.client) =
+                (lossy(report.details.kind), lossy(report.details.client));
+            backend.blocked_by = Vec::from_iter(
+                report
+                    .details
+                    .blocked_by
+                    .iter()
+                    .map(|&pid| u32::from_le_bytes(pid)),
+            );
 
-            let text = records.text(report.text);
-            let raw = cut(text.bytes, MAX_TEXT);
+            let text = datagram.text(report.text);
+            backend.cut = text.cut && !text.bytes.is_empty();
             let commands = commands.get_or_insert_default();
             if let Some(known) = commands.get(&(report.text, labels.syntax)) {
                 (backend.fingerprint, backend.command) = known.clone();
-            } else if !raw.is_empty() && !report.closed {
-                let whole = !text.cut && raw.len() == text.bytes.len();
-                if let Some(normalized) = lexer.normalize(raw, labels.syntax, whole) {
-                    (backend.fingerprint, backend.command) =
-                        (normalized.fingerprint, normalized.text().into());
-                    let command = (backend.fingerprint, Arc::clone(&backend.command));
-                    commands.insert((report.text, labels.syntax), command);
-                }
+            } else if !datagram.has_text(report.text) {
+                backend.command = UNRESOLVED.into();
+            } else if !text.bytes.is_empty()
+                && !report.closed
+                && let Some(normalized) = lexer.normalize(text.bytes, labels.syntax, !text.cut)
+            {
+                // The start of a command does not tell which group it will be counted in.
+                backend.fingerprint = if text.cut { 0 } else { normalized.fingerprint };
+                backend.command = shortened(normalized.text(), MAX_TEXT).into();
+                let command = (backend.fingerprint, Arc::clone(&backend.command));
+                commands.insert((report.text, labels.syntax), command);
             }
             // A state that is out of date is worse than a missing text.
             if self.bytes + backend.command.len() > self.max_bytes + freed {

@@ -1,6 +1,6 @@
 //! A datagram as a batch of events.
 
-use cmdstat_protocol::datagram::{Digest, Event, Header, Labels, Records, Text};
+use cmdstat_protocol::datagram::{Digest, Event, Header, Labels, Records, Tags, Text};
 
 use super::dictionary::Dictionary;
 use crate::daemon::aggregate::Batch;
@@ -8,54 +8,8 @@ use crate::daemon::aggregate::Batch;
 pub struct Datagram<'a> {
     pub header: &'a Header,
     pub records: Records<'a>,
-    /// The bytes of each text, or `None` for a reference that was not resolved. It is empty if the
-    /// datagram has no references.
-    resolved: Vec<Option<&'a [u8]>>,
-    referenced_bytes: usize,
-    /// Some reference was not resolved.
-    pub lacks_texts: bool,
-}
-
-impl<'a> Datagram<'a> {
-    /// Looks up the references in `records`. `now` is on the awake clock.
-    #[inline]
-    pub fn new(
-        header: &'a Header,
-        records: Records<'a>,
-        dictionary: &'a Dictionary,
-        now: u64,
-    ) -> Self {
-        let (mut referenced_bytes, mut lacks_texts) = (0, false);
-        let resolve = |position| {
-            let Some(digest) = records.reference(position) else {
-                return Some(records.text(position).bytes);
-            };
-            let text = dictionary.get(&digest, now);
-            referenced_bytes += text.map_or(0, <[u8]>::len);
-            lacks_texts |= text.is_none();
-            text
-        };
-        let resolved = match records.references_len() {
-            0 => Vec::new(),
-            _ => (0..records.texts_len() as u16).map(resolve).collect(),
-        };
-        Self {
-            header,
-            records,
-            resolved,
-            referenced_bytes,
-            lacks_texts,
-        }
-    }
-
-    /// The digest at a position, if its text is not known.
-    #[inline(always)]
-    pub fn missing(&self, position: u16) -> Option<Digest> {
-        let is_missing = self.lacks_texts && self.resolved[usize::from(position)].is_none();
-        is_missing
-            .then(|| self.records.reference(position))
-            .flatten()
-    }
+    /// Has the texts that are named by their digest. Most events are counted without a look at it.
+    pub dictionary: &'a Dictionary,
 }
 
 impl Batch for Datagram<'_> {
@@ -82,11 +36,22 @@ impl Batch for Datagram<'_> {
 
     #[inline(always)]
     fn text(&self, position: u16) -> Text<'_> {
-        let text = self.records.text(position);
-        match self.resolved.get(usize::from(position)) {
-            Some(&Some(bytes)) => Text { bytes, ..text },
-            _ => text,
+        match self.records.reference(position) {
+            Some(digest) => Text {
+                bytes: self.dictionary.get(&digest).unwrap_or_default(),
+                cut: false,
+            },
+            None => self.records.text(position),
         }
+    }
+
+    fn tags_len(&self) -> usize {
+        self.records.tags_len()
+    }
+
+    #[inline(always)]
+    fn tags(&self, position: u16) -> Tags<'_> {
+        self.records.tags(position)
     }
 
     #[inline(always)]
@@ -94,13 +59,13 @@ impl Batch for Datagram<'_> {
         self.records.reference(position)
     }
 
-    fn referenced_bytes(&self) -> usize {
-        self.referenced_bytes
+    fn references_len(&self) -> usize {
+        self.records.references_len()
     }
 
     #[inline(always)]
-    fn has_text_of(&self, event: &Event<'_>) -> bool {
-        event.transfer.is_none() && self.missing(event.text).is_none()
+    fn has_text(&self, position: u16) -> bool {
+        (self.digest(position)).is_none_or(|digest| self.dictionary.get(&digest).is_some())
     }
 
     #[inline(always)]

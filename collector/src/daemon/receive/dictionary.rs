@@ -1,7 +1,6 @@
 //! The raw texts that senders have defined, by their digest. They hold literals, so they stay in
 //! memory, and not for long. A digest is checked here, so all senders can share one entry.
 
-use std::cell::Cell;
 use std::collections::hash_map::Entry;
 
 use ahash::AHashMap;
@@ -9,7 +8,7 @@ use cmdstat_protocol::datagram::{Definition, Digest};
 
 use crate::sys::clock::SECOND;
 
-/// A text is forgotten when it has been neither used nor defined for this long.
+/// A text is forgotten when it has not been defined for this long. Senders define those in use every few seconds.
 const KEEP_UNUSED: u64 = 60 * SECOND;
 /// The pieces of a text may come from several of its definitions, within this time.
 const KEEP_PARTIAL: u64 = 10 * SECOND;
@@ -19,8 +18,8 @@ const OVERHEAD: usize = 128;
 
 struct Defined {
     text: Box<[u8]>,
-    /// On the awake clock, as are all times here.
-    used: Cell<u64>,
+    /// When it was last defined: on the awake clock, as are all times here.
+    used: u64,
 }
 
 /// A text of which some pieces have come.
@@ -63,15 +62,14 @@ impl Dictionary {
     }
 
     #[inline]
-    pub fn get(&self, digest: &Digest, now: u64) -> Option<&[u8]> {
-        let defined = self.texts.get(digest)?;
-        defined.used.set(now);
-        Some(&defined.text)
+    pub fn get(&self, digest: &Digest) -> Option<&[u8]> {
+        self.texts.get(digest).map(|defined| &*defined.text)
     }
 
     /// Takes in a piece, and returns its text if that is new and whole now.
     pub fn define(&mut self, piece: &Definition<'_>, now: u64) -> Option<&[u8]> {
-        if self.get(&piece.digest, now).is_some() {
+        if let Some(defined) = self.texts.get_mut(&piece.digest) {
+            defined.used = now;
             return None;
         }
         let text = match piece.bytes.len() == usize::from(piece.len) {
@@ -86,7 +84,7 @@ impl Dictionary {
             self.make_room();
         }
         self.bytes += text.len() + OVERHEAD;
-        let used = Cell::new(now);
+        let used = now;
         Some(
             &self
                 .texts
@@ -132,8 +130,7 @@ impl Dictionary {
     #[cold]
     fn make_room(&mut self) {
         let texts = self.texts.iter();
-        let mut by_age =
-            Vec::from_iter(texts.map(|(&digest, defined)| (defined.used.get(), digest)));
+        let mut by_age = Vec::from_iter(texts.map(|(&digest, defined)| (defined.used, digest)));
         by_age.sort_unstable_by_key(|&(used, _)| used);
         for (_, digest) in by_age {
             if self.bytes <= self.max_bytes / 4 * 3 {
@@ -154,7 +151,7 @@ impl Dictionary {
         self.next_sweep = now + SWEEP_EVERY;
         for (_, defined) in self
             .texts
-            .extract_if(|_, defined| now - defined.used.get() > KEEP_UNUSED)
+            .extract_if(|_, defined| now - defined.used > KEEP_UNUSED)
         {
             self.bytes -= defined.text.len() + OVERHEAD;
         }
@@ -203,7 +200,7 @@ mod tests {
             };
             assert_eq!(dictionary.define(&false_piece, 0), None);
         }
-        assert_eq!((dictionary.get(&digest, 0), dictionary.refused), (None, 2));
+        assert_eq!((dictionary.get(&digest), dictionary.refused), (None, 2));
     }
 
     #[test]
@@ -214,7 +211,7 @@ mod tests {
             let (whole, begun) = (format!("{now:1000}"), format!("{now:2000}"));
             dictionary.define(&piece(whole.as_bytes(), 0..1000), now);
             dictionary.define(&piece(begun.as_bytes(), 0..1), now);
-            assert!(dictionary.get(&Digest::of(used), now).is_some());
+            assert_eq!(dictionary.define(&piece(used, 0..8), now), None);
             assert!(dictionary.texts.len() <= 1024 && dictionary.partials.len() <= 128);
         }
         dictionary.sweep(2 * KEEP_UNUSED);

@@ -81,7 +81,7 @@ impl Intake {
                 dictionary: Dictionary::new(text_bytes),
                 unresolved: Unresolved::new(text_bytes),
                 reassembly: Reassembly::new(),
-                worker: Worker::start(settings.grouping, wake)?,
+                worker: Worker::start(settings, wake)?,
                 encoder: Encoder::new(0),
             },
             keys,
@@ -174,8 +174,25 @@ impl Intake {
         for chunk in records.chunks() {
             state.reassembly.chunk(header.sender, &chunk, time.awake);
         }
+        let (header, dictionary) = (&header, &state.dictionary);
+        let datagram = Datagram {
+            header,
+            records,
+            dictionary,
+        };
+        for sample in records.samples() {
+            match datagram.has_text(sample.command.text) {
+                true => state.aggregator.count_sample(&datagram, &sample),
+                false => (state.unresolved).hold_sample(
+                    &datagram,
+                    &sample,
+                    &mut state.aggregator,
+                    time.awake,
+                ),
+            }
+        }
         let lexer = state.aggregator.lexer();
-        self.health.backends_refused += state.activity.update(&header, records, lexer, time);
+        self.health.backends_refused += state.activity.update(&datagram, lexer, time);
         Ok(())
     }
 
@@ -236,15 +253,19 @@ impl Intake {
     ) -> bool {
         let records = (self.decoder.decode(&held.records)).expect("the encoder wrote them");
         let (header, event, state) = (&held.header, records.event(0), &mut self.state);
-        let batch = Datagram::new(header, records, &state.dictionary, 0);
+        let dictionary = &state.dictionary;
+        let batch = Datagram {
+            header,
+            records,
+            dictionary,
+        };
         let text = (whole.as_deref()).map(|bytes| datagram::Text { bytes, cut: false });
         let raw = Raw::new(text.unwrap_or(records.text(event.text)), &event);
         let is_whole = raw.whole;
+        let mut tags = datagram::Tags::default();
         match lexed {
-            None => state
-                .aggregator
-                .count_with_text(&batch, raw, &mut state.log),
-            Some(lexed) => state.aggregator.count_lexed(&batch, raw, lexed),
+            None => (state.aggregator).count_with_text(&batch, raw, &mut state.log),
+            Some(lexed) => tags = state.aggregator.count_lexed(&batch, raw, lexed),
         }
         // The log takes such a text over, since it is too long to copy.
         if let (Some(text), Some(Lexed { command, .. }), Some(log)) = (whole, lexed, &mut state.log)
@@ -254,6 +275,7 @@ impl Intake {
                 fingerprint: command.id.fingerprint,
                 text: &command.text,
                 cut: command.cut,
+                tags,
                 ..batch.describe(&event, Raw::new(datagram::Text::default(), &event))
             };
             let parameters_at = event.parameters_at.map_or(text.len(), |at| at as usize);
@@ -349,6 +371,13 @@ impl IngestState {
                 waiting.count(Some(text), &mut self.aggregator, &mut self.log);
                 settle(&mut self.ledger, &waiting);
             }
+            let (plan, outlines) = (piece.digest.plan_id(), &mut self.aggregator.outlines);
+            if piece.is_outline
+                && !outlines.has(plan)
+                && let Some(outline) = self.dictionary.get(&piece.digest)
+            {
+                outlines.define(plan, outline);
+            }
         }
     }
 
@@ -358,7 +387,9 @@ impl IngestState {
             let mut waiting = self.unresolved.take(&digest).expect("it was just listed");
             waiting.count(None, &mut self.aggregator, &mut self.log);
             let events = settle(&mut self.ledger, &waiting);
-            self.note_unresolved(waiting.senders.keys().next(), events, cause, health);
+            if events > 0 {
+                self.note_unresolved(waiting.senders.keys().next(), events, cause, health);
+            }
         }
     }
 
@@ -378,9 +409,14 @@ impl IngestState {
     }
 
     fn events(&mut self, header: &Header, records: Records<'_>, health: &mut Health, time: Time) {
-        let datagram = Datagram::new(header, records, &self.dictionary, time.awake);
+        let dictionary = &self.dictionary;
+        let datagram = Datagram {
+            header,
+            records,
+            dictionary,
+        };
         let incomplete = self.aggregator.count(&datagram, &mut self.log);
-        if datagram.lacks_texts {
+        if !self.aggregator.lacking_text.is_empty() {
             let held =
                 (self.unresolved).hold(&datagram, &mut self.aggregator, &mut self.log, time.awake);
             self.ledger.defer(&header.sender, held.waiting);

@@ -10,8 +10,8 @@ use cmdstat_protocol::Syntax;
 use cmdstat_protocol::datagram::{Counter, Encoder, Event, HEADER_LEN, Header, Records, Text};
 use cmdstat_protocol::datagram::{MAX_COUNTER_NAME, cut};
 
-use crate::daemon::aggregate::Lexed;
-use crate::normalize::{self, Normalizer};
+use crate::daemon::aggregate::{Lexed, Settings};
+use crate::normalize::Normalizer;
 
 /// Texts up to this length are normalised by the receiver itself.
 pub const INLINE: usize = 64 << 10;
@@ -48,7 +48,11 @@ impl DeferredEvent {
             Counter::pack(encoder.text(Text { bytes, cut: false }), value)
         };
         let counters: Vec<_> = event.counters.iter().map(rename).collect();
+        let tags = event
+            .tags
+            .map(|position| encoder.tags(records.tags(position)));
         encoder.event(&Event {
+            tags,
             labels: labels_position,
             text,
             counters: &counters,
@@ -82,21 +86,21 @@ pub struct Finished {
     pub bytes: usize,
 }
 
-fn work(
-    options: normalize::Options,
-    inbox: &Receiver<Job>,
-    outbox: &Sender<Finished>,
-    wake: &dyn Fn(),
-) {
+fn work(settings: &Settings, inbox: &Receiver<Job>, outbox: &Sender<Finished>, wake: &dyn Fn()) {
     for first in inbox {
-        let mut normalizer = Normalizer::new(options);
+        let mut normalizer = Normalizer::new(settings.grouping);
         for job in iter::once(first).chain(iter::from_fn(|| inbox.recv_timeout(KEEP_WARM).ok())) {
             let (held, text) = (job.held, join(job.pieces));
             let end = held
                 .parameters_at
                 .map_or(text.len(), |at| text.len().min(at as usize));
             let finished = Finished {
-                lexed: Lexed::new(&mut normalizer, &text[..end], held.syntax, held.nested),
+                lexed: Lexed::new(
+                    &mut normalizer,
+                    &text[..end],
+                    (held.syntax, held.nested),
+                    &settings.tag_keys,
+                ),
                 held,
                 text,
                 bytes: job.bytes,
@@ -118,15 +122,12 @@ pub struct Worker {
 
 impl Worker {
     /// The thread calls `wake` after each text.
-    pub fn start(
-        options: normalize::Options,
-        wake: Arc<dyn Fn() + Send + Sync>,
-    ) -> io::Result<Self> {
+    pub fn start(settings: Settings, wake: Arc<dyn Fn() + Send + Sync>) -> io::Result<Self> {
         let (jobs, inbox) = mpsc::channel::<Job>();
         let (outbox, finished) = mpsc::channel();
         thread::Builder::new()
             .name("long-texts".into())
-            .spawn(move || work(options, &inbox, &outbox, &*wake))?;
+            .spawn(move || work(&settings, &inbox, &outbox, &*wake))?;
         Ok(Self {
             jobs,
             finished,

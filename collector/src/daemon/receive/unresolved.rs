@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use ahash::{AHashMap, AHashSet};
-use cmdstat_protocol::datagram::{Digest, Event, SenderId};
+use cmdstat_protocol::datagram::{Digest, Event, Sample, SenderId};
 
 use super::datagram::Datagram;
 use crate::daemon::aggregate::{Aggregator, Batch, EventSink};
@@ -17,7 +17,7 @@ use crate::sys::clock::SECOND;
 const MAX_WAIT: u64 = 10 * SECOND;
 /// The memory of an entry in each map, with the room that a map keeps free.
 const TEXT_SIZE: usize = 2 * size_of::<(Digest, Waiting)>() + 256;
-const FIGURES_SIZE: usize = size_of::<DeferredFigures>() + 80;
+const FIGURES_SIZE: usize = 80;
 const SENDER_SIZE: usize = 64;
 
 /// The events that wait for one text.
@@ -46,7 +46,9 @@ impl Waiting {
             Some(text) => aggregator.count_deferred(text, figures, &self.logged, log),
             None => {
                 figures.for_each(|figures| aggregator.count_in_other(&figures));
-                self.logged.iter().for_each(|event| event.show(None, log));
+                self.logged
+                    .iter()
+                    .for_each(|event| aggregator.show_deferred(event, None, log));
             }
         }
     }
@@ -80,7 +82,7 @@ impl Unresolved {
         }
     }
 
-    /// Takes the events of a datagram whose references were not resolved.
+    /// Takes the events that the aggregator has just left out of a datagram.
     pub fn hold(
         &mut self,
         datagram: &Datagram<'_>,
@@ -90,33 +92,49 @@ impl Unresolved {
     ) -> Outcome {
         let mut outcome = Outcome::default();
         let mut all_labels = vec![None; datagram.labels_len()];
-        for event in datagram.records.events() {
-            let Some(digest) = datagram.missing(event.text) else {
-                continue;
-            };
+        for position in std::mem::take(&mut aggregator.lacking_text) {
+            let event = datagram.event(position);
             let labels = all_labels[usize::from(event.labels)]
                 .get_or_insert_with(|| self.share(OwnedLabels::new(datagram.labels(event.labels))));
             let mut logged = (log.wants(event.duration_ns, event.error.is_some()))
                 .then(|| DeferredRecord::new(datagram, &event, Arc::clone(labels)));
-            if self.figure_bytes < self.max_bytes {
+            let key = aggregator.figures_key(labels, &event);
+            let add = |figures: &mut DeferredFigures| figures.add(datagram, &event, labels);
+            if let Some(digest) = self.add(datagram, (&event, labels, key), now, add) {
                 let has_room = self.logged_bytes < self.max_bytes;
-                self.add(
-                    digest,
-                    datagram,
-                    (&event, labels),
-                    logged.take_if(|_| has_room),
-                    now,
-                );
+                self.note_event(digest, datagram.header.sender, logged.take_if(|_| has_room));
                 outcome.waiting += 1;
             } else {
-                let mut figures = DeferredFigures::new(Arc::clone(labels), event.nested);
-                figures.add(datagram, &event, labels);
+                let mut figures = DeferredFigures::new(datagram, &event, Arc::clone(labels));
+                add(&mut figures);
                 aggregator.count_in_other(&figures);
                 outcome.without_room += 1;
             }
-            logged.inspect(|event| event.show(None, log));
+            logged.inspect(|event| aggregator.show_deferred(event, None, log));
         }
         outcome
+    }
+
+    /// Takes a sample whose text is lacking. With no room it goes to `other`.
+    pub fn hold_sample(
+        &mut self,
+        datagram: &Datagram<'_>,
+        sample: &Sample<'_>,
+        aggregator: &mut Aggregator,
+        now: u64,
+    ) {
+        let command = &sample.command;
+        let labels = self.share(OwnedLabels::new(datagram.labels(command.labels)));
+        let key = aggregator.figures_key(&labels, command);
+        if (self.add(datagram, (command, &labels, key), now, |figures| {
+            figures.add_sample(sample)
+        }))
+        .is_none()
+        {
+            let mut figures = DeferredFigures::new(datagram, command, labels);
+            figures.add_sample(sample);
+            aggregator.count_in_other(&figures);
+        }
     }
 
     /// The one copy of these labels, if there is room to keep any.
@@ -132,14 +150,17 @@ impl Unresolved {
         labels
     }
 
+    /// Lets `add` add to the figures that wait for the event's text, and returns that text's
+    /// digest; `None` if there is no room. `add` returns by how many bytes they grew.
     fn add(
         &mut self,
-        digest: Digest,
         datagram: &Datagram<'_>,
-        (event, labels): (&Event<'_>, &Arc<OwnedLabels>),
-        logged: Option<DeferredRecord>,
+        (event, labels, key): (&Event<'_>, &Arc<OwnedLabels>, FiguresKey),
         now: u64,
-    ) {
+        add: impl FnOnce(&mut DeferredFigures) -> usize,
+    ) -> Option<Digest> {
+        let digest =
+            (datagram.digest(event.text)).filter(|_| self.figure_bytes < self.max_bytes)?;
         let mut grown = 0;
         let waiting = self.texts.entry(digest).or_insert_with(|| {
             grown += TEXT_SIZE;
@@ -148,24 +169,25 @@ impl Unresolved {
                 ..Waiting::default()
             }
         });
-        *waiting
-            .senders
-            .entry(datagram.header.sender)
-            .or_insert_with(|| {
-                grown += SENDER_SIZE;
-                0
-            }) += 1;
-        let figures = waiting
-            .figures
-            .entry(FiguresKey::new(labels, event))
-            .or_insert_with(|| {
-                grown += FIGURES_SIZE;
-                Box::new(DeferredFigures::new(Arc::clone(labels), event.nested))
-            });
-        grown += figures.add(datagram, event, labels);
+        let figures = waiting.figures.entry(key).or_insert_with(|| {
+            let figures = DeferredFigures::new(datagram, event, Arc::clone(labels));
+            grown += FIGURES_SIZE + figures.size();
+            Box::new(figures)
+        });
+        grown += add(figures);
         waiting.figure_bytes += grown;
         self.figure_bytes += grown;
+        Some(digest)
+    }
 
+    /// Notes whose event has just been added, and keeps it for the log.
+    fn note_event(&mut self, digest: Digest, sender: SenderId, logged: Option<DeferredRecord>) {
+        let waiting = self.texts.get_mut(&digest).expect("it has just been added");
+        *waiting.senders.entry(sender).or_insert_with(|| {
+            waiting.figure_bytes += SENDER_SIZE;
+            self.figure_bytes += SENDER_SIZE;
+            0
+        }) += 1;
         if let Some(logged) = logged {
             let (capacity, heap_size) = (waiting.logged.capacity(), logged.heap_size());
             waiting.logged.push(logged);

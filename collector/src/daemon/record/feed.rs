@@ -7,6 +7,8 @@ use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::time::Duration;
 use std::{io, mem, thread};
 
+use cmdstat_protocol::snapshot::Incidents;
+
 use super::Recorder;
 use crate::model::{Group, Groups, Limits, Status, Table};
 use crate::store::history::Watermark;
@@ -29,10 +31,13 @@ impl Default for Backlog {
     }
 }
 
+/// What the thread is given for each snapshot.
+type Batch = (Backlog, Watermark, Incidents);
+
 pub struct Feed {
     backlog: Backlog,
     limits: Limits,
-    batches: Sender<(Backlog, Watermark)>,
+    batches: Sender<Batch>,
     /// The thread gives a turn for each batch that it has taken in.
     turns: Receiver<()>,
 }
@@ -77,13 +82,21 @@ impl Feed {
     /// it tells the time.
     pub fn publish(&mut self, status: &Status) {
         if self.turns.try_recv().is_ok() {
-            let _ = (self.batches).send((mem::take(&mut self.backlog), Watermark::of(status)));
+            let _ = (self.batches).send((
+                mem::take(&mut self.backlog),
+                Watermark::of(status),
+                status.incidents.clone(),
+            ));
         }
     }
 
     /// Hands over the last snapshot's events. That ends the open period early, and waits until it is stored.
     pub fn finish(self, status: &Status) {
-        let _ = self.batches.send((self.backlog, Watermark::of(status)));
+        let _ = self.batches.send((
+            self.backlog,
+            Watermark::of(status),
+            status.incidents.clone(),
+        ));
         drop(self.batches);
         loop {
             match self.turns.recv_timeout(LAST_WRITE) {
@@ -95,9 +108,9 @@ impl Feed {
     }
 }
 
-fn run(mut recorder: Recorder, inbox: &Receiver<(Backlog, Watermark)>, give_turn: &Sender<()>) {
+fn run(mut recorder: Recorder, inbox: &Receiver<Batch>, give_turn: &Sender<()>) {
     loop {
-        let (batch, mark) = match inbox.try_recv() {
+        let (batch, mark, incidents) = match inbox.try_recv() {
             Ok(next) => next,
             // In small steps, between which a batch can come in.
             Err(TryRecvError::Empty) if recorder.tidy() => continue,
@@ -106,6 +119,7 @@ fn run(mut recorder: Recorder, inbox: &Receiver<(Backlog, Watermark)>, give_turn
                 Err(_) => return recorder.finish(),
             },
         };
+        recorder.incidents = incidents;
         recorder.watch();
         match batch {
             Backlog::Joined(groups) => recorder.record(&groups, 0, mark),

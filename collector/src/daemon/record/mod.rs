@@ -9,6 +9,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::bail;
+use cmdstat_protocol::snapshot::Incidents;
 
 pub(super) use self::feed::Feed;
 
@@ -38,6 +39,8 @@ pub struct Recorder {
     /// The stamp of the open period's file as it was written, to notice a change by another program.
     shared: Option<Stamp>,
     mark: Watermark,
+    /// As of the latest snapshot. They are stored with each period.
+    pub incidents: Incidents,
     /// Where the last period ended.
     ended_ns: u64,
     /// Roll-up or retention may be due.
@@ -60,6 +63,7 @@ impl Recorder {
             open: None,
             unshared: true,
             mark: Watermark::of(resumed),
+            incidents: resumed.incidents.clone(),
             ended_ns: 0,
             untidy: true,
             retry_ns: 0,
@@ -222,7 +226,8 @@ impl Recorder {
         };
         let span = &mut open.head.span;
         span.end_ns = span.end_ns.min(end_ns).max(span.last_ns + 1);
-        match self.attempt(|db| db.store(&open)) {
+        let incidents = self.incidents.clone();
+        match self.attempt(|db| db.store(&open, &incidents)) {
             Ok(()) => {
                 self.ended_ns = open.head.span.end_ns;
                 (self.unshared, self.untidy) = (true, true);

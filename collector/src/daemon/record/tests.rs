@@ -84,12 +84,18 @@ impl Rig {
     }
 
     fn record(&mut self, at: u64, groups: impl IntoIterator<Item = Group>) {
-        let mut batch = Groups::default();
-        self.count(at, 0);
-        for group in groups {
-            self.count(at, group.stats.calls);
-            batch.list.push(group);
-        }
+        let list = groups.into_iter().collect();
+        self.record_groups(
+            at,
+            Groups {
+                list,
+                ..Groups::default()
+            },
+        );
+    }
+
+    fn record_groups(&mut self, at: u64, batch: Groups) {
+        self.count(at, batch.totals().calls);
         let recorder = self.recorder.as_mut().unwrap();
         recorder.record(&batch, 0, Watermark::of(&self.status));
         recorder.share();

@@ -20,7 +20,7 @@ use self::repair::{Files, Repair};
 use super::control::Listener;
 use super::handover::{FlushReason, Handover, ReceiverStatus};
 use super::record::Feed;
-use crate::model::{LiveTable, Status, age_backend};
+use crate::model::{IncidentTracker, LiveTable, Status, age_backend};
 use crate::store::snapshot::{Encoder, Snapshot};
 use crate::store::{Lock, Stamp, Store};
 use crate::sys::clock::{self, Now, SECOND};
@@ -38,6 +38,7 @@ enum Written {
 pub struct Writer {
     status: Status,
     table: LiveTable,
+    incidents: IncidentTracker,
     store: Store,
     /// Before the lock, so that the control socket is removed while the directory is still ours.
     repair: Repair,
@@ -68,6 +69,7 @@ impl Writer {
         let mut writer = Self {
             status,
             table,
+            incidents: IncidentTracker::default(),
             checkpointer: Checkpointer::start(store.clone()).context("cannot start a thread")?,
             history,
             repair: Repair::new(store.clone(), control),
@@ -184,7 +186,9 @@ impl Writer {
         let (status, mut health) = (&mut self.status, received.health);
         let old = &mut status.health;
         (health.evicted, health.write_failures) = (old.evicted, old.write_failures);
-        health.folded = old.folded.saturating_add(received.folded);
+        health.folded = old.folded.saturating_add(received.folded[0]);
+        health.parts_folded = old.parts_folded.saturating_add(received.folded[1]);
+        health.incidents_dropped = old.incidents_dropped;
         // Heartbeats are not news.
         (old.datagrams, old.bytes) = (health.datagrams, health.bytes);
         self.unwritten |= *old != health
@@ -198,6 +202,9 @@ impl Writer {
         if let Some(backends) = received.backends {
             status.backends = backends;
         }
+        self.unwritten |=
+            (self.incidents).observe(&mut status.incidents, &status.backends, received.now.wall);
+        status.health.incidents_dropped += std::mem::take(&mut self.incidents.dropped);
     }
 
     fn write_snapshot(&mut self) -> io::Result<()> {
@@ -208,6 +215,9 @@ impl Writer {
         health.folded = health
             .folded
             .saturating_add(std::mem::take(&mut table.folded));
+        health.parts_folded = health
+            .parts_folded
+            .saturating_add(table.take_folded_parts());
         self.status.collector.serial += 1;
         let (changed, groups) = (table.take_changes(), table.groups());
         self.encoder.update(&groups.list, &changed);

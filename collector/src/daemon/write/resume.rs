@@ -77,5 +77,8 @@ pub fn resume(store: &Store, lock: &Lock, now_ns: u64) -> anyhow::Result<Snapsho
         .drain(..before.outages.len().saturating_sub(MAX_OUTAGES));
     // Their senders report them again within seconds.
     snapshot.status.backends.clear();
+    let incidents = &mut snapshot.status.incidents;
+    (incidents.episodes.iter_mut()).for_each(|episode| episode.ongoing = false);
+    (incidents.spells.iter_mut()).for_each(|spell| spell.ongoing = false);
     Ok(snapshot)
 }

@@ -5,7 +5,7 @@
 //! dialect and the context. So it can be wrong, as for a quote in a name. [`is_sound`] tells,
 //! once for all the commands of a shape, whether what was left out can matter.
 
-mod comments;
+pub mod comments;
 mod scan;
 mod soundness;
 

@@ -7,7 +7,7 @@ use super::positions::MAX_BRACKETS;
 use super::statement::Mode;
 use super::{Engine, Rules, block};
 use crate::normalize::Options;
-use crate::normalize::tags::may_hold_tags;
+use crate::normalize::tags::TagPlaces;
 use crate::normalize::text::Text;
 
 pub struct Writer<'a> {
@@ -20,8 +20,8 @@ pub struct Writer<'a> {
     pub mode: Mode,
     /// The kind of the last token written.
     pub prev: Kind,
-    /// Whether a comment may hold tags.
-    pub tagged: bool,
+    /// Where comments may hold tags.
+    pub tagged: TagPlaces,
     /// Where in the text the last run of unary signs starts.
     pub signs_start: usize,
     /// The end, in the input, of a run of `+` and `-` that is known not to be one operator.
@@ -40,7 +40,7 @@ pub struct Writer<'a> {
     pub in_plpgsql: bool,
 }
 
-/// Writes the normal form of `raw` to `text`. Returns whether a comment may hold tags.
+/// Writes the normal form of `raw` to `text`. Returns where comments may hold tags.
 pub fn normalize(
     raw: &[u8],
     whole: bool,
@@ -48,7 +48,7 @@ pub fn normalize(
     options: Options,
     text: &mut Text,
     nesting: &mut Nesting,
-) -> bool {
+) -> TagPlaces {
     let mut writer = Writer::new(raw, whole, rules, options, text, nesting);
     writer.run();
     writer.finish();
@@ -82,7 +82,7 @@ impl<'a> Writer<'a> {
             whole,
             mode: Mode::Start,
             prev: Kind::Start,
-            tagged: false,
+            tagged: TagPlaces::default(),
             signs_start: 0,
             signs_end: 0,
             bracket_ends: [0; MAX_BRACKETS],
@@ -99,7 +99,9 @@ impl<'a> Writer<'a> {
     pub fn any_token(&mut self) {
         match self.lexer.next() {
             Token::End | Token::Ignored => {}
-            Token::Comment => self.tagged |= may_hold_tags(self.lexer.token()),
+            Token::Comment => self
+                .tagged
+                .note(self.lexer.token(), self.lexer.input, self.whole),
             Token::Word => self.word(self.lexer.word),
             Token::LongWord
                 if self.text.as_bytes().ends_with(b" AS") && self.lexer.routine_body() =>
@@ -131,7 +133,8 @@ impl<'a> Writer<'a> {
     pub fn skip_to(&mut self, end: usize) {
         while self.lexer.at < end {
             if self.lexer.next() == Token::Comment {
-                self.tagged |= may_hold_tags(self.lexer.token());
+                self.tagged
+                    .note(self.lexer.token(), self.lexer.input, self.whole);
             }
         }
     }

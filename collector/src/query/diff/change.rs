@@ -3,7 +3,9 @@
 use ahash::AHashMap;
 
 use crate::model::{DimensionSet, Group, Stats};
-use crate::query::{Filter, Row, rows};
+use crate::query::{Dataset, Filter, Row, rows};
+
+use super::Reason;
 
 /// Calls or a mean that moved by less than this share have not changed.
 const NOISE: f64 = 0.1;
@@ -13,6 +15,8 @@ const CHANCE: f64 = 3.0;
 const MUCH: f64 = 0.01;
 /// A cause that makes up less than this share of both is not named.
 const MINOR: f64 = 0.25;
+/// A command that is new or gone with no more calls than this is a one-off.
+const ONE_OFF: u64 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -22,6 +26,10 @@ pub enum Kind {
     Faster,
     MoreFrequent,
     LessFrequent,
+    /// It is steady, but for its errors.
+    Failing,
+    /// It was seen running, and no call has ended.
+    Stalled,
     Steady,
 }
 
@@ -34,6 +42,8 @@ impl Kind {
             Self::Faster => "faster",
             Self::MoreFrequent => "more frequent",
             Self::LessFrequent => "less frequent",
+            Self::Failing => "failing",
+            Self::Stalled => "stalled",
             Self::Steady => "steady",
         }
     }
@@ -43,12 +53,14 @@ pub struct Change<'a> {
     /// Before and after; at least one is there.
     rows: [Option<Row<'a>>; 2],
     pub kind: Kind,
-    /// `calls`, `latency` or `both`; `None` if it is steady.
+    /// `calls`, `latency` or `both`, or else `errors` or `waits`; `None` if it is steady.
     pub cause: Option<&'static str>,
     /// The time that the change in calls added, at the mean of before.
     pub by_calls_ns: f64,
     /// The time that the change in the mean added, at the calls of after.
     pub by_latency_ns: f64,
+    /// What lies behind the change, the weightiest first.
+    pub reasons: Vec<Reason<'a>>,
     /// It is over a threshold.
     pub breach: bool,
 }
@@ -58,8 +70,15 @@ pub struct Change<'a> {
 pub struct Baseline {
     /// What their calls are multiplied by.
     pub factor: f64,
-    /// The time of all commands, so scaled.
+    /// The time of all statements, so scaled; that of the requests if there are only those.
     pub total_ns: f64,
+}
+
+impl Baseline {
+    pub fn of(before: &Dataset, factor: f64) -> Self {
+        let total_ns = before.totals.main().total_ns as f64 * factor;
+        Self { factor, total_ns }
+    }
 }
 
 /// What became of a command that ran on both sides, and the time that calls and latency added.
@@ -99,6 +118,9 @@ impl<'a> Change<'a> {
     fn new(rows: [Option<Row<'a>>; 2], baseline: Baseline) -> Self {
         let time = |row: &Row<'_>| row.stats().total_ns as f64;
         let (kind, by_calls_ns, by_latency_ns) = match &rows {
+            [_, Some(after)] if after.stats().calls == 0 => {
+                (Kind::Stalled, 0.0, after.stats().sampled_ns() as f64)
+            }
             [Some(before), Some(after)] => compare(before.stats(), after.stats(), baseline),
             [Some(before), None] => (Kind::Gone, -time(before) * baseline.factor, 0.0),
             [None, after] => (Kind::New, after.as_ref().map_or(0.0, time), 0.0),
@@ -107,6 +129,7 @@ impl<'a> Change<'a> {
         let together = (by_calls_ns > 0.0) == (by_latency_ns > 0.0);
         let cause = match kind {
             Kind::Steady => None,
+            Kind::Stalled => Some("waits"),
             _ if together && of_calls.min(of_latency) > MINOR * (of_calls + of_latency) => {
                 Some("both")
             }
@@ -119,6 +142,7 @@ impl<'a> Change<'a> {
             cause,
             by_calls_ns,
             by_latency_ns,
+            reasons: Vec::new(),
             breach: false,
         }
     }
@@ -129,8 +153,19 @@ impl<'a> Change<'a> {
     }
 
     /// Before and after.
+    pub fn rows(&self) -> [Option<&Row<'a>>; 2] {
+        self.rows.each_ref().map(Option::as_ref)
+    }
+
+    /// Those of each side that has a call.
     pub fn stats(&self) -> [Option<&Stats>; 2] {
-        (self.rows.each_ref()).map(|row| row.as_ref().map(Row::stats))
+        self.rows()
+            .map(|row| row.map(Row::stats).filter(|stats| stats.calls > 0))
+    }
+
+    pub fn is_one_off(&self) -> bool {
+        let calls = self.stats().into_iter().flatten().map(|stats| stats.calls);
+        matches!(self.kind, Kind::New | Kind::Gone) && calls.sum::<u64>() <= ONE_OFF && !self.breach
     }
 
     pub fn added_ns(&self) -> f64 {
@@ -150,11 +185,18 @@ pub fn between<'a>(
     sides: [&'a [Group]; 2],
     baseline: Baseline,
     filter: &Filter,
-    by: DimensionSet,
+    by: &DimensionSet,
 ) -> Vec<Change<'a>> {
     let mut pairs = AHashMap::<_, [Option<Row<'a>>; 2]>::new();
     for (side, groups) in sides.into_iter().enumerate() {
-        for row in rows::merge(groups.iter().filter(|group| filter.admits_group(group)), by) {
+        let admitted = groups.iter().filter(|group| filter.admits_group(group));
+        // A short command can be sampled just before a period's end, and be counted just after it.
+        let counts =
+            |row: &Row<'_>| row.stats().calls > 0 || (side == 1 && row.stats().load_ns(false) > 0);
+        for row in rows::merge_with_running(admitted, by)
+            .into_iter()
+            .filter(counts)
+        {
             let pair = pairs.entry(row.key()).or_default();
             pair[side] = Some(row);
         }
@@ -168,6 +210,25 @@ pub fn between<'a>(
         (b.added_ns().total_cmp(&a.added_ns())).then_with(|| a.row().cmp_names(b.row()))
     });
     changes
+}
+
+/// If there are more changes than `limit`, leaves out the least of the one-off commands until they
+/// are a quarter of it, and returns how many those were.
+pub fn thin_one_offs(changes: &mut Vec<Change<'_>>, limit: usize) -> usize {
+    let one_offs = changes.iter().filter(|change| change.is_one_off());
+    let mut sizes = Vec::from_iter(one_offs.map(|change| change.added_ns().abs()));
+    sizes.sort_unstable_by(f64::total_cmp);
+    let excess = changes.len().saturating_sub(limit);
+    let mut going = excess.min(sizes.len().saturating_sub(limit.div_ceil(4)));
+    let Some(&bar) = sizes[..going].last() else {
+        return 0;
+    };
+    let goes = |change: &mut Change<'_>| {
+        let goes = going > 0 && change.is_one_off() && change.added_ns().abs() <= bar;
+        going -= usize::from(goes);
+        goes
+    };
+    changes.extract_if(.., goes).count()
 }
 
 /// Keeps the changes that added or saved the most, and returns how many others there were.
@@ -204,7 +265,7 @@ mod tests {
             sides,
             Baseline { factor, total_ns },
             &Filter::default(),
-            Default::default(),
+            &Default::default(),
         )
     }
 

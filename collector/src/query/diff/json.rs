@@ -1,16 +1,18 @@
 //! A diff as JSON.
 
+use std::collections::BTreeMap;
+
 use serde::{Serialize, Serializer};
 
-use super::{Change, Diff, Scale};
-use crate::model::Figure::{self, Calls, Errors, Mean, P50, P95, P99, Rows, Total};
-use crate::model::Figures;
+use super::{Change, Diff, Reason, Scale};
+use crate::model::Figure::{self, Calls, Errors, Max, Mean, P50, P95, P99, Rows, Total};
 use crate::model::value::{Fingerprint, Millis, Time};
+use crate::model::{Figures, Requests, Stats};
 use crate::query::collector::Origin;
 use crate::query::{Dataset, Labels, Warnings};
 
-/// The figures that stay exact when one snapshot is subtracted from another.
-const FIGURES: &[Figure] = &[Calls, Errors, Rows, Total, Mean, P50, P95, P99];
+/// The figures that hold when one snapshot is subtracted from another.
+const FIGURES: &[Figure] = &[Calls, Errors, Rows, Total, Mean, P50, P95, P99, Max];
 
 #[derive(Serialize)]
 struct Document<'a> {
@@ -36,6 +38,8 @@ struct Side {
     total_ms: Millis,
     other_calls: u64,
     other_total_ms: Millis,
+    #[serde(skip_serializing_if = "Requests::is_empty")]
+    requests: Requests,
 }
 
 impl Side {
@@ -50,6 +54,7 @@ impl Side {
             total_ms: totals.total_ns.into(),
             other_calls: other.calls,
             other_total_ms: other.total_ns.into(),
+            requests: totals.requests,
         }
     }
 }
@@ -62,7 +67,7 @@ impl Serialize for Diff<'_> {
             after: Side::of(&self.sides[1]),
             scale: self.scale,
             factor: self.baseline.factor,
-            added_ms: self.added_ns().round().into(),
+            added_ms: self.added_ns(|all| all).round().into(),
             over_threshold: self.breaches.len(),
             omitted: self.beyond_limit,
             commands: &self.changes,
@@ -86,13 +91,34 @@ struct ChangeDocument<'a> {
     over_threshold: bool,
     nested: bool,
     incomplete: bool,
-    before: Option<Figures<'a>>,
-    after: Option<Figures<'a>>,
+    reasons: &'a [Reason<'a>],
+    before: Option<ChangeSide<'a>>,
+    after: Option<ChangeSide<'a>>,
+}
+
+#[derive(Serialize)]
+struct ChangeSide<'a> {
+    #[serde(flatten)]
+    figures: Figures<'a>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    counters_per_call: BTreeMap<&'a str, f64>,
+}
+
+impl<'a> ChangeSide<'a> {
+    fn of(stats: &'a Stats) -> Self {
+        let counters = stats.extras().counters.iter();
+        Self {
+            figures: Figures(stats, FIGURES),
+            counters_per_call: (counters
+                .map(|(name, sum)| (&**name, *sum as f64 / stats.calls as f64)))
+            .collect(),
+        }
+    }
 }
 
 impl Serialize for Change<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let [before, after] = (self.stats()).map(|side| side.map(|stats| Figures(stats, FIGURES)));
+        let [before, after] = (self.stats()).map(|side| side.map(ChangeSide::of));
         let command = self.row().command();
         let document = ChangeDocument {
             fingerprint: Fingerprint(command.id.fingerprint),
@@ -106,6 +132,7 @@ impl Serialize for Change<'_> {
             over_threshold: self.breach,
             nested: command.id.nested,
             incomplete: command.incomplete,
+            reasons: &self.reasons,
             before,
             after,
         };

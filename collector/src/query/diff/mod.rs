@@ -3,14 +3,19 @@
 mod change;
 mod gate;
 mod json;
+mod reasons;
 mod sides;
 
 pub use change::{Change, Kind};
 pub use gate::{Amount, Gate};
+pub use reasons::Reason;
 pub use sides::{Before, read_sides};
 
 use self::change::Baseline;
-use super::{Dataset, Query, Warnings};
+use self::reasons::Evidence;
+use super::routes::Routes;
+use super::{Blocking, Dataset, Query, Warnings};
+use crate::model::Totals;
 
 /// What the figures before are scaled to, to compare with those after.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -35,12 +40,19 @@ pub struct Diff<'a> {
     /// Changes that the limit left out, and commands that were left out as steady.
     pub beyond_limit: usize,
     pub steady: usize,
+    /// Those of `beyond_limit` that are one-off commands, and made way for others.
+    pub one_offs: usize,
     pub warnings: Warnings,
 }
 
 impl<'a> Diff<'a> {
     /// It has every change, whatever the query's limit. `has_bounds` says that a time was typed.
-    pub fn new(sides: &'a [Dataset; 2], query: &Query, scale: Scale, has_bounds: bool) -> Self {
+    pub fn new(
+        sides: &'a [Dataset; 2],
+        query: &Query,
+        (scale, gate): (Scale, Gate),
+        has_bounds: bool,
+    ) -> anyhow::Result<Self> {
         let [before, after] = sides.each_ref().map(|side| match scale {
             Scale::Time => side.covered.len_ns().saturating_sub(side.down_ns),
             Scale::Calls => side.totals.calls,
@@ -50,41 +62,76 @@ impl<'a> Diff<'a> {
             0 => 1.0,
             _ => after as f64 / before as f64,
         };
-        let total_ns = sides[0].totals.total_ns as f64 * factor;
-        let baseline = Baseline { factor, total_ns };
+        let baseline = Baseline::of(&sides[0], factor);
         let groups = sides.each_ref().map(|side| &side.groups.list[..]);
-        Self {
+        let mut diff = Self {
             sides,
             scale,
             baseline,
-            changes: change::between(groups, baseline, &query.filter, query.by),
+            changes: change::between(groups, baseline, &query.filter, &query.by),
             breaches: Vec::new(),
             beyond_limit: 0,
             steady: 0,
+            one_offs: 0,
             warnings: warnings(sides, query, has_bounds),
-        }
+        };
+        let has_samples = groups[1].iter().any(|group| group.stats.sampled_ns() > 0);
+        let blocking = has_samples.then(|| Blocking::of(&sides[1], &Default::default()));
+        let evidence = Evidence {
+            sides,
+            baseline,
+            routes: Routes::of(&sides[1]),
+            blocking: blocking.transpose()?.unwrap_or_default(),
+            filter: &query.filter,
+        };
+        (diff.changes.iter_mut()).for_each(|change| evidence.explain(change));
+        gate.judge(&mut diff, query, &evidence)?;
+        Ok(diff)
     }
 
-    pub fn added_ns(&self) -> f64 {
-        self.sides[1].totals.total_ns as f64 - self.baseline.total_ns
+    /// The time that was added to some part of the totals.
+    pub fn added_ns(&self, part: impl Fn(Totals) -> Totals) -> f64 {
+        let [before, after] = self
+            .sides
+            .each_ref()
+            .map(|side| part(side.totals).total_ns as f64);
+        after - before * self.baseline.factor
     }
 
-    /// Leaves out the steady commands, unless they are over a threshold.
+    /// Leaves out the steady commands, unless they are over a threshold or their plan has changed.
     pub fn drop_steady(&mut self) {
-        let is_steady = |change: &mut Change<'_>| change.kind == Kind::Steady && !change.breach;
+        let is_steady = |change: &mut Change<'_>| {
+            change.kind == Kind::Steady && !change.breach && change.reasons.is_empty()
+        };
         self.steady += self.changes.extract_if(.., is_steady).count();
     }
 
     /// Keeps the `limit` changes that added or saved the most.
     pub fn keep_largest(&mut self, limit: usize) {
-        self.beyond_limit += change::keep_largest(&mut self.changes, limit);
+        self.one_offs += change::thin_one_offs(&mut self.changes, limit);
+        // A command that has begun to fail adds no time, and would be the first to go.
+        let mut failing = Vec::from_iter(
+            self.changes
+                .extract_if(.., |change| change.kind == Kind::Failing),
+        );
+        self.beyond_limit += self.one_offs
+            + failing
+                .drain(failing.len().min(limit.div_ceil(2))..)
+                .count();
+        self.beyond_limit += change::keep_largest(&mut self.changes, limit - failing.len());
+        self.changes.append(&mut failing);
+        (self.changes).sort_by(|a, b| b.added_ns().total_cmp(&a.added_ns()));
     }
 }
 
 /// Those of both sides; one that is not common to them says whose it is.
 fn warnings(sides: &[Dataset; 2], query: &Query, has_bounds: bool) -> Warnings {
-    let [before, after] = (sides.each_ref())
-        .map(|side| Warnings::of(side, query.filter.unattributed(&side.groups.list, query.by)));
+    let [before, after] = (sides.each_ref()).map(|side| {
+        Warnings::of(
+            side,
+            query.filter.unattributed(&side.groups.list, &query.by),
+        )
+    });
     let mut all = Warnings::default();
     let is_news = |kind| kind != "normalizers" && (has_bounds || kind != "window");
     for (side, own, other) in [("before", &before, &after), ("after", &after, &before)] {

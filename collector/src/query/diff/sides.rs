@@ -29,7 +29,7 @@ pub fn read_sides(query: &Query, before: &Before) -> anyhow::Result<([Dataset; 2
     let windows = match (before, &query.source) {
         (Before::File(path), _) => return with_file(query, path),
         (Before::Window(before), Source::Fleet(fleet)) => {
-            let read = |range| Dataset::of_fleet(fleet, range, query.by);
+            let read = |range| Dataset::of_fleet(fleet, range, &query.by);
             windows([before, &query.window], fleet.extent(), read)?
         }
         (Before::Window(before), Source::Collector(dir)) => {
@@ -42,6 +42,7 @@ pub fn read_sides(query: &Query, before: &Before) -> anyhow::Result<([Dataset; 2
             bail!(Usage("a saved snapshot has no windows".into()))
         }
     };
+    query.check_names(&windows.each_ref())?;
     Ok((windows, Scale::Time))
 }
 

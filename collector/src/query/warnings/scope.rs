@@ -54,7 +54,7 @@ impl Warnings {
                 self.of_history_error(error.as_deref());
                 (damage.iter()).for_each(|damage| self.add("history_damaged", damage.clone()));
             }
-            Scope::Fleet { asked, hosts } => {
+            Scope::Fleet { asked, hosts, .. } => {
                 self.of_window(*asked, dataset.covered, dataset.gaps);
                 self.of_hosts(hosts, asked.until_ns.min(dataset.now_ns));
             }
@@ -106,10 +106,15 @@ impl Warnings {
 
     pub(super) fn of_attribution(&mut self, unattributed: Unattributed, dataset: &Dataset) {
         let names = Vec::from_iter(unattributed.dimensions.iter().map(Dimension::name));
+        let is_of_details = unattributed.dimensions.iter().all(Dimension::is_detail);
+        let mend = match is_of_details {
+            true => "a command keeps its most frequent 128, or fewer if --max-memory is short",
+            false => "raise --max-commands or --max-memory",
+        };
         let (names, calls) = (names.join(" or "), unattributed.totals.calls);
         let rest = format!(
             "({} of all) cannot be attributed to a {names}: rare ones found no room, and are \
-             together under the name {FOLDED}; raise --max-commands or --max-memory",
+             together under the name {FOLDED}; {mend}",
             percent(calls.into(), dataset.totals.calls.into())
         );
         self.count("unattributed", calls, "call", &rest);

@@ -2,12 +2,15 @@
 
 use std::collections::HashSet;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use cmdstat_protocol::snapshot::Episode;
 use serde_json::{Value, json};
 
+use super::schema::Tables;
 use super::server::Server;
 use crate::model::value::Fingerprint;
-use crate::model::{Dimension, Group, Stats};
-use crate::store::history::Finished;
+use crate::model::{Dimension, Dimensions, Group, Stats};
+use crate::store::history::{Finished, incidents};
 use crate::sys::clock::SECOND;
 
 /// A batch takes no further period once it has this much.
@@ -16,13 +19,17 @@ const PERIODS: u64 = 500;
 /// Beyond this many, the texts that were sent are forgotten, and so sent again.
 const TEXTS: usize = 200_000;
 
-/// The fingerprints and normalisers whose texts ClickHouse has. Forget it if a batch fails.
-pub type Texts = HashSet<(u64, u16)>;
+/// The texts that ClickHouse has: a command's by its fingerprint and normaliser, and an outline by
+/// its plan. Forget it if a batch fails.
+pub type Texts = HashSet<(u64, Option<u16>)>;
 
 #[derive(Default)]
 pub struct InsertBatch {
     commands: Vec<u8>,
     samples: Vec<u8>,
+    parts: Vec<u8>,
+    plans: Vec<u8>,
+    episodes: Vec<u8>,
     periods: Vec<u8>,
     pub len: u64,
     pub calls: u64,
@@ -48,7 +55,7 @@ fn push(rows: &mut Vec<u8>, parts: &[&Value]) {
 
 impl InsertBatch {
     pub fn is_full(&self) -> bool {
-        self.len >= PERIODS || self.commands.len() + self.samples.len() >= BYTES
+        self.len >= PERIODS || self.commands.len() + self.parts.len() >= BYTES
     }
 
     /// `expired` periods before this one can no longer be shipped.
@@ -70,7 +77,7 @@ impl InsertBatch {
         }
         for group in &groups.list {
             let command = group.command();
-            if sent.insert((command.id.fingerprint, command.normalizer)) {
+            if sent.insert((command.id.fingerprint, Some(command.normalizer))) {
                 let text = json!({
                     "fingerprint": Fingerprint(command.id.fingerprint),
                     "normalizer": command.normalizer, "cut": u8::from(command.cut),
@@ -78,15 +85,40 @@ impl InsertBatch {
                 });
                 push(&mut self.commands, &[&text]);
             }
-            let (names, figures) = (names(group), figures(&group.stats));
-            push(&mut self.samples, &[&key, &names, &figures]);
-        }
-        for (nested, stats) in groups.other.iter().enumerate() {
-            if stats.calls > 0 {
-                let names = json!({"other": 1, "nested": nested});
-                push(&mut self.samples, &[&key, &names, &figures(stats)]);
+            let (names, whole) = (names(group), figures(&group.stats));
+            if group.stats.calls > 0 {
+                push(&mut self.samples, &[&key, &names, &whole]);
+            }
+            for part in group.parts() {
+                let own = group.is_split().then(|| figures(&part.stats));
+                let (figures, details) =
+                    (own.as_ref().unwrap_or(&whole), details(part.dimensions()));
+                push(
+                    &mut self.parts,
+                    &[&key, &names, figures, &details, &waits(&part.stats)],
+                );
             }
         }
+        for (nested, stats) in groups.other.iter().enumerate() {
+            let (names, figures) = (json!({"other": 1, "nested": nested}), figures(stats));
+            if stats.calls > 0 {
+                push(&mut self.samples, &[&key, &names, &figures]);
+            }
+            if !stats.is_empty() {
+                push(&mut self.parts, &[&key, &names, &figures, &waits(stats)]);
+            }
+        }
+        for (plan, outline) in groups
+            .outlines
+            .iter()
+            .filter(|(plan, _)| sent.insert((*plan, None)))
+        {
+            push(
+                &mut self.plans,
+                &[&json!({"plan": Fingerprint(plan), "outline": &**outline})],
+            );
+        }
+        (period.episodes.iter()).for_each(|one| push(&mut self.episodes, &[&episode(from, one)]));
         let account = json!({
             "start_ns": span.start_ns, "end_ns": span.end_ns, "first_ns": span.first_ns,
             "last_ns": span.last_ns, "calls": calls, "lost": gaps.lost,
@@ -98,9 +130,14 @@ impl InsertBatch {
     }
 
     /// The periods go last, since they make the rest count.
-    pub fn send(&self, server: &Server) -> anyhow::Result<()> {
+    pub fn send(&self, server: &Server, tables: Tables) -> anyhow::Result<()> {
         server.insert("commands", &self.commands)?;
         server.insert("samples", &self.samples)?;
+        if tables == Tables::All {
+            server.insert("plans", &self.plans)?;
+            server.insert("parts", &self.parts)?;
+            server.insert("episodes", &self.episodes)?;
+        }
         server.insert("periods", &self.periods)
     }
 }
@@ -116,6 +153,30 @@ fn names(group: &Group) -> Value {
         names[label.name()] = group.dimensions().get(label).into();
     }
     names
+}
+
+fn details(dimensions: &Dimensions) -> Value {
+    json!({
+        "dialect": dimensions.get(Dimension::Dialect), "plan": dimensions.get(Dimension::Plan),
+        "application": dimensions.get(Dimension::Application), "tags": dimensions.tags_json(),
+    })
+}
+
+fn waits(stats: &Stats) -> Value {
+    let (names, ns): (Vec<_>, Vec<_>) = stats.extras().waits.iter().cloned().unzip();
+    json!({"wait_names": names, "wait_ns": ns})
+}
+
+fn episode(from: PeriodSource<'_>, episode: &Episode) -> Value {
+    let blocker = &episode.blocker;
+    json!({
+        // The id is a time that never changes, so every version of the row is in one partition.
+        "start": episode.id / SECOND, "host": from.host, "source": from.source, "id": episode.id,
+        "since_ns": episode.since_ns, "until_ns": episode.until_ns, "pid": blocker.pid,
+        "application": &*blocker.application, "state": blocker.state.name(),
+        "command": &*blocker.command, "blocked": episode.blocked, "blocked_ns": episode.blocked_ns,
+        "record": BASE64_STANDARD.encode(incidents::to_bytes(episode)),
+    })
 }
 
 /// The slowest run's raw text is left out: literals stay on their host.

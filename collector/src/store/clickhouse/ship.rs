@@ -7,6 +7,7 @@ use twox_hash::XxHash3_64;
 
 use super::access::Access;
 use super::batch::{InsertBatch, PeriodSource, Texts};
+use super::schema::Tables;
 use super::server::{Refused, Server};
 use super::{progress, schema};
 use crate::model::human::plural;
@@ -35,6 +36,8 @@ pub struct Shipper {
     /// Only spares ClickHouse a query when nothing is new.
     cursor: Cursor,
     audited: Option<Instant>,
+    /// As of the last audit.
+    tables: Tables,
     texts: Texts,
     periods: u64,
     calls: u64,
@@ -50,6 +53,7 @@ impl Shipper {
             host,
             cursor: Cursor::default(),
             audited: None,
+            tables: Tables::Missing,
             texts: Texts::new(),
             periods: 0,
             calls: 0,
@@ -123,7 +127,7 @@ impl Shipper {
             return Ok(());
         }
         if audit {
-            schema::ensure(&self.server)?;
+            self.tables = schema::ensure(&self.server)?;
         }
         let held = Cursor {
             number: progress::last_number(&self.server, &newest.database)?,
@@ -188,7 +192,7 @@ impl Shipper {
     }
 
     fn send(&mut self, batch: &InsertBatch) -> anyhow::Result<()> {
-        batch.send(&self.server)?;
+        batch.send(&self.server, self.tables)?;
         self.periods += batch.len;
         self.calls = self.calls.saturating_add(batch.calls);
         Ok(())

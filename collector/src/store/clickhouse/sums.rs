@@ -1,26 +1,43 @@
 //! Samples added up by the server, and turned back into groups with no loss of precision.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Context;
 use serde::Deserialize;
 
 use super::server::Number;
-use crate::model::{
-    Command, CommandId, Dimension, Group, Histogram, Interner, RunTexts, Stats, Table,
-};
+use crate::model::{Command, CommandId, Dimension, Group, Histogram, Interner, RunTexts, Stats};
 
-/// The columns that the samples of one [`Sum`] have in common, and the same as it is selected.
-pub fn key(by_host: bool) -> [String; 2] {
-    let is_apart = |dimension| by_host || dimension != Dimension::Host;
-    let values = Dimension::ALL.map(|one| if is_apart(one) { one.name() } else { "''" });
-    let columns = Dimension::ALL.into_iter().filter(|&one| is_apart(one));
-    let command = "other, fingerprint, normalizer, nested, incomplete";
+/// The dimensions that have a column in `parts`. `samples` has those up to the user.
+const COLUMNS: [Dimension; 7] = [
+    Dimension::Host,
+    Dimension::Service,
+    Dimension::Database,
+    Dimension::User,
+    Dimension::Dialect,
+    Dimension::Application,
+    Dimension::Plan,
+];
+
+/// The columns that the rows of one [`Sum`] have in common, and the same as it is selected.
+/// `of_parts` says which table they are from.
+pub fn key(by_host: bool, of_parts: bool) -> [String; 2] {
+    let is_apart =
+        |one: &Dimension| (by_host || *one != Dimension::Host) && (of_parts || !one.is_detail());
+    let values = COLUMNS
+        .each_ref()
+        .map(|one| if is_apart(one) { one.name() } else { "''" });
+    let columns = Vec::from_iter(
+        COLUMNS
+            .iter()
+            .filter(|one| is_apart(one))
+            .map(Dimension::name),
+    );
+    let tags = if of_parts { ", tags" } else { "" };
+    let command = format!("other, fingerprint, normalizer, nested, incomplete{tags}");
     [
-        format!(
-            "{command}, {}",
-            Vec::from_iter(columns.map(Dimension::name)).join(", ")
-        ),
+        format!("{command}, {}", columns.join(", ")),
         format!("{command}, [{}] AS dimensions", values.join(", ")),
     ]
 }
@@ -63,12 +80,17 @@ fn slowest() -> String {
 ///
 /// No column is a tuple: in JSON that is an array or an object, by the server's version and
 /// settings, and a read-only user may not change those.
-pub fn columns() -> String {
+pub fn columns(of_parts: bool) -> String {
+    let waits = match of_parts {
+        true => format!(", {}", named("wait_names", "wait_ns", "wait")),
+        false => String::new(),
+    };
     format!(
         "sum(calls) AS events, {} AS all_rows, {} AS total, {} AS all_squares, \
-         [min(min_ns), max(max_ns), min(first_seen_ns), max(last_seen_ns)] AS bounds, \
+         [minIf(min_ns, calls > 0), max(max_ns), minIf(first_seen_ns, calls > 0), \
+         max(last_seen_ns)] AS bounds, \
          {}, {}, {}, sum(counters_omitted) AS omitted, \
-         argMaxIf(query_id, last_seen_ns, query_id != 0) AS last_query_id, {}",
+         argMaxIf(query_id, last_seen_ns, query_id != 0) AS last_query_id, {}{waits}",
         wide("rows", "0"),
         wide("total_ns", "total_ns_high"),
         wide("squares", "squares_high"),
@@ -113,7 +135,12 @@ pub struct Sum {
     other: u8,
     fingerprint: String,
     normalizer: u16,
-    dimensions: [String; Dimension::ALL.len()],
+    dimensions: [String; COLUMNS.len()],
+    #[serde(default)]
+    tags: String,
+    /// The start of its step, if it is of one.
+    #[serde(default)]
+    pub step_ns: Number,
     nested: u8,
     incomplete: u8,
     events: Number,
@@ -131,6 +158,14 @@ pub struct Sum {
     counter_hashes: Vec<Number>,
     counter_keys: Vec<Number>,
     counter_totals: Vec<Number>,
+    #[serde(default)]
+    wait_labels: Vec<String>,
+    #[serde(default)]
+    wait_hashes: Vec<Number>,
+    #[serde(default)]
+    wait_keys: Vec<Number>,
+    #[serde(default)]
+    wait_totals: Vec<Number>,
     omitted: Number,
     last_query_id: Number,
     run_ended_ns: Number,
@@ -139,8 +174,12 @@ pub struct Sum {
 }
 
 impl Sum {
-    /// Adds it to a table. Its command is still without its text.
-    pub fn add_to(self, table: &mut Table, interner: &mut Interner) -> anyhow::Result<()> {
+    pub fn is_other(&self) -> bool {
+        self.other != 0
+    }
+
+    /// Its command is still without its text.
+    pub fn into_group(self, interner: &mut Interner) -> anyhow::Result<Group> {
         let (mut stats, nested) = (self.stats()?, self.nested != 0);
         let [route, controller, traceparent] = self.run_tags;
         let texts = RunTexts {
@@ -150,12 +189,15 @@ impl Sum {
             ..RunTexts::default()
         };
         stats.set_slowest(self.run_ended_ns.0, self.run_pid, Some(texts));
-        if self.other != 0 {
-            table.add_other(&stats, nested);
-            return Ok(());
-        }
-        let fingerprint = u64::from_str_radix(&self.fingerprint, 16)
-            .context("ClickHouse holds a fingerprint that is not 16 hex digits")?;
+        let fingerprint = u64::from_str_radix(
+            if self.other != 0 {
+                "0"
+            } else {
+                &self.fingerprint
+            },
+            16,
+        )
+        .context("ClickHouse holds a fingerprint that is not 16 hex digits")?;
         let command = Command {
             id: CommandId {
                 fingerprint,
@@ -165,11 +207,21 @@ impl Sum {
             incomplete: self.incomplete != 0,
             ..Command::default()
         };
-        let dimensions = interner.dimensions(|dimension| &self.dimensions[dimension as usize]);
+        let tags: BTreeMap<String, String> = match &*self.tags {
+            "" => BTreeMap::new(),
+            json => serde_json::from_str(json)
+                .context("ClickHouse holds tags that are no JSON object")?,
+        };
+        let values = Vec::from_iter(
+            COLUMNS
+                .into_iter()
+                .zip(self.dimensions)
+                .chain(Dimension::of_tags(tags)),
+        );
+        let dimensions = interner.dimensions(values.iter().map(|(one, value)| (*one, value)));
         let mut group = Group::new(Arc::new(command), dimensions);
         (group.stats, group.query_id) = (stats, Some(self.last_query_id.0).filter(|&id| id != 0));
-        table.add(&group);
-        Ok(())
+        Ok(group)
     }
 
     fn stats(&self) -> anyhow::Result<Stats> {
@@ -200,6 +252,14 @@ impl Sum {
             &self.counter_totals,
         ) {
             stats.add_counter(0, name.as_bytes(), sum);
+        }
+        for (wait, ns) in by_name(
+            &self.wait_labels,
+            &self.wait_hashes,
+            &self.wait_keys,
+            &self.wait_totals,
+        ) {
+            stats.add_wait(wait.as_bytes(), ns);
         }
         Ok(stats)
     }

@@ -1,21 +1,17 @@
 //! A stretch of a fleet's time, read as a collector's own history would be.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
 use anyhow::bail;
 use serde::{Deserialize, Serialize};
 
 use super::access::Access;
+use super::schema::{self, Tables};
 use super::server::{Number, Server, literal};
-use super::{schema, sums};
-use crate::model::value::{Fingerprint, Time};
-use crate::model::{Command, Gaps, Group, HOUR, Interner, Range, Table};
-use crate::store::history::{READER_LIMITS, Window};
+use crate::model::value::Time;
+use crate::model::{Gaps, HOUR, Range};
+use crate::store::history::Window;
 use crate::sys::clock::SECOND;
-
-/// So many fingerprints keep a query well within the server's usual limit of 256 KiB.
-const TEXTS_AT_ONCE: usize = 5000;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Host {
@@ -36,12 +32,26 @@ pub struct Hosts {
     pub expired: u64,
     /// Events of the periods whose samples ClickHouse lacks.
     pub missing: u64,
+    /// `None` if the window has no period.
+    pub periods: Option<ChosenPeriods>,
+}
+
+/// The periods of a window, as conditions in SQL.
+#[derive(Clone, Debug)]
+pub struct ChosenPeriods {
+    /// On `start`, which every table of figures is ordered by.
+    pub(super) within: String,
+    /// On a row of `periods`.
+    pub(super) condition: String,
+    /// The length of the longest.
+    pub longest_ns: u64,
 }
 
 pub struct Fleet {
-    server: Server,
+    pub(super) server: Server,
+    pub(super) tables: Tables,
     /// The condition on `host`.
-    chosen: String,
+    pub(super) chosen: String,
     named: Vec<String>,
     /// What each chosen host has shipped.
     extents: BTreeMap<String, Range>,
@@ -58,7 +68,8 @@ impl Fleet {
         let server = Server::new(access)?;
         server.warn_of_plain_text();
         let mut found: Vec<Extent> = Vec::new();
-        if schema::exists(&server)? {
+        let tables = schema::find(&server)?;
+        if tables != Tables::Missing {
             found = server.all(&format!(
                 "SELECT host, [min(start_ns), max(end_ns)] AS times FROM {} \
                  GROUP BY host ORDER BY host",
@@ -86,6 +97,7 @@ impl Fleet {
         };
         Ok(Self {
             server,
+            tables,
             chosen: match names.is_empty() {
                 true => "1".into(),
                 false => format!("host IN ({})", names.join(", ")),
@@ -104,6 +116,7 @@ struct Periods {
     counts: [Number; 5],
     /// The first start, the last end, the first snapshot and the last.
     times: [Number; 4],
+    longest_ns: Number,
 }
 
 impl Fleet {
@@ -120,8 +133,8 @@ impl Fleet {
         self.server.all(&format!(
             "SELECT host, \
              [sum(calls), sum(lost), sum(unrecorded), sum(folded), sum(expired)] AS counts, \
-             [min(start_ns), max(end_ns), min(first_ns), max(last_ns)] AS times \
-             FROM {} FINAL WHERE {} AND {condition} GROUP BY host",
+             [min(start_ns), max(end_ns), min(first_ns), max(last_ns)] AS times, \
+             max(toUInt64(end_ns - start_ns)) AS longest_ns FROM {} FINAL WHERE {} AND {condition} GROUP BY host",
             self.server.table("periods"),
             self.chosen
         ))
@@ -165,10 +178,23 @@ impl Fleet {
             }
         }
         // Read after the periods, so that a shipment in between can only add to the samples.
-        let table = self.add_up(&condition, &periods, by_host)?;
+        let seconds = |at: usize| periods.iter().map(move |host| host.times[at].0 / SECOND);
+        hosts.periods =
+            (seconds(0).min().zip(seconds(1).max())).map(|(first, last)| ChosenPeriods {
+                within: format!("start >= toDateTime({first}) AND start <= toDateTime({last})"),
+                condition,
+                longest_ns: periods
+                    .iter()
+                    .map(|host| host.longest_ns.0)
+                    .max()
+                    .unwrap_or(0),
+            });
+        let table = self.add_up(hosts.periods.as_ref(), by_host)?;
         gaps.folded = gaps.folded.saturating_add(table.evicted_calls);
         let mut groups = table.into_groups();
+        groups.flatten();
         self.add_texts(&mut groups.list)?;
+        groups.outlines = self.outlines(&groups.list)?;
         hosts.missing = calls.saturating_sub(groups.totals().calls);
         let down_ns = 0;
         Ok((
@@ -197,73 +223,5 @@ impl Fleet {
             covered.until_ns = last.unwrap_or(asked.until_ns);
         }
         covered.within(self.extent())
-    }
-
-    /// The groups of these periods, without their texts.
-    fn add_up(&self, condition: &str, periods: &[Periods], by_host: bool) -> anyhow::Result<Table> {
-        let seconds = |at: usize| periods.iter().map(move |host| host.times[at].0 / SECOND);
-        let (mut table, mut interner) = (Table::new(READER_LIMITS), Interner::default());
-        if let (Some(first), Some(last)) = (seconds(0).min(), seconds(1).max()) {
-            let within = format!("start >= toDateTime({first}) AND start <= toDateTime({last})");
-            let (period, [key, selected]) =
-                ("source, first_number, last_number", sums::key(by_host));
-            let sql = format!(
-                "SELECT {selected}, {} FROM {} FINAL WHERE {within} AND ({period}) GLOBAL IN \
-                 (SELECT {period} FROM {} FINAL WHERE {within} AND {} AND {condition}) \
-                 GROUP BY {key}",
-                sums::columns(),
-                self.server.table("samples"),
-                self.server.table("periods"),
-                self.chosen,
-            );
-            (self.server).each(&sql, |sum: sums::Sum| sum.add_to(&mut table, &mut interner))?;
-        }
-        Ok(table)
-    }
-
-    fn add_texts(&self, groups: &mut [Group]) -> anyhow::Result<()> {
-        #[derive(Deserialize)]
-        struct Text {
-            fingerprint: String,
-            cut: u8,
-            command: String,
-        }
-        let mut wanted: Vec<_> = groups
-            .iter()
-            .map(|group| group.command().id.fingerprint)
-            .collect();
-        wanted.sort_unstable();
-        wanted.dedup();
-        let mut texts: HashMap<String, (Box<str>, bool)> = HashMap::new();
-        for some in wanted.chunks(TEXTS_AT_ONCE) {
-            let quoted = |fingerprint: &u64| format!("'{}'", Fingerprint(*fingerprint));
-            let sql = format!(
-                "SELECT fingerprint, cut, command FROM {} FINAL WHERE fingerprint IN ({})",
-                self.server.table("commands"),
-                some.iter().map(quoted).collect::<Vec<_>>().join(", ")
-            );
-            self.server.each(&sql, |row: Text| {
-                texts.insert(row.fingerprint, (row.command.into(), row.cut != 0));
-                Ok(())
-            })?;
-        }
-        let unknown = (Box::from("(text not found in ClickHouse)"), false);
-        let mut interner = Interner::default();
-        for group in groups {
-            let bare = group.command();
-            let command = interner.command(bare.id, || {
-                let found = texts.get(&Fingerprint(bare.id.fingerprint).to_string());
-                let (text, cut) = found.unwrap_or(&unknown).clone();
-                Arc::new(Command {
-                    text,
-                    cut,
-                    ..**bare
-                })
-            });
-            let mut named = Group::new(command, Arc::clone(group.dimensions()));
-            (named.stats, named.query_id) = (std::mem::take(&mut group.stats), group.query_id);
-            *group = named;
-        }
-        Ok(())
     }
 }

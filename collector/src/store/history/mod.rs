@@ -4,13 +4,18 @@
 //! is ever subtracted. [`History`] is the readers' side and [`write`] the collector's; the other
 //! modules are what they agree on.
 
+pub mod incidents;
 pub mod literals;
+mod names;
 pub mod open;
+mod packed;
+mod part;
 mod period;
 mod position;
 mod read;
 mod sample;
 pub mod schema;
+mod sums;
 pub mod write;
 
 pub use period::{Change, Span, Watermark};

@@ -3,7 +3,7 @@
 //!
 //! The file is a series of segments. The first has the period as it stood when the file was made,
 //! and each later one what was added since the one before. A segment is a line of JSON, then
-//! snapshots, each after its length: some with groups, and a last one with only `other`. Later
+//! snapshots, each after its length: some with groups, and a last one with only `other` and outlines. Later
 //! segments give a command's text only where the command is new.
 
 use std::fs::{self, File};
@@ -14,7 +14,7 @@ use ahash::AHashSet;
 use serde::{Deserialize, Serialize};
 
 use super::{Change, Span, Watermark};
-use crate::model::{Gaps, Group, Groups, Interner, Limits, Stats, Status, Table};
+use crate::model::{Gaps, Group, Groups, Interner, Limits, Outlines, Stats, Status, Table};
 use crate::store::Store;
 use crate::store::dir::Dir;
 use crate::store::snapshot::{self, Part};
@@ -127,13 +127,19 @@ impl Open {
             };
             for chunk in groups.list.chunks(CHUNK) {
                 put_part(
-                    (chunk, &Default::default()),
+                    (chunk, &Default::default(), &Outlines::default()),
                     &mut is_new,
                     &mut appending.parts,
                 );
             }
             appending.other.add_other(&groups.other[0], false);
             appending.other.add_other(&groups.other[1], true);
+            let known = &self.table.groups().outlines;
+            let new = groups
+                .outlines
+                .iter()
+                .filter(|(plan, _)| known.get(*plan).is_none());
+            new.for_each(|(plan, outline)| appending.other.outlines.add(plan, outline));
         }
         self.table.add_all(groups);
     }
@@ -147,7 +153,7 @@ impl Open {
                 other,
                 room,
             }) => {
-                put_part((&[], &other.other), |_| true, &mut parts);
+                put_part((&[], &other.other, &other.outlines), |_| true, &mut parts);
                 let line = self.head.to_line()?;
                 store.fence()?;
                 let mut file = File::options().append(true).open(path)?;
@@ -170,13 +176,24 @@ impl Open {
     /// Writes the whole period as one segment.
     pub(super) fn write(&mut self, file: &mut File) -> io::Result<()> {
         (self.head.gaps, self.table.evicted_calls) = (self.gaps(), 0);
-        let (Groups { list, other }, mut bytes) = (self.table.groups(), self.head.to_line()?);
+        let (
+            Groups {
+                list,
+                other,
+                outlines,
+            },
+            mut bytes,
+        ) = (self.table.groups(), self.head.to_line()?);
         for chunk in list.chunks(CHUNK) {
-            put_part((chunk, &Default::default()), |_| true, &mut bytes);
+            put_part(
+                (chunk, &Default::default(), &Outlines::default()),
+                |_| true,
+                &mut bytes,
+            );
             file.write_all(&bytes)?;
             bytes.clear();
         }
-        put_part((&[], other), |_| true, &mut bytes);
+        put_part((&[], other, outlines), |_| true, &mut bytes);
         file.write_all(&bytes)
     }
 
@@ -212,7 +229,7 @@ impl Open {
 }
 
 fn put_part(
-    groups: (&[Group], &[Stats; 2]),
+    groups: (&[Group], &[Stats; 2], &Outlines),
     with_text: impl FnMut(&Group) -> bool,
     out: &mut Vec<u8>,
 ) {

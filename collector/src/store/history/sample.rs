@@ -1,19 +1,14 @@
-//! The figures of one group in one period, as a row of `samples`.
+//! The figures of one group in one period, as a row of `samples`. Its waits are in `parts`.
 
 use std::collections::BTreeMap;
-use std::collections::hash_map::Entry;
-use std::sync::Arc;
 
-use ahash::AHashMap;
 use compact_str::CompactString;
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
-use rusqlite::{Connection, Row, Statement, params};
+use rusqlite::{Row, Statement, params};
 use serde::{Deserialize, Serialize};
 
-use super::schema::{self, Result};
-use crate::model::{
-    Command, CommandId, Extras, Group, Histogram, Interner, Limits, RunTexts, Stats, Table,
-};
+use super::schema::Result;
+use crate::model::{Extras, Histogram, RunTexts, Stats};
 
 /// The `group_id` of top-level and of nested events that no group holds.
 pub const OTHER: [i64; 2] = [-1, -2];
@@ -68,7 +63,7 @@ struct Details {
     text: Box<str>,
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
@@ -161,64 +156,7 @@ pub fn take(row: &Row<'_>) -> rusqlite::Result<Stats> {
             traceparent: details.traceparent,
             text: details.text,
         },
+        waits: Vec::new(),
     });
     Ok(stats)
-}
-
-/// The samples of some periods, added up.
-pub fn add_up(
-    db: &Connection,
-    periods: impl IntoIterator<Item = i64>,
-    limits: Limits,
-) -> Result<Table> {
-    let mut samples = db.prepare("SELECT * FROM samples WHERE period_id = ?")?;
-    let mut names = db.prepare(&format!(
-        "SELECT fingerprint, nested, normalizer, cut, incomplete, command, query_id, {}
-         FROM groups g JOIN commands c ON c.id = g.command_id WHERE g.id = ?",
-        schema::label_columns()
-    ))?;
-    let (mut table, mut interner) = (Table::new(limits), Interner::default());
-    let mut by_id = AHashMap::<i64, Group>::new();
-    for period in periods {
-        let mut rows = samples.query([period])?;
-        while let Some(row) = rows.next()? {
-            let (id, stats) = (row.get(1)?, take(row)?);
-            if OTHER.contains(&id) {
-                table.add_other(&stats, id == OTHER[1]);
-                continue;
-            }
-            if by_id.len() > limits.groups || interner.size() > limits.bytes {
-                by_id.clear();
-                interner.clear();
-            }
-            let group = match by_id.entry(id) {
-                Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(place) => {
-                    place.insert(names.query_row([id], |row| take_group(row, &mut interner))?)
-                }
-            };
-            group.stats = stats;
-            table.add(group);
-            group.stats = Stats::default();
-        }
-    }
-    Ok(table)
-}
-
-fn take_group(row: &Row<'_>, interner: &mut Interner) -> rusqlite::Result<Group> {
-    let fingerprint = u64::from_str_radix(row.get_ref(0)?.as_str()?, 16);
-    let command = Command {
-        id: CommandId {
-            fingerprint: fingerprint.map_err(FromSqlError::other)?,
-            nested: row.get(1)?,
-        },
-        normalizer: row.get(2)?,
-        cut: row.get(3)?,
-        incomplete: row.get(4)?,
-        text: row.get(5)?,
-    };
-    let command = interner.command(command.id, || Arc::new(command));
-    let mut group = Group::new(command, schema::take_labels(row, 7, interner)?);
-    group.query_id = row.get::<_, Option<i64>>(6)?.map(i64::cast_unsigned);
-    Ok(group)
 }

@@ -1,14 +1,13 @@
 //! The database's version, and its small tables.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use rusqlite::types::{FromSql, ToSql};
-use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, Row};
+use rusqlite::{Connection, ErrorCode, OptionalExtension, Params};
 
 use super::sample::Wide;
 use super::{Span, Watermark};
-use crate::model::{Dimension, Dimensions, Gaps, Interner, Totals};
+use crate::model::{Dimension, Gaps};
 use crate::store::dir::Dir;
 
 const VERSION: i64 = 1;
@@ -103,6 +102,30 @@ pub fn create(db: &Connection, id: u128, now_ns: u64) -> Result<()> {
     set(db, "last_number", 0)
 }
 
+fn has_parts(db: &Connection) -> Result<bool> {
+    Ok(db.table_exists(None::<&str>, "parts")?)
+}
+
+/// Adds the tables that the first release lacks. The version stays, since that release's
+/// programs can still read and write the database.
+pub fn add_parts(db: &Connection) -> Result<()> {
+    if !has_parts(db)? {
+        db.execute_batch(concat!(
+            include_str!("parts.sql"),
+            include_str!("parts_view.sql")
+        ))?;
+    }
+    Ok(())
+}
+
+/// The same for a reader, which gets empty tables of its own.
+pub fn pretend_parts(db: &Connection) -> Result<()> {
+    if !has_parts(db)? {
+        db.execute_batch(&include_str!("parts.sql").replace("CREATE TABLE", "CREATE TEMP TABLE"))?;
+    }
+    Ok(())
+}
+
 pub fn set(db: &Connection, key: &str, value: impl ToSql) -> Result<()> {
     db.execute("REPLACE INTO meta VALUES (?, ?)", (key, value))?;
     Ok(())
@@ -163,32 +186,9 @@ pub fn holds(db: &Connection, token: i64) -> Result<bool> {
     Ok(db.query_row(sql, [token], |row| row.get(0))?)
 }
 
-/// Calls, errors and time from three columns, the first at `at`.
-pub(super) fn take_totals(row: &Row<'_>, at: usize) -> rusqlite::Result<Totals> {
-    Ok(Totals {
-        calls: Wide::at(row, at)?,
-        errors: Wide::at(row, at + 1)?,
-        total_ns: Wide::at(row, at + 2)?,
-        ..Totals::default()
-    })
-}
-
 /// The columns of `groups` that hold labels, in the order of [`Dimension::LABELS`].
 pub(super) fn label_columns() -> String {
-    Dimension::LABELS.map(Dimension::name).join(", ")
-}
-
-/// The dimensions in those columns, the first at `at`.
-pub(super) fn take_labels(
-    row: &Row<'_>,
-    at: usize,
-    interner: &mut Interner,
-) -> rusqlite::Result<Arc<Dimensions>> {
-    let mut values = [""; Dimension::ALL.len()];
-    for (column, label) in (at..).zip(Dimension::LABELS) {
-        values[label as usize] = row.get_ref(column)?.as_str()?;
-    }
-    Ok(interner.dimensions(|dimension| values[dimension as usize]))
+    Dimension::LABELS.each_ref().map(Dimension::name).join(", ")
 }
 
 /// A row of `periods`.
@@ -200,15 +200,13 @@ pub struct Stored {
     pub last_number: u64,
     pub span: Span,
     pub gaps: Gaps,
-    /// The totals of top-level events.
-    pub totals: Totals,
 }
 
 /// `rest` follows `WHERE`.
 pub fn periods(db: &Connection, rest: &str, params: impl Params) -> Result<Vec<Stored>> {
     let mut select = db.prepare(&format!(
         "SELECT id, hourly, first_number, last_number, start_ns, end_ns, first_ns, last_ns,
-                lost, unrecorded, folded, calls, errors, total_ns
+                lost, unrecorded, folded
          FROM periods WHERE {rest}"
     ))?;
     let rows = select.query_map(params, |row| {
@@ -229,7 +227,6 @@ pub fn periods(db: &Connection, rest: &str, params: impl Params) -> Result<Vec<S
                 unrecorded: at(9)?,
                 folded: at(10)?,
             },
-            totals: take_totals(row, 11)?,
         })
     })?;
     Ok(rows.collect::<rusqlite::Result<_>>()?)

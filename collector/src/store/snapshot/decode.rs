@@ -11,7 +11,7 @@ use twox_hash::XxHash3_64;
 
 use super::Snapshot;
 use crate::model::{
-    Command, CommandId, Dimension, Extras, Group, Histogram, Interner, RunTexts, Stats,
+    Command, CommandId, Dimension, Dimensions, Extras, Group, Histogram, Interner, RunTexts, Stats,
 };
 
 /// So much is read at a time: it stays in the processor's cache while it is hashed and decoded.
@@ -115,9 +115,13 @@ fn snapshot<R: Read>(
     status.collector = body.structure(Field::take)?;
     status.health = body.structure(Field::take)?;
     status.ledger = body.structure(Field::take)?;
-    let counts = &mut Vec::new();
+    let reader = &mut GroupReader {
+        interner,
+        counts: Vec::new(),
+        last: None,
+    };
     for other in &mut groups.other {
-        *other = body.structure(|rest| stats(rest, counts))?;
+        *other = body.structure(|rest| stats(rest, &mut reader.counts))?;
     }
     status.other_calls = groups.other_totals().calls;
     status.groups = body.number()?;
@@ -125,70 +129,140 @@ fn snapshot<R: Read>(
         // No group takes fewer bytes, whatever the number claims.
         let at_most = status.groups.min(u64::from(body_len) / 32).min(1 << 20) as usize;
         groups.list.reserve(at_most);
-        interner.reserve(at_most);
+        reader.interner.reserve(at_most);
     }
     for _ in 0..status.groups {
         match part {
             Part::Status => body.structure(|rest| take_framed(rest).map(drop))?,
-            Part::Everything => {
-                let previous = groups.list.last();
-                let group = body.structure(|rest| group(rest, previous, interner, counts))?;
-                groups.list.push(group);
-            }
+            Part::Everything => groups.list.push(body.structure(|rest| reader.group(rest))?),
         }
     }
     for _ in 0..body.number()? {
         status.backends.push(body.structure(Field::take)?);
     }
+    if !body.peek(1).is_empty() {
+        status.incidents = body.structure(Field::take)?;
+        if part == Part::Everything {
+            for _ in 0..body.number()? {
+                let running = body.structure(|rest| reader.group(rest))?;
+                groups
+                    .list
+                    .extend(Some(running).filter(|group| group.stats.calls == 0));
+            }
+            for _ in 0..body.number()? {
+                let (plan, outline) = body.structure(outline)?;
+                groups.outlines.add(plan, &outline);
+            }
+        }
+    }
     Some(Snapshot { status, groups })
 }
 
-fn group(
-    input: &mut &[u8],
-    previous: Option<&Group>,
-    interner: &mut Interner,
-    counts: &mut Vec<u64>,
-) -> Option<Group> {
+fn outline(input: &mut &[u8]) -> Option<(u64, Arc<str>)> {
     let fields = &mut take_framed(input)?;
-    let (fingerprint, normalizer, text) =
-        (u64::take(fields)?, u16::take(fields)?, take_str(fields)?);
-    let (cut, nested, incomplete) = (
-        bool::take(fields)?,
-        bool::take(fields)?,
-        bool::take(fields)?,
-    );
-    let mut values = [""; Dimension::ALL.len()];
-    for label in Dimension::LABELS {
-        values[label as usize] = take_str(fields)?;
+    Some((Field::take(fields)?, Field::take(fields)?))
+}
+
+struct GroupReader<'a> {
+    interner: &'a mut Interner,
+    /// Only memory to work in.
+    counts: Vec<u64>,
+    /// The last dimensions, after the bytes of their labels and details. Neighbours often have the
+    /// same, and comparing is faster than hashing.
+    last: Option<([Vec<u8>; 2], Arc<Dimensions>)>,
+}
+
+/// The bytes of the next `count` texts.
+fn texts<'a>(fields: &mut &'a [u8], count: u64) -> Option<&'a [u8]> {
+    let all = *fields;
+    for _ in 0..count {
+        let len = usize::try_from(u64::take(fields)?).ok()?;
+        fields.split_off(..len)?;
     }
-    let id = CommandId {
-        fingerprint,
-        nested,
-    };
-    let command = interner.command(id, || {
-        Arc::new(Command {
-            id,
-            normalizer,
-            cut,
-            incomplete,
-            text: text.into(),
-        })
-    });
-    let value = |dimension: Dimension| values[dimension as usize];
-    let dimensions = match previous.map(Group::dimensions) {
-        // Neighbours often have the same labels, and comparing is faster than hashing.
-        Some(last)
-            if Dimension::ALL
-                .iter()
-                .all(|&one| last.get(one) == value(one)) =>
-        {
-            Arc::clone(last)
+    Some(&all[..all.len() - fields.len()])
+}
+
+impl GroupReader<'_> {
+    fn group(&mut self, input: &mut &[u8]) -> Option<Group> {
+        let fields = &mut take_framed(input)?;
+        let (fingerprint, normalizer, text) =
+            (u64::take(fields)?, u16::take(fields)?, take_str(fields)?);
+        let (cut, nested, incomplete) = (
+            bool::take(fields)?,
+            bool::take(fields)?,
+            bool::take(fields)?,
+        );
+        let id = CommandId {
+            fingerprint,
+            nested,
+        };
+        let command = self.interner.command(id, || {
+            Arc::new(Command {
+                id,
+                normalizer,
+                cut,
+                incomplete,
+                text: text.into(),
+            })
+        });
+        let labels = texts(fields, Dimension::LABELS.len() as u64)?;
+        let (query_id, figures) = (Field::take(fields)?, stats(fields, &mut self.counts)?);
+        let mut group = Group::new(command, self.dimensions(labels, fields)?);
+        (group.query_id, group.stats) = (query_id, figures);
+        if fields.is_empty() {
+            return Some(group);
         }
-        _ => interner.dimensions(value),
-    };
-    let mut group = Group::new(command, dimensions);
-    (group.query_id, group.stats) = (Field::take(fields)?, stats(fields, counts)?);
-    Some(group)
+        let mut parts = Vec::new();
+        for _ in 0..u64::take(fields)? {
+            let fields = &mut take_framed(fields)?;
+            let mut part = Group::new(
+                Arc::clone(group.command()),
+                self.dimensions(labels, fields)?,
+            );
+            part.stats = stats(fields, &mut self.counts)?;
+            parts.push(part);
+        }
+        let calls = parts.iter().map(|part| u128::from(part.stats.calls));
+        // The group's own figures are what every reader goes by.
+        Some(
+            match !parts.is_empty() && calls.sum::<u128>() == group.stats.calls.into() {
+                true => group.with_parts(parts),
+                false => group,
+            },
+        )
+    }
+
+    /// Those of the encoded `labels`, and of the details that come next in `fields`, if any do.
+    fn dimensions(&mut self, labels: &[u8], fields: &mut &[u8]) -> Option<Arc<Dimensions>> {
+        let count = if fields.is_empty() {
+            0
+        } else {
+            u64::take(fields)?
+        };
+        let details = texts(fields, count.checked_mul(2)?)?;
+        if let Some((bytes, dimensions)) = &self.last
+            && bytes[0] == labels
+            && bytes[1] == details
+        {
+            return Some(Arc::clone(dimensions));
+        }
+        let (mut values, mut rest) = (Vec::with_capacity(8), labels);
+        for label in Dimension::LABELS {
+            values.push((label, take_str(&mut rest)?));
+        }
+        rest = details;
+        while !rest.is_empty() {
+            let (name, value) = (take_str(&mut rest)?, take_str(&mut rest)?);
+            let detail = Dimension::named(name).ok().filter(Dimension::is_detail);
+            values.extend(detail.map(|dimension| (dimension, value)));
+        }
+        let dimensions = self.interner.dimensions(values.iter().copied());
+        let (bytes, last) = self.last.get_or_insert_default();
+        labels.clone_into(&mut bytes[0]);
+        details.clone_into(&mut bytes[1]);
+        last.clone_from(&dimensions);
+        Some(dimensions)
+    }
 }
 
 /// `counts` is only memory to work in.
@@ -227,6 +301,11 @@ fn stats(input: &mut &[u8], counts: &mut Vec<u64>) -> Option<Stats> {
         counters,
         counters_omitted,
         slowest,
+        waits: if fields.is_empty() {
+            Vec::new()
+        } else {
+            named(fields)?
+        },
     });
     Some(stats)
 }

@@ -10,7 +10,7 @@ use cmdstat_protocol::snapshot::codec::{Field, put_framed, put_str};
 use compact_str::CompactString;
 use twox_hash::XxHash3_64;
 
-use crate::model::{Dimension, Group, Groups, Stats, Status};
+use crate::model::{Dimension, Dimensions, Group, Groups, Outlines, Stats, Status};
 use crate::sys::prefetch;
 
 /// So many neighbouring groups are encoded together, and again when one of them has changed.
@@ -23,9 +23,25 @@ const FIELDS_START: u64 = Envelope::LEN as u64 + 4;
 /// Writes one table's snapshots, and keeps the encoded bytes of the groups that do not change.
 #[derive(Default)]
 pub struct Encoder {
-    /// One is empty unless it is up to date.
-    chunks: Vec<Box<[u8]>>,
+    /// One is `None` unless it is up to date.
+    chunks: Vec<Option<Box<[u8]>>>,
+    /// For each chunk, whether it has groups without a call.
+    has_running: Vec<bool>,
     groups: usize,
+}
+
+/// Memory to work in, and the details that were encoded last, which neighbours often share.
+#[derive(Default)]
+struct Scratch {
+    counts: Vec<u64>,
+    details_id: u64,
+    details: Vec<u8>,
+}
+
+/// A group that only samples have seen. A reader of the first release expects a call in each
+/// group, so these have a list of their own.
+fn is_running(group: &Group) -> bool {
+    group.stats.calls == 0
 }
 
 impl Encoder {
@@ -33,22 +49,24 @@ impl Encoder {
     /// at its position at the last call.
     pub fn update(&mut self, groups: &[Group], changed: &[bool]) {
         let shrank = groups.len() < std::mem::replace(&mut self.groups, groups.len());
-        (self.chunks).resize_with(groups.len().div_ceil(CHUNK), Box::default);
+        self.chunks.resize(groups.len().div_ceil(CHUNK), None);
+        self.has_running.resize(self.chunks.len(), false);
         let mut stale = 0;
-        for (chunk, changed) in self.chunks.iter_mut().zip(changed.chunks(CHUNK)) {
+        for (at, (groups, changed)) in groups.chunks(CHUNK).zip(changed.chunks(CHUNK)).enumerate() {
             let lost_its_end = shrank && changed.len() < CHUNK;
             if lost_its_end || changed.contains(&true) {
-                (*chunk, stale) = (Box::default(), stale + 1);
+                (self.chunks[at], stale) = (None, stale + 1);
+                self.has_running[at] = groups.iter().any(is_running);
             }
         }
         // In a table that changes all over, the bytes would be out of date before their second use.
         if 2 * stale <= self.chunks.len() {
-            let (mut bytes, mut counts) = (Vec::new(), Vec::new());
+            let (mut bytes, mut scratch) = (Vec::new(), Scratch::default());
             let all = self.chunks.iter_mut().zip(groups.chunks(CHUNK));
-            for (chunk, groups) in all.filter(|(chunk, _)| chunk.is_empty()) {
+            for (chunk, groups) in all.filter(|(chunk, _)| chunk.is_none()) {
                 bytes.clear();
-                put_chunk(groups, &mut bytes, &mut counts);
-                *chunk = bytes[..].into();
+                put_chunk(groups, |_| true, &mut bytes, &mut scratch);
+                *chunk = Some(bytes[..].into());
             }
         }
     }
@@ -56,24 +74,32 @@ impl Encoder {
     /// Writes the groups of the last update into an empty file, which must be open for reading too.
     pub fn write(&self, mut file: &File, status: &Status, groups: &Groups) -> io::Result<()> {
         let (mut head, mut tail) = (Vec::new(), Vec::new());
-        put_head(status, &groups.other, groups.list.len(), &mut head);
-        status.backends.put(&mut tail);
+        let chunks = groups.list.chunks(CHUNK).zip(&self.has_running);
+        let running = chunks.filter(|(_, has)| **has).flat_map(|(chunk, _)| chunk);
+        let running = Vec::from_iter(running.filter(|group| is_running(group)));
+        put_head(
+            status,
+            &groups.other,
+            groups.list.len() - running.len(),
+            &mut head,
+        );
+        put_tail(status, &running, &groups.outlines, |_| true, &mut tail);
         // The checksum begins with the length of what follows. If that is not known yet, the file
         // is read back for it.
-        let lens = (self.chunks.iter()).map(|chunk| Some(chunk.len()).filter(|&len| len > 0));
+        let lens = (self.chunks.iter()).map(|chunk| chunk.as_ref().map(|bytes| bytes.len()));
         let mut hasher =
             (lens.sum::<Option<usize>>()).map(|len| hasher(head.len() + len + tail.len()));
 
-        let (mut buffer, mut counts) = (head, Vec::new());
+        let (mut buffer, mut scratch) = (head, Scratch::default());
         file.seek(SeekFrom::Start(FIELDS_START))?;
         let mut flush = |buffer: &mut Vec<u8>| {
             hasher.iter_mut().for_each(|hasher| hasher.write(buffer));
             file.write_all(buffer).map(|()| buffer.clear())
         };
         for (chunk, groups) in self.chunks.iter().zip(groups.list.chunks(CHUNK)) {
-            match chunk.is_empty() {
-                true => put_chunk(groups, &mut buffer, &mut counts),
-                false => buffer.extend_from_slice(chunk),
+            match chunk {
+                None => put_chunk(groups, |_| true, &mut buffer, &mut scratch),
+                Some(bytes) => buffer.extend_from_slice(bytes),
             }
             if buffer.len() >= BUFFER {
                 flush(&mut buffer)?;
@@ -110,29 +136,35 @@ fn read_back(file: &File, len: usize, mut buffer: Vec<u8>) -> io::Result<XxHash3
     Ok(hasher)
 }
 
-fn put_chunk(groups: &[Group], out: &mut Vec<u8>, counts: &mut Vec<u64>) {
+fn put_chunk(
+    groups: &[Group],
+    mut with_text: impl FnMut(&Group) -> bool,
+    out: &mut Vec<u8>,
+    scratch: &mut Scratch,
+) {
     prefetch_all(groups);
-    (groups.iter()).for_each(|group| put_group(group, true, out, counts));
+    for group in groups.iter().filter(|group| !is_running(group)) {
+        put_group(group, with_text(group), out, scratch);
+    }
 }
 
 /// Appends a whole snapshot to `out`. A group for which `with_text` is false gets an empty text,
 /// and is only of use to a reader that has met its command before.
 pub fn put_snapshot(
     status: &Status,
-    (groups, other): (&[Group], &[Stats; 2]),
+    (groups, other, outlines): (&[Group], &[Stats; 2], &Outlines),
     mut with_text: impl FnMut(&Group) -> bool,
     out: &mut Vec<u8>,
 ) {
     let start = out.len();
     out.resize(start + Envelope::LEN, 0);
     put_framed(out, |out| {
-        put_head(status, other, groups.len(), out);
-        let mut counts = Vec::new();
-        for groups in groups.chunks(CHUNK) {
-            prefetch_all(groups);
-            (groups.iter()).for_each(|group| put_group(group, with_text(group), out, &mut counts));
-        }
-        status.backends.put(out);
+        let running = Vec::from_iter(groups.iter().filter(|group| is_running(group)));
+        put_head(status, other, groups.len() - running.len(), out);
+        let mut scratch = Scratch::default();
+        (groups.chunks(CHUNK))
+            .for_each(|groups| put_chunk(groups, &mut with_text, out, &mut scratch));
+        put_tail(status, &running, outlines, with_text, out);
     });
     let (header, body) = out[start..].split_at_mut(Envelope::LEN);
     header.copy_from_slice(&Envelope::of(body).to_bytes());
@@ -141,8 +173,15 @@ pub fn put_snapshot(
 impl super::Snapshot {
     /// The contents of its file.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let (Groups { list, other }, mut bytes) = (&self.groups, Vec::new());
-        put_snapshot(&self.status, (list, other), |_| true, &mut bytes);
+        let (
+            Groups {
+                list,
+                other,
+                outlines,
+            },
+            mut bytes,
+        ) = (&self.groups, Vec::new());
+        put_snapshot(&self.status, (list, other, outlines), |_| true, &mut bytes);
         bytes
     }
 }
@@ -152,6 +191,7 @@ fn prefetch_all(groups: &[Group]) {
     for group in groups {
         prefetch(&**group.command());
         group.stats.histogram.prefetch();
+        prefetch(group.parts().as_ptr());
     }
     (groups.iter()).for_each(|group| prefetch(group.command().text.as_ptr()));
 }
@@ -165,7 +205,51 @@ fn put_head(status: &Status, other: &[Stats; 2], groups: usize, out: &mut Vec<u8
     (groups as u64).put(out);
 }
 
-fn put_group(group: &Group, with_text: bool, out: &mut Vec<u8>, counts: &mut Vec<u64>) {
+/// All that comes after the last group. Appended fields are left out if all are empty.
+fn put_tail(
+    status: &Status,
+    running: &[&Group],
+    outlines: &Outlines,
+    mut with_text: impl FnMut(&Group) -> bool,
+    out: &mut Vec<u8>,
+) {
+    status.backends.put(out);
+    if running.is_empty() && outlines.is_empty() && status.incidents == Default::default() {
+        return;
+    }
+    status.incidents.put(out);
+    (running.len() as u64).put(out);
+    let mut scratch = Scratch::default();
+    (running.iter()).for_each(|group| put_group(group, with_text(group), out, &mut scratch));
+    (outlines.iter().len() as u64).put(out);
+    for (plan, outline) in outlines.iter() {
+        put_framed(out, |out| {
+            plan.put(out);
+            put_str(outline, out);
+        });
+    }
+}
+
+fn put_details(dimensions: &Dimensions, out: &mut Vec<u8>, scratch: &mut Scratch) {
+    let Scratch {
+        details_id,
+        details,
+        ..
+    } = scratch;
+    if std::mem::replace(details_id, dimensions.details_id()) != *details_id || details.is_empty() {
+        // There are far fewer than the 250 that a single byte counts.
+        details.clear();
+        details.push(0);
+        for (dimension, value) in dimensions.details().take(250) {
+            put_str(dimension.name(), details);
+            put_str(value, details);
+            details[0] += 1;
+        }
+    }
+    out.extend_from_slice(details);
+}
+
+fn put_group(group: &Group, with_text: bool, out: &mut Vec<u8>, scratch: &mut Scratch) {
     let command = group.command();
     put_framed(out, |out| {
         command.id.fingerprint.put(out);
@@ -176,7 +260,20 @@ fn put_group(group: &Group, with_text: bool, out: &mut Vec<u8>, counts: &mut Vec
             put_str(group.dimensions().get(label), out);
         }
         group.query_id.put(out);
-        put_stats(&group.stats, out, counts);
+        put_stats(&group.stats, out, &mut scratch.counts);
+        if group.is_split() || group.dimensions().details_id() != 0 {
+            put_details(group.dimensions(), out, scratch);
+        }
+        if group.is_split() {
+            (group.parts().len() as u64).put(out);
+            prefetch_all(group.parts());
+            for part in group.parts() {
+                put_framed(out, |out| {
+                    put_details(part.dimensions(), out, scratch);
+                    put_stats(&part.stats, out, &mut scratch.counts);
+                });
+            }
+        }
     });
 }
 
@@ -212,6 +309,9 @@ fn put_stats(stats: &Stats, out: &mut Vec<u8>, counts: &mut Vec<u64>) {
                 put_str(text, out);
             }
         });
+        if !extras.waits.is_empty() {
+            put_named(&extras.waits, out);
+        }
     });
 }
 

@@ -7,7 +7,7 @@ use cmdstat_protocol::snapshot as public;
 
 use super::{Encoder, Error, Part, Snapshot, read};
 use crate::model::tests::{full_group, group};
-use crate::model::{Groups, Interner, Interval, Limits, LiveTable};
+use crate::model::{Groups, IncidentTracker, Interner, Interval, Limits, LiveTable};
 
 fn decode(bytes: &[u8], part: Part) -> Result<Snapshot, Error> {
     read(bytes, part, &mut Interner::default())
@@ -52,6 +52,55 @@ fn any_cut_or_changed_byte_is_noticed_even_among_groups_that_are_skipped() {
             );
         }
     }
+}
+
+/// `UPDATE_GOLDEN=1` writes the file, which is for a new format's only.
+#[test]
+fn appended_fields_are_read_back_and_the_public_reader_has_each_called_group_once() {
+    let mut interval = Interval::default();
+    let details = [
+        "s///route=a/plan=00000000000000ff",
+        "s///tenant=7/application=x",
+    ];
+    interval.groups.list = details.map(|details| group(1, details, &[7, 900])).into();
+    interval
+        .groups
+        .list
+        .extend([group(2, "///dialect=http", &[5]), group(3, "///job=j", &[])]);
+    (interval.groups.list.iter_mut()).for_each(|group| group.stats.add_wait(b"IO:Read", 3));
+    interval
+        .groups
+        .outlines
+        .add(0xff, &"Limit\n  Seq Scan on t".into());
+    let (groups, bytes) = (100, 1 << 20);
+    let mut table = LiveTable::resume(Groups::default(), Limits { groups, bytes }, Arc::default());
+    table.add(interval);
+    let mut snapshot = Snapshot::default();
+    let (mut blocker, mut waiter) = (public::Backend::default(), public::Backend::default());
+    (blocker.pid, blocker.aborted, blocker.kind, blocker.client) =
+        (1, true, "k".into(), "c".into());
+    (waiter.id, waiter.pid, waiter.blocked_by, waiter.cut) = (2, 2, vec![1], true);
+    (waiter.lasting, waiter.waiting_ns) = (true, 1 << 31);
+    let Snapshot { status, groups } = &mut snapshot;
+    (status.backends, status.groups, *groups) = (vec![blocker, waiter], 2, table.groups().clone());
+    IncidentTracker::default().observe(&mut status.incidents, &status.backends, 1 << 40);
+    assert_eq!(status.incidents.episodes.len(), 1);
+
+    let path = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/data/snapshot-with-parts"
+    );
+    if std::env::var_os("UPDATE_GOLDEN").is_some() {
+        std::fs::write(path, snapshot.to_bytes()).unwrap();
+    }
+    let golden = std::fs::read(path).unwrap();
+    assert!(snapshot.to_bytes() == golden);
+    assert_eq!(decode(&golden, Part::Everything).unwrap(), snapshot);
+    let public = public::Snapshot::from_bytes(&golden).unwrap();
+    assert_eq!(
+        Vec::from_iter(public.groups.iter().map(|group| group.stats.calls)),
+        [4, 1]
+    );
 }
 
 #[test]

@@ -13,9 +13,12 @@ use super::reply::{self, Reply};
 use crate::model::value::Fingerprint;
 use crate::model::{CommandId, Dimension, DimensionSet, escape};
 use crate::query::activity::{Activity, Selection};
+use crate::query::diff::{self, Before, Diff, Gate};
 use crate::query::status::StatusReport;
+use crate::query::waits::Waits;
 use crate::query::{
-    self, CollectorState, Dataset, Details, Filter, Load, Period, Query, Report, STEPS, Source,
+    self, CollectorState, Dataset, Details, Errors, Filter, Load, Period, Query, Report, STEPS,
+    Source, Stack,
 };
 use crate::store::dir::Dir;
 use crate::store::snapshot::Part;
@@ -29,6 +32,9 @@ const SAVED_ROWS: usize = 500;
 enum Route {
     Report,
     Load,
+    Waits,
+    Errors,
+    Diff,
     Command(CommandId),
     File,
     Activity,
@@ -40,30 +46,52 @@ pub struct Request(Route, Parameters);
 impl Request {
     pub fn parse(path: &str, query: &str) -> Result<Self, Reply> {
         let command = |hex: &str, nested| {
-            let fingerprint = u64::from_str_radix(hex, 16).ok();
-            let fingerprint = fingerprint.filter(|&number| Fingerprint(number).to_string() == hex);
             let message = "a fingerprint is 16 hex digits, in lower case";
-            let id = fingerprint.map(|fingerprint| CommandId {
+            let id = Fingerprint::parse(hex).map(|Fingerprint(fingerprint)| CommandId {
                 fingerprint,
                 nested,
             });
             (id.map(Route::Command)).ok_or(Reply::error(StatusCode::BAD_REQUEST, message))
         };
-        let labels = &Dimension::LABELS.map(Dimension::name);
+        let values = &Vec::from_iter(
+            Dimension::FILTERS
+                .iter()
+                .map(Dimension::name)
+                .chain(["tag"]),
+        )[..];
         let (route, allowed): (_, &[&[&str]]) = match Vec::from_iter(path.split('/').skip(1))[..] {
-            ["report.html"] => (Route::File, &[&["sort", "limit"], WINDOW, labels, FILTERS]),
+            ["report.html"] => (Route::File, &[&["sort", "limit"], WINDOW, values, FILTERS]),
             ["api", "v1", "report"] => (
                 Route::Report,
-                &[&["sort", "limit", "by"], WINDOW, labels, FILTERS],
+                &[&["sort", "limit", "by"], WINDOW, values, FILTERS],
             ),
-            ["api", "v1", "load"] => (Route::Load, &[&["sort"], WINDOW, labels, FILTERS]),
-            ["api", "v1", "commands", hex] => (command(hex, false)?, &[WINDOW, labels]),
-            ["api", "v1", "commands", hex, "nested"] => (command(hex, true)?, &[WINDOW, labels]),
+            ["api", "v1", "load"] => (Route::Load, &[&["sort", "stack"], WINDOW, values, FILTERS]),
+            ["api", "v1", "waits"] => (Route::Waits, &[&["limit", "by"], WINDOW, values, FILTERS]),
+            ["api", "v1", "errors"] => (Route::Errors, &[&["limit"], WINDOW, values, FILTERS]),
+            ["api", "v1", "diff"] => (
+                Route::Diff,
+                &[
+                    &["limit", "by", "before_since", "before_until"],
+                    WINDOW,
+                    values,
+                    FILTERS,
+                ],
+            ),
+            ["api", "v1", "commands", hex] => (command(hex, false)?, &[WINDOW, values]),
+            ["api", "v1", "commands", hex, "nested"] => (command(hex, true)?, &[WINDOW, values]),
             ["api", "v1", "activity"] => (
                 Route::Activity,
                 &[
-                    &["limit", "state", "min_duration", "match", "fingerprint"],
-                    labels,
+                    &[
+                        "limit",
+                        "state",
+                        "min_duration",
+                        "at",
+                        "match",
+                        "exclude",
+                        "fingerprint",
+                    ],
+                    &["service", "database", "user", "application"],
                 ],
             ),
             ["api", "v1", "status"] => (Route::Status, &[&["limit"]]),
@@ -85,7 +113,25 @@ impl Request {
         let collector = || CollectorState::read(&dir, Part::Status).map(|(state, _)| state);
         let json = match route {
             Route::Report => query::json(&Report::new(&query.dataset()?, &query)),
-            Route::Load => query::json(&Load::new(&Period::of(&query.dataset()?), &query)),
+            Route::Load => query::json(&Load::new(
+                &Period::of(&query.dataset()?),
+                &query,
+                parameters.stack()?,
+            )),
+            Route::Waits => {
+                query::json(&Waits::new(&Period::of(&query.dataset()?), &query, STEPS)?)
+            }
+            Route::Errors => {
+                query::json(&Errors::new(&Period::of(&query.dataset()?), &query, STEPS))
+            }
+            Route::Diff => {
+                let before = parameters.window(["before_since", "before_until"])?;
+                let has_bounds = before.is_given() || query.window.is_given();
+                let (sides, scale) = diff::read_sides(&query, &Before::Window(before))?;
+                let mut diff = Diff::new(&sides, &query, (scale, Gate::default()), has_bounds)?;
+                diff.keep_largest(query.limit);
+                query::json(&diff)
+            }
             Route::Command(id) => query::json(&Details::new(
                 &Period::of(&query.dataset()?),
                 id,
@@ -94,7 +140,7 @@ impl Request {
             )),
             Route::Activity => {
                 let selection = parameters.backends()?;
-                query::json(&Activity::new(&collector()?, &selection).limited(query.limit))
+                query::json(&Activity::new(&collector()?, &selection)?.limited(query.limit))
             }
             Route::Status => query::json(&StatusReport::new(&collector()?, query.limit)),
             Route::File => {
@@ -137,8 +183,8 @@ pub fn saved(dataset: &Dataset, mut query: Query) -> anyhow::Result<String> {
     };
     let saved = Saved {
         details: details.collect(),
-        load: Load::new(&period, &query),
-        activity: Activity::new(&collector, &backends).limited(SAVED_ROWS),
+        load: Load::new(&period, &query, Stack::Command),
+        activity: Activity::new(&collector, &backends)?.limited(SAVED_ROWS),
         status: StatusReport::new(&collector, SAVED_ROWS),
         report,
     };

@@ -6,12 +6,21 @@ use std::fmt::Display;
 use anyhow::bail;
 
 use crate::model::units::parse_duration;
-use crate::model::{Dimension, Figure, Usage};
+use crate::model::{Dimension, Usage};
 use crate::query::activity::{STATES, Selection, state_named};
-use crate::query::{Filter, Query, Source, When, Window};
+use crate::query::{Filter, Query, Sort, Source, Stack, When, Window};
+use crate::sys::clock::Now;
 
 pub const WINDOW: &[&str] = &["since", "until"];
-pub const FILTERS: &[&str] = &["match", "fingerprint", "failed", "min_calls", "top_level"];
+pub const FILTERS: &[&str] = &[
+    "match",
+    "exclude",
+    "fingerprint",
+    "failed",
+    "error",
+    "min_calls",
+    "top_level",
+];
 
 pub struct Parameters(Vec<(String, String)>);
 
@@ -81,13 +90,26 @@ impl Parameters {
     }
 
     fn filter(&self) -> anyhow::Result<Filter> {
-        let of_label = |label: Dimension| {
-            self.values(label.name())
-                .map(move |value| (label, value.into()))
-        };
+        let mut values = Vec::new();
+        for dimension in Dimension::FILTERS {
+            for text in self.values(dimension.name()) {
+                let value = Filter::parse_value(dimension, text)
+                    .map_err(|why| wrong(dimension.name(), why))?;
+                values.push((dimension, value));
+            }
+        }
+        for text in self.values("tag") {
+            values.push(Filter::parse_tag(text).map_err(|why| wrong("tag", why))?);
+        }
         let fingerprints = self.values("fingerprint").map(Filter::parse_fingerprint);
         Ok(Filter {
-            values: Dimension::LABELS.into_iter().flat_map(of_label).collect(),
+            values,
+            excluded: self
+                .values("exclude")
+                .filter(|text| !text.is_empty())
+                .map(String::from)
+                .collect(),
+            errors: self.values("error").map(String::from).collect(),
             text: self.one("match", str::parse)?,
             fingerprints: (fingerprints.collect::<Result<_, _>>())
                 .map_err(|why| wrong("fingerprint", why))?,
@@ -98,21 +120,25 @@ impl Parameters {
     }
 
     pub fn query(&self, source: Source, default_limit: usize) -> anyhow::Result<Query> {
-        let figures = || one_of(Figure::by_column().into_iter().map(Figure::name));
-        let dimensions = || one_of(Dimension::ALL.map(Dimension::name));
-        let by = self.list("by", |name| Dimension::named(name).ok_or_else(dimensions))?;
-        let sort = self.one("sort", |name| Figure::named(name).ok_or_else(figures))?;
+        let by = self.list("by", Dimension::named)?;
+        let sort = self.one("sort", str::parse::<String>)?;
         Ok(Query {
             source,
-            window: Window {
-                since: self.one("since", When::parse)?,
-                until: self.one("until", When::parse)?,
-            },
+            window: self.window(["since", "until"])?,
             filter: self.filter()?,
             by: by.into_iter().collect(),
-            sort: sort.unwrap_or(Figure::Total),
+            sort: sort.as_deref().map(Sort::named).unwrap_or_default(),
             limit: self.limit(default_limit)?,
         })
+    }
+
+    pub fn window(&self, [since, until]: [&str; 2]) -> anyhow::Result<Window> {
+        let (since, until) = (self.one(since, When::parse)?, self.one(until, When::parse)?);
+        Ok(Window { since, until })
+    }
+
+    pub fn stack(&self) -> anyhow::Result<Stack> {
+        Ok(self.one("stack", Stack::named)?.unwrap_or_default())
     }
 
     pub fn backends(&self) -> anyhow::Result<Selection> {
@@ -122,6 +148,9 @@ impl Parameters {
             filter: self.filter()?,
             states: self.list("state", |name| state_named(name).ok_or_else(states))?,
             min_duration_ns: min_duration.unwrap_or_default().as_nanos() as u64,
+            at_ns: self
+                .one("at", When::parse)?
+                .map(|at| at.instant(Now::read().wall)),
         })
     }
 }

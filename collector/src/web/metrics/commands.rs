@@ -90,7 +90,7 @@ impl Commands {
     pub fn advance(&mut self, all: &Groups, taken_ns: u64, step: Step, cap: usize, now: u64) {
         let mut groups = ByCommand::new();
         let mut totals = all.other.each_ref().map(CommandCounters::of);
-        for group in &all.list {
+        for group in all.list.iter().filter(|group| group.stats.calls > 0) {
             let id = group.key().command();
             totals[usize::from(id.nested)].add(&CommandCounters::of(&group.stats));
             let key = (id.fingerprint, id.nested);

@@ -61,7 +61,7 @@ impl World {
         self.snapshot.groups.list.extend(sum.map(|sum| {
             let dimensions = sum
                 .dimensions()
-                .folded([Dimension::User].into_iter().collect());
+                .folded(&[Dimension::User].into_iter().collect());
             sum.with_dimensions(dimensions.into())
         }));
     }

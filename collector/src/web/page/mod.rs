@@ -46,7 +46,7 @@ fn catalogue() -> Asset {
         Some((place, column))
     });
     let figures = Value::from_iter(BTreeMap::from_iter(figures).into_values());
-    let labels = json!(Dimension::LABELS.map(Dimension::name));
+    let labels = json!(Dimension::LABELS.each_ref().map(Dimension::name));
     let text = format!("export const FIGURES = {figures};\nexport const LABELS = {labels};\n");
     Asset {
         name: "catalogue.js",

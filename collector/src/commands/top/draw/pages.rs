@@ -236,7 +236,7 @@ fn backend(sheet: &mut TextPage, backend: &Backend) {
     sheet.fact("transaction", &age(backend.transaction_ns.unwrap_or(0)));
     sheet.fact("wait", &backend.wait);
     for label in Dimension::LABELS {
-        sheet.fact(label.name(), label.of_backend(backend));
+        sheet.fact(label.name(), label.of_backend(backend).unwrap_or_default());
     }
     sheet.fact("application", &backend.application);
     sheet.lines.push(Line::default());

@@ -6,6 +6,27 @@ use super::{Parts, Record, UNUSUAL, escape, flag, marks, put};
 pub const HEADER: &[u8] = b"time,duration_ms,fingerprint,command,rows,error,pid,service,\
     database,user,application,query_id,parameters,marks,sample_rate,missing\n";
 
+/// That of `csv2`. The columns of `csv` stay as they are for programs that count them.
+pub const HEADER_2: &[u8] = b"time,duration_ms,fingerprint,command,rows,error,pid,service,\
+    database,user,application,query_id,parameters,marks,sample_rate,missing,tags,trace_id\n";
+
+/// Adds the further columns of `csv2` to the line that `out` ends with.
+pub fn extend(record: Option<&Record<'_>>, out: &mut Vec<u8>) {
+    out.pop();
+    out.push(b',');
+    if let Some(record) = record.filter(|record| record.tags().next().is_some()) {
+        let mut object = Vec::new();
+        super::json::tags(record, &mut object);
+        cell(&object, out);
+    }
+    put!(
+        out,
+        b",",
+        record.and_then(Record::trace_id).unwrap_or_default(),
+        b"\n"
+    );
+}
+
 #[inline]
 fn cell(text: &[u8], out: &mut Vec<u8>) {
     out.push(b'"');

@@ -20,6 +20,16 @@ pub fn labels(pid: u32, labels: [&[u8]; 4], out: &mut Vec<u8>) {
     }
 }
 
+/// Appends the tags as an object. There must be one.
+pub fn tags(record: &Record<'_>, out: &mut Vec<u8>) {
+    let start = out.len();
+    record
+        .tags()
+        .for_each(|(key, value)| string(key, value, out));
+    out[start] = b'{';
+    out.push(b'}');
+}
+
 #[inline]
 pub fn record(record: &Record<'_>, parts: &Parts<'_>, out: &mut Vec<u8>) {
     let Record { head, flags, .. } = *record;
@@ -36,6 +46,13 @@ pub fn record(record: &Record<'_>, parts: &Parts<'_>, out: &mut Vec<u8>) {
         string(b"error", record.error, out);
     }
     put!(out, parts.labels);
+    if !record.tags.0.is_empty() {
+        if record.tags().next().is_some() {
+            put!(out, br#","tags":"#);
+            tags(record, out);
+        }
+        record.trace_id().inspect(|id| string(b"trace_id", id, out));
+    }
     if flags & flag::QUERY_ID != 0 {
         // A string, because many readers round a number of 64 bits.
         put!(out, br#","query_id":""#);

@@ -1,4 +1,4 @@
-//! A record's three forms. They are appended to a buffer without `fmt` and without allocating.
+//! A record's forms. They are appended to a buffer without `fmt` and without allocating.
 
 mod csv;
 mod escape;
@@ -6,7 +6,6 @@ mod json;
 mod numbers;
 mod text;
 
-pub use self::csv::HEADER as CSV_HEADER;
 pub use self::escape::flatten;
 use self::numbers::Time;
 pub use self::numbers::{Calendar, integer};
@@ -30,7 +29,19 @@ const REMEMBERED: usize = 1024;
 pub enum Format {
     Jsonl,
     Csv,
+    Csv2,
     Text,
+}
+
+impl Format {
+    /// What a file begins with.
+    pub fn header(self) -> &'static [u8] {
+        match self {
+            Self::Csv => csv::HEADER,
+            Self::Csv2 => csv::HEADER_2,
+            Self::Jsonl | Self::Text => &[],
+        }
+    }
 }
 
 pub struct Formatter {
@@ -69,7 +80,7 @@ impl Formatter {
             let (pid, names) = record.labels.unpack();
             match self.format {
                 Format::Jsonl => json::labels(pid, names, labels),
-                Format::Csv => csv::labels(pid, names, labels),
+                Format::Csv | Format::Csv2 => csv::labels(pid, names, labels),
                 Format::Text => text::labels(pid, names, labels),
             }
         }
@@ -86,6 +97,10 @@ impl Formatter {
         match self.format {
             Format::Jsonl => json::record(record, &parts, out),
             Format::Csv => csv::record(record, &parts, out),
+            Format::Csv2 => {
+                csv::record(record, &parts, out);
+                csv::extend(Some(record), out);
+            }
             Format::Text => text::record(record, &parts, out),
         }
     }
@@ -96,6 +111,10 @@ impl Formatter {
         match self.format {
             Format::Jsonl => json::missing(records, time, out),
             Format::Csv => csv::missing(records, time, out),
+            Format::Csv2 => {
+                csv::missing(records, time, out);
+                csv::extend(None, out);
+            }
             Format::Text => text::missing(records, time, out),
         }
     }

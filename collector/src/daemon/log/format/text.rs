@@ -55,6 +55,15 @@ pub fn record(record: &Record<'_>, parts: &Parts<'_>, out: &mut Vec<u8>) {
         put!(out, b",error_code=");
         value(record.error, out);
     }
+    if !record.tags.0.is_empty() {
+        for (key, text) in record
+            .tags()
+            .chain(record.trace_id().map(|id| (&b"trace_id"[..], id)))
+        {
+            put!(out, b",", key, b"=");
+            value(text, out);
+        }
+    }
     if flags & UNUSUAL != 0 {
         marks(flags).for_each(|mark| put!(out, b",", mark));
         if flags & flag::SAMPLED != 0 {

@@ -10,7 +10,6 @@ use super::rotate::Rotation;
 use super::{Sink, doing, patiently};
 use crate::daemon::log::Settings;
 use crate::daemon::log::block::Block;
-use crate::daemon::log::format::{CSV_HEADER, Format};
 use crate::sys::message::say;
 
 /// The most bytes in one write. For a larger one the kernel takes huge pages for its cache, and
@@ -47,10 +46,7 @@ impl FileSink {
         let mut sink = Self {
             path: path.cloned(),
             mode,
-            header: match settings.format {
-                Format::Csv => CSV_HEADER,
-                Format::Jsonl | Format::Text => &[],
-            },
+            header: settings.format.header(),
             rotation: (settings.rotate_size).map(|size| Rotation::new(size, settings.total_size)),
             fsync: settings.fsync,
             open: None,

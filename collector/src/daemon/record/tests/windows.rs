@@ -8,10 +8,10 @@ use proptest::test_runner::RngSeed;
 
 use super::{HOUR, MINUTE, Rig, SECOND, SETTINGS, Settings, T0, group, range};
 use crate::model::tests::full_group;
-use crate::model::{Range, Status};
+use crate::model::{self, Group, Groups, Range, Status};
 use crate::store::dir::Dir;
 use crate::store::history::History;
-use crate::store::history::files;
+use crate::store::history::{files, open};
 
 #[test]
 fn every_field_survives_the_open_period_the_minute_and_the_hour() {
@@ -28,33 +28,181 @@ fn every_field_survives_the_open_period_the_minute_and_the_hour() {
     }
 }
 
-/// `UPDATE_GOLDEN=1` writes the file, which is for a new version's only.
-#[test]
-fn a_database_of_version_1_stays_readable_and_its_schema_is_ours() {
-    let golden = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/history-v1.db");
-    let mut rig = Rig::new(SETTINGS);
-    rig.record(SECOND, [full_group(T0)]);
-    rig.steady([1, 2, 61]);
-    rig.stop();
-    let [ours, ..] = files(&rig.dir);
-    if env::var_os("UPDATE_GOLDEN").is_some() {
-        fs::copy(&ours, &golden).unwrap();
+/// A split group, one that is not, one that has only been seen running, and a plan's outline.
+fn detailed() -> Groups {
+    let mut list = vec![
+        model::tests::group(
+            1,
+            "s///route=a/plan=00000000000000ff",
+            &[5, 900_000, u64::MAX],
+        ),
+        model::tests::group(1, "s///application=it's/tenant=\"7\"", &[1000; 300]),
+        model::tests::group(1, "s///job=j", &[]),
+        model::tests::group(2, "///dialect=http", &[70]),
+        model::tests::group(3, "///action=x", &[]),
+    ];
+    for (number, group) in (1..).zip(&mut list) {
+        group.stats.add_wait(b"Lock:tuple", number);
+        if group.stats.calls > 0 {
+            (group.stats.first_seen_ns, group.stats.last_seen_ns) = (T0 + number, T0 + 9 * number);
+            group.stats.add_errors(b"40P01", 1);
+            group
+                .stats
+                .add_counter(0, format!("counter {number}").as_bytes(), number);
+            let traceparent = format!("trace {number}").into();
+            group.stats.set_slowest(
+                T0 + 7,
+                3,
+                Some(model::RunTexts {
+                    traceparent,
+                    ..Default::default()
+                }),
+            );
+        }
     }
+    let mut groups = Groups {
+        list,
+        ..Groups::default()
+    };
+    groups.outlines.add(0xff, &"Seq Scan on t".into());
+    groups
+}
+
+/// Each part with its figures, in one order.
+fn flat(mut groups: Groups) -> (Vec<String>, model::Outlines) {
+    groups.flatten();
+    let describe = |group: &Group| {
+        let mut stats = group.stats.clone();
+        // Where a slowest run's route is not noted, readers take it from its part.
+        stats.set_slowest_texts(model::RunTexts {
+            route: "".into(),
+            ..stats.extras().slowest.clone()
+        });
+        let (values, buckets) = (
+            Vec::from_iter(
+                group
+                    .dimensions()
+                    .iter()
+                    .map(|(one, value)| format!("{}={value}", one.name())),
+            ),
+            std::mem::take(&mut stats.histogram).buckets(),
+        );
+        format!("{} {values:?} {stats:?} {buckets:?}", group.command().text)
+    };
+    let mut parts = Vec::from_iter(groups.list.iter().map(describe));
+    parts.sort();
+    (parts, groups.outlines)
+}
+
+#[test]
+fn parts_waits_and_outlines_survive_the_open_period_the_minute_and_the_hour_and_then_go() {
+    let mut rig = Rig::new(SETTINGS);
+    rig.record(SECOND, [group(9, &[1])]);
+    rig.record_groups(2 * SECOND, detailed());
+    let mut expected = detailed();
+    expected.list.push(group(9, &[1]));
+    for at in [3 * SECOND, MINUTE, 50 * HOUR] {
+        rig.record(at, []);
+        assert_eq!(flat(rig.all().groups), flat(expected.clone()), "{at}");
+    }
+    // The released view has a row for each group that had a call, and nothing else.
+    assert_eq!(
+        (
+            rig.sql("SELECT count(*) FROM history"),
+            rig.sql("SELECT min(calls) FROM history")
+        ),
+        (3, 1)
+    );
+    assert_eq!(
+        rig.sql("SELECT calls FROM history_parts WHERE tags ->> 'tenant' = '\"7\"'"),
+        300
+    );
+    rig.record(2000 * HOUR, []);
+    for table in ["groups", "commands", "parts", "scopes", "plans"] {
+        assert_eq!(
+            rig.sql(&format!("SELECT count(*) FROM {table}")),
+            0,
+            "{table}"
+        );
+    }
+}
+
+fn copy_of_golden(name: &str) -> (tempfile::TempDir, Dir) {
     let copy = tempfile::tempdir().unwrap();
     let dir = Dir(copy.path().into());
-    fs::copy(golden, &files(&dir)[0]).unwrap();
+    fs::copy(golden(name), &files(&dir)[0]).unwrap();
+    (copy, dir)
+}
 
-    let history = History::open(&dir, &Status::default()).unwrap();
-    let mut groups = history.window(Range::since(0)).unwrap().groups.list;
-    groups.sort_by_key(|group| group.command().id);
-    assert_eq!(groups, [group(1, &[1000; 3]), full_group(T0)]);
-    assert_eq!(fs::read_dir(copy.path()).unwrap().count(), 1);
-    let schema = |path: &Path| -> String {
-        let sql = "SELECT group_concat(sql, ';' ORDER BY name) FROM sqlite_schema";
-        let db = rusqlite::Connection::open(path).unwrap();
-        db.query_row(sql, [], |row| row.get(0)).unwrap()
+fn golden(name: &str) -> std::path::PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("tests/data")
+        .join(name)
+}
+
+fn schema(path: &Path) -> Vec<String> {
+    let db = rusqlite::Connection::open(path).unwrap();
+    let mut select = db
+        .prepare("SELECT sql FROM sqlite_schema WHERE sql NOTNULL ORDER BY name")
+        .unwrap();
+    (select.query_map([], |row| row.get(0)).unwrap())
+        .map(Result::unwrap)
+        .collect()
+}
+
+#[test]
+fn a_database_of_the_first_release_stays_readable_and_a_collector_only_adds_tables_to_it() {
+    let (copy, dir) = copy_of_golden("history-v1.db");
+    let read = || {
+        let history = History::open(&dir, &Status::default()).unwrap();
+        let mut groups = history.window(Range::since(0)).unwrap().groups.list;
+        groups.sort_by_key(|group| group.command().id);
+        groups
     };
-    assert_eq!(schema(&files(&dir)[0]), schema(&ours));
+    assert_eq!(read(), [group(1, &[1000; 3]), full_group(T0)]);
+    assert_eq!(fs::read_dir(copy.path()).unwrap().count(), 1);
+
+    let (released, mut status) = (schema(&files(&dir)[0]), Status::default());
+    status.collector.started_ns = T0 + 2 * HOUR;
+    super::Recorder::in_folder(SETTINGS, dir.path(), &status)
+        .unwrap()
+        .finish();
+    assert_eq!(read()[0], group(1, &[1000; 3]));
+    let mut fresh = Rig::new(SETTINGS);
+    fresh.stop();
+    let migrated = schema(&files(&dir)[0]);
+    assert!(
+        released
+            .iter()
+            .all(|statement| migrated.contains(statement))
+    );
+    assert_eq!(migrated, schema(&files(&fresh.dir)[0]));
+}
+
+/// `UPDATE_GOLDEN=1` writes the files, which is for a new format's only.
+#[test]
+fn a_database_and_an_open_period_with_parts_stay_readable_and_their_schema_is_ours() {
+    let mut rig = Rig::new(SETTINGS);
+    rig.record_groups(SECOND, detailed());
+    rig.record_groups(2 * SECOND, detailed());
+    let is_update = env::var_os("UPDATE_GOLDEN").is_some();
+    if is_update {
+        fs::copy(open::path(&rig.dir), golden("period-with-parts")).unwrap();
+    }
+    let expected = flat(rig.all().groups);
+    rig.stop();
+    if is_update {
+        fs::copy(&files(&rig.dir)[0], golden("history-with-parts.db")).unwrap();
+    }
+    let (_copy, dir) = copy_of_golden("history-with-parts.db");
+    let history = History::open(&dir, &Status::default()).unwrap();
+    assert_eq!(
+        flat(history.window(Range::since(0)).unwrap().groups),
+        expected
+    );
+    assert_eq!(schema(&files(&dir)[0]), schema(&files(&rig.dir)[0]));
+    let period = open::Open::read(&golden("period-with-parts"), SETTINGS.limits, true);
+    assert_eq!(flat(period.unwrap().unwrap().table.into_groups()), expected);
 }
 
 #[test]
@@ -88,15 +236,19 @@ fn a_series_has_quiet_steps_and_coarsens_where_only_hours_are_left() {
     });
     rig.steady([0, 1, 120, 123]);
     rig.record(124 * MINUTE, [group(1, &[5]), group(2, &[7])]);
-    let lines = [group(2, &[]).command().id];
     let calls = |since| {
-        let series = (rig
-            .history()
-            .series(Range::since(T0 + since), 1, &lines, &|_| true))
+        let history = rig.history();
+        let series = history.series(Range::since(T0 + since), 1).unwrap();
+        let (mut total, mut line) = (vec![0; series.steps.len()], vec![0; series.steps.len()]);
+        (history.each_sum(
+            &series,
+            |_| Some(()),
+            |step, (), stats| total[step] += stats.calls,
+        ))
         .unwrap();
-        let [total, line] = [&series.total, &series.lines[0]]
-            .map(|steps| steps.iter().map(|step| step.calls).collect::<Vec<_>>());
-        (series.step_ns, total, line)
+        let second = group(2, &[]).command().id;
+        (history.each_part(&series, second, |step, part| line[step] += part.stats.calls)).unwrap();
+        (series.steps.step_ns, total, line)
     };
     let by_minute = (MINUTE, vec![1, 0, 0, 1, 2], vec![0, 0, 0, 0, 1]);
     assert_eq!(calls(2 * HOUR), by_minute);
@@ -133,8 +285,9 @@ proptest! {
             let covered = window.covered.since_ns..window.covered.until_ns;
             let expected: u128 = events.iter().filter(|event| covered.contains(&event.0)).map(|event| event.1).sum();
             assert_eq!(window.groups.totals().total_ns, expected, "{asked:?} {covered:?}");
-            let series = history.series(asked, 0, &[], &|_| true).unwrap();
-            assert_eq!(series.total.iter().map(|step| step.total_ns).sum::<u128>(), expected);
+            let (series, mut total_ns) = (history.series(asked, 0).unwrap(), 0);
+            history.each_sum(&series, |_| Some(()), |_, (), stats| total_ns += stats.total_ns).unwrap();
+            assert_eq!(total_ns, expected);
         }
         assert_eq!(rig.all().groups.totals().calls, events.len() as u64);
         drop(history);

@@ -10,11 +10,12 @@
 //! for the rest of the hour that it stopped in, and for whatever has gone altogether.
 
 use anyhow::bail;
+use cmdstat_protocol::snapshot::Episode;
 
 use super::{History, READER_LIMITS};
 use crate::model::{Gaps, Groups};
 use crate::store::history::schema::{self, Result};
-use crate::store::history::{Span, sample};
+use crate::store::history::{Span, incidents, sums};
 
 /// How far a copier has got. The default is the start of any database.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -38,6 +39,8 @@ pub struct Finished {
     pub span: Span,
     pub groups: Groups,
     pub gaps: Gaps,
+    /// Those that began or went on in it.
+    pub episodes: Vec<Episode>,
 }
 
 /// What lies between a cursor and the next period, and can no longer be had.
@@ -106,13 +109,17 @@ impl History {
         else {
             return Ok(None);
         };
-        let table = sample::add_up(&self.db, [stored.id], READER_LIMITS)?;
+        let table = sums::add_up(&self.db, [stored.id], READER_LIMITS)?;
         let folded = stored.gaps.folded.saturating_add(table.evicted_calls);
         Ok(Some(Finished {
             first_number: stored.first_number,
             last_number: stored.last_number,
             span: stored.span,
             groups: table.into_groups(),
+            episodes: incidents::episodes_of_periods(
+                &self.db,
+                [stored.first_number, stored.last_number],
+            )?,
             gaps: Gaps {
                 folded,
                 ..stored.gaps

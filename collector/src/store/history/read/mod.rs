@@ -18,6 +18,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, bail};
+use cmdstat_protocol::snapshot::Incidents;
 use rusqlite::{Connection, OpenFlags};
 
 pub use cursor::{Cursor, Finished, Gap, NextPeriod};
@@ -27,7 +28,7 @@ pub use window::Window;
 use super::open::{self, Head, Open};
 use super::position::Position;
 use super::schema::{self, Result};
-use super::{Change, Watermark};
+use super::{Change, Watermark, incidents};
 use crate::model::{Limits, Range, Status};
 use crate::store::dir::{Dir, Liveness};
 use crate::sys::clock::Now;
@@ -146,13 +147,14 @@ impl History {
                 Ok(_) => schema::Error::from(error),
                 Err(cause) => cause.into(),
             })?;
-            db.execute_batch("BEGIN")?;
+            db.execute_batch("PRAGMA temp_store = MEMORY; BEGIN")?;
             let ready = schema::check(&db)?;
             let loss = match &known {
                 Some(_) if !ready => return Err(schema::Error::Emptied),
                 Some(known) => known.loss(&Position::of(&db)?),
                 None => None,
             };
+            schema::pretend_parts(&db)?;
             Ok(ready.then_some((db, loss)))
         };
         let connected = connect().map_err(|error| explain(&path, error))?;
@@ -190,6 +192,11 @@ impl History {
             since_ns: begins_ns.min(open_ns.unwrap_or(u64::MAX)).min(self.ends_ns),
             until_ns: self.ends_ns,
         })
+    }
+
+    /// Those that reach into a range, as far as they have been stored.
+    pub fn incidents(&self, range: Range) -> anyhow::Result<Incidents> {
+        self.explain(incidents::within(&self.db, range))
     }
 
     /// Why the collector cannot store periods now. The open one then grows longer.

@@ -1,149 +1,137 @@
 //! Figures step by step.
 
-use super::History;
+use ahash::AHashMap;
+
 use super::window::Choice;
-use crate::model::{CommandId, Dimensions, HOUR, Interner, Range, Stats, Totals};
-use crate::store::history::sample;
+use super::{History, READER_LIMITS};
+use crate::model::value::Fingerprint;
+use crate::model::{CommandId, Group, GroupName, HOUR, Range, Stats, Steps};
+use crate::store::history::names::NameReader;
+use crate::store::history::part;
+use crate::store::history::sample::OTHER;
 use crate::store::history::schema::{self, Result};
+use crate::store::history::sums::{Sample, SampleReader};
 
-/// A step is lengthened until there are no more than this many, give or take one.
-const MAX_STEPS: u64 = 10_000;
-
-/// Says which of a command's groups count.
-type Admits<'a> = &'a dyn Fn(&Dimensions) -> bool;
-
-/// Every vector of figures has one entry for each step, quiet steps too.
-#[derive(Clone, Debug, Default)]
+/// The periods of a range, and the steps that they fall into.
 pub struct Series {
-    /// Step `i` starts at `start_ns + i * step_ns`. It is a multiple of `step_ns`.
-    pub start_ns: u64,
-    pub step_ns: u64,
-    /// The time that is covered, as in a [`Window`](super::Window). The first and last steps may be only partly in it.
-    pub covered: Range,
-    /// All top-level events, `other` too. Take the top-level lines from it to get "the rest".
-    pub total: Vec<Totals>,
-    /// One for each command that was asked for, in that order.
-    pub lines: Vec<Vec<Totals>>,
-}
-
-impl Series {
-    fn step_of(&self, ns: u64) -> usize {
-        ((ns.saturating_sub(self.start_ns) / self.step_ns) as usize).min(self.total.len() - 1)
-    }
+    pub steps: Steps,
+    choice: Choice,
 }
 
 impl History {
-    /// The totals in a range, in all and for some commands: take those from the top of the range's
-    /// [`window`](Self::window), whose figures the steps add up to. `step_ns` is rounded up to
-    /// whole periods, or to whole hours if the range reaches back to where only hours are kept.
-    pub fn series(
-        &self,
-        range: Range,
-        step_ns: u64,
-        commands: &[CommandId],
-        admits: Admits<'_>,
-    ) -> anyhow::Result<Series> {
+    /// The steps add up to the range's [`window`](Self::window). `step_ns` is rounded up to whole
+    /// periods, or to whole hours if the range reaches back to where only hours are kept.
+    pub fn series(&self, range: Range, step_ns: u64) -> anyhow::Result<Series> {
         let read = || {
-            let (choice, mut series) = self.steps(range, step_ns)?;
-            for &id in commands {
-                let mut line = vec![Totals::default(); series.total.len()];
-                self.each_sample(&choice, id, admits, &mut |ns, stats| {
-                    line[series.step_of(ns)].add(Totals::of(stats, false));
-                })?;
-                series.lines.push(line);
+            let mut choice = self.choose(range, step_ns > 0 && step_ns.is_multiple_of(HOUR))?;
+            let mut unit_ns = schema::number(&self.db, "period_ns")?;
+            if choice.stored.iter().any(|period| period.hourly) {
+                (choice, unit_ns) = (self.choose(range, true)?, HOUR);
             }
-            Ok(series)
+            let steps = Steps::new(choice.covered, step_ns, unit_ns);
+            Ok(Series { steps, choice })
         };
         self.explain(read())
     }
 
-    /// The steps of [`series`](Self::series), and one command's whole figures in each.
-    pub fn trend(
+    /// Shows `take` the step and the sums of each part in each period: only its calls, time, errors
+    /// and waits. `classify` says what `take` is told of the part, or leaves it out.
+    pub fn each_sum<Class: Copy>(
         &self,
-        range: Range,
-        step_ns: u64,
-        id: CommandId,
-        admits: Admits<'_>,
-    ) -> anyhow::Result<(Series, Vec<Stats>)> {
-        let read = || {
-            let (choice, series) = self.steps(range, step_ns)?;
-            let mut steps = vec![Stats::default(); series.total.len()];
-            self.each_sample(&choice, id, admits, &mut |ns, stats| {
-                steps[series.step_of(ns)].merge(stats)
-            })?;
-            Ok((series, steps))
-        };
-        self.explain(read())
-    }
-
-    /// The periods of a range, and a series with only its totals.
-    fn steps(&self, range: Range, step_ns: u64) -> Result<(Choice, Series)> {
-        let choice = self.choose(range, step_ns > 0 && step_ns.is_multiple_of(HOUR))?;
-        let covered = choice.covered;
-        let unit = match choice.stored.iter().any(|period| period.hourly) {
-            true => HOUR,
-            false => schema::number(&self.db, "period_ns")?.max(1),
-        };
-        let least = (covered.len_ns() / MAX_STEPS).max(1);
-        let step_ns = step_ns.clamp(least, u64::MAX / 4).next_multiple_of(unit);
-        let start_ns = covered.since_ns / step_ns * step_ns;
-        let len = (covered.until_ns - start_ns).div_ceil(step_ns).max(1) as usize;
-        let mut series = Series {
-            start_ns,
-            step_ns,
-            covered,
-            total: vec![Totals::default(); len],
-            lines: Vec::new(),
-        };
-        let stored = choice
-            .stored
-            .iter()
-            .map(|period| (period.span, period.totals));
-        let open = self.open.iter().filter(|_| choice.open);
-        for (span, totals) in
-            stored.chain(open.map(|open| (open.head.span, open.table.groups().top_level_totals())))
-        {
-            let step = series.step_of(span.first_ns);
-            series.total[step].add(totals);
+        series: &Series,
+        mut classify: impl FnMut(GroupName<'_>) -> Option<Class>,
+        mut take: impl FnMut(usize, Class, &Stats),
+    ) -> anyhow::Result<()> {
+        self.explain(self.each_stored_sum(series, &mut classify, &mut take))?;
+        for open in self.open.iter().filter(|_| series.choice.open) {
+            let step = series.steps.at(open.head.span.first_ns);
+            (open.table.groups()).each_named(|name, stats| {
+                classify(name)
+                    .into_iter()
+                    .for_each(|class| take(step, class, stats))
+            });
         }
-        Ok((choice, series))
+        Ok(())
     }
 
-    /// Shows `take` the figures of each of a command's groups in each period, with the period's time.
-    fn each_sample(
+    fn each_stored_sum<Class: Copy>(
         &self,
-        choice: &Choice,
-        id: CommandId,
-        admits: Admits<'_>,
-        take: &mut dyn FnMut(u64, &Stats),
+        series: &Series,
+        classify: &mut impl FnMut(GroupName<'_>) -> Option<Class>,
+        take: &mut impl FnMut(usize, Class, &Stats),
     ) -> Result<()> {
-        let mut groups = self.db.prepare(&format!(
-            "SELECT g.id, {} FROM commands c JOIN groups g ON g.command_id = c.id
-             WHERE fingerprint = ? AND nested = ?",
-            schema::label_columns()
-        ))?;
-        let mut samples =
-            (self.db).prepare("SELECT * FROM samples WHERE period_id = ? AND group_id = ?")?;
-        let mut rows = groups.query((format!("{:016x}", id.fingerprint), id.nested))?;
-        while let Some(group) = rows.next()? {
-            if admits(&*schema::take_labels(group, 1, &mut Interner::default())?) {
-                let group_id: i64 = group.get(0)?;
-                for period in &choice.stored {
-                    if let Some(row) = samples.query((period.id, group_id))?.next()? {
-                        take(period.span.first_ns, &sample::take(row)?);
+        let select = |scope: &str, table: &str| {
+            let sql = format!(
+                "SELECT group_id, {scope}, {} FROM {table} WHERE period_id = ?",
+                part::SUMS
+            );
+            self.db.prepare(&sql)
+        };
+        let mut tables = [select("scope_id", "parts")?, select("0", "samples")?];
+        let (mut names, mut classes) = (NameReader::new(&self.db, READER_LIMITS)?, AHashMap::new());
+        for period in &series.choice.stored {
+            // A period that the first release recorded has no parts.
+            let is_released = !tables[0].exists([period.id])?;
+            let mut rows = tables[usize::from(is_released)].query([period.id])?;
+            if classes.len() > READER_LIMITS.groups {
+                classes.clear();
+            }
+            let step = series.steps.at(period.span.first_ns);
+            while let Some(row) = rows.next()? {
+                let ids @ [group_id, _]: [i64; 2] = [row.get(0)?, row.get(1)?];
+                let class = match classes.get(&ids) {
+                    Some(&class) => class,
+                    None => {
+                        let mut name = names.get(ids)?.name();
+                        if OTHER.contains(&group_id) {
+                            (name.command, name.nested) = (None, group_id == OTHER[1]);
+                        }
+                        *classes.entry(ids).or_insert(classify(name))
                     }
+                };
+                if let Some(class) = class {
+                    take(step, class, &part::take(row)?);
                 }
             }
         }
-        for open in self.open.iter().filter(|_| choice.open) {
+        Ok(())
+    }
+
+    /// Shows `take` each part of one command in each period, with its step and all its figures.
+    pub fn each_part(
+        &self,
+        series: &Series,
+        id: CommandId,
+        mut take: impl FnMut(usize, &Group),
+    ) -> anyhow::Result<()> {
+        let mut read = || {
+            let mut groups = self.db.prepare(
+                "SELECT g.id FROM commands c JOIN groups g ON g.command_id = c.id
+                 WHERE fingerprint = ? AND nested = ?",
+            )?;
+            let mut reader = SampleReader::new(&self.db, READER_LIMITS)?;
+            let mut rows = groups.query((Fingerprint(id.fingerprint).to_string(), id.nested))?;
+            while let Some(group) = rows.next()? {
+                for period in &series.choice.stored {
+                    reader.read(period.id, Some(group.get(0)?), |sample| {
+                        if let Sample::Part(part) = sample {
+                            take(series.steps.at(period.span.first_ns), part);
+                        }
+                    })?;
+                }
+            }
+            Ok(())
+        };
+        self.explain(read())?;
+        for open in self.open.iter().filter(|_| series.choice.open) {
             let own = open
                 .table
                 .groups()
                 .list
                 .iter()
                 .filter(|group| group.key().command() == id);
-            (own.filter(|group| admits(group.dimensions())))
-                .for_each(|group| take(open.head.span.first_ns, &group.stats));
+            (own.flat_map(Group::parts))
+                .for_each(|part| take(series.steps.at(open.head.span.first_ns), part));
         }
         Ok(())
     }

@@ -2,9 +2,9 @@
 
 use super::{History, READER_LIMITS};
 use crate::model::{Gaps, Groups, Range};
-use crate::store::history::Span;
-use crate::store::history::sample::{self, Wide};
+use crate::store::history::sample::Wide;
 use crate::store::history::schema::{self, Result, Stored};
+use crate::store::history::{Span, sums};
 
 /// What happened in a stretch of time.
 #[derive(Clone, Debug, Default)]
@@ -24,6 +24,7 @@ fn bounds(range: Range) -> [i64; 2] {
 }
 
 /// The periods that make up a range.
+#[derive(Default)]
 pub(super) struct Choice {
     pub stored: Vec<Stored>,
     pub open: bool,
@@ -41,7 +42,7 @@ impl History {
     fn add_up(&self, range: Range) -> Result<Window> {
         let choice = self.choose(range, true)?;
         let ids = choice.stored.iter().map(|period| period.id);
-        let mut table = sample::add_up(&self.db, ids, READER_LIMITS)?;
+        let mut table = sums::add_up(&self.db, ids, READER_LIMITS)?;
         let (mut gaps, mut recovered) = (Gaps::default(), 0_u64);
         for period in &choice.stored {
             gaps.add(period.gaps);

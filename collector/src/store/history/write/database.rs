@@ -7,16 +7,17 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{self, PathBuf};
 use std::time::Duration;
 
-use cmdstat_protocol::snapshot::Outage;
+use cmdstat_protocol::snapshot::{Incidents, Outage};
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, OptionalExtension, ToSql, Transaction, TransactionBehavior, params};
+use rusqlite::{Connection, Transaction, TransactionBehavior, params};
 
-use crate::model::{Dimension, Group, Groups};
+use crate::model::Groups;
 use crate::store::dir::Dir;
-use crate::store::history::Settings;
+use crate::store::history::names::NameWriter;
 use crate::store::history::open::Open;
 use crate::store::history::sample::{self, OTHER, Wide};
 use crate::store::history::schema::{self, Error, Result, Stored};
+use crate::store::history::{Settings, incidents, part};
 use crate::store::{self, Stamp, Store};
 use crate::sys::clock::Now;
 
@@ -96,6 +97,7 @@ impl Database {
             getrandom::fill(&mut id).map_err(|error| io::Error::other(error.to_string()))?;
             schema::create(&change, u128::from_le_bytes(id), now_ns)?;
         }
+        schema::add_parts(&change)?;
         schema::set(&change, "period_ns", Wide(settings.period_ns))?;
         change.commit()?;
         database.stamps = stamps(&database.files);
@@ -156,9 +158,9 @@ impl Database {
         Ok(())
     }
 
-    /// Adds a period that has ended, unless it is there already.
-    pub fn store(&self, open: &Open) -> Result<()> {
-        let stored = self.try_store(open);
+    /// Adds a period that has ended, unless it is there already, and the incidents so far.
+    pub fn store(&self, open: &Open, incidents: &Incidents) -> Result<()> {
+        let stored = self.try_store(open, incidents);
         if stored.is_err() {
             // On a full disk, the log's own room may be enough for the next try.
             let _ = self.empty_log();
@@ -166,7 +168,7 @@ impl Database {
         stored
     }
 
-    fn try_store(&self, open: &Open) -> Result<()> {
+    fn try_store(&self, open: &Open, incidents: &Incidents) -> Result<()> {
         let change = self.begin()?;
         if schema::holds(self, open.head.token)? {
             return Ok(());
@@ -185,47 +187,8 @@ impl Database {
         schema::set(self, "last_number", Wide(number))?;
         schema::set_mark(self, &open.head.mark)?;
         schema::set_recovered(self, number, open.head.recovered)?;
+        incidents::store(self, incidents, number)?;
         Ok(change.commit()?)
-    }
-
-    /// The id of each group, which is entered if it is new, and has one sample more.
-    fn hold_groups(&self, groups: &[Group]) -> Result<Vec<i64>> {
-        let mut find =
-            self.prepare("SELECT id FROM commands WHERE fingerprint = ? AND normalizer = ?")?;
-        let mut enter = self.prepare("INSERT INTO commands VALUES (NULL, ?, ?, ?, ?)")?;
-        let (labels, places) = (
-            schema::label_columns(),
-            ", ?".repeat(Dimension::LABELS.len()),
-        );
-        let mut hold = self.prepare(&format!(
-            "INSERT INTO groups (samples, command_id, nested, incomplete, query_id, {labels})
-             VALUES (1, ?, ?, ?, ?{places}) ON CONFLICT DO UPDATE
-             SET samples = samples + 1, query_id = coalesce(excluded.query_id, query_id)
-             RETURNING id"
-        ))?;
-        let id_of = |group: &Group| {
-            let command = group.command();
-            let (fingerprint, version) = (
-                format!("{:016x}", command.id.fingerprint),
-                command.normalizer,
-            );
-            let known = find.query_row((&fingerprint, version), |row| row.get(0));
-            let command_id: i64 = match known.optional()? {
-                Some(id) => id,
-                None => enter.insert((&fingerprint, version, command.cut, &command.text))?,
-            };
-            let query_id = group.query_id.map(u64::cast_signed);
-            let labels = Dimension::LABELS.map(|label| group.dimensions().get(label));
-            let mut row: Vec<&dyn ToSql> = vec![
-                &command_id,
-                &command.id.nested,
-                &command.incomplete,
-                &query_id,
-            ];
-            row.extend(labels.iter().map(|label| label as &dyn ToSql));
-            Ok(hold.query_row(&*row, |row| row.get(0))?)
-        };
-        groups.iter().map(id_of).collect()
     }
 
     /// Adds a period and its samples.
@@ -235,15 +198,18 @@ impl Database {
         token: Option<i64>,
         groups: &Groups,
     ) -> Result<()> {
-        let ids = self.hold_groups(&groups.list)?.into_iter();
-        let mut samples: Vec<_> = ids
-            .zip(groups.list.iter().map(|group| &group.stats))
-            .collect();
-        samples
-            .extend((OTHER.into_iter().zip(&groups.other)).filter(|(_, stats)| !stats.is_empty()));
-        let totals = groups.top_level_totals();
+        let mut names = NameWriter::new(self, &groups.outlines)?;
+        let ids = groups
+            .list
+            .iter()
+            .map(|group| Ok((names.group(group)?, group)));
+        let mut by_id = ids.collect::<Result<Vec<_>>>()?;
         // In the order of the key, rows are appended and pages end up full.
-        samples.sort_unstable_by_key(|(id, _)| *id);
+        by_id.sort_unstable_by_key(|(id, _)| *id);
+        let of_other = OTHER.into_iter().zip(&groups.other).rev();
+        let samples = of_other.chain(by_id.iter().map(|(id, group)| (*id, &group.stats)));
+        let samples = Vec::from_iter(samples.filter(|(_, stats)| stats.calls > 0));
+        let totals = groups.top_level_totals();
         let Stored { span, gaps, .. } = period;
         self.execute(
             "INSERT INTO periods VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
@@ -267,7 +233,33 @@ impl Database {
         )?;
         let (period_id, mut insert) = (self.last_insert_rowid(), self.prepare(sample::INSERT)?);
         (samples.into_iter())
-            .try_for_each(|(id, stats)| sample::put(&mut insert, period_id, id, stats))
+            .try_for_each(|(id, stats)| sample::put(&mut insert, period_id, id, stats))?;
+
+        let (mut insert, mut of_other) = (self.prepare(part::INSERT)?, Vec::new());
+        groups.each_of_other(|name, stats| {
+            of_other.push((name.nested, name.dimensions.clone(), stats.clone()))
+        });
+        for (nested, dimensions, stats) in of_other {
+            let ids = [
+                period_id,
+                OTHER[usize::from(nested)],
+                names.scope(&dimensions)?,
+            ];
+            part::put(&mut insert, ids, &stats, None)?;
+        }
+        for (id, group) in by_id {
+            let scopes = group
+                .parts()
+                .iter()
+                .map(|part| Ok((names.scope(part.dimensions())?, part)));
+            let mut parts = scopes.collect::<Result<Vec<_>>>()?;
+            parts.sort_unstable_by_key(|(scope, _)| *scope);
+            let whole = group.is_split().then_some(&group.stats);
+            for (scope, part) in parts {
+                part::put(&mut insert, [period_id, id, scope], &part.stats, whole)?;
+            }
+        }
+        Ok(())
     }
 }
 

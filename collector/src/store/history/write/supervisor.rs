@@ -203,7 +203,7 @@ impl Supervisor {
         let change = found.mark.change_to(&known.mark);
         head.gaps.unrecorded = change.calls;
         head.add_loss(change);
-        database.store(&Open::new(head, self.settings.limits))
+        database.store(&Open::new(head, self.settings.limits), &Default::default())
     }
 
     fn check(&mut self, database: &Database) -> Result<()> {

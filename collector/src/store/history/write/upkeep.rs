@@ -4,9 +4,9 @@
 
 use super::database::Database;
 use crate::model::HOUR;
-use crate::store::history::sample::{self, Wide};
+use crate::store::history::sample::Wide;
 use crate::store::history::schema::{self, Result, Stored};
-use crate::store::history::{Settings, Span};
+use crate::store::history::{Settings, Span, incidents, names, sums};
 
 impl Database {
     /// Does one step, if any is due; else it writes nothing and returns false.
@@ -75,7 +75,7 @@ impl Database {
             hour.span.last_ns = hour.span.last_ns.max(minute.span.last_ns);
             next = schema::next(self, false, minute.last_number)?;
         }
-        let table = sample::add_up(self, ids, settings.limits)?;
+        let table = sums::add_up(self, ids, settings.limits)?;
         hour.gaps.folded = hour.gaps.folded.saturating_add(table.evicted_calls);
         self.insert(&hour, None, table.groups())?;
         Ok(change.commit()?)
@@ -114,28 +114,17 @@ impl Database {
         })
     }
 
-    /// Removes a period, and the groups and commands that only it had.
+    /// Removes a period, and the names that only it had.
     fn remove(&self, period: &Stored, rolled: u64) -> Result<()> {
         let change = self.begin()?;
-        let its_groups = "id IN (SELECT group_id FROM samples WHERE period_id = ?)";
-        let sql = format!("UPDATE groups SET samples = samples - 1 WHERE {its_groups}");
-        self.execute(&sql, [period.id])?;
-        let sql =
-            format!("DELETE FROM groups WHERE samples <= 0 AND {its_groups} RETURNING command_id");
-        let commands: Vec<i64> = (self.prepare(&sql)?)
-            .query_map([period.id], |row| row.get(0))?
-            .collect::<rusqlite::Result<_>>()?;
-        let mut forget = self.prepare(
-            "DELETE FROM commands
-             WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM groups WHERE command_id = ?1)",
-        )?;
-        (commands.iter()).try_for_each(|id| forget.execute([id]).map(drop))?;
+        names::release(self, period.id)?;
         self.execute("DELETE FROM samples WHERE period_id = ?", [period.id])?;
         self.execute("DELETE FROM periods WHERE id = ?", [period.id])?;
         if period.hourly || period.last_number > rolled {
             let begins_ns = Wide(period.span.end_ns);
             self.execute("DELETE FROM outages WHERE until_ns < ?", [&begins_ns])?;
             schema::set(self, "begins_ns", begins_ns)?;
+            incidents::forget_before(self, period.span.end_ns)?;
             schema::forget_recovered(self, period.last_number)?;
         }
         Ok(change.commit()?)

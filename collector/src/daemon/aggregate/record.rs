@@ -1,0 +1,207 @@
+//! Adds an event to the figures in its slot, and shows it to the sink.
+
+use std::sync::Arc;
+
+use cmdstat_protocol::datagram::{Counter, Event, MAX_COUNTER_NAME, Sample, Tags, cut};
+
+use super::open::Scope;
+use super::slab::NO_SLOT;
+use super::{Aggregator, Batch, EventSink, Known, Lexed, Raw, lexer};
+use crate::model::{CPU, Requests, RunTexts, Stats};
+
+/// The most raw text that is kept of a slowest run.
+const MAX_RUN_TEXT: usize = 4096;
+/// Stands for the text of an event whose batch has used up its budget for normalising.
+const UNREAD: &str = "(not normalised)";
+
+impl Aggregator {
+    /// `raw` gives the event's text, which is seldom needed.
+    #[inline(always)]
+    pub(super) fn count_in_slot<'a>(
+        &mut self,
+        batch: &impl Batch,
+        event: &Event<'_>,
+        raw: impl Fn() -> Raw<'a>,
+        (known, slot): (Known, u32),
+        sink: &mut impl EventSink,
+    ) {
+        if sink.wants(event.duration_ns, event.error.is_some()) {
+            self.show(batch, *event, raw(), (known, slot), sink);
+        }
+        let (slot, is_slowest) = self.record(batch, event, slot);
+        if is_slowest && (self.keep_literals || self.may_have_trace(event, known)) {
+            self.describe_slowest(batch, *event, raw(), (known, slot));
+        }
+    }
+
+    #[inline(always)]
+    fn may_have_trace(&self, event: &Event<'_>, known: Known) -> bool {
+        !known.places().is_empty() || event.tags.is_some_and(|_| self.has_traces)
+    }
+
+    /// Adds an event to the figures of a slot, or else to `other`. Returns the slot that it is in,
+    /// and whether it is the slowest there.
+    #[inline(always)]
+    fn record(&mut self, batch: &impl Batch, event: &Event<'_>, mut slot: u32) -> (u32, bool) {
+        let (ended_ns, origin) = (
+            batch.ended_ns(event),
+            &self.origins[usize::from(event.labels)],
+        );
+        let stats = match self.slab.activate(slot) {
+            Some(group) => {
+                if event.query_id.is_some() {
+                    group.query_id = event.query_id;
+                }
+                &mut group.stats
+            }
+            None => {
+                (slot, self.overflowed) = (NO_SLOT, self.overflowed + 1);
+                let other = &mut self.slab.other[usize::from(event.nested)];
+                if origin.is_request && !event.nested {
+                    mark_request(other, event.error.is_some(), event.duration_ns);
+                }
+                other
+            }
+        };
+        let mut grown = stats.histogram.record(event.duration_ns);
+        let is_slowest = stats.record(event.duration_ns, event.rows, ended_ns);
+        if is_slowest {
+            stats.set_slowest(ended_ns, origin.pid, None);
+        }
+        if event.error.is_some() || !event.counters.is_empty() {
+            grown += add_named(stats, batch, event.error, event.counters);
+        }
+        self.slab.figure_bytes += grown;
+        (slot, is_slowest)
+    }
+
+    #[inline(never)]
+    fn describe_slowest(
+        &mut self,
+        batch: &impl Batch,
+        event: Event<'_>,
+        raw: Raw<'_>,
+        (known, slot): (Known, u32),
+    ) {
+        let text = (
+            raw,
+            self.origins[usize::from(event.labels)].rules,
+            known.places(),
+        );
+        let comments = self.comments.read(event.text, text, &mut self.lexer);
+        let comments = self.comments.get(comments.unwrap_or_default());
+        let tags = self.comments.keys.read([comments, batch.tags_of(&event)]);
+        let texts = run_texts(&tags.traceparent(), raw.command, self.keep_literals);
+        self.slab.describe_slowest(slot, event.nested, texts);
+    }
+
+    /// Adds the only event of a batch, whose text was normalised ahead. Returns its tags, for the
+    /// caller to show it to the sink.
+    pub fn count_lexed(&mut self, batch: &impl Batch, raw: Raw<'_>, lexed: &Lexed) -> Tags<'_> {
+        self.begin(batch);
+        let (event, keys) = (batch.event(0), self.comments.keys);
+        let scope = Scope {
+            labels: batch.labels(event.labels),
+            labels_id: self.origins[usize::from(event.labels)].dimensions,
+            tags: keys.read([Tags(&lexed.tags), batch.tags_of(&event)]),
+            plan: event.plan,
+            duration_ns: event.duration_ns,
+        };
+        let newcomer = scope.newcomer(lexed.command.id);
+        let slot = (self.slab).find_or_open(newcomer, || Some(Arc::clone(&lexed.command)));
+        if let (slot, true) = self.record(batch, &event, slot.unwrap_or(NO_SLOT)) {
+            let texts = run_texts(&scope.tags.traceparent(), raw.command, self.keep_literals);
+            self.slab.describe_slowest(slot, event.nested, texts);
+        }
+        scope.tags.write(&mut self.shown_tags)
+    }
+
+    #[inline(never)]
+    fn show(
+        &mut self,
+        batch: &impl Batch,
+        event: Event<'_>,
+        raw: Raw<'_>,
+        (known, slot): (Known, u32),
+        sink: &mut impl EventSink,
+    ) {
+        let mut shown = batch.describe(&event, raw);
+        if event.tags.is_some() || !known.places().is_empty() {
+            let text = (
+                raw,
+                self.origins[usize::from(event.labels)].rules,
+                known.places(),
+            );
+            let comments = self.comments.read(event.text, text, &mut self.lexer);
+            let comments = self.comments.get(comments.unwrap_or_default());
+            let tags = self.comments.keys.read([comments, batch.tags_of(&event)]);
+            shown.tags = tags.write(&mut self.shown_tags);
+        }
+        let command = self.slab.command(slot).or_else(|| {
+            // The event goes to `other`, which has no text. Normalised anew for each of its events, a
+            // text could use up the batch's budget.
+            if !self.unplaced.contains_key(&known.fingerprint) {
+                let found = (self.lexer).normalize(raw.command, shown.labels.syntax, raw.whole)?;
+                let command = lexer::command(found, event.nested, raw.whole);
+                self.unplaced.insert(found.fingerprint, command);
+            }
+            self.unplaced.get(&known.fingerprint)
+        });
+        shown.fingerprint = known.fingerprint;
+        (shown.text, shown.cut) = command.map_or((UNREAD, false), |one| (&one.text, one.cut));
+        sink.take(&shown);
+    }
+}
+
+#[cold]
+fn mark_request(other: &mut Stats, failed: bool, duration_ns: u64) {
+    other.mark_requests(Requests {
+        calls: 1,
+        errors: failed.into(),
+        total_ns: duration_ns.into(),
+    });
+}
+
+/// Its route and controller are left out: the table takes them from the dimensions.
+pub(super) fn run_texts(traceparent: &str, raw: &[u8], keep_literals: bool) -> RunTexts {
+    let kept = if keep_literals { MAX_RUN_TEXT } else { 0 };
+    RunTexts {
+        traceparent: traceparent.into(),
+        text: String::from_utf8_lossy(cut(raw, kept)).into(),
+        ..RunTexts::default()
+    }
+}
+
+/// Makes a change, and returns by how many bytes the figures grew.
+pub(super) fn growth(stats: &mut Stats, change: impl FnOnce(&mut Stats)) -> usize {
+    let before = stats.heap_size();
+    change(stats);
+    stats.heap_size().saturating_sub(before)
+}
+
+#[inline(never)]
+pub(super) fn add_named(
+    stats: &mut Stats,
+    batch: &impl Batch,
+    error: Option<&[u8]>,
+    counters: &[[u8; Counter::LEN]],
+) -> usize {
+    growth(stats, |stats| {
+        error.into_iter().for_each(|code| stats.add_errors(code, 1));
+        for (hint, counter) in counters.iter().enumerate() {
+            let (name, value) = Counter::unpack(counter);
+            stats.add_counter(hint, cut(batch.text(name).bytes, MAX_COUNTER_NAME), value);
+        }
+    })
+}
+
+pub(super) fn add_sample(stats: &mut Stats, sample: &Sample<'_>) -> usize {
+    let wait = if sample.wait.is_empty() {
+        CPU.as_bytes()
+    } else {
+        sample.wait
+    };
+    growth(stats, |stats| {
+        stats.add_wait(wait, sample.command.duration_ns.max(1))
+    })
+}

@@ -1,0 +1,412 @@
+//! Turns one view of the backends after another into episodes of blocking, and into spells, from
+//! which a past view can be put together again. It has no clock.
+
+use std::sync::Arc;
+
+use ahash::{AHashMap, AHashSet};
+use cmdstat_protocol::snapshot::{Backend, Episode, Incidents, Spell, Victim};
+
+use super::age_backend;
+use super::blocking::{self, Tree};
+use crate::sys::clock::{MILLISECOND, SECOND};
+
+/// A command or a transaction of this age is kept.
+const LONG: u64 = SECOND;
+/// Shorter waits for a lock are the ordinary contention of a busy server, and show only in the load.
+const BLOCKED: u64 = 250 * MILLISECOND;
+const MAX_EPISODES: usize = 128;
+const MAX_SPELLS: usize = 1024;
+/// The most victims of an episode, and the most pids of a victim.
+const MAX_LISTED: usize = 16;
+/// So much of a command is kept.
+const MAX_TEXT: usize = 1024;
+/// History has stored an incident that ended this long ago, with the usual length of its periods.
+const STORED_AFTER: u64 = 120 * SECOND;
+
+/// A backend's sender, and its id there.
+type Key = ([u8; 16], u64);
+
+fn key(backend: &Backend) -> Key {
+    (backend.sender, backend.id)
+}
+
+fn is_blocked(backend: &Backend) -> bool {
+    backend.lasting && waited_ns(backend) >= BLOCKED
+}
+
+fn waited_ns(backend: &Backend) -> u64 {
+    match backend.waiting_ns {
+        0 => backend.running_ns,
+        known => known,
+    }
+}
+
+fn shortened(command: &Arc<str>) -> Arc<str> {
+    match command.len() > MAX_TEXT {
+        true => super::human::shortened(command, MAX_TEXT).into(),
+        false => Arc::clone(command),
+    }
+}
+
+fn kept(backend: &Backend) -> Backend {
+    let mut kept = backend.clone();
+    kept.command = shortened(&backend.command);
+    kept
+}
+
+/// What is known of the incidents that go on, beyond their records.
+#[derive(Default)]
+pub struct IncidentTracker {
+    /// When the backends were last looked at.
+    looked_ns: u64,
+    last_id: u64,
+    /// The backends that were blocked then.
+    blocked: AHashSet<Key>,
+    /// The backends that each ongoing episode has counted, by its id.
+    counted: AHashMap<u64, AHashSet<Key>>,
+    /// For each ongoing spell, when its backend's state last changed.
+    changed_ns: AHashMap<u64, u64>,
+    /// Incidents that were given up before history could have stored them.
+    pub dropped: u64,
+}
+
+impl IncidentTracker {
+    /// Brings `incidents` up to `now_ns`. Returns whether a reader could not have foreseen the change.
+    pub fn observe(
+        &mut self,
+        incidents: &mut Incidents,
+        backends: &[Backend],
+        now_ns: u64,
+    ) -> bool {
+        let trees = blocking::trees(backends, is_blocked);
+        let in_trees = trees.iter().flat_map(|tree| &tree.blocked);
+        let blocked = AHashSet::from_iter(in_trees.map(|(backend, _)| key(backend)));
+        let roots = AHashSet::from_iter(trees.iter().map(|tree| key(&tree.root)));
+        let is_involved = |one: &Backend| blocked.contains(&key(one)) || roots.contains(&key(one));
+
+        let is_news = self.follow_episodes(&mut incidents.episodes, &trees, now_ns)
+            | self.follow_spells(&mut incidents.spells, backends, is_involved, now_ns);
+        (self.looked_ns, self.blocked) = (now_ns, blocked);
+        let of_episode = |one: &Episode| (one.ongoing, one.until_ns, one.blocked_ns);
+        self.dropped += make_room(&mut incidents.episodes, MAX_EPISODES, now_ns, of_episode);
+        let of_spell = |one: &Spell| {
+            (
+                one.ongoing,
+                one.until_ns,
+                one.until_ns.saturating_sub(one.since_ns),
+            )
+        };
+        self.dropped += make_room(&mut incidents.spells, MAX_SPELLS, now_ns, of_spell);
+        is_news
+    }
+
+    /// Ids rise with the time, so that a collector that starts again does not repeat one.
+    fn new_id(&mut self, now_ns: u64) -> u64 {
+        self.last_id = now_ns.max(self.last_id + 1);
+        self.last_id
+    }
+
+    fn follow_episodes(
+        &mut self,
+        episodes: &mut Vec<Episode>,
+        trees: &[Tree<'_>],
+        now_ns: u64,
+    ) -> bool {
+        let mut counted = std::mem::take(&mut self.counted);
+        for tree in trees {
+            let is_its = |one: &Episode| {
+                counted.contains_key(&one.id) && key(&one.blocker) == key(&tree.root)
+            };
+            let at = episodes.iter().position(is_its).unwrap_or(episodes.len());
+            if at == episodes.len() {
+                if self.counted.len() >= MAX_EPISODES / 2 {
+                    self.dropped += u64::from(
+                        tree.blocked
+                            .iter()
+                            .any(|one| !self.blocked.contains(&key(one.0))),
+                    );
+                    continue;
+                }
+                let mut episode = Episode::default();
+                (episode.id, episode.blocker) = (self.new_id(now_ns), kept(&tree.root));
+                (episode.since_ns, episode.until_ns) = (now_ns, now_ns);
+                episodes.push(episode);
+            }
+            let episode = &mut episodes[at];
+            let mut its_backends = counted.remove(&episode.id).unwrap_or_default();
+            self.add_waits(episode, tree, &mut its_backends, now_ns);
+            self.counted.insert(episode.id, its_backends);
+        }
+        let mut is_news = false;
+        for episode in episodes {
+            is_news |= episode.ongoing;
+            episode.ongoing = self.counted.contains_key(&episode.id);
+        }
+        is_news || !trees.is_empty()
+    }
+
+    /// Adds what the tree's backends have waited since the last look.
+    fn add_waits(
+        &self,
+        episode: &mut Episode,
+        tree: &Tree<'_>,
+        counted: &mut AHashSet<Key>,
+        now_ns: u64,
+    ) {
+        age_backend(
+            &mut episode.blocker,
+            now_ns.saturating_sub(episode.until_ns),
+        );
+        episode.until_ns = now_ns.max(episode.until_ns);
+        for &(backend, depth) in &tree.blocked {
+            let waited_ns = match self.blocked.contains(&key(backend)) {
+                true => waited_ns(backend).min(now_ns.saturating_sub(self.looked_ns)),
+                false => waited_ns(backend),
+            };
+            episode.since_ns = episode.since_ns.min(now_ns.saturating_sub(waited_ns));
+            // Beyond this many, the number of backends is no longer exact.
+            episode.blocked += u64::from(counted.len() < 1 << 14 && counted.insert(key(backend)));
+            episode.blocked_ns = episode.blocked_ns.saturating_add(waited_ns);
+            if let Some(victim) = victim_of(&mut episode.victims, backend, depth == 1) {
+                victim.blocked_ns = victim.blocked_ns.saturating_add(waited_ns);
+                if victim.pids.len() < MAX_LISTED && !victim.pids.contains(&backend.pid) {
+                    victim.pids.push(backend.pid);
+                }
+            }
+        }
+    }
+
+    fn follow_spells(
+        &mut self,
+        spells: &mut Vec<Spell>,
+        backends: &[Backend],
+        is_involved: impl Fn(&Backend) -> bool,
+        now_ns: u64,
+    ) -> bool {
+        let changed_ns = std::mem::take(&mut self.changed_ns);
+        let known =
+            (spells.iter().enumerate()).filter(|(_, spell)| changed_ns.contains_key(&spell.id));
+        let known = AHashMap::from_iter(known.map(|(at, spell)| (key(&spell.backend), at)));
+        let age = |one: &Backend| {
+            (u64::from(one.lasting) * one.running_ns).max(one.transaction_ns.unwrap_or(0))
+        };
+        let mut notable = Vec::from_iter(
+            backends
+                .iter()
+                .filter(|one| age(one) >= LONG || is_involved(one)),
+        );
+        // Root blockers first, then the oldest.
+        notable.sort_by_key(|one| {
+            std::cmp::Reverse((is_involved(one) && one.blocked_by.is_empty(), age(one)))
+        });
+        notable.truncate(MAX_SPELLS / 2);
+
+        let before = spells.len();
+        for backend in notable {
+            let last = known.get(&key(backend)).map(|&at| &mut spells[at]);
+            let was_known = last.is_some();
+            let goes_on = last.and_then(|spell| {
+                let (old, since_ns) = (&spell.backend, changed_ns[&spell.id]);
+                match is_same_state(old, backend) {
+                    true => Some((spell, since_ns)),
+                    // A transaction of many quick commands is one spell.
+                    false => (spell.until_ns.saturating_sub(since_ns) < LONG
+                        && !old.lasting
+                        && !backend.lasting
+                        && backend.transaction_ns >= old.transaction_ns)
+                        .then_some((spell, now_ns)),
+                }
+            });
+            if let Some((spell, since_ns)) = goes_on {
+                (spell.until_ns, spell.backend) = (now_ns, kept(backend));
+                self.changed_ns.insert(spell.id, since_ns);
+                continue;
+            }
+            let mut spell = Spell::default();
+            (spell.id, spell.until_ns, spell.backend) =
+                (self.new_id(now_ns), now_ns, kept(backend));
+            spell.since_ns = match (was_known, backend.lasting) {
+                (true, _) => self.looked_ns,
+                (false, true) => now_ns.saturating_sub(backend.running_ns),
+                (false, false) => now_ns.saturating_sub(age(backend).min(LONG)),
+            };
+            self.changed_ns.insert(spell.id, now_ns);
+            spells.push(spell);
+        }
+        let mut is_news = spells.len() > before;
+        for spell in spells {
+            let ongoing = self.changed_ns.contains_key(&spell.id);
+            is_news |= std::mem::replace(&mut spell.ongoing, ongoing) != ongoing;
+        }
+        is_news
+    }
+}
+
+fn is_same_state(old: &Backend, new: &Backend) -> bool {
+    let state = |one: &Backend| {
+        (
+            one.state,
+            one.aborted,
+            one.fingerprint,
+            one.blocked_by.first().copied(),
+        )
+    };
+    // A command that is busy changes its wait all the time, and one that is blocked does not.
+    let is_same_wait = new.blocked_by.is_empty() || old.wait == new.wait;
+    let is_same_run = new.running_ns >= old.running_ns && new.transaction_ns >= old.transaction_ns;
+    state(old) == state(new) && is_same_wait && is_same_run
+}
+
+/// The entry for a backend's command and application, if there is one or room for one.
+fn victim_of<'a>(
+    victims: &'a mut Vec<Victim>,
+    backend: &Backend,
+    direct: bool,
+) -> Option<&'a mut Victim> {
+    let is_its = |one: &Victim| {
+        (one.fingerprint, &one.application, one.direct)
+            == (backend.fingerprint, &backend.application, direct)
+    };
+    let at = victims.iter().position(is_its).unwrap_or(victims.len());
+    if at == victims.len() && at < MAX_LISTED {
+        let mut victim = Victim::default();
+        (victim.fingerprint, victim.command) = (backend.fingerprint, shortened(&backend.command));
+        (victim.application, victim.wait) =
+            (Arc::clone(&backend.application), Arc::clone(&backend.wait));
+        victim.direct = direct;
+        victims.push(victim);
+    }
+    victims.get_mut(at)
+}
+
+/// Keeps `most` incidents. Those that history has go first, oldest first, and then the least of
+/// the others, whose number it returns. `facts` gives whether one goes on, its end, and its size.
+fn make_room<T>(
+    all: &mut Vec<T>,
+    most: usize,
+    now_ns: u64,
+    facts: impl Fn(&T) -> (bool, u64, u64),
+) -> u64 {
+    let excess = all.len().saturating_sub(most);
+    if excess == 0 {
+        return 0;
+    }
+    let worth = |one: &T| match facts(one) {
+        (false, until_ns, _) if until_ns.saturating_add(STORED_AFTER) < now_ns => (0, until_ns),
+        (ongoing, _, size) => (1 + u8::from(ongoing), size),
+    };
+    let mut ranked = Vec::from_iter(all.iter().map(worth).zip(0..));
+    ranked.sort_unstable();
+    let going = AHashSet::from_iter(ranked[..excess].iter().map(|&(_, at)| at));
+    let mut positions = 0_usize..;
+    all.retain(|_| positions.next().is_some_and(|at| !going.contains(&at)));
+    ranked[..excess]
+        .iter()
+        .filter(|((class, _), _)| *class > 0)
+        .count() as u64
+}
+
+#[cfg(test)]
+mod tests {
+    use cmdstat_protocol::State;
+
+    use super::{Backend, IncidentTracker, Incidents, MAX_EPISODES, MAX_SPELLS, SECOND};
+    use crate::model::blocking::tests::backend;
+
+    fn idle_for(pid: u32, seconds: u64) -> Backend {
+        let mut idle = backend(pid, &[]);
+        (idle.state, idle.transaction_ns) = (State::IdleInTransaction, Some(seconds * SECOND));
+        idle
+    }
+
+    fn waiting_for(pid: u32, blocker: u32, seconds: u64) -> Backend {
+        let mut waiter = backend(pid, &[blocker]);
+        (waiter.state, waiter.lasting, waiter.fingerprint) = (State::Active, true, pid.into());
+        (waiter.running_ns, waiter.waiting_ns) = (seconds * SECOND, seconds * SECOND);
+        waiter
+    }
+
+    #[test]
+    fn an_episode_has_its_root_and_each_wait_once() {
+        let (mut tracker, mut incidents) = (IncidentTracker::default(), Incidents::default());
+        for second in 0..12 {
+            let mut backends = vec![idle_for(1, 50 + second), idle_for(2, 70 + second)];
+            backends.extend(
+                (3..=8)
+                    .contains(&second)
+                    .then(|| waiting_for(3, 1, second - 2)),
+            );
+            backends.extend(
+                (6..=8)
+                    .contains(&second)
+                    .then(|| waiting_for(4, 3, second - 4)),
+            );
+            let is_news = tracker.observe(&mut incidents, &backends, (100 + second) * SECOND);
+            assert_eq!(
+                is_news,
+                second == 0 || (3..=9).contains(&second),
+                "{second}"
+            );
+        }
+        let [episode] = &incidents.episodes[..] else {
+            panic!("{incidents:?}");
+        };
+        assert_eq!(
+            (episode.since_ns, episode.until_ns),
+            (102 * SECOND, 108 * SECOND)
+        );
+        assert_eq!(
+            (episode.blocker.pid, episode.blocker.transaction_ns),
+            (1, Some(58 * SECOND))
+        );
+        assert_eq!(
+            (episode.blocked, episode.blocked_ns, episode.ongoing),
+            (2, 10 * SECOND, false)
+        );
+        let victims = episode
+            .victims
+            .iter()
+            .map(|one| (one.pids[0], one.direct, one.blocked_ns / SECOND));
+        assert_eq!(Vec::from_iter(victims), [(3, true, 6), (4, false, 4)]);
+        let spells = incidents
+            .spells
+            .iter()
+            .map(|one| (one.backend.pid, one.since_ns / SECOND, one.ongoing));
+        assert_eq!(
+            Vec::from_iter(spells),
+            [
+                (2, 99, true),
+                (1, 99, true),
+                (3, 102, false),
+                (4, 104, false)
+            ]
+        );
+    }
+
+    #[test]
+    fn a_storm_stays_within_bounds_keeps_its_worst_episode_and_counts_the_rest() {
+        let (mut tracker, mut incidents) = (IncidentTracker::default(), Incidents::default());
+        for round in 0..100 {
+            let pair = |pid: u32| {
+                [
+                    idle_for(pid, 1),
+                    waiting_for(pid + 1, pid, if pid == 40 { 9 } else { 1 }),
+                ]
+            };
+            let backends =
+                Vec::from_iter((0..10).flat_map(|number| pair(2 + round * 20 + 2 * number)));
+            tracker.observe(&mut incidents, &backends, u64::from(100 + round) * SECOND);
+        }
+        assert_eq!(
+            (incidents.episodes.len(), incidents.spells.len()),
+            (MAX_EPISODES, MAX_SPELLS)
+        );
+        assert!(
+            incidents
+                .episodes
+                .iter()
+                .any(|episode| episode.blocker.pid == 40)
+        );
+        assert_eq!(tracker.dropped as usize, 3000 - MAX_EPISODES - MAX_SPELLS);
+    }
+}

@@ -1,0 +1,65 @@
+//! Failures by code as tables, and as CSV.
+
+use super::table::{ALWAYS, TextTable, paragraph};
+use super::{blocks, trend};
+use crate::model::escape;
+use crate::model::human::{count, percent, plural};
+use crate::query::{ErrorSum, Errors};
+
+pub fn csv(errors: &Errors<'_>) -> anyhow::Result<String> {
+    super::csv(
+        &["code", "name", "errors", "calls", "fingerprint", "command"],
+        &errors.commands,
+    )
+}
+
+pub fn table(errors: &Errors<'_>, width: Option<usize>) -> String {
+    let all: u64 = errors
+        .errors
+        .iter()
+        .fold(0, |all, sum| all.saturating_add(sum.calls));
+    let heading = paragraph(
+        &format!("{} failed {}", plural(all, "call"), errors.dataset.period()),
+        0,
+        width,
+    );
+    if all == 0 {
+        return heading;
+    }
+    let mut codes = TextTable::new(&errors.errors);
+    codes.figure("CALLS", ALWAYS, |sum| count(sum.calls));
+    codes.figure("SHARE", 1, |sum| percent(sum.calls.into(), all.into()));
+    codes.text("ERROR", ALWAYS, |sum| ErrorSum::words(&sum.code));
+
+    let mut commands = TextTable::new(&errors.commands);
+    commands.figure("ERRORS", ALWAYS, |one| count(one.errors));
+    commands.figure("OF ITS CALLS", 1, |one| {
+        percent(one.errors.into(), one.calls.into())
+    });
+    commands.text("CODE", ALWAYS, |one| one.code.clone());
+    commands.figure("FINGERPRINT", 2, |one| one.fingerprint.to_string());
+    commands.text("COMMAND", ALWAYS, |one| one.command.into());
+    let more = (errors.omitted > 0).then(|| {
+        format!(
+            "and {} more; --limit 0 shows all\n",
+            count(errors.omitted as u64)
+        )
+    });
+
+    let (edges, steps) = (
+        &errors.trend.timeline.edges,
+        trend::steps(&errors.trend.timeline.edges),
+    );
+    let mut over_time = trend::table(edges, &steps);
+    for (rank, line) in (0..).zip(&errors.trend.lines) {
+        over_time.figure(&escape::for_terminal(&line.name), rank, |&step| {
+            count(line.values[step])
+        });
+    }
+    blocks([
+        heading,
+        codes.render(width),
+        commands.render(width) + &more.unwrap_or_default(),
+        over_time.render(width),
+    ])
+}

@@ -1,0 +1,205 @@
+//! Episodes of blocking and spells, from wherever they are kept.
+
+use ahash::AHashMap;
+use cmdstat_protocol::snapshot::{Episode, Incidents, Victim};
+use serde::{Serialize, Serializer};
+
+use super::activity::{describe_state, name_of};
+use super::{CollectorState, Dataset, Filter, Scope};
+use crate::model::value::{Fingerprint, Millis, Time, known};
+use crate::model::{Range, human};
+use crate::store::history::{Absent, History};
+
+impl CollectorState {
+    /// Those that reach into a range: the snapshot's, and the earlier ones in history.
+    pub(super) fn incidents(&self, range: Range) -> anyhow::Result<Incidents> {
+        let mut all = Incidents::default();
+        if self.condition != super::Condition::Saved {
+            all = match History::finished(&self.dir) {
+                Err(error) if error.is::<Absent>() => all,
+                history => history?.incidents(range)?,
+            };
+        }
+        let reaches = |since_ns, until_ns, ongoing| {
+            since_ns < range.until_ns && (ongoing || until_ns >= range.since_ns)
+        };
+        let Incidents {
+            episodes, spells, ..
+        } = &self.status.incidents;
+        let episodes = episodes
+            .iter()
+            .filter(|one| reaches(one.since_ns, one.until_ns, one.ongoing));
+        replace_by_id(&mut all.episodes, episodes, |episode| episode.id);
+        let spells = spells
+            .iter()
+            .filter(|one| reaches(one.since_ns, one.until_ns, one.ongoing));
+        replace_by_id(&mut all.spells, spells, |spell| spell.id);
+        Ok(all)
+    }
+}
+
+fn replace_by_id<'a, T: Clone + 'a>(
+    all: &mut Vec<T>,
+    newer: impl Iterator<Item = &'a T>,
+    id: fn(&T) -> u64,
+) {
+    let newer = AHashMap::from_iter(newer.map(|one| (id(one), one)));
+    all.retain(|one| !newer.contains_key(&id(one)));
+    all.extend(newer.into_values().cloned());
+    all.sort_by_key(id);
+}
+
+/// An episode, with its host if it is a fleet's.
+pub struct Blocking {
+    pub host: Option<String>,
+    pub episode: Episode,
+}
+
+impl Blocking {
+    /// Those that reach into a dataset's time, the worst first. One passes `filter` if its blocker
+    /// does, or a command that it blocked. Each has all its figures, also from beyond that time.
+    pub fn of(dataset: &Dataset, filter: &Filter) -> anyhow::Result<Vec<Self>> {
+        let found = match (&dataset.scope, &dataset.collector) {
+            (Scope::Fleet { fleet, .. }, _) => {
+                let episodes = fleet.episodes(dataset.covered)?.into_iter();
+                episodes
+                    .map(|(host, episode)| (Some(host), episode))
+                    .collect()
+            }
+            (_, Some(collector)) => {
+                let episodes = collector.incidents(dataset.covered)?.episodes.into_iter();
+                episodes.map(|episode| (None, episode)).collect()
+            }
+            (_, None) => Vec::new(),
+        };
+        let is_live = dataset
+            .collector
+            .as_ref()
+            .is_some_and(CollectorState::is_current);
+        let mut all = Vec::from_iter(
+            found
+                .into_iter()
+                .map(|(host, episode)| Self { host, episode }),
+        );
+        all.iter_mut()
+            .for_each(|one| one.episode.ongoing &= is_live);
+        all.retain(|one| one.passes(filter));
+        all.sort_by_key(|one| (std::cmp::Reverse(one.episode.blocked_ns), one.episode.id));
+        Ok(all)
+    }
+
+    fn passes(&self, filter: &Filter) -> bool {
+        let Episode {
+            blocker, victims, ..
+        } = &self.episode;
+        let passes = |victim: &Victim| {
+            let mut backend = blocker.clone();
+            (backend.command, backend.fingerprint) = (victim.command.clone(), victim.fingerprint);
+            backend.application = victim.application.clone();
+            filter.admits_backend(&backend)
+        };
+        filter.admits_backend(blocker) || victims.iter().any(passes)
+    }
+
+    /// How long a command waited in this episode.
+    pub fn blocked_ns_of(&self, fingerprint: u64) -> u64 {
+        let own = self
+            .episode
+            .victims
+            .iter()
+            .filter(|victim| victim.fingerprint == fingerprint);
+        own.fold(0, |sum, victim| sum.saturating_add(victim.blocked_ns))
+    }
+
+    /// The blocker in words, as in `pid 7 (psql), idle in transaction for 2m 03s`.
+    pub fn who(&self) -> String {
+        let blocker = &self.episode.blocker;
+        let mut words = name_of(blocker);
+        words.extend(self.host.iter().map(|host| format!(" on {host}")));
+        if blocker.pid != 0 {
+            words += &format!(", {}", describe_state(blocker));
+        }
+        if let Some(ns) = blocker.transaction_ns {
+            let is_said = blocker.state == cmdstat_protocol::State::IdleInTransaction;
+            words += &format!(
+                "{} for {}",
+                if is_said { "" } else { " in a transaction" },
+                human::age(ns)
+            );
+        }
+        words
+    }
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    since: Time,
+    until: Time,
+    ongoing: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    host: Option<&'a str>,
+    pid: u32,
+    application: &'a str,
+    state: &'static str,
+    aborted: bool,
+    kind: Option<&'a str>,
+    client: Option<&'a str>,
+    service: &'a str,
+    database: &'a str,
+    user: &'a str,
+    transaction_ms: Option<Millis>,
+    command: &'a str,
+    fingerprint: Option<Fingerprint>,
+    blocked: u64,
+    blocked_ms: Millis,
+    victims: Vec<VictimDocument<'a>>,
+}
+
+#[derive(Serialize)]
+struct VictimDocument<'a> {
+    fingerprint: Option<Fingerprint>,
+    command: &'a str,
+    application: &'a str,
+    wait: Option<&'a str>,
+    direct: bool,
+    pids: &'a [u32],
+    blocked_ms: Millis,
+}
+
+impl Serialize for Blocking {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (episode, blocker) = (&self.episode, &self.episode.blocker);
+        let fingerprint = |number| (number != 0).then_some(Fingerprint(number));
+        let victims = episode.victims.iter().map(|victim| VictimDocument {
+            fingerprint: fingerprint(victim.fingerprint),
+            command: &victim.command,
+            application: &victim.application,
+            wait: known(&victim.wait),
+            direct: victim.direct,
+            pids: &victim.pids,
+            blocked_ms: victim.blocked_ns.into(),
+        });
+        let document = Document {
+            since: Time(episode.since_ns),
+            until: Time(episode.until_ns),
+            ongoing: episode.ongoing,
+            host: self.host.as_deref(),
+            pid: blocker.pid,
+            application: &blocker.application,
+            state: blocker.state.name(),
+            aborted: blocker.aborted,
+            kind: known(&blocker.kind),
+            client: known(&blocker.client),
+            service: &blocker.service,
+            database: &blocker.database,
+            user: &blocker.user,
+            transaction_ms: blocker.transaction_ns.map(Millis::from),
+            command: &blocker.command,
+            fingerprint: fingerprint(blocker.fingerprint),
+            blocked: episode.blocked,
+            blocked_ms: episode.blocked_ns.into(),
+            victims: victims.collect(),
+        };
+        document.serialize(serializer)
+    }
+}
