@@ -116,17 +116,18 @@ pub fn compare(what: &str, servers: &mut [Server; 3], plan: &Plan, work: &impl W
     ours.over(&theirs)
 }
 
-pub fn run(targets: &mut Targets) {
+/// Compares each kind of statement, on servers that have these further settings.
+fn run_with(targets: &mut Targets, settings: &[&str], condition: &str, target: f64) {
     let plan = Plan {
         series: 15,
         rounds: BATCH,
         exclusive: false,
     };
-    let servers = &mut servers(&[]);
+    let servers = &mut servers(settings);
     let mut judge = |what: &str, servers: &mut [Server; 3], ratio| {
         servers[2].settle(targets);
-        let row = format!("time added to {what}, against pg_stat_statements");
-        targets.at_most(&row, &ratio, 0.6);
+        let row = format!("time added to {what} {condition}, against pg_stat_statements");
+        targets.at_most(&row, &ratio, target);
     };
     let ratio = compare("PERFORM 1 in a loop", servers, &plan, &Nested);
     judge("a nested statement", servers, ratio);
@@ -135,13 +136,28 @@ pub fn run(targets: &mut Targets) {
     let ratio = compare("prepared SELECT 1", servers, &plan, &Prepared("SELECT 1"));
     judge("a prepared statement", servers, ratio);
 
-    let columns = (0..32).map(|it| format!("{it} AS column_{it:02}_{}", "of_table_".repeat(5)));
-    let long = format!("SELECT {}", columns.collect::<Vec<_>>().join(", "));
-    let ratio = compare(
-        "a prepared statement of 2 kB",
-        servers,
-        &plan,
-        &Prepared(&long),
-    );
-    judge("a prepared statement of 2 kB", servers, ratio);
+    let long = long_statement();
+    let what = "a prepared statement of 2 kB";
+    let ratio = compare(what, servers, &plan, &Prepared(&long));
+    judge(what, servers, ratio);
+}
+
+/// A `SELECT` of 2 kB, with no `FROM`.
+pub fn long_statement() -> String {
+    let column = |number| format!("{number} AS column_{number:02}_{}", "of_table_".repeat(5));
+    let columns: Vec<_> = (0..32).map(column).collect();
+    format!("SELECT {}", columns.join(", "))
+}
+
+pub fn run(targets: &mut Targets) {
+    run_with(targets, &[], "with samples and plans", 0.75);
+}
+
+pub fn run_with_features_off(targets: &mut Targets) {
+    let settings = [
+        "cmdstat.sample_period = 0",
+        "cmdstat.track_plans = off",
+        "cmdstat.running_text_size = 0",
+    ];
+    run_with(targets, &settings, "without samples and plans", 0.6);
 }

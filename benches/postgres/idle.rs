@@ -15,7 +15,7 @@ use crate::support::session::Session;
 const CONNECTIONS: u64 = 1000;
 
 /// Each has run one statement.
-fn connect(server: &mut Server) -> Vec<Session> {
+pub fn connect(server: &mut Server) -> Vec<Session> {
     server.statements += CONNECTIONS;
     let connect = |_| {
         let mut session = server.cluster.connect();
@@ -46,11 +46,14 @@ fn print_idle_cpu(what: &str, server: &Server) {
     }
 }
 
-pub fn run(targets: &mut Targets) {
+pub fn allow_many_files() {
     let mut files = getrlimit(Resource::Nofile);
     files.current = files.maximum;
     setrlimit(Resource::Nofile, files).unwrap();
+}
 
+pub fn run(targets: &mut Targets) {
+    allow_many_files();
     let mut servers = servers(&["max_connections = 1010"]);
     print_idle_cpu("no connection", &servers[2]);
     let sessions = servers.each_mut().map(connect);

@@ -4,6 +4,7 @@
 //! chooses among the parts, and `ROUNDS=0.25` runs a quarter of the series.
 
 mod added;
+mod busy;
 mod distinct;
 mod idle;
 mod logged;
@@ -33,6 +34,7 @@ fn main() -> ExitCode {
     let mut targets = Targets::default();
     for (name, run) in [
         ("added", added::run as fn(&mut Targets)),
+        ("added-off", added::run_with_features_off),
         ("distinct-1", distinct::alone),
         ("distinct-64", distinct::together),
         ("portals", portals::run),
@@ -41,6 +43,8 @@ fn main() -> ExitCode {
         ("logged-12", |it| logged::run(it, 12, 800)),
         ("long", long::run),
         ("idle", idle::run),
+        ("active", busy::active),
+        ("queued", busy::queued),
     ] {
         if wanted(name) {
             let began = Instant::now();

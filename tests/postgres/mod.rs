@@ -1,18 +1,26 @@
 //! The PostgreSQL extension, in a real server.
 
 mod activity;
+mod blockers;
 mod faults;
+mod incidents;
 mod neighbours;
 mod parameters;
 mod pgbench;
+mod plans;
 mod prepared;
+mod readers;
 mod resolver;
+mod resources;
 mod roles;
+mod running;
 mod secrets;
 mod settings;
 mod standby;
 mod statements;
+mod tags;
 mod timing;
+mod waits;
 
 use std::fs;
 use std::path::Path;

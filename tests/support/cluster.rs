@@ -6,7 +6,7 @@ use std::io::Write;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command};
+use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 
 use tempfile::TempDir;
@@ -26,6 +26,22 @@ pub fn pg_config(option: &str) -> String {
 }
 
 static PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| pg_config("--bindir").into());
+
+/// A program that is killed when this is dropped.
+pub struct Background(Child);
+
+impl Background {
+    pub fn is_running(&mut self) -> bool {
+        self.0.try_wait().unwrap().is_none()
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
 
 pub struct Cluster {
     temp: TempDir,
@@ -121,6 +137,13 @@ impl Cluster {
         succeed(self.program("pgbench").args(options.split(' ')), "")
     }
 
+    /// Runs pgbench until the result is dropped.
+    pub fn pgbench_in_background(&self, options: &str) -> Background {
+        let mut pgbench = self.program("pgbench");
+        pgbench.args(["-n", "-T", "600"]).args(options.split(' '));
+        Background(pgbench.stdout(Stdio::null()).spawn().unwrap())
+    }
+
     /// Adds lines to postgresql.conf.
     pub fn configure(&self, settings: &[&str]) {
         let path = self.folder().join("data/postgresql.conf");
@@ -196,6 +219,14 @@ impl Cluster {
     /// A connection that is not reported.
     pub fn untracked(&self) -> Session {
         self.connect_with(&[("cmdstat.track", "none")])
+    }
+
+    /// Waits until the server itself shows the backend in this wait, such as `relation`.
+    #[track_caller]
+    pub fn wait_for_wait(&self, pid: u32, event: &str) {
+        let mut session = self.untracked();
+        let query = format!("SELECT wait_event FROM pg_stat_activity WHERE pid = {pid}");
+        wait_for(event, || (session.run(&query) == [[event]]).then_some(()));
     }
 
     /// The pid of the extension's worker, once there is one.

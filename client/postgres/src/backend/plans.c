@@ -64,8 +64,9 @@ KnownPlan plans_find(uint64 shape) {
     const CachedShape *cached = shape != 0 ? find(shape) : NULL;
     if (!cached)
         return (KnownPlan){0};
-    return likely(cached->id != 0) ? (KnownPlan){.id = cached->id}
-                                   : (KnownPlan){.outline = outlines[cached - shapes]};
+    if (likely(cached->id != 0))
+        return (KnownPlan){.id = cached->id};
+    return (KnownPlan){.outline = outlines[cached - shapes]};
 }
 
 static void free_outline(const CachedShape *cached) {
@@ -114,7 +115,8 @@ static COLD_PATH void learn(uint64 shape, const PlannedStmt *statement) {
         char *copy = malloc(outline.len);
         if (!copy)
             return;
-        outlines[cached - shapes] = (Text){memcpy(copy, outline.ptr, outline.len), outline.len};
+        outlines[cached - shapes].ptr = memcpy(copy, outline.ptr, outline.len);
+        outlines[cached - shapes].len = outline.len;
     }
     cached->shape = shape;
 }
