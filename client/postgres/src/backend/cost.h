@@ -18,7 +18,7 @@ static inline void cost_clear(EventCost *cost) {
 }
 
 static inline void cost_count(EventCost *cost, Counter counter, uint64 amount) {
-    if (amount == 0)
+    if (likely(amount == 0))
         return;
     cost->counters[counter] = amount + (cost->in_use >> counter & 1 ? cost->counters[counter] : 0);
     cost->in_use |= 1U << counter;

@@ -22,6 +22,9 @@ typedef struct Event {
     Quoting quoting;
     // If not 0, `text` is a prepared statement's own, and the text store has it under this id.
     TextId text_id;
+    // If not 0, the text store has the outline under this id, and `shape` need not be looked up.
+    // That holds only until the next top-level statement begins.
+    TextId plan_id;
     EventCost cost;
 } Event;
 

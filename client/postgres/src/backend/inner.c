@@ -17,7 +17,7 @@ void inner_begin(Event *event, Text text, uint64 query_id, bool nested) {
     event->parameters = text_of("");
     event->user = NULL;
     cost_clear(&event->cost);
-    event->shape = 0;
+    event->shape = event->plan_id = 0;
     event->rows = 0;
     event->query_id = query_id;
     event->end = 0;

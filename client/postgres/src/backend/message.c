@@ -37,7 +37,10 @@ pg_attribute_hot const char *message_capture(void) {
         return NULL;
     if (likely(!captured)) {
         captured = true;
-        MemoryContextRegisterResetCallback(MessageContext, &on_free);
+        // MemoryContextRegisterResetCallback, whose code is seldom in the caches.
+        on_free.next = MessageContext->reset_cbs;
+        MessageContext->reset_cbs = &on_free;
+        MessageContext->isReset = false;
     } else if (textless_arrival == GetCurrentStatementStartTimestamp()) {
         // Otherwise the earlier call came while the server still waited for this message.
         return NULL;
@@ -105,7 +108,7 @@ const Statement *message_statement(void) {
     return &message.statement;
 }
 
-bool message_pass_statement(void) {
+pg_noinline HOT_PATH bool message_pass_statement(void) {
     const Statement *statement = message_statement();
     message.consumed = text_end(statement->text) - message.text;
     message_set_end(0);

@@ -18,12 +18,13 @@ static bool is_active_portals(const char *source) {
 // content because a portal and the Bind or Execute message each have their own copy. That is
 // not needed for the first portal in a message if it has a statement's name, as only a Bind gives.
 bool nesting_is_top_level(const char *source) {
-    if (nesting.depth > 0)
+    if (unlikely(nesting.depth > 0))
         return false;
     const char *text = message_text();
-    return text && source && is_active_portals(source) &&
-           (source == text || (ActivePortal->prepStmtName && top_is_between_statements()) ||
-            strcmp(source, text) == 0);
+    if (unlikely(!text || !source || !is_active_portals(source)))
+        return false;
+    return likely(ActivePortal->prepStmtName && top_is_between_statements()) || source == text ||
+           strcmp(source, text) == 0;
 }
 
 // EXECUTE runs its plan in a portal that is hidden from pg_cursors.

@@ -10,8 +10,8 @@
 
 // An event with its own copies of its texts, except for a text that has an id.
 typedef struct SavedEvent {
-    TextBuffer text, parameters;
     Event event;
+    TextBuffer text, parameters;
     char user[NAMEDATALEN];
 } SavedEvent;
 
@@ -56,10 +56,21 @@ Event *pending_last(void) {
     return last;
 }
 
-static pg_noinline HOT_PATH void report_held(void) {
+static WARM_PATH void report_held_with_copies(void) {
     report_event(&held.event);
     text_buffer_trim(&held.text);
     text_buffer_trim(&held.parameters);
+}
+
+static bool needs_copies(const Event *event) {
+    return unlikely(event->text_id == 0 || event->parameters.len > 0 || event->user);
+}
+
+static pg_noinline HOT_PATH void report_held(void) {
+    if (needs_copies(&held.event))
+        report_held_with_copies();
+    else
+        report_event(&held.event);
 }
 
 void pending_flush(void) {
@@ -80,7 +91,7 @@ static WARM_PATH void hold_with_copies(const Event *event) {
 
 void pending_hold(const Event *event) {
     pending_flush();
-    if (likely(event->text_id && event->parameters.len == 0 && !event->user)) {
+    if (!needs_copies(event)) {
         event_copy(&held.event, event);
         last = &held.event;
     } else {
@@ -161,7 +172,7 @@ pg_noinline void pending_suspend(Portal portal, const Event *event) {
         suspended = track_portal(portal);
     // A portal can outlast its prepared statement, so it keeps a copy of the text.
     Event unshared = *event;
-    unshared.text_id = 0;
+    unshared.text_id = unshared.plan_id = 0;
     if (suspended && !suspended->waiting && save(&suspended->saved, &unshared)) {
         report_pin_user(&suspended->saved.event, suspended->saved.user);
         suspended->waiting = true;
@@ -187,6 +198,7 @@ static pg_noinline bool resume(Portal portal, const char *source, Event *event) 
     event->user = earlier->user;
     event->query_id = earlier->query_id;
     event->shape = earlier->shape;
+    event->plan_id = 0;
     event->rows += earlier->rows;
     cost_add(&event->cost, &earlier->cost);
     return true;

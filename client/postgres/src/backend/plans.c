@@ -27,6 +27,7 @@ static CachedShape shapes[SETS * WAYS] pg_attribute_aligned(64);
 // For each entry that has no id: its outline, from malloc.
 static Text outlines[SETS * WAYS];
 static HOT_DATA uint64 kept_shape;
+static HOT_DATA uint32 forgotten;
 
 // Shapes by the address of their plan, so that a cached plan is not walked at each run. The
 // address is only compared. Another plan can get it only after a call of the planner, or as a copy
@@ -43,10 +44,6 @@ void plans_planned(void) {
     planner_calls++;
 }
 
-void plans_keep(uint64 shape) {
-    kept_shape = shape;
-}
-
 static CachedShape *set_of(uint64 shape) {
     return &shapes[shape % SETS * WAYS];
 }
@@ -60,7 +57,7 @@ static CachedShape *find(uint64 shape) {
     return NULL;
 }
 
-KnownPlan plans_find(uint64 shape) {
+pg_noinline HOT_PATH KnownPlan plans_find(uint64 shape) {
     const CachedShape *cached = shape != 0 ? find(shape) : NULL;
     if (!cached)
         return (KnownPlan){0};
@@ -84,6 +81,7 @@ static void forget(CachedShape *cached) {
         free_outline(cached);
     }
     *cached = (CachedShape){0};
+    forgotten++;
 }
 
 void plans_release_all(void) {
@@ -146,7 +144,7 @@ static uint64 remembered_shape(const PlannedStmt *statement) {
     return memo->shape;
 }
 
-uint64 plans_shape_of(const PlannedStmt *statement) {
+pg_noinline HOT_PATH uint64 plans_shape_of(const PlannedStmt *statement) {
     if (unlikely(!statement->planTree))
         return 0;
     uint64 shape = remembered_shape(statement);
@@ -156,4 +154,13 @@ uint64 plans_shape_of(const PlannedStmt *statement) {
     else if (unlikely(cached->id == 0))
         try_to_store(cached);
     return shape;
+}
+
+void plans_find_top(const PlannedStmt *statement, TopPlan *plan) {
+    if (unlikely(plan->id == 0 || plan->forgotten != forgotten)) {
+        plan->shape = plans_shape_of(statement);
+        plan->id = plans_find(plan->shape).id;
+        plan->forgotten = forgotten;
+    }
+    kept_shape = plan->shape;
 }

@@ -20,8 +20,16 @@ uint64 plans_shape_of(const PlannedStmt *statement);
 // event looks its plan up only when it is written.
 KnownPlan plans_find(uint64 shape);
 
-// Keeps this shape, instead of the last one that was given, however many others come.
-void plans_keep(uint64 shape);
+// What was found for a cached plan. All zeroes is nothing.
+typedef struct TopPlan {
+    uint64 shape;
+    TextId id;        // 0 if the text store has not taken the outline
+    uint32 forgotten; // how many shapes had been forgotten by then
+} TopPlan;
+
+// Fills in `plan` for a top-level statement, unless it is still valid; it must then be of the same
+// plan. The shape is kept until the next call, however many others come.
+void plans_find_top(const PlannedStmt *statement, TopPlan *plan);
 
 // Call it whenever the planner has returned.
 void plans_planned(void);

@@ -119,7 +119,7 @@ const Prepared *prepared_of_execute(const CachedPlanSource *source) {
     return stored_statement(source, PREPARED_BY_EXECUTE);
 }
 
-static pg_noinline const Prepared *find_by_name(Portal portal) {
+static pg_noinline Prepared *find_by_name(Portal portal) {
     const PreparedStatement *named = FetchPreparedStatement(portal->prepStmtName, false);
     Prepared *prepared = named ? stored_statement(named->plansource, PREPARED_BY_BIND) : NULL;
     if (!prepared)
@@ -132,10 +132,25 @@ static pg_noinline const Prepared *find_by_name(Portal portal) {
     return cache[prepared->cache_index] = prepared;
 }
 
+void prepared_prefetch(Portal portal) {
+    __builtin_prefetch(&cache[cache_index_of(portal->cplan)]);
+}
+
 // The portal holds a reference to its plan, so no other plan can have that address.
-const Prepared *prepared_of_portal(Portal portal) {
+Prepared *prepared_of_portal(Portal portal) {
     if (unlikely(!portal->cplan))
         return NULL;
-    const Prepared *cached = cache[cache_index_of(portal->cplan)];
+    Prepared *cached = cache[cache_index_of(portal->cplan)];
     return likely(cached && cached->source->gplan == portal->cplan) ? cached : find_by_name(portal);
+}
+
+TopPlan *prepared_plan(Prepared *prepared, Portal portal) {
+    const CachedPlan *generic = prepared->source->gplan;
+    if (unlikely(!generic || !portal || generic != portal->cplan))
+        return NULL;
+    if (unlikely(prepared->generation != generic->generation)) {
+        prepared->generation = generic->generation;
+        prepared->plan = (TopPlan){0};
+    }
+    return &prepared->plan;
 }

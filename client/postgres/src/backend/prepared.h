@@ -8,6 +8,7 @@
 #include "utils/plancache.h"
 #include "utils/portal.h"
 
+#include "plans.h"
 #include "record.h"
 #include "text.h"
 
@@ -18,6 +19,8 @@ typedef struct Prepared {
     const CachedPlanSource *source;
     Text text;      // in the source's query_string
     TextId text_id; // 0 while the store has not taken the text
+    int generation; // of the generic plan that `plan` is for
+    TopPlan plan;
     PreparedUse use;
     uint32 cache_index;
     uint32 runs_until_retry, failures;
@@ -27,7 +30,13 @@ typedef struct Prepared {
 
 // The statement that a portal with a prepStmtName was bound from. NULL if its text is not in the
 // store, or if the statement is gone.
-const Prepared *prepared_of_portal(Portal portal);
+Prepared *prepared_of_portal(Portal portal);
+
+// Call it at a Bind, so that `prepared_of_portal` does not wait for memory at the Execute.
+void prepared_prefetch(Portal portal);
+
+// What is known of the plan that the statement's portal runs, or NULL if that is a custom plan.
+TopPlan *prepared_plan(Prepared *prepared, Portal portal);
 
 // The statement that an EXECUTE names, or NULL if its text is not in the store.
 const Prepared *prepared_of_execute(const CachedPlanSource *source);

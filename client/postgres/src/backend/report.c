@@ -88,7 +88,7 @@ void report_disconnect(void) {
 }
 
 void report_update_visibility(void) {
-    if (my_slot)
+    if (likely(my_slot))
         my_slot->hidden = settings.track == TRACK_NONE;
 }
 
@@ -230,7 +230,9 @@ static pg_noinline void write_or_truncate(Slot *slot, const Event *whole) {
 static void write_event(Slot *slot, const Event *event) {
     StreamCursor end = stream_end(slot);
     size_t len = text_in_record(event).len;
-    KnownPlan plan = plans_find(event->shape);
+    KnownPlan plan = {event->plan_id, {0}};
+    if (unlikely(plan.id == 0 && event->shape != 0))
+        plan = plans_find(event->shape);
     if (unlikely(event->parameters.len > 0 || plan.outline.len > 0 ||
                  !stream_within_block(end, MAX_RECORD_HEAD + len))) {
         write_or_truncate(slot, event);
@@ -238,7 +240,7 @@ static void write_event(Slot *slot, const Event *event) {
     }
     char *start = stream_at(end);
     char *text = write_head(start, event, plan);
-    if (len > 0)
+    if (unlikely(len > 0))
         memcpy(text, event->text.ptr, len);
     stream_publish(slot, end.position + (text - start) + len);
     // The next event goes to cache lines that the worker's core used last.
@@ -281,7 +283,7 @@ COLD_PATH void report_lost(void) {
 pg_noinline HOT_PATH void report_event(const Event *event) {
     Quoting quoting = event->quoting;
     bool is_certain = true;
-    if (quoting == QUOTING_UNKNOWN) {
+    if (likely(quoting == QUOTING_UNKNOWN)) {
         quoting = report_quoting();
         is_certain = quotings_seen == 1U << quoting;
     }

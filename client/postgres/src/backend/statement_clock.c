@@ -85,7 +85,7 @@ void statement_clock_stop(void) {
     last_end = 0;
 }
 
-void statement_clock_skip(void) {
+pg_noinline HOT_PATH void statement_clock_skip(void) {
     // The first call comes when the connection becomes ready, before any span is charged.
     if (unlikely(last_offset == 0))
         last_offset = clock_wall() - clock_coarse();

@@ -27,13 +27,15 @@ HOT_DATA bool top_has_client;
 
 // What is known of the statement so far. Its cost may include an earlier Parse and Bind.
 static HOT_DATA Event event;
-static HOT_DATA TextBuffer own_text, own_parameters;
+static TextBuffer own_text, own_parameters;
+static HOT_DATA bool uses_own_buffers;
 
 // What has happened since the last reply that ended a span of the statement clock.
 static HOT_DATA struct Progress {
     bool analysed, running, published;
+    bool labelled; // by the Bind that came just before
     Portal portal;
-    const Prepared *prepared; // that an Execute message runs, if its text is stored
+    Prepared *prepared; // that an Execute message runs, if its text is stored
     uint64 rows_sent;
 } progress;
 
@@ -82,17 +84,23 @@ void top_textless_work(void) {
         report_update_labels_without_catalogs();
 }
 
+static pg_noinline void trim_own_buffers(void) {
+    text_buffer_trim(&own_text);
+    text_buffer_trim(&own_parameters);
+    uses_own_buffers = false;
+}
+
 static void reset_event(void) {
     // Zeroing the whole event would compile to `rep stos`, which is slow to start.
     event.text = event.parameters = (Text){0};
     event.user = NULL;
     cost_clear(&event.cost);
-    event.shape = 0;
+    event.shape = event.plan_id = 0;
     event.rows = event.query_id = event.end = event.sqlstate = event.flags = event.text_id = 0;
     event.quoting = QUOTING_UNKNOWN;
     progress = (struct Progress){0};
-    text_buffer_trim(&own_text);
-    text_buffer_trim(&own_parameters);
+    if (unlikely(uses_own_buffers))
+        trim_own_buffers();
 }
 
 void top_analysed(const Query *query) {
@@ -111,12 +119,15 @@ bool top_is_between_statements(void) {
 
 void top_runs(Portal portal) {
     const char *text = message_text();
-    if (top_is_between_statements()) {
+    if (likely(top_is_between_statements())) {
         pending_flush();
-        report_update_labels();
+        if (!progress.labelled)
+            report_update_labels();
         // A portal is not active yet when a Bind starts its executor.
         if (portal && portal->status == PORTAL_ACTIVE && portal->prepStmtName && text && tracked())
             progress.prepared = prepared_of_portal(portal);
+        else if (portal)
+            prepared_prefetch(portal);
     }
     progress.running = true;
     progress.portal = portal;
@@ -134,6 +145,7 @@ static void set_text(Text text, TextId id) {
 
 // Gives the event a copy of the two, joined. If memory has run out, it keeps the text that it has.
 static pg_noinline void copy_text(Text text, Text comments) {
+    uses_own_buffers = true;
     char *copy = text_buffer_reserve(&own_text, text.len + comments.len);
     if (!copy)
         return;
@@ -170,15 +182,20 @@ static pg_noinline HOT_PATH void publish_from_message(void) {
     running_publish(statement->text, statement->comments);
 }
 
+static pg_noinline void publish_own_text(void) {
+    if (event.text_id != 0)
+        running_publish_stored(event.text, event.text_id);
+    else
+        running_publish(event.text, (Text){0});
+}
+
 void top_publish(void) {
     if (progress.published || !publishes() || unlikely(!message.text))
         return;
     progress.published = true;
-    if (unlikely(event.text.ptr) && event.text_id == 0)
-        running_publish(event.text, (Text){0});
-    else if (unlikely(event.text.ptr))
-        running_publish_stored(event.text, event.text_id);
-    else if (progress.prepared)
+    if (unlikely(event.text.ptr))
+        publish_own_text();
+    else if (likely(progress.prepared))
         running_publish_stored(progress.prepared->text, progress.prepared->text_id);
     else
         publish_from_message();
@@ -188,17 +205,25 @@ void top_runs_plan(const PlannedStmt *plan) {
     top_publish();
     // A plan that a rule has added cannot set the command tag, and is not the statement's own.
     if (settings.track_plans && tracked() && likely(plan->canSetTag)) {
-        event.shape = plans_shape_of(plan);
-        plans_keep(event.shape);
+        static HOT_DATA TopPlan uncached;
+        TopPlan *found = progress.prepared ? prepared_plan(progress.prepared, ActivePortal) : NULL;
+        if (unlikely(!found)) {
+            uncached.id = 0;
+            found = &uncached;
+        }
+        plans_find_top(plan, found);
+        event.shape = found->shape;
+        event.plan_id = found->id;
     }
     if (progress.published)
-        running_describe(event.query_id, plans_find(event.shape).id);
+        running_describe(event.query_id, event.plan_id);
 }
 
 pg_noinline void top_set_parameters(ParamListInfo parameters) {
     if (!parameters || !settings.track_parameters || !tracked() || log_parameter_max_length == 0)
         return;
     // The buffer is about to be reused, and a cancel may come before it is filled.
+    uses_own_buffers = true;
     event.parameters = text_of("");
     event.parameters = parameters_format(parameters, &own_parameters);
 }
@@ -241,7 +266,7 @@ static pg_noinline void charge_parse(const char *text) {
     }
 }
 
-static WARM_PATH void charge_before_pause(void) {
+static pg_noinline HOT_PATH void charge_current_span(void) {
     charge_span(&event);
 }
 
@@ -249,7 +274,7 @@ static void continue_or_charge_span(bool more_has_arrived) {
     if (likely(more_has_arrived && tracked()))
         statement_clock_continue();
     else
-        charge_before_pause();
+        charge_current_span();
 }
 
 void top_described(bool more_has_arrived) {
@@ -259,7 +284,7 @@ void top_described(bool more_has_arrived) {
 void top_bound(bool more_has_arrived) {
     pending_flush();
     continue_or_charge_span(more_has_arrived);
-    progress = (struct Progress){0};
+    progress = (struct Progress){.labelled = progress.running};
     if (unlikely(parse_cost_count > 0) && message_text())
         charge_parse(message.text);
 }
@@ -269,7 +294,7 @@ void top_sent_row(void) {
     progress.portal = ActivePortal;
 }
 
-static void take_text_from_message(void) {
+static pg_noinline HOT_PATH void take_text_from_message(void) {
     const Statement *statement = message_statement();
     event.text = statement->text;
     if (unlikely(statement->comments.len > 0))
@@ -280,11 +305,11 @@ static void take_text_from_message(void) {
 // suspended portal.
 static void finish_event(bool keep_running) {
     pending_flush();
-    if (keep_running)
+    if (likely(keep_running))
         statement_clock_keep_running();
     else
-        charge_span(&event);
-    if (likely(!event.text.ptr))
+        charge_current_span();
+    if (unlikely(!event.text.ptr))
         take_text_from_message();
     uint64 rows = event.rows;
     event.rows = progress.rows_sent;
@@ -307,17 +332,17 @@ void top_completed(uint64 rows, bool sync_is_next) {
         return;
     // Only a simple query analyses and completes a statement in one message.
     bool simple = progress.analysed, in_message = !event.text.ptr;
-    if (simple && in_message)
+    if (unlikely(simple) && in_message)
         event.quoting = batch.quoting;
-    else if (progress.prepared && in_message)
+    else if (likely(progress.prepared && in_message))
         set_text(progress.prepared->text, progress.prepared->text_id);
     event.rows = Max(event.rows, rows);
     bool held = !simple && tracked() && IsTransactionState();
     finish_event(held && sync_is_next && !IsTransactionBlock());
-    if (simple && unlikely(message_pass_statement()))
+    if (unlikely(simple) && unlikely(message_pass_statement()))
         running_withdraw();
 
-    if (held) {
+    if (likely(held)) {
         late_sync_expect(!sync_is_next);
         pending_hold(&event);
     } else if (tracked()) {
@@ -427,7 +452,7 @@ COLD_PATH void top_failed(int sqlstate, bool fatal) {
 
 void top_ready(bool in_transaction) {
     Event *last = pending_last();
-    if (last && !in_transaction) {
+    if (likely(last && !in_transaction)) {
         charge_commit(last);
         statement_clock_stop();
     } else {
