@@ -110,11 +110,11 @@ static COLD_PATH void learn(uint64 shape, const PlannedStmt *statement) {
     CachedShape *cached = make_room(shape);
     cached->id = text_store_acquire(outline);
     if (cached->id == 0) {
-        char *copy = malloc(outline.len);
-        if (!copy)
+        Text *copy = &outlines[cached - shapes];
+        copy->ptr = strndup(outline.ptr, outline.len);
+        if (!copy->ptr)
             return;
-        outlines[cached - shapes].ptr = memcpy(copy, outline.ptr, outline.len);
-        outlines[cached - shapes].len = outline.len;
+        copy->len = outline.len;
     }
     cached->shape = shape;
 }
