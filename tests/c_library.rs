@@ -286,6 +286,11 @@ fn the_basic_example_reports_its_three_commands() {
         assert_eq!(counts(&snapshot, "SELECT * FROM orders"), (1, 1, 0));
         assert_eq!(counts(&snapshot, "SELECT * FROM odrers"), (1, 0, 1));
         assert_eq!(counts(&snapshot, "DELETE"), (1, 12, 0));
+        let routed = collector.json(&["report", "--tag", "route=/orders/{id}"]);
+        assert_eq!(routed["commands"].as_array().unwrap().len(), 1);
+        let fingerprint = format!("{:016x}", group(&snapshot, "DELETE").fingerprint);
+        let plans = &collector.json(&["show", &fingerprint])["plans"];
+        assert_eq!(plans[0]["outline"], "Delete on carts\n  Seq Scan on carts");
     }
 }
 

@@ -62,7 +62,7 @@ impl Work for Simple {
     }
 
     fn turn(&self, _: &Server, session: &mut Session) -> (f64, u64) {
-        at_once(session, |it| it.query("SELECT 1"))
+        at_once(session, |session| session.query("SELECT 1"))
     }
 }
 
@@ -80,8 +80,8 @@ impl Work for Prepared<'_> {
     }
 
     fn turn(&self, _: &Server, session: &mut Session) -> (f64, u64) {
-        at_once(session, |it| {
-            it.bind("", "s", &[]).execute("", 0).end_pipeline()
+        at_once(session, |session| {
+            session.bind("", "s", &[]).execute("", 0).end_pipeline()
         })
     }
 }
@@ -108,7 +108,9 @@ pub fn compare(what: &str, servers: &mut [Server; 3], plan: &Plan, work: &impl W
     print_base(what, &figures[0]);
     let [theirs, ours] = [1, 2].map(|at| {
         let each = difference(&figures[at], &figures[0]).0;
-        let added = each.chunks(BATCH).map(|it| Samples(it.into()).median());
+        let added = each
+            .chunks(BATCH)
+            .map(|batch| Samples(batch.into()).median());
         let added = Samples(added.collect());
         println!("  {} adds {added:.0} ns", servers[at].name);
         added

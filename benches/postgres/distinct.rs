@@ -16,12 +16,12 @@ const TURN: Duration = Duration::from_millis(450);
 
 /// `SELECT 1` and 50 random terms. The operators tell the statements apart.
 fn statements() -> Vec<String> {
-    let mut terms = scattered(4 * 9).map(|it| (b"+-*/"[it % 4] as char, it / 4 + 1));
+    let mut terms = scattered(4 * 9).map(|number| (b"+-*/"[number % 4] as char, number / 4 + 1));
     let mut shapes = HashSet::new();
     let mut all = Vec::new();
     while all.len() < 10_000 {
         let terms: Vec<_> = terms.by_ref().take(50).collect();
-        let shape: String = terms.iter().map(|it| it.0).collect();
+        let shape: String = terms.iter().map(|term| term.0).collect();
         // A longer product could overflow.
         if !shape.replace('/', "").contains("********") && shapes.insert(shape) {
             let terms = terms.iter().map(|(sign, digit)| format!(" {sign} {digit}"));
@@ -45,7 +45,7 @@ impl Work for Alone<'_> {
         const COUNT: usize = 25;
         let first = server.statements as usize % self.0.len();
         let began = Instant::now();
-        (self.0[first..][..COUNT].iter()).for_each(|it| _ = session.run(it));
+        (self.0[first..][..COUNT].iter()).for_each(|sql| _ = session.run(sql));
         (
             began.elapsed().as_nanos() as f64 / COUNT as f64,
             COUNT as u64,
@@ -145,7 +145,7 @@ pub fn alone(targets: &mut Targets) {
     };
     compare(targets, "1 client", None, |servers| {
         let figures = plan.run(servers, &Alone(&statements()));
-        figures.map(|it| joined(&it, 200))
+        figures.map(|turns| joined(&turns, 200))
     });
 }
 

@@ -62,7 +62,7 @@ pub fn run(targets: &mut Targets) {
     let resident = servers[2].collector_memory().unwrap();
     println!("{what}: the collector takes {resident:.1} MiB");
 
-    let [base, others @ ..] = sessions.each_ref().map(|it| memory(it));
+    let [base, others @ ..] = sessions.each_ref().map(|sessions| memory(sessions));
     println!("{what}, with nothing loaded: {base:.0} KiB a backend");
     for (server, memory) in servers[1..].iter().zip(others) {
         println!(

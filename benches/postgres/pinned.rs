@@ -17,13 +17,13 @@ impl Pinned {
     pub fn to_one_core(servers: &[Server]) -> Self {
         let status = fs::read_to_string("/proc/self/status").unwrap();
         let allowed = status.split_once("Cpus_allowed_list:").unwrap().1;
-        let postmasters = servers.iter().map(|it| it.cluster.pid());
-        let it = Self {
+        let postmasters = servers.iter().map(|server| server.cluster.pid());
+        let pinned = Self {
             pids: postmasters.chain([process::id()]).collect(),
             allowed: allowed.split_whitespace().next().unwrap().into(),
         };
-        it.allow(it.allowed.split([',', '-']).next().unwrap());
-        it
+        pinned.allow(pinned.allowed.split([',', '-']).next().unwrap());
+        pinned
     }
 
     fn allow(&self, cores: &str) {

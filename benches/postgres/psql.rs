@@ -57,7 +57,7 @@ pub fn run(targets: &mut Targets) {
     };
     for (on_one_core, place) in [(false, ""), (true, " on its backend's core")] {
         let figures = plan.run(&mut servers, &Script { on_one_core });
-        let [base, ours, theirs] = figures.map(|it| joined(&it, TURNS));
+        let [base, ours, theirs] = figures.map(|turns| joined(&turns, TURNS));
         let what = format!("10,000 × SELECT 1 through psql{place}");
         print_base(&what, &base);
         servers[1].settle(targets);

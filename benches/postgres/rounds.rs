@@ -39,8 +39,8 @@ pub struct Plan {
 
 /// `count` times `ROUNDS`, and at least one.
 pub fn scaled(count: usize) -> usize {
-    let share = std::env::var("ROUNDS").map_or(1.0, |it| {
-        it.parse().expect("ROUNDS is a number, such as 0.25")
+    let share = std::env::var("ROUNDS").map_or(1.0, |share| {
+        share.parse().expect("ROUNDS is a number, such as 0.25")
     });
     (count as f64 * share).ceil().max(1.0) as usize
 }
@@ -60,7 +60,7 @@ impl Plan {
 
     fn series<const N: usize, W: Work>(&self, servers: &mut [Server], work: &W) -> [Samples; N] {
         let _pinned = work.on_one_core().then(|| Pinned::to_one_core(servers));
-        let mut ready: Vec<_> = servers.iter().map(|it| work.prepare(it)).collect();
+        let mut ready: Vec<_> = servers.iter().map(|server| work.prepare(server)).collect();
         let cpu: Vec<_> = servers.iter().map(Server::assistants_cpu).collect();
         if self.exclusive {
             servers.iter().for_each(Server::freeze);
@@ -102,7 +102,7 @@ pub fn difference(figures: &Samples, base: &Samples) -> Samples {
 
 /// Prints the time of a statement on a server without any extension.
 pub fn print_base(what: &str, base: &Samples) {
-    let micros = Samples(base.0.iter().map(|it| it / 1000.0).collect());
+    let micros = Samples(base.0.iter().map(|nanos| nanos / 1000.0).collect());
     println!("{what}, with nothing loaded: {micros:.1} µs a statement");
 }
 

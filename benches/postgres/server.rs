@@ -131,31 +131,31 @@ impl Server {
 
     /// One whose collector logs every statement.
     pub fn cmdstat_logging(name: &str, log: Log) -> Self {
-        let mut it = Self::plain(name, &[]);
+        let mut server = Self::plain(name, &[]);
         let file = |folder: &Path| {
             let path = folder.join("statements");
             (format!("file:{}", path.display()), path)
         };
         let (destination, path) = match log {
-            Log::File => file(it.cluster.folder()),
+            Log::File => file(server.cluster.folder()),
             Log::Tmpfs => {
                 let folder = tempfile::tempdir_in("/dev/shm").unwrap();
-                file(it.elsewhere.insert(folder).path())
+                file(server.elsewhere.insert(folder).path())
             }
             Log::LocalSyslog => {
-                let rsyslog = it.rsyslog.insert(Rsyslog::start());
+                let rsyslog = server.rsyslog.insert(Rsyslog::start());
                 let socket = rsyslog.path("socket");
                 let destination = format!("syslog+unix:{}", socket.display());
                 (destination, rsyslog.path("unix"))
             }
             Log::RemoteSyslog => {
-                let rsyslog = it.rsyslog.insert(Rsyslog::start());
+                let rsyslog = server.rsyslog.insert(Rsyslog::start());
                 let destination = format!("syslog+tcp://127.0.0.1:{}", rsyslog.tcp_port);
                 (destination, rsyslog.path("tcp"))
             }
         };
-        it.log = Some(path);
-        it.reporting(&[
+        server.log = Some(path);
+        server.reporting(&[
             "--log",
             &destination,
             "--log-min-duration=0",
@@ -172,18 +172,18 @@ impl Server {
     /// One that logs every statement itself, to rsyslog. It writes only to `/dev/log`, so there
     /// is none where user namespaces are not allowed.
     pub fn own_syslog(name: &str) -> Option<Self> {
-        let mut it = Self::own_file(name);
+        let mut server = Self::own_file(name);
         let to_syslog = ["log_destination = syslog", "syslog_facility = local3"];
-        it.cluster.configure(&to_syslog);
-        let socket = it.rsyslog.insert(Rsyslog::start()).path("socket");
+        server.cluster.configure(&to_syslog);
+        let socket = server.rsyslog.insert(Rsyslog::start()).path("socket");
         let mut launcher = ["unshare", "-rm", "sh", "-c", WITH_DEV_LOG].to_vec();
         launcher.push(socket.to_str().unwrap());
 
-        let mut trial = it.cluster.command(launcher[0]);
+        let mut trial = server.cluster.command(launcher[0]);
         trial.args(&launcher[1..]).args(["test", "-w", "/dev/log"]);
         trial.status().ok().filter(|status| status.success())?;
-        it.cluster.launcher = launcher.into_iter().map(Into::into).collect();
-        Some(it)
+        server.cluster.launcher = launcher.into_iter().map(Into::into).collect();
+        Some(server)
     }
 
     pub fn start(&mut self) {
@@ -222,7 +222,11 @@ impl Server {
 
     /// Waits until they have done the work that they were kept from, and returns how long that took.
     pub fn catch_up(&self) -> Duration {
-        let is_busy = || self.assistants.iter().any(|it| is_running(it.pid));
+        let is_busy = || {
+            self.assistants
+                .iter()
+                .any(|assistant| is_running(assistant.pid))
+        };
         let (began, mut took) = (Instant::now(), Duration::ZERO);
         // Twice, since they hand work to each other.
         while is_busy() || is_busy() {
@@ -234,7 +238,7 @@ impl Server {
 
     /// The role of each process that works beside the backends, and its CPU time so far.
     pub fn assistants_cpu(&self) -> Vec<(&'static str, Duration)> {
-        let cpu = |it: &Assistant| (it.role, process_cpu(it.pid));
+        let cpu = |assistant: &Assistant| (assistant.role, process_cpu(assistant.pid));
         self.assistants.iter().map(cpu).collect()
     }
 
@@ -283,8 +287,8 @@ impl Server {
         let last = std::mem::replace(&mut self.account, next);
         let statements = self.statements - last.statements;
         let lost = missing.saturating_sub(last.missing);
-        let each = |(it, cpu): (&Assistant, Duration)| {
-            format!("{} {:.1?}", it.role, cpu / statements as u32)
+        let each = |(assistant, cpu): (&Assistant, Duration)| {
+            format!("{} {:.1?}", assistant.role, cpu / statements as u32)
         };
         let cpu: Vec<_> = self.assistants.iter().zip(last.cpu).map(each).collect();
         let (name, cpu) = (&self.name, cpu.join(", "));
@@ -322,8 +326,9 @@ impl Drop for Server {
 /// Whether any thread of a process has a core or waits for one.
 pub fn is_running(pid: u32) -> bool {
     let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap();
-    let mut states = threads.filter_map(|it| fs::read_to_string(it.ok()?.path().join("stat")).ok());
-    states.any(|it| it.contains(") R "))
+    let mut states =
+        threads.filter_map(|thread| fs::read_to_string(thread.ok()?.path().join("stat")).ok());
+    states.any(|stat| stat.contains(") R "))
 }
 
 /// Counts the lines that end a record: a whole one, or the last chunk of a long one.

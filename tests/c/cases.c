@@ -295,14 +295,18 @@ static void allocation(void) {
     cmdstat_backend *own = cmdstat_backend_open(client, NULL);
     cmdstat_prepared *prepared = cmdstat_prepare(T("SELECT prepared"));
     cmdstat_counter counter = {T("reads"), 1};
+    cmdstat_tag tag = {T("route"), T("/cart")};
+    cmdstat_event rest = {.size = sizeof rest, .counters = &counter, .counters_len = 1};
+    rest.tags = &tag, rest.tags_len = 1, rest.plan = cmdstat_plan_new(T("Seq Scan on carts"));
     for (int round = 0; round < 1000; round++) {
         long before = allocations;
-        cmdstat_start_tagged(own, T("SELECT timed"), &(cmdstat_tag){T("route"), T("/cart")}, 1);
+        cmdstat_start_tagged(own, T("SELECT timed"), &tag, 1);
         cmdstat_fail(own, T("57014"));
         cmdstat_start_prepared(own, prepared);
-        cmdstat_finish_with(own, &(cmdstat_event){.counters = &counter, .counters_len = 1});
+        cmdstat_finish_with(own, &rest);
         assert((allocations > before) == (round == 0));
     }
+    cmdstat_plan_free((cmdstat_plan *)rest.plan);
     cmdstat_prepared_free(prepared);
     cmdstat_backend_close(own);
 }

@@ -18,7 +18,7 @@ pub fn wait_for_backend(
 ) -> Backend {
     crate::support::wait_for("a backend's state", || {
         let mut all = collector.snapshot().backends.into_iter();
-        all.find(|it| it.pid == pid && check(it))
+        all.find(|backend| backend.pid == pid && check(backend))
     })
 }
 
@@ -29,14 +29,14 @@ fn every_connection_is_listed_with_its_state_until_it_ends() {
     let mut admin = cluster.untracked();
     let mut session = cluster.connect_with(&[("application_name", "till")]);
     let pid = session.pid;
-    let idle = wait_for_backend(&collector, pid, |it| it.state == State::Idle);
+    let idle = wait_for_backend(&collector, pid, |backend| backend.state == State::Idle);
     let labels = [idle.service, idle.database, idle.user, idle.application];
     assert_eq!(labels.join(" "), "postgres postgres admin till");
 
     session.run("SET application_name = 'audit'; BEGIN");
     session.run("SELECT pg_sleep(0.2)");
-    let open = wait_for_backend(&collector, pid, |it| {
-        it.state == State::IdleInTransaction && &*it.command == "SELECT pg_sleep(?)"
+    let open = wait_for_backend(&collector, pid, |backend| {
+        backend.state == State::IdleInTransaction && &*backend.command == "SELECT pg_sleep(?)"
     });
     assert_eq!(&*open.application, "audit");
     assert!(open.transaction_ns.unwrap() >= 200_000_000);
@@ -46,14 +46,16 @@ fn every_connection_is_listed_with_its_state_until_it_ends() {
     // Longer than the 1 kB that the server keeps.
     let long = format!("SELECT pg_sleep(60), '{}'", "é".repeat(2000));
     session.query(long).send();
-    let active = wait_for_backend(&collector, pid, |it| &*it.wait == "Timeout:PgSleep");
+    let active = wait_for_backend(&collector, pid, |backend| {
+        &*backend.wait == "Timeout:PgSleep"
+    });
     assert_eq!(active.state, State::Active);
     assert_eq!(&*active.command, "SELECT pg_sleep(?), ?");
     assert!(active.transaction_ns.unwrap() > active.running_ns);
     assert_eq!(collector.json(&["activity"])["backends"][0]["pid"], pid);
 
     admin.run(format!("SELECT pg_terminate_backend({pid})"));
-    collector.wait_until("an empty view", |it| it.backends.is_empty());
+    collector.wait_until("an empty view", |snapshot| snapshot.backends.is_empty());
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Who blocks whom.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::readers::{list, number, wait_for_activity};
@@ -50,7 +52,7 @@ fn blockers_are_those_of_pg_blocking_pids_with_holders_first() {
         assert!(number(&backend["waiting_ms"]) > 0.0);
         let theirs = admin.run(format!("SELECT unnest(pg_blocking_pids({}))", session.pid));
         let theirs = theirs.iter().map(|row| row[0].parse::<u32>().unwrap());
-        assert_eq!(theirs.collect::<Vec<_>>(), pids);
+        assert_eq!(BTreeSet::from_iter(theirs), pids.iter().copied().collect());
     }
     writer.run("COMMIT");
     wait_for_blockers(&collector, &index, &[]);

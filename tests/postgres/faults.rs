@@ -114,7 +114,9 @@ fn ending_backends_and_the_worker_under_load_loses_and_leaks_nothing() {
     });
     let (answered, cut_off) = (answered.into_inner(), cut_off.into_inner());
     assert!(cut_off > 10);
-    collector.wait_until("the load", |it| it.ledger.total.sent >= answered);
+    collector.wait_until("the load", |snapshot| {
+        snapshot.ledger.total.sent >= answered
+    });
 
     // A long text may take three quarters of the pool, so this fits only if no block has leaked.
     let whole_pool = format!("SELECT 1 AS fits /*{}*/", "x".repeat(95 * 8192));
@@ -123,9 +125,12 @@ fn ending_backends_and_the_worker_under_load_loses_and_leaks_nothing() {
     wait_for("the pool to be whole", || {
         session.run(&whole_pool);
         tries += 1;
-        let snapshot = collector.wait_until("that text", |it| {
-            let tried = it.groups.iter().filter(|it| it.command.contains("fits"));
-            tried.map(|it| it.stats.calls).sum::<u64>() == tries
+        let snapshot = collector.wait_until("that text", |snapshot| {
+            let tried = snapshot
+                .groups
+                .iter()
+                .filter(|group| group.command.contains("fits"));
+            tried.map(|group| group.stats.calls).sum::<u64>() == tries
         });
         super::find(&snapshot, "SELECT ? AS fits").map(|_| ())
     });
@@ -166,7 +171,9 @@ fn the_ledger_balances_over_killed_backends_and_the_view_forgets_their_connectio
     for crash in 1..=3 {
         let [mut victim, mut other] = [(); 2].map(|()| cluster.connect());
         victim.query("SELECT pg_sleep(60)").send();
-        wait_for_backend(&collector, victim.pid, |it| &*it.wait == "Timeout:PgSleep");
+        wait_for_backend(&collector, victim.pid, |backend| {
+            &*backend.wait == "Timeout:PgSleep"
+        });
         // Too few to fill a datagram: they wait in the stream or in the worker, or have left.
         other.run("SELECT 1;".repeat(100));
         signal(victim.pid, "KILL");
@@ -174,8 +181,12 @@ fn the_ledger_balances_over_killed_backends_and_the_view_forgets_their_connectio
     }
     let mut session = cluster.connect();
     session.run("SELECT 1 AS later");
-    collector.wait_until("a view of the living", |it| {
-        it.backends.iter().map(|it| it.pid).eq([session.pid])
+    collector.wait_until("a view of the living", |snapshot| {
+        snapshot
+            .backends
+            .iter()
+            .map(|backend| backend.pid)
+            .eq([session.pid])
     });
 
     let snapshot = finish(&mut collector, &mut cluster);
@@ -193,7 +204,9 @@ fn queries_run_while_the_collector_is_down_and_are_reported_once_it_is_back() {
     collector.stop();
     assert_eq!(session.run("SELECT 1;".repeat(10_000)).len(), 10_000);
     collector.restart();
-    collector.wait_until("the ledger", |it| it.ledger.total.sent == 10_001);
+    collector.wait_until("the ledger", |snapshot| {
+        snapshot.ledger.total.sent == 10_001
+    });
     session.run("SELECT 1 AS after");
     group(&finish(&mut collector, &mut cluster), "SELECT ? AS after");
 }

@@ -45,7 +45,10 @@ fn finish(collector: &mut Collector, cluster: &mut Cluster) -> Snapshot {
 }
 
 fn find<'a>(snapshot: &'a Snapshot, command: &str) -> Option<&'a Group> {
-    snapshot.groups.iter().find(|it| &*it.command == command)
+    snapshot
+        .groups
+        .iter()
+        .find(|group| &*group.command == command)
 }
 
 #[track_caller]
@@ -57,8 +60,12 @@ fn group<'a>(snapshot: &'a Snapshot, command: &str) -> &'a Group {
 }
 
 fn counter(group: &Group, name: &str) -> u64 {
-    let found = group.stats.counters.iter().find(|it| it.0 == name);
-    found.map_or(0, |it| it.1)
+    let found = group
+        .stats
+        .counters
+        .iter()
+        .find(|counter| counter.0 == name);
+    found.map_or(0, |counter| counter.1)
 }
 
 /// A sorted line for each group: `command | calls rows [nested] [SQLSTATE]`.
@@ -70,7 +77,7 @@ fn summary(snapshot: &Snapshot) -> Vec<String> {
             group.command, stats.calls, stats.rows
         )];
         words.extend(group.nested.then(|| "nested".into()));
-        words.extend(stats.errors_by_code.iter().map(|it| it.0.clone()));
+        words.extend(stats.errors_by_code.iter().map(|error| error.0.clone()));
         words.join(" ")
     };
     let mut lines: Vec<_> = snapshot.groups.iter().map(line).collect();
@@ -82,9 +89,11 @@ fn summary(snapshot: &Snapshot) -> Vec<String> {
 #[track_caller]
 fn assert_groups(snapshot: &Snapshot, expected: &[&str]) {
     let found = summary(snapshot);
-    let is_found = |line: &&&str| found.iter().any(|it| it == **line);
-    let missing: Vec<_> = expected.iter().filter(|it| !is_found(it)).collect();
-    let extra = found.iter().filter(|it| !expected.contains(&it.as_str()));
+    let is_found = |line: &&&str| found.iter().any(|other| other == **line);
+    let missing: Vec<_> = expected.iter().filter(|line| !is_found(line)).collect();
+    let extra = found
+        .iter()
+        .filter(|line| !expected.contains(&line.as_str()));
     let extra: Vec<_> = extra.collect();
     assert!(
         missing.is_empty() && found.len() == expected.len(),

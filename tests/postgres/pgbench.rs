@@ -31,7 +31,9 @@ fn agrees_with_pg_stat_statements(libraries: &str) {
     let number = |row: &[String], at: usize| row[at].parse::<u64>().unwrap();
     let start_of = |row: &[String]| row[5].split(' ').take(4).collect::<String>();
     let ours = snapshot.groups.iter();
-    let ours: Vec<_> = ours.filter(|it| it.command.contains(" pgbench_")).collect();
+    let ours: Vec<_> = ours
+        .filter(|group| group.command.contains(" pgbench_"))
+        .collect();
     assert_eq!(ours.len(), 6);
     for group in ours {
         let id = (group.query_id.unwrap() as i64).to_string();

@@ -37,7 +37,7 @@ fn a_thousand_literals_give_one_plan_and_none_reaches_a_file() {
     let mut sessions = [(); 2].map(|()| cluster.connect_with(&[("enable_nestloop", "off")]));
     for id in 1..=1000 {
         sessions[id % 2].run(format!(
-            "SELECT note FROM orders LEFT JOIN users ON name = note AND id = {id}
+            "SELECT note, name FROM orders LEFT JOIN users ON name = note AND id = {id}
              WHERE note <> 'hunter{id}'"
         ));
     }

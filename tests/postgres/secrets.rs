@@ -93,8 +93,8 @@ fn strings_are_read_by_the_rule_that_the_server_parsed_them_with() {
     group(&snapshot, "ALTER ROLE app PASSWORD ?");
     group(&snapshot, "SELECT ? AS back");
     group(&snapshot, "SELECT ? AS legacy");
-    let doubtful = snapshot.groups.iter().filter(|it| it.incomplete);
-    assert_eq!(doubtful.map(|it| it.stats.calls).sum::<u64>(), 2);
+    let doubtful = snapshot.groups.iter().filter(|group| group.incomplete);
+    assert_eq!(doubtful.map(|group| group.stats.calls).sum::<u64>(), 2);
     assert_no_password(&collector);
 }
 
@@ -115,8 +115,8 @@ fn the_activity_view_shows_no_password() {
     };
     let sessions: Vec<_> = texts.chain([valid]).map(leave).collect();
     for session in &sessions {
-        wait_for_backend(&collector, session.pid, |it| {
-            it.state == State::IdleInTransaction && &*it.command != "BEGIN"
+        wait_for_backend(&collector, session.pid, |backend| {
+            backend.state == State::IdleInTransaction && &*backend.command != "BEGIN"
         });
     }
     assert_no_password(&collector);
@@ -137,7 +137,7 @@ fn parameters_and_long_texts_reach_a_log_that_keeps_literals() {
     session.run(&long);
 
     let log = wait_for("the long statement", || {
-        Some(contents(collector.temp.path())).filter(|it| it.contains(&long))
+        Some(contents(collector.temp.path())).filter(|files| files.contains(&long))
     });
     assert!(log.contains("$1 = 'it''s', $2 = '2'") && log.contains("$1 = '77'"));
     assert!(!log.contains("unasked"));

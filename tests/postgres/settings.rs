@@ -88,7 +88,7 @@ fn a_reload_moves_to_another_collector_and_a_bad_address_only_loses_events() {
     let port = second.address.rsplit(':').next().unwrap();
     let by_name = format!("cmdstat.address = 'localhost:{port}'");
     cluster.reload(&[&by_name, "cmdstat.service = 'moved'"]);
-    second.wait_until("the connection", |it| it.backends.len() == 1);
+    second.wait_until("the connection", |snapshot| snapshot.backends.len() == 1);
     session.run("SELECT 1 AS second");
 
     let snapshot = finish(&mut second, &mut cluster);
@@ -124,7 +124,7 @@ fn a_bad_key_file_stops_all_sending_until_it_is_mended() {
             let len = spy.recv(&mut datagram).ok()?;
             Some(crate::support::text(&datagram[..len]))
         });
-        all.any(|it| it.contains(words))
+        all.any(|line| line.contains(words))
     };
     let mut session = cluster.connect();
     session.run("SELECT 1 AS in_the_clear");

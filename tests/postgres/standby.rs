@@ -31,7 +31,9 @@ fn a_standby_reports_reads_and_recovery_conflicts_and_goes_on_once_promoted() {
     holder.run("BEGIN; TABLE old");
     session.query("SELECT pg_sleep(60), count(*) FROM old");
     session.send();
-    let reader = wait_for_backend(&collector, session.pid, |it| &*it.wait == "Timeout:PgSleep");
+    let reader = wait_for_backend(&collector, session.pid, |backend| {
+        &*backend.wait == "Timeout:PgSleep"
+    });
     assert_eq!(&*reader.service, "replica");
     writer.run("DROP TABLE old");
     assert_eq!(session.ready().unwrap_err().code, "40001");

@@ -116,8 +116,11 @@ fn failures_are_counted_with_their_sqlstate_even_if_not_logged() {
     session.bind("", "unknown", &[]).sync().unwrap_err();
 
     session.query("SELECT pg_sleep(60) AS ended").send();
-    collector.wait_until("the sleep", |it| {
-        it.backends.iter().any(|it| it.command.contains("ended"))
+    collector.wait_until("the sleep", |snapshot| {
+        snapshot
+            .backends
+            .iter()
+            .any(|backend| backend.command.contains("ended"))
     });
     admin.run(format!("SELECT pg_terminate_backend({})", session.pid));
     session.ready().unwrap_err();
@@ -243,7 +246,7 @@ fn an_error_in_any_phase_leaves_the_next_statement_at_the_top_level() {
     // The foreign key's check.
     snapshot
         .groups
-        .retain(|it| !(it.nested && it.command.contains("SHARE OF")));
+        .retain(|group| !(group.nested && group.command.contains("SHARE OF")));
     assert_groups(
         &snapshot,
         &[
@@ -379,7 +382,11 @@ fn only_a_function_body_that_the_server_keeps_no_text_of_is_incomplete() {
     succeed(cluster.program("psql").args(describe), "");
 
     let snapshot = finish(&mut collector, &mut cluster);
-    let cut: Vec<_> = snapshot.groups.iter().filter(|it| it.incomplete).collect();
+    let cut: Vec<_> = snapshot
+        .groups
+        .iter()
+        .filter(|group| group.incomplete)
+        .collect();
     assert!(cut.len() == 1 && cut[0].nested, "{cut:#?}");
     assert_eq!(&*cut[0].command, "SELECT …");
 }

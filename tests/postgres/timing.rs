@@ -23,11 +23,17 @@ fn a_lock_wait_shows_in_activity_and_is_counted_in_full() {
     bound.bind("", "s", &[]).execute("", 0).send();
     parsed.parse("s", "SELECT id AS parsed FROM t").send();
 
-    let snapshot = collector.wait_until("three waits", |it| {
-        let waits = it.backends.iter().filter(|it| &*it.wait == "Lock:relation");
+    let snapshot = collector.wait_until("three waits", |snapshot| {
+        let waits = snapshot
+            .backends
+            .iter()
+            .filter(|backend| &*backend.wait == "Lock:relation");
         waits.count() == 3
     });
-    let waiting = snapshot.backends.iter().find(|it| it.pid == simple.pid);
+    let waiting = snapshot
+        .backends
+        .iter()
+        .find(|backend| backend.pid == simple.pid);
     assert_eq!(&*waiting.unwrap().command, "SELECT id AS simple FROM t");
     holder.run("SELECT pg_sleep(2); COMMIT");
     simple.ready().unwrap();
@@ -102,24 +108,25 @@ fn no_time_is_counted_twice_and_the_clients_pauses_not_at_all() {
     };
     let batch = "BEGIN; SELECT pg_sleep(0.1) AS a; SELECT pg_sleep(0.1) AS b";
     let slow_rows = "SELECT pg_sleep(0.1) FROM generate_series(1, 3)";
-    round_trip(&|it| it.query(batch).ready());
-    round_trip(&|it| it.parse("s", slow_rows).sync());
-    round_trip(&|it| it.bind("p", "s", &[]).sync());
-    round_trip(&|it| it.execute("p", 2).sync());
-    round_trip(&|it| it.execute("p", 2).sync());
-    round_trip(&|it| it.query("COMMIT").ready());
-    round_trip(&|it| {
-        it.extended("SELECT pg_sleep(0.1) AS c", &[]);
-        it.extended("SELECT pg_sleep(0.1) AS d", &[]).sync()
+    round_trip(&|session| session.query(batch).ready());
+    round_trip(&|session| session.parse("s", slow_rows).sync());
+    round_trip(&|session| session.bind("p", "s", &[]).sync());
+    round_trip(&|session| session.execute("p", 2).sync());
+    round_trip(&|session| session.execute("p", 2).sync());
+    round_trip(&|session| session.query("COMMIT").ready());
+    round_trip(&|session| {
+        session.extended("SELECT pg_sleep(0.1) AS c", &[]);
+        session.extended("SELECT pg_sleep(0.1) AS d", &[]).sync()
     });
     // Outside a transaction block, the next Sync would end the portal.
-    round_trip(&|it| {
-        it.parse("", "VALUES (1), (2)")
+    round_trip(&|session| {
+        session
+            .parse("", "VALUES (1), (2)")
             .bind("", "", &[])
             .execute("", 1)
             .flush(b's')
     });
-    round_trip(&|it| it.sync());
+    round_trip(&|session| session.sync());
 
     let snapshot = finish(&mut collector, &mut cluster);
     assert!(snapshot.total_ns() <= waited.as_nanos());

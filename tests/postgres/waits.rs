@@ -60,14 +60,14 @@ fn sampling_can_be_turned_off_and_on() {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn parallel_workers_count_under_their_leaders_statement() {
-    let (mut collector, mut cluster) = start(&[
-        "parallel_setup_cost = 0",
-        "parallel_tuple_cost = 0",
-        "min_parallel_table_scan_size = 0",
-        "parallel_leader_participation = off",
-    ]);
+    let (mut collector, mut cluster) = start(&[]);
     let mut session = cluster.connect();
     session.run("CREATE TABLE t AS SELECT 1 AS id; ANALYZE t");
+    // The setting has the second name from PostgreSQL 16 on.
+    session.run(
+        "SELECT set_config(name, 'on', false) FROM pg_settings
+         WHERE name IN ('force_parallel_mode', 'debug_parallel_query')",
+    );
     session.run("SELECT count(*) FROM t WHERE pg_sleep(id)::text = ''");
     finish(&mut collector, &mut cluster);
 

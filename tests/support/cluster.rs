@@ -1,6 +1,7 @@
 //! A throw-away PostgreSQL cluster, reachable only through a socket in its own folder.
 //! `PG_CONFIG` picks the server. The benchmarks use this too.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
@@ -120,12 +121,21 @@ impl Cluster {
         self.command(PROGRAMS.join(name))
     }
 
+    /// The variables that lead libpq to this cluster.
+    pub fn environment(&self) -> [(&str, &OsStr); 4] {
+        [
+            ("PGHOST", self.folder().as_ref()),
+            ("PGPORT", "5432".as_ref()),
+            ("PGUSER", "admin".as_ref()),
+            ("PGDATABASE", "postgres".as_ref()),
+        ]
+    }
+
     /// Any program, as the server's user and in its folder.
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
         command.env_clear().current_dir(self.folder());
-        command.env("PGHOST", self.folder());
-        command.envs([("PGUSER", "admin"), ("PGDATABASE", "postgres")]);
+        command.envs(self.environment());
         if self.as_nobody {
             command.uid(NOBODY).gid(NOBODY);
         }

@@ -15,7 +15,8 @@ int main(void) {
     cmdstat_labels labels = {.size = sizeof labels, .service = cmdstat_str("shop")};
     cmdstat_backend *backend = cmdstat_backend_open(client, &labels);
 
-    cmdstat_start(backend, cmdstat_str("SELECT * FROM orders WHERE id = 7"));
+    cmdstat_tag route = {cmdstat_str("route"), cmdstat_str("/orders/{id}")};
+    cmdstat_start_tagged(backend, cmdstat_str("SELECT * FROM orders WHERE id = 7"), &route, 1);
     // ... run it ...
     cmdstat_finish(backend, 1);
 
@@ -23,6 +24,7 @@ int main(void) {
     cmdstat_fail(backend, cmdstat_str("42P01"));
 
     // One that the program has timed by itself.
+    cmdstat_plan *plan = cmdstat_plan_new(cmdstat_str("Delete on carts\n  Seq Scan on carts"));
     cmdstat_counter counters[] = {{cmdstat_str("wal_bytes"), 2048}};
     cmdstat_event event = {
         .size = sizeof event,
@@ -31,8 +33,10 @@ int main(void) {
         .rows = 12,
         .counters = counters,
         .counters_len = 1,
+        .plan = plan,
     };
     cmdstat_record(backend, &event);
+    cmdstat_plan_free(plan);
 
     cmdstat_backend_close(backend);
     cmdstat_close(client);
