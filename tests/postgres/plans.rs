@@ -93,6 +93,29 @@ fn a_cached_plan_is_told_from_the_one_that_replaces_it_however_it_is_run() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
+fn a_prepared_utility_statement_has_the_plan_of_each_run() {
+    let (mut collector, mut cluster) = start(&[]);
+    cluster.untracked().run(TABLES);
+    let mut session = cluster.connect();
+    let create = "CREATE TEMP TABLE copy ON COMMIT DROP AS SELECT name FROM users WHERE id = 1";
+    session.parse("s", create).sync().unwrap();
+    for runs in [4, 5] {
+        for _ in 0..runs {
+            session.bind("", "s", &[]).execute("", 0).sync().unwrap();
+        }
+        session.run("SET enable_indexscan = off; SET enable_bitmapscan = off");
+    }
+    finish(&mut collector, &mut cluster);
+
+    let expected = [
+        (4, "Index Scan using users_pkey on users".into()),
+        (5, "Seq Scan on users".into()),
+    ];
+    assert_eq!(plans(&collector, "CREATE TEMP"), expected);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
 fn partitions_temporary_tables_and_lists_of_rows_do_not_multiply_plans() {
     let (mut collector, mut cluster) = start(&["enable_seqscan = off", "enable_bitmapscan = off"]);
     let mut admin = cluster.untracked();

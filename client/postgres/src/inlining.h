@@ -13,5 +13,14 @@
 // For errors and other rare cases.
 #define COLD_PATH pg_attribute_cold pg_noinline
 
+// A pointer that the compiler must keep in a register. An instruction that reaches a field through
+// that is about half as long as one that has the field's own address.
+#define IN_REGISTER(pointer)                                                                       \
+    __extension__({                                                                                \
+        __typeof__(&*(pointer)) held_ = (pointer);                                                 \
+        __asm__("" : "+r"(held_));                                                                 \
+        held_;                                                                                     \
+    })
+
 // For a variable that every statement touches. These lie side by side, in few cache lines.
 #define HOT_DATA __attribute__((section(".data.hot")))

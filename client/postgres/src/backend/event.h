@@ -28,9 +28,18 @@ typedef struct Event {
     EventCost cost;
 } Event;
 
+#define EVENT_HEAD offsetof(Event, cost.counters)
+
+// Leaves the counters, since none is in use afterwards.
+static inline void event_clear(Event *event) {
+    // A memset of more than 64 bytes would compile to `rep stos`, which is slow to start.
+    memset(event, 0, 64);
+    memset((char *)event + 64, 0, EVENT_HEAD - 64);
+}
+
 // Like an assignment, without the counters that are not in use.
 static inline void event_copy(Event *to, const Event *from) {
-    memcpy(to, from, offsetof(Event, cost.counters));
+    memcpy(to, from, EVENT_HEAD);
     for_each_counter (counter, from->cost.in_use)
         to->cost.counters[counter] = from->cost.counters[counter];
 }

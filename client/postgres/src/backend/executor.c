@@ -101,7 +101,7 @@ static HOT_PATH void on_start(QueryDesc *query, int flags) {
         return;
     }
     top_level_query = query;
-    top_runs(ActivePortal);
+    top_starts(ActivePortal);
     next_start(query, flags);
 }
 
@@ -167,7 +167,10 @@ static void step_top(QueryDesc *query, const Step *step) {
         top_count(EXEC_NS, clock_monotonic() - began);
 }
 
-static WARM_PATH void step_with_accounting(QueryDesc *query, const Step *step) {
+// The step comes in registers, so that its callers need no room on the stack.
+static WARM_PATH void step_with_accounting(QueryDesc *query, bool is_run, ScanDirection direction,
+                                           uint64 count, bool once) {
+    const Step *step = &(Step){is_run, direction, count, once};
     // This is the first hook of a commit that runs a cursor WITH HOLD to its end.
     if (nesting.depth == 0)
         message_text();
@@ -181,9 +184,9 @@ static WARM_PATH void step_with_accounting(QueryDesc *query, const Step *step) {
 }
 
 static pg_attribute_always_inline void take_step(QueryDesc *query, Step step) {
-    if (unlikely(query != top_level_query || nesting.depth > 0 || settings.track_timing)) {
-        Step copy = step;
-        step_with_accounting(query, &copy);
+    if (unlikely(query != top_level_query) || unlikely(nesting.depth > 0) ||
+        unlikely(settings.track_timing)) {
+        step_with_accounting(query, step.is_run, step.direction, step.count, step.once);
         return;
     }
     if (step.is_run) {
@@ -212,7 +215,7 @@ static WARM_PATH void finish_writing(QueryDesc *query) {
 
 static HOT_PATH void on_finish(QueryDesc *query) {
     // ExecutorFinish has work only for a plan that writes: AFTER triggers, and the rest of a WITH.
-    if (likely(query->operation == CMD_SELECT && !query->plannedstmt->hasModifyingCTE))
+    if (likely(query->operation == CMD_SELECT) && likely(!query->plannedstmt->hasModifyingCTE))
         next_finish(query);
     else
         finish_writing(query);

@@ -20,7 +20,7 @@ static HOT_DATA bool captured;
 static TimestampTz textless_arrival;
 
 static HOT_PATH void on_message_freed(void *arg pg_attribute_unused()) {
-    message = (Message){0};
+    *IN_REGISTER(&message) = (Message){0};
     captured = false;
     // It is NULL already, unless an extension left it dangling during a Sync or a fast-path call.
     debug_query_string = NULL;
@@ -33,7 +33,7 @@ static COLD_PATH void note_textless(void) {
 
 pg_attribute_hot const char *message_capture(void) {
     static HOT_DATA MemoryContextCallback on_free = {.func = on_message_freed};
-    if (unlikely(!top_has_client || !MessageContext))
+    if (unlikely(!top_has_client) || unlikely(!MessageContext))
         return NULL;
     if (likely(!captured)) {
         captured = true;

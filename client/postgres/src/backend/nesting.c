@@ -11,7 +11,7 @@
 HOT_DATA Nesting nesting;
 
 static bool is_active_portals(const char *source) {
-    return ActivePortal && ActivePortal->sourceText == source;
+    return likely(ActivePortal) && likely(ActivePortal->sourceText == source);
 }
 
 // The depth is not enough, since deferred triggers also run at depth 0. The texts are compared by
@@ -20,11 +20,11 @@ static bool is_active_portals(const char *source) {
 bool nesting_is_top_level(const char *source) {
     if (unlikely(nesting.depth > 0))
         return false;
-    const char *text = message_text();
-    if (unlikely(!text || !source || !is_active_portals(source)))
+    const char *text = message_text_in_first_hook();
+    if (unlikely(!text) || unlikely(!source) || !is_active_portals(source))
         return false;
-    return likely(ActivePortal->prepStmtName && top_is_between_statements()) || source == text ||
-           strcmp(source, text) == 0;
+    return (likely(ActivePortal->prepStmtName) && likely(top_is_between_statements())) ||
+           source == text || strcmp(source, text) == 0;
 }
 
 // EXECUTE runs its plan in a portal that is hidden from pg_cursors.

@@ -63,20 +63,23 @@ static WARM_PATH void report_held_with_copies(void) {
 }
 
 static bool needs_copies(const Event *event) {
-    return unlikely(event->text_id == 0 || event->parameters.len > 0 || event->user);
+    return unlikely((event->text_id == 0) | (event->parameters.len > 0) | (event->user != NULL));
 }
 
-static pg_noinline HOT_PATH void report_held(void) {
-    if (needs_copies(&held.event))
+static pg_noinline HOT_PATH void flush_last(void) {
+    const Event *event = last;
+    last = NULL;
+    if (unlikely(event != &held.event))
+        return;
+    if (needs_copies(event))
         report_held_with_copies();
     else
-        report_event(&held.event);
+        report_event(event);
 }
 
 void pending_flush(void) {
-    if (unlikely(last == &held.event))
-        report_held();
-    last = NULL;
+    if (unlikely(last))
+        flush_last();
 }
 
 static WARM_PATH void hold_with_copies(const Event *event) {
@@ -90,10 +93,9 @@ static WARM_PATH void hold_with_copies(const Event *event) {
 }
 
 void pending_hold(const Event *event) {
-    pending_flush();
     if (!needs_copies(event)) {
-        event_copy(&held.event, event);
-        last = &held.event;
+        last = IN_REGISTER(&held.event);
+        event_copy(last, event);
     } else {
         hold_with_copies(event);
     }

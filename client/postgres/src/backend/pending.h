@@ -6,7 +6,8 @@
 
 #include "event.h"
 
-// Keeps a complete statement until its commit, or until another statement begins.
+// Keeps a complete statement until its commit, or until another statement begins. Call
+// `pending_flush` first.
 void pending_hold(const Event *event);
 
 // Keeps a statement until its portal is resumed or dropped.

@@ -57,7 +57,12 @@ static CachedShape *find(uint64 shape) {
     return NULL;
 }
 
-pg_noinline HOT_PATH KnownPlan plans_find(uint64 shape) {
+pg_noinline HOT_PATH TextId plans_id_of(uint64 shape) {
+    const CachedShape *cached = find(shape);
+    return likely(cached) ? cached->id : 0;
+}
+
+KnownPlan plans_find(uint64 shape) {
     const CachedShape *cached = shape != 0 ? find(shape) : NULL;
     if (!cached)
         return (KnownPlan){0};
@@ -157,9 +162,9 @@ pg_noinline HOT_PATH uint64 plans_shape_of(const PlannedStmt *statement) {
 }
 
 void plans_find_top(const PlannedStmt *statement, TopPlan *plan) {
-    if (unlikely(plan->id == 0 || plan->forgotten != forgotten)) {
+    if (unlikely(plan->id == 0) || unlikely(plan->forgotten != forgotten)) {
         plan->shape = plans_shape_of(statement);
-        plan->id = plans_find(plan->shape).id;
+        plan->id = plans_id_of(plan->shape);
         plan->forgotten = forgotten;
     }
     kept_shape = plan->shape;

@@ -19,6 +19,8 @@ uint64 plans_shape_of(const PlannedStmt *statement);
 // The result lasts until the next call of `plans_shape_of`. That may also forget a shape, so an
 // event looks its plan up only when it is written.
 KnownPlan plans_find(uint64 shape);
+// Its `id` alone.
+TextId plans_id_of(uint64 shape);
 
 // What was found for a cached plan. All zeroes is nothing.
 typedef struct TopPlan {

@@ -141,12 +141,13 @@ Prepared *prepared_of_portal(Portal portal) {
     if (unlikely(!portal->cplan))
         return NULL;
     Prepared *cached = cache[cache_index_of(portal->cplan)];
-    return likely(cached && cached->source->gplan == portal->cplan) ? cached : find_by_name(portal);
+    bool is_found = likely(cached) && likely(cached->source->gplan == portal->cplan);
+    return is_found ? cached : find_by_name(portal);
 }
 
 TopPlan *prepared_plan(Prepared *prepared, Portal portal) {
     const CachedPlan *generic = prepared->source->gplan;
-    if (unlikely(!generic || !portal || generic != portal->cplan))
+    if (unlikely(!generic) || unlikely(!portal) || unlikely(generic != portal->cplan))
         return NULL;
     if (unlikely(prepared->generation != generic->generation)) {
         prepared->generation = generic->generation;

@@ -122,7 +122,7 @@ static COLD_PATH void look_up_user(void) {
 
 void report_update_labels(void) {
     set_label(labels.application, application_name);
-    if (GetUserId() != labelled_user)
+    if (unlikely(GetUserId() != labelled_user))
         look_up_user();
 }
 
@@ -136,9 +136,17 @@ Quoting report_quoting(void) {
     return now;
 }
 
-bool report_quoting_is_standard(void) {
+static COLD_PATH bool note_quoting(void) {
     report_quoting();
     return quotings_seen == 1U << QUOTING_STANDARD;
+}
+
+static bool stays_standard(void) {
+    return likely(quotings_seen == 1U << QUOTING_STANDARD) && likely(standard_conforming_strings);
+}
+
+bool report_quoting_is_standard(void) {
+    return stays_standard() || note_quoting();
 }
 
 static pg_noinline void wake_on_backlog(void) {
@@ -221,7 +229,7 @@ static pg_noinline void write_or_truncate(Slot *slot, const Event *whole) {
         return;
     if (!event.text_id)
         cut_to(&event, CUT_TEXT_LEN);
-    if (plans_find(event.shape).id == 0)
+    if (plans_id_of(event.shape) == 0)
         event.shape = 0;
     if (!write_across_blocks(slot, &event))
         shared_count(&slot->dropped);
@@ -231,10 +239,11 @@ static void write_event(Slot *slot, const Event *event) {
     StreamCursor end = stream_end(slot);
     size_t len = text_in_record(event).len;
     KnownPlan plan = {event->plan_id, {0}};
-    if (unlikely(plan.id == 0 && event->shape != 0))
-        plan = plans_find(event->shape);
-    if (unlikely(event->parameters.len > 0 || plan.outline.len > 0 ||
-                 !stream_within_block(end, MAX_RECORD_HEAD + len))) {
+    if (unlikely(plan.id == 0) && event->shape != 0)
+        plan.id = plans_id_of(event->shape);
+    bool has_outline = unlikely(plan.id == 0) && event->shape != 0;
+    if (has_outline || unlikely(event->parameters.len > 0) ||
+        unlikely(!stream_within_block(end, MAX_RECORD_HEAD + len))) {
         write_or_truncate(slot, event);
         return;
     }
@@ -247,16 +256,17 @@ static void write_event(Slot *slot, const Event *event) {
     __builtin_prefetch(text + len + 64, 1);
 }
 
-static pg_noinline void report_with_labels(const Event *given, Quoting quoting, bool is_certain) {
+static pg_noinline void report_with_labels(const Event *given) {
     Slot *slot = slot_of_process();
     if (!slot)
         return;
     shared_count(&slot->events);
 
     Event event = *given;
+    Quoting quoting = event.quoting != QUOTING_UNKNOWN ? event.quoting : report_quoting();
     // The text may have been parsed under the other setting. Read by the wrong rule, the contents
     // of its strings would look like SQL, and would not be hidden.
-    if (!is_certain)
+    if (event.quoting == QUOTING_UNKNOWN && quotings_seen != 1U << quoting)
         cut_to(&event, sql_before_escaped_quote(event.text).len);
     if (labels.backslash_escapes != (quoting == QUOTING_BACKSLASH)) {
         labels.backslash_escapes = quoting == QUOTING_BACKSLASH;
@@ -280,16 +290,10 @@ COLD_PATH void report_lost(void) {
     }
 }
 
+// A process that has only ever had standard quoting has it in all of its events and labels.
 pg_noinline HOT_PATH void report_event(const Event *event) {
-    Quoting quoting = event->quoting;
-    bool is_certain = true;
-    if (likely(quoting == QUOTING_UNKNOWN)) {
-        quoting = report_quoting();
-        is_certain = quotings_seen == 1U << quoting;
-    }
-    if (unlikely(!labels_written || !is_certain || event->user ||
-                 labels.backslash_escapes != (quoting == QUOTING_BACKSLASH))) {
-        report_with_labels(event, quoting, is_certain);
+    if (!stays_standard() || unlikely(!labels_written) || unlikely(event->user)) {
+        report_with_labels(event);
         return;
     }
     shared_count(&my_slot->events);

@@ -11,6 +11,7 @@
 
 #include "late_sync.h"
 #include "message.h"
+#include "nesting.h"
 #include "parameters.h"
 #include "pending.h"
 #include "plans.h"
@@ -91,13 +92,7 @@ static pg_noinline void trim_own_buffers(void) {
 }
 
 static void reset_event(void) {
-    // Zeroing the whole event would compile to `rep stos`, which is slow to start.
-    event.text = event.parameters = (Text){0};
-    event.user = NULL;
-    cost_clear(&event.cost);
-    event.shape = event.plan_id = 0;
-    event.rows = event.query_id = event.end = event.sqlstate = event.flags = event.text_id = 0;
-    event.quoting = QUOTING_UNKNOWN;
+    event_clear(IN_REGISTER(&event));
     progress = (struct Progress){0};
     if (unlikely(uses_own_buffers))
         trim_own_buffers();
@@ -114,23 +109,33 @@ void top_analysed(const Query *query) {
 }
 
 bool top_is_between_statements(void) {
-    return !progress.analysed && !progress.running;
+    return !(progress.analysed | progress.running);
 }
 
-void top_runs(Portal portal) {
-    const char *text = message_text();
+// A Bind starts the executor of a SELECT, and the Execute runs it. So `is_start` tells which way
+// each branch usually goes.
+static pg_attribute_always_inline void enter_portal(Portal portal, bool is_start) {
+    const char *text = is_start ? message_text() : message_text_in_first_hook();
     if (likely(top_is_between_statements())) {
         pending_flush();
-        if (!progress.labelled)
+        if (__builtin_expect(!progress.labelled, is_start))
             report_update_labels();
         // A portal is not active yet when a Bind starts its executor.
-        if (portal && portal->status == PORTAL_ACTIVE && portal->prepStmtName && text && tracked())
-            progress.prepared = prepared_of_portal(portal);
-        else if (portal)
+        if (likely(portal) && __builtin_expect(portal->status != PORTAL_ACTIVE, is_start))
             prepared_prefetch(portal);
+        else if (likely(portal && portal->prepStmtName) && likely(text) && tracked())
+            progress.prepared = prepared_of_portal(portal);
     }
     progress.running = true;
     progress.portal = portal;
+}
+
+void top_starts(Portal portal) {
+    enter_portal(portal, true);
+}
+
+void top_runs(Portal portal) {
+    enter_portal(portal, false);
 }
 
 void top_set_query_id(uint64 query_id) {
@@ -174,7 +179,7 @@ void top_forget_text(TextId id) {
 }
 
 static bool publishes(void) {
-    return settings.running_text_kb > 0 && tracked();
+    return likely(settings.running_text_kb > 0) && tracked();
 }
 
 static pg_noinline HOT_PATH void publish_from_message(void) {
@@ -190,7 +195,7 @@ static pg_noinline void publish_own_text(void) {
 }
 
 void top_publish(void) {
-    if (progress.published || !publishes() || unlikely(!message.text))
+    if (unlikely(progress.published) || !publishes() || unlikely(!message.text))
         return;
     progress.published = true;
     if (unlikely(event.text.ptr))
@@ -204,9 +209,11 @@ void top_publish(void) {
 void top_runs_plan(const PlannedStmt *plan) {
     top_publish();
     // A plan that a rule has added cannot set the command tag, and is not the statement's own.
-    if (settings.track_plans && tracked() && likely(plan->canSetTag)) {
+    if (likely(settings.track_plans) && tracked() && likely(plan->canSetTag)) {
         static HOT_DATA TopPlan uncached;
-        TopPlan *found = progress.prepared ? prepared_plan(progress.prepared, ActivePortal) : NULL;
+        // A utility statement, such as CREATE TABLE AS, plans its query anew at each run.
+        bool is_cached = likely(progress.prepared) && likely(!nesting.utility);
+        TopPlan *found = is_cached ? prepared_plan(progress.prepared, ActivePortal) : NULL;
         if (unlikely(!found)) {
             uncached.id = 0;
             found = &uncached;
@@ -215,7 +222,7 @@ void top_runs_plan(const PlannedStmt *plan) {
         event.shape = found->shape;
         event.plan_id = found->id;
     }
-    if (progress.published)
+    if (likely(progress.published))
         running_describe(event.query_id, event.plan_id);
 }
 
@@ -271,7 +278,7 @@ static pg_noinline HOT_PATH void charge_current_span(void) {
 }
 
 static void continue_or_charge_span(bool more_has_arrived) {
-    if (likely(more_has_arrived && tracked()))
+    if (likely(more_has_arrived) && tracked())
         statement_clock_continue();
     else
         charge_current_span();
@@ -313,7 +320,7 @@ static void finish_event(bool keep_running) {
         take_text_from_message();
     uint64 rows = event.rows;
     event.rows = progress.rows_sent;
-    if (progress.analysed || !pending_resume(progress.portal, message.text, &event))
+    if (unlikely(progress.analysed) || !pending_resume(progress.portal, message.text, &event))
         event.rows = Max(rows, progress.rows_sent);
 }
 
@@ -327,27 +334,43 @@ pg_noinline void top_suspended(bool sync_is_next) {
     reset_event();
 }
 
+static pg_noinline HOT_PATH void complete_simple_query(void) {
+    if (likely(!event.text.ptr))
+        event.quoting = batch.quoting;
+    finish_event(false);
+    if (unlikely(message_pass_statement()))
+        running_withdraw();
+    if (tracked())
+        report_event(&event);
+}
+
+static pg_noinline void complete_without_commit(void) {
+    finish_event(false);
+    if (tracked())
+        report_event(&event);
+}
+
+static void complete_execute(bool sync_is_next) {
+    if (likely(progress.prepared) && likely(!event.text.ptr))
+        set_text(progress.prepared->text, progress.prepared->text_id);
+    if (!tracked() || unlikely(!IsTransactionState())) {
+        complete_without_commit();
+        return;
+    }
+    finish_event(likely(sync_is_next) && likely(!IsTransactionBlock()));
+    late_sync_expect(!sync_is_next);
+    pending_hold(IN_REGISTER(&event));
+}
+
 void top_completed(uint64 rows, bool sync_is_next) {
     if (unlikely(!message_text()))
         return;
-    // Only a simple query analyses and completes a statement in one message.
-    bool simple = progress.analysed, in_message = !event.text.ptr;
-    if (unlikely(simple) && in_message)
-        event.quoting = batch.quoting;
-    else if (likely(progress.prepared && in_message))
-        set_text(progress.prepared->text, progress.prepared->text_id);
     event.rows = Max(event.rows, rows);
-    bool held = !simple && tracked() && IsTransactionState();
-    finish_event(held && sync_is_next && !IsTransactionBlock());
-    if (unlikely(simple) && unlikely(message_pass_statement()))
-        running_withdraw();
-
-    if (likely(held)) {
-        late_sync_expect(!sync_is_next);
-        pending_hold(&event);
-    } else if (tracked()) {
-        report_event(&event);
-    }
+    // Only a simple query analyses and completes a statement in one message.
+    if (unlikely(progress.analysed))
+        complete_simple_query();
+    else
+        complete_execute(sync_is_next);
     reset_event();
 }
 
@@ -452,7 +475,7 @@ COLD_PATH void top_failed(int sqlstate, bool fatal) {
 
 void top_ready(bool in_transaction) {
     Event *last = pending_last();
-    if (likely(last && !in_transaction)) {
+    if (likely(last) && likely(!in_transaction)) {
         charge_commit(last);
         statement_clock_stop();
     } else {

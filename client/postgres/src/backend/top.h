@@ -14,6 +14,7 @@ extern bool top_has_client;
 
 // Called by the hooks, for the top-level statement alone.
 void top_analysed(const Query *query);
+void top_starts(Portal portal);
 void top_runs(Portal portal);
 void top_set_query_id(uint64 query_id);
 void top_runs_plan(const PlannedStmt *plan);

@@ -54,7 +54,7 @@ static HOT_DATA bool describe_follows_bind;
 // The type of the client's next message, or 0 if that has not arrived. Call it only between
 // messages. With data in the buffer, peeking neither waits nor fails.
 static int next_message(void) {
-    if (!pq_buffer_has_data())
+    if (unlikely(!pq_buffer_has_data()))
         return 0;
 #ifdef USE_ASSERT_CHECKING
     // Such a server insists that a read has been announced.
@@ -103,7 +103,7 @@ static pg_noinline HOT_PATH int put_bind_complete(char reply, const char *body, 
 }
 
 static pg_noinline HOT_PATH int put_command_complete(char reply, const char *body, size_t size) {
-    top_completed(rows_in(body, size), bound && sync_is_next());
+    top_completed(rows_in(body, size), likely(bound) && sync_is_next());
     return next_methods->putmessage(reply, body, size);
 }
 
@@ -142,7 +142,7 @@ static WARM_PATH int put_other(char reply, const char *body, size_t size) {
     return next_methods->putmessage(reply, body, size);
 }
 
-static HOT_PATH int put_message(char reply, const char *body, size_t size) {
+static HOT_PATH pg_attribute_aligned(64) int put_message(char reply, const char *body, size_t size) {
     last_reply = reply;
     if (reply == DATA_ROW) {
         top_sent_row();
