@@ -1,8 +1,11 @@
 //! What each connection is doing.
 
+use std::net::TcpListener;
+
 use cmdstat_protocol::State;
 use cmdstat_protocol::snapshot::Backend;
 
+use super::readers::wait_for_activity;
 use super::{group, start};
 use crate::support::Collector;
 
@@ -98,4 +101,23 @@ fn a_running_command_is_shown_whatever_its_escapes_and_encoding() {
         });
         assert_eq!(*active.command, format!("SELECT pg_sleep(?), {shown}"));
     }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_connection_by_tcp_shows_its_clients_address() {
+    let (collector, mut cluster) = start(&[]);
+    cluster.untracked().run("CREATE ROLE guest LOGIN");
+    cluster.stop();
+    let free = TcpListener::bind("127.0.0.1:0").and_then(|listener| listener.local_addr());
+    let port = free.unwrap().port();
+    cluster.configure(&["listen_addresses = '127.0.0.1'", &format!("port = {port}")]);
+    cluster.add_file("data/pg_hba.conf", b"host all guest 127.0.0.1/32 trust\n");
+    cluster.add_file("sleep.sql", b"SELECT pg_sleep(60)");
+    cluster.restart();
+    let options = format!("-f sleep.sql -h 127.0.0.1 -p {port} -U guest");
+    let _client = cluster.pgbench_in_background(&options);
+
+    let backend = wait_for_activity(&collector, |backend| backend["user"] == "guest");
+    assert_eq!(backend["client"], "127.0.0.1");
 }

@@ -1,7 +1,6 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "common/hashfn.h"
 #include "parser/parser.h"
 #include "tcop/pquery.h"
 #include "tcop/tcopprot.h"
@@ -13,6 +12,7 @@
 #include "message.h"
 #include "nesting.h"
 #include "parameters.h"
+#include "parse_cost.h"
 #include "pending.h"
 #include "plans.h"
 #include "prepared.h"
@@ -45,14 +45,6 @@ static HOT_DATA struct Batch {
     Quoting quoting; // a simple query is parsed as a whole, before any of its statements runs
     bool commit_has_no_statement; // the last statement was reported early, at a Flush
 } batch;
-
-// The cost of Parse messages, which is charged to the first run of the same text.
-static struct ParseCost {
-    uint32 key; // 0 if free
-    EventCost cost;
-} parse_costs[8];
-static HOT_DATA unsigned parse_cost_count;
-static unsigned parse_cost_next;
 
 static bool tracked(void) {
     return likely(settings.track != TRACK_NONE);
@@ -243,34 +235,12 @@ void top_count(Counter counter, uint64 amount) {
     cost_count(&event.cost, counter, amount);
 }
 
-// A cheap hash of a text, never 0. A collision only moves the time of one Parse to another
-// statement.
-static uint32 parse_key(Text text) {
-    size_t tail = Min(text.len, 24);
-    return (hash_bytes((const unsigned char *)text_end(text) - tail, tail) + text.len * 2) | 1;
-}
-
 WARM_PATH void top_parsed(void) {
     pending_flush();
     charge_span(&event);
-    if (tracked() && message_text()) {
-        struct ParseCost *entry =
-            &parse_costs[parse_cost_count == 0 ? 0 : ++parse_cost_next % lengthof(parse_costs)];
-        parse_cost_count += entry->key == 0;
-        *entry = (struct ParseCost){parse_key(text_of(message.text)), event.cost};
-    }
+    if (tracked() && message_text())
+        parse_cost_keep(text_of(message.text), &event.cost);
     reset_event();
-}
-
-static pg_noinline void charge_parse(const char *text) {
-    uint32 key = parse_key(text_of(text));
-    for (size_t i = 0; i < lengthof(parse_costs) && parse_cost_count > 0; i++) {
-        if (parse_costs[i].key == key) {
-            cost_add(&event.cost, &parse_costs[i].cost);
-            parse_costs[i].key = 0;
-            parse_cost_count--;
-        }
-    }
 }
 
 static pg_noinline HOT_PATH void charge_current_span(void) {
@@ -293,7 +263,7 @@ void top_bound(bool more_has_arrived) {
     continue_or_charge_span(more_has_arrived);
     progress = (struct Progress){.labelled = progress.running};
     if (unlikely(parse_cost_count > 0) && message_text())
-        charge_parse(message.text);
+        parse_cost_charge(message.text, &event.cost);
 }
 
 void top_sent_row(void) {

@@ -142,7 +142,8 @@ static WARM_PATH int put_other(char reply, const char *body, size_t size) {
     return next_methods->putmessage(reply, body, size);
 }
 
-static HOT_PATH pg_attribute_aligned(64) int put_message(char reply, const char *body, size_t size) {
+static HOT_PATH pg_attribute_aligned(64) int put_message(char reply, const char *body,
+                                                         size_t size) {
     last_reply = reply;
     if (reply == DATA_ROW) {
         top_sent_row();
