@@ -118,18 +118,19 @@ fn diff_names_the_plan_that_a_dropped_index_changed() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn diff_and_report_name_a_sort_that_spills() {
-    let mut stage = Stage::new(&["work_mem = 64MB"]);
-    let create = "CREATE TABLE items AS SELECT random() AS id FROM generate_series(1, 30000)";
+fn diff_and_report_name_a_sort_that_has_outgrown_its_memory() {
+    let mut stage = Stage::new(&["work_mem = 1MB"]);
+    let create = "CREATE TABLE items AS SELECT random() AS id FROM generate_series(1, 100)";
     stage.admin.run(create);
     let mut session = stage.cluster.connect();
     let start = "SELECT id FROM items ORDER BY";
-    let diff = stage.diff(start, 10, |_, is_incident| {
+    let diff = stage.diff(start, 10, |stage, is_incident| {
         if is_incident {
-            session.run("SET work_mem = '64kB'");
+            let grow = "INSERT INTO items SELECT random() FROM generate_series(1, 100000)";
+            stage.admin.run(grow);
         }
         for _ in 0..10 {
-            session.run(format!("{start} id OFFSET 29999"));
+            session.run(format!("{start} id OFFSET 1000000"));
         }
     });
     assert!(reason(row(&diff, start), "counter").contains("temp"));
