@@ -2,6 +2,7 @@
 
 mod access;
 mod clickhouse;
+mod parts;
 mod proxy;
 mod replicated;
 
@@ -197,8 +198,9 @@ fn a_period_counts_whole_and_once_whichever_of_its_rows_were_lost() {
     agrees(&server, &[], &[&collector]);
 
     // As after a power cut on the server, which kept the period and lost the rest.
-    empty("samples");
-    empty("commands");
+    for table in ["samples", "parts", "commands"] {
+        empty(table);
+    }
     let (_, warned) = succeeds(&mut server.cmdstat(&["report"]));
     assert!(warned.contains("207 events shipped but not"), "{warned}");
     assert!(once().contains("sent again"));

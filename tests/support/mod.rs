@@ -4,12 +4,14 @@
 pub mod cluster;
 mod collector;
 pub mod hosts;
+pub mod incident;
 pub mod libraries;
 pub mod postgres;
 mod process;
 pub mod released;
 pub mod rsyslog;
 pub mod session;
+pub mod shop;
 pub mod tenants;
 pub mod wire;
 

@@ -14,6 +14,7 @@ use self::link::Link;
 use super::lines::Lines;
 use super::record::{Record, SyntaxFlags};
 use crate::model::human::{count, plural};
+use crate::normalize::hide_literals;
 use crate::sys::message::say;
 
 /// The most sets of labels that are kept ready. Beyond that they are all made anew.
@@ -76,6 +77,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 /// The plans that lines have named, by their outlines as they were written.
+/// Literals are hidden before an outline is hashed, or each value would make a plan of its own.
 #[derive(Default)]
 struct Plans {
     by_outline: HashMap<String, Plan, ahash::RandomState>,
@@ -89,7 +91,7 @@ impl Plans {
                 *self = Self::default();
             }
             self.bytes += outline.len() + size_of::<(String, Plan)>();
-            (self.by_outline).insert(outline.into(), Plan::new(outline));
+            (self.by_outline).insert(outline.into(), Plan::new(hide_literals(outline)));
         }
         &self.by_outline[outline]
     }

@@ -1,0 +1,315 @@
+//! Why a command was slow: waits, blockers, plans, counters and errors, from any client.
+
+use std::fs;
+use std::time::Duration;
+
+use cmdstat_client::{Event, Labels};
+use serde_json::{Value, json};
+
+use crate::support::incident::{self, ALTER, BY_EMAIL, HOLDER, PLANS, QUEUED, TRANSFER};
+use crate::support::{Collector, text, wait_for};
+
+#[track_caller]
+fn says(collector: &Collector, args: &[&str], parts: &[&str]) {
+    let output = collector.read(args);
+    let said = text(&output.stdout)
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ");
+    parts.iter().for_each(|part| {
+        assert!(
+            said.contains(part),
+            "{part}: {}{}",
+            text(&output.stdout),
+            text(&output.stderr)
+        )
+    });
+}
+
+fn row<'a>(answer: &'a Value, command: &str) -> &'a Value {
+    let mut rows = answer["commands"].as_array().unwrap().iter();
+    rows.find(|row| row["command"] == command)
+        .unwrap_or_else(|| panic!("{command}: {answer}"))
+}
+
+fn sum(values: &Value) -> f64 {
+    values
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|value| value.as_f64().unwrap())
+        .sum()
+}
+
+#[test]
+fn a_pile_up_shows_while_it_lasts_and_afterwards_also_from_history_alone() {
+    let mut collector = Collector::start(&["--history-period", "1s"]);
+    let mut during = String::new();
+    incident::pile_up(&collector, || {
+        let activity = collector.json(&["activity", "--application", "shop"]);
+        assert_eq!(activity["backends"][0]["blocked_by"], json!([13]));
+        assert!(activity["backends"][0]["waiting_ms"].as_f64() >= Some(4000.0));
+        let tree = &activity["blocking"][0];
+        assert_eq!(
+            (&tree["root"]["pid"], &tree["waiters"][1]["depth"]),
+            (&json!(11), &json!(2))
+        );
+        says(
+            &collector,
+            &["activity"],
+            &["pid 11 (psql) blocks 2 backends", "└ 14", "10.0.0.7"],
+        );
+        says(
+            &collector,
+            &["report", "--since", "1m"],
+            &["No command has finished", "8.00 s went to commands"],
+        );
+        says(&collector, &["waits"], &["so far: pid 11 (psql)"]);
+        // Its fingerprint leads to its group before it has a call.
+        let fingerprint = tree["waiters"][0]["fingerprint"].as_str().unwrap();
+        says(
+            &collector,
+            &["show", fingerprint],
+            &["none has finished yet", "4.00 s 100% Lock:relation"],
+        );
+        assert!(collector.snapshot().groups.is_empty());
+        during = activity["collector"]["taken_at"].as_str().unwrap().into();
+    });
+    collector.stop();
+    for file in ["snapshot", "checkpoint"] {
+        fs::remove_file(collector.dir.join(file)).unwrap();
+    }
+    collector.restart();
+
+    let waits = collector.json(&["waits", "--since", "1h"]);
+    assert_eq!(
+        (&waits["waits"][0]["wait"], &waits["waits"][0]["ms"]),
+        (&json!("Lock:relation"), &json!(8000.0))
+    );
+    assert_eq!(
+        row(&waits, ALTER)["waits"],
+        json!({"Lock:relation": 4000.0})
+    );
+    assert_eq!(sum(&waits["trend"]["lines"][0]["values"]), 8000.0);
+    let [episode] = &waits["blocking"].as_array().unwrap()[..] else {
+        panic!("{waits}");
+    };
+    let facts = [
+        "pid",
+        "application",
+        "state",
+        "command",
+        "blocked",
+        "ongoing",
+    ]
+    .map(|field| episode[field].clone());
+    assert_eq!(
+        json!(facts),
+        json!([11, "psql", "idle in transaction", HOLDER, 2, false])
+    );
+    assert!(
+        episode["blocked_ms"].as_f64() >= Some(8000.0)
+            && episode["transaction_ms"].as_f64() >= Some(30_000.0)
+    );
+    says(
+        &collector,
+        &["waits", "--since", "1h"],
+        &["blocked: pid 13 (migrate)", "queued behind: pid 14 (shop)"],
+    );
+    assert_eq!(
+        collector.json(&["waits", "--since", "1h", "--application", "report"])["blocking"],
+        json!([])
+    );
+
+    let past = collector.json(&["activity", "--at", &during]);
+    let pids = past["backends"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|backend| backend["pid"].as_u64().unwrap());
+    assert_eq!(
+        std::collections::BTreeSet::from_iter(pids),
+        [11, 12, 13, 14].into()
+    );
+    assert_eq!(past["blocking"][0]["blocked"], 2);
+    assert_eq!(
+        collector.json(&["activity", "--at", "1h"])["backends"],
+        json!([])
+    );
+}
+
+#[test]
+fn diff_names_the_plan_the_blocks_the_errors_and_the_blocker_among_many_one_offs() {
+    let collector = Collector::start(&[]);
+    incident::work(&collector, false);
+    let before = collector.temp.path().join("before");
+    fs::copy(collector.dir.join("snapshot"), &before).unwrap();
+    incident::work(&collector, true);
+    incident::pile_up(&collector, || ());
+    let client = incident::client(&collector);
+    let backend = client.backend(Labels::new());
+    (0..50).for_each(|number| {
+        backend.record(Event::new(
+            &format!("VACUUM t{number}"),
+            Duration::from_millis(3990),
+        ))
+    });
+    client.close();
+    collector.wait_for_calls(652);
+
+    let diff = ["diff", before.to_str().unwrap(), "--scale", "none"];
+    let answer = collector.json(&diff);
+    let told = |command| {
+        let row = row(&answer, command);
+        let kinds = row["reasons"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|reason| reason["kind"].clone());
+        json!([row["change"], row["cause"], Value::from_iter(kinds)])
+    };
+    assert_eq!(
+        told(BY_EMAIL),
+        json!(["slower", "latency", ["plan", "counter", "counter"]])
+    );
+    assert_eq!(told(TRANSFER), json!(["failing", "errors", ["errors"]]));
+    assert_eq!(told(ALTER), json!(["new", "waits", ["waits"]]));
+    assert_eq!(told(QUEUED), json!(["slower", "latency", ["waits"]]));
+    assert_eq!(
+        row(&answer, BY_EMAIL)["reasons"][0]["plans"][1]["outline"],
+        PLANS[1]
+    );
+    assert_eq!(row(&answer, QUEUED)["after"]["max_ms"], 4000.0);
+    assert_eq!(
+        row(&answer, BY_EMAIL)["after"]["counters_per_call"]["shared_blks_hit"],
+        900.0
+    );
+    says(
+        &collector,
+        &diff,
+        &[
+            "plan changed: Index Scan using by_email on users → Seq Scan on users",
+            "shared_blks_hit 24 KiB → 7.0 MiB per call",
+            "50 calls failed (50.0%, up from 0%): 40P01 deadlock_detected",
+            "waited 4.00 s for Lock:relation, behind pid 11 (psql), idle in transaction for",
+            QUEUED,
+            "one-off commands; --limit 0",
+        ],
+    );
+}
+
+#[test]
+fn plans_counters_and_errors_can_be_split_sorted_filtered_and_followed_over_time() {
+    let collector = Collector::start(&["--history-period", "1s"]);
+    incident::work(&collector, false);
+    incident::work(&collector, true);
+    for window in [&[][..], &["--since", "1h"]] {
+        let read = |args: &[&str]| collector.json(&[args, window].concat());
+        let shown = read(&["show", "-7"]);
+        let plans = shown["plans"].as_array().unwrap().iter();
+        let plans = plans.map(|plan| {
+            json!([
+                plan["outline"],
+                plan["calls"],
+                plan["mean_ms"],
+                sum(&plan["trend_calls"])
+            ])
+        });
+        assert_eq!(
+            Value::from_iter(plans),
+            json!([[PLANS[1], 100, 300.0, 100.0], [PLANS[0], 100, 1.0, 100.0]])
+        );
+        assert_eq!(
+            sum(&shown["trend"]["counters"]["shared_blks_read"]),
+            30_100.0
+        );
+        let plan = shown["plans"][1]["plan"].as_str().unwrap();
+        let rows = &read(&["report", "--by", "plan", "--plan", &plan[..8]])["commands"];
+        assert_eq!(
+            (&rows[0]["plan"], &rows[0]["hit_ratio"], &rows[1]),
+            (&json!(plan), &json!(0.75), &Value::Null)
+        );
+
+        let failed = read(&["report", "--error", "40p01"]);
+        assert_eq!(
+            failed["errors"],
+            json!([{"code": "40P01", "name": "deadlock_detected", "calls": 50}])
+        );
+        assert_eq!(
+            (&failed["commands"][0]["command"], &failed["commands"][1]),
+            (&json!(TRANSFER), &Value::Null)
+        );
+        let errors = read(&["errors"]);
+        assert_eq!(
+            (
+                &errors["commands"][0]["calls"],
+                sum(&errors["trend"]["lines"][0]["values"])
+            ),
+            (&json!(200), 50.0)
+        );
+        assert_eq!(read(&["errors", "--error", "23505"])["commands"], json!([]));
+    }
+    says(
+        &collector,
+        &[
+            "report",
+            "--sort",
+            "shared_blks_read",
+            "-n",
+            "1",
+            "--counters",
+        ],
+        &["235.2 MiB", "90.3 ms", "75.0%", BY_EMAIL],
+    );
+    says(
+        &collector,
+        &["errors"],
+        &["50 100% 40P01 deadlock_detected", "25.0%"],
+    );
+    says(&collector, &["show", "users"], &["Limit Seq Scan on users"]);
+    // PostgreSQL leaves out counters that are 0, so this is no mistake, and the next is.
+    assert!(
+        collector
+            .read(&["report", "--sort", "temp_blks_written"])
+            .status
+            .success()
+    );
+    assert_eq!(
+        collector
+            .read(&["report", "--sort", "blocks"])
+            .status
+            .code(),
+        Some(2)
+    );
+}
+
+#[test]
+fn a_client_that_only_sets_its_wait_is_sampled_and_an_outline_loses_its_literals() {
+    let mut collector = Collector::start(&[]);
+    let client = collector.client();
+    let backend = client.backend(Labels::new().application("worker"));
+    let timer = backend.start_tagged("SELECT pg_sleep(9)", &[("job", "nightly")]);
+    backend.set_wait("Network:read");
+    let waits = wait_for("some samples", || {
+        let waits = collector.json(&["waits", "--by", "application,job"]);
+        (waits["commands"][0]["waits"]["Network:read"].as_f64() >= Some(300.0)).then_some(waits)
+    });
+    let command = &waits["commands"][0];
+    assert_eq!(
+        json!([command["application"], command["tags"], command["calls"]]),
+        json!(["worker", {"job": "nightly"}, 0])
+    );
+    backend.record(timer.stop().plan(&cmdstat_client::Plan::new(
+        "Scan on t (key = 'hunter2' AND pin = 73914)",
+    )));
+    client.close();
+    collector.wait_for_calls(1);
+    assert_eq!(
+        collector.json(&["show"])["plans"][0]["outline"],
+        "Scan on t (key = ? AND pin = ?)"
+    );
+    collector.stop();
+    for file in fs::read_dir(&collector.dir).unwrap() {
+        assert!(!text(&fs::read(file.unwrap().path()).unwrap_or_default()).contains("hunter2"));
+    }
+}
