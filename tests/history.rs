@@ -173,10 +173,9 @@ fn a_window_reaches_the_last_snapshot_and_says_what_it_covers() {
         run(&collector, &[(ORDERS, &[1000])]);
         assert_eq!(calls(&collector), round);
     }
-    assert!(warns(
-        &collector.json(&["report", "--since", "1h"]),
-        "window"
-    ));
+    let window = collector.json(&["report", "--since", "1h"]);
+    assert!(window["window"]["since"].as_str() > window["window"]["asked_since"].as_str());
+
     let before = collector.read(&["report", "--until", "1h"]);
     assert!(text(&before.stderr).contains("history has nothing of that time: it begins"));
     let backwards = collector.read(&["report", "--since", "1m", "--until", "2m"]);

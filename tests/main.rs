@@ -2,8 +2,12 @@
 //! a plain `cargo test`; `tests/run` installs the servers and runs them too.
 
 mod c_library;
+mod callers;
+mod causes;
 mod collect;
+mod gate;
 mod history;
+mod legible;
 mod log;
 mod postgres;
 mod readers;

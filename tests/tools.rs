@@ -1,8 +1,8 @@
 //! `send`, `normalize` and `demo`.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Write};
-use std::net::UdpSocket;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpStream, UdpSocket};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, Output, Stdio};
 
@@ -335,7 +335,9 @@ fn the_demo_reports_a_slow_and_a_failing_statement_and_leaves_nothing() {
         let is_it = |row: &&Value| row["command"].as_str().unwrap().starts_with(start);
         commands.iter().find(is_it).unwrap()
     };
-    assert_eq!(starting("SELECT * FROM products")["rows"], 1200);
+    assert_eq!(starting("SELECT * FROM products")["rows"], 5400);
+    assert_eq!(report["n_plus_ones"][0]["route"], "/cart");
+    assert_eq!(report["n_plus_ones"][0]["calls_per_request"], 8.0);
     assert_eq!(
         starting("SELECT name")["slowest"]["route"],
         "/reports/sales"
@@ -346,6 +348,46 @@ fn the_demo_reports_a_slow_and_a_failing_statement_and_leaves_nothing() {
         report["totals"]["errors"]
     );
     assert_eq!(report["warnings"], json!([]));
+    assert_eq!(fs::read_dir(&temp).unwrap().count(), 0);
+}
+
+#[test]
+fn the_demo_shows_callers_and_waits_and_can_go_on_with_its_page() {
+    let temp = tempfile::tempdir().unwrap();
+    let mut demo = cmdstat();
+    demo.args(["demo", "--serve"]).env("TMPDIR", temp.path());
+    let mut child = (demo.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()).unwrap();
+    let mut said = BufReader::new(child.stderr.take().unwrap()).lines();
+    let address = said.find_map(|line| {
+        Some(
+            line.ok()?
+                .split_once("http://")?
+                .1
+                .split_once('/')?
+                .0
+                .to_owned(),
+        )
+    });
+    let address = address.unwrap();
+    let calls = || {
+        let (mut stream, mut reply) = (TcpStream::connect(&address).unwrap(), String::new());
+        write!(
+            stream,
+            "GET /api/v1/report HTTP/1.0\r\nHost: {address}\r\n\r\n"
+        )
+        .unwrap();
+        stream.read_to_string(&mut reply).unwrap();
+        let report: Value = serde_json::from_str(reply.split_once("\r\n\r\n").unwrap().1).unwrap();
+        report["totals"]["calls"].as_u64().unwrap()
+    };
+    let first = calls();
+    wait_for("more calls", || (calls() > first).then_some(()));
+    signal(child.id(), "INT");
+    let shown = text(&child.wait_with_output().unwrap().stdout);
+    for part in ["likely N+1: /cart", "PER REQUEST", "Lock:database"] {
+        assert!(shown.contains(part), "{shown}");
+    }
+    assert!(TcpStream::connect(&address).is_err());
     assert_eq!(fs::read_dir(&temp).unwrap().count(), 0);
 }
 

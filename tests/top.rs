@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use cmdstat_client::{Client, Event, Labels};
 
-use crate::support::{Collector, cmdstat, signal, text, wait_for};
+use crate::support::{Collector, cmdstat, incident, shop, signal, text, wait_for};
 
 /// A shell in a tmux server of its own, 80×24.
 struct Terminal {
@@ -192,6 +192,51 @@ fn the_errors_of_a_known_command_count_in_the_window() {
         let errors = |name| row(screen, name).get(4).copied();
         (errors("window  "), errors("total  ")) == (Some("3"), Some("4"))
     });
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn a_stall_shows_while_it_lasts_with_its_blocking_tree() {
+    let collector = Collector::start(&[]);
+    let top = Terminal::top(&collector, "", "--window 1m");
+    top.resize(130, 30);
+    incident::pile_up(&collector, || {
+        let screen = top.until("the stalled commands", |screen| {
+            screen.matches("[Lock:relation]").count() == 2 && screen.contains("2 blocked")
+        });
+        assert_eq!(row(&screen, "] ALTER")[0], "50.0%", "{screen}");
+        assert!(
+            row(&screen, " load")[6].parse::<f64>().unwrap() > 0.1,
+            "{screen}"
+        );
+        assert!(
+            above(&screen, "psql", "└ 13") && above(&screen, "└ 13", " └ 14"),
+            "{screen}"
+        );
+        top.keys(&["Tab", "Down", "Enter"]);
+        top.until("the blocker", |screen| {
+            row(screen, "blocked by").last() == Some(&"11")
+        });
+    });
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn rows_are_split_by_route_and_requests_are_apart_from_statements() {
+    let collector = Collector::start(&[]);
+    let top = Terminal::top(&collector, "", "--window 1m --by route");
+    top.resize(120, 30);
+    let client = collector.client();
+    shop::serve(&client, "web", 7);
+    let screen = top.until("all shares", |screen| {
+        row(screen, "GET /cart").first() == Some(&"50.0%") && screen.contains("70.0%")
+    });
+    assert!(
+        row(&screen, "70.0%").contains(&"/cart") && screen.contains("requests/s"),
+        "{screen}"
+    );
+    top.keys(&["/", "select * from product where id = 3", "Enter"]);
+    top.sees("2 of 6");
 }
 
 #[test]

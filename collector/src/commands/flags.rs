@@ -8,7 +8,7 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches};
 
 use crate::model::{Dimension, DimensionSet, Figure};
-use crate::query::{Filter, Source, When, Window};
+use crate::query::{Filter, Search, Source, When, Window};
 use crate::store::clickhouse::{Access, Fleet, parse_name};
 use crate::store::dir::Dir;
 
@@ -133,6 +133,9 @@ pub struct BackendFilters {
     /// Only commands whose normalised text contains this, in any case
     #[arg(long = "match", value_name = "TEXT")]
     text: Option<String>,
+    /// Only commands with all these words, or the one that this statement with its literals belongs to
+    #[arg(long, value_name = "TEXT")]
+    search: Option<String>,
     /// Leave out commands whose normalised text contains this, in any case (repeatable)
     #[arg(long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     exclude: Vec<String>,
@@ -146,6 +149,7 @@ impl From<BackendFilters> for Filter {
         Self {
             values: flags.labels.0,
             text: flags.text,
+            search: flags.search.as_deref().and_then(Search::new),
             excluded: flags.exclude,
             fingerprints: flags.fingerprint,
             ..Self::default()

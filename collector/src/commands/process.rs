@@ -130,12 +130,17 @@ impl Process {
         })
     }
 
+    /// What it has printed so far.
+    pub fn said(&self) -> anyhow::Result<String> {
+        Ok(String::from_utf8_lossy(fs::read(&self.output)?.trim_ascii()).into_owned())
+    }
+
     /// What it printed, once it has ended. It is an error if it failed.
     pub fn ended(&mut self) -> anyhow::Result<Option<String>> {
         let Some(status) = self.child.try_wait()? else {
             return Ok(None);
         };
-        let said = String::from_utf8_lossy(fs::read(&self.output)?.trim_ascii()).into_owned();
+        let said = self.said()?;
         ensure!(status.success(), "{} failed ({status}): {said}", self.name);
         Ok(Some(said))
     }

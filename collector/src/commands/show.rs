@@ -7,7 +7,7 @@ use anyhow::bail;
 
 use super::flags::{DirFlag, FleetFlags, Format, NameFilters, Output, WindowFlags};
 use crate::model::value::Fingerprint;
-use crate::model::{CommandId, escape};
+use crate::model::{CommandId, escape, statement};
 use crate::print;
 use crate::query::{self, Dataset, Details, Period, Query, Report, Row, find_command};
 use crate::sys::message::say;
@@ -23,7 +23,7 @@ pub const TABLE_STEPS: u64 = 16;
   cmdstat show 3fa9c1
   cmdstat show 'from orders' --since 1h --service shop")]
 pub struct Args {
-    /// Its fingerprint or the start of that, its query id, a part of its normalised text, or SQL as
+    /// Its fingerprint or the start of that, its query id, words of its text, or SQL as
     /// it ran [default: the command that took the most time]
     #[arg(allow_negative_numbers = true)]
     command: Option<String>,
@@ -90,8 +90,12 @@ fn only(found: &[Row<'_>], dataset: &Dataset) -> anyhow::Result<CommandId> {
         return Ok(id);
     }
     for command in found.iter().take(LISTED).map(Row::command) {
-        let start = escape::for_terminal(&command.text[..command.text.floor_char_boundary(100)]);
-        say!("{}  {start}", Fingerprint(command.id.fingerprint));
+        let text = escape::for_terminal(&command.text);
+        say!(
+            "{}  {}",
+            Fingerprint(command.id.fingerprint),
+            statement::short(&text)
+        );
     }
     bail!(
         "{} commands match: name one by its fingerprint",

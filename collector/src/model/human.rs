@@ -1,6 +1,8 @@
 //! Figures as people read them.
 
 use jiff::tz::TimeZone;
+use unicode_segmentation::UnicodeSegmentation;
+use unicode_width::UnicodeWidthStr;
 
 use super::Range;
 use super::value::Time;
@@ -48,6 +50,32 @@ pub fn shortened(text: &str, bytes: usize) -> std::borrow::Cow<'_, str> {
         true => format!("{}…", &text[..text.floor_char_boundary(bytes)]).into(),
         false => text.into(),
     }
+}
+
+/// The columns that a text takes on a terminal.
+pub fn width_of(text: &str) -> usize {
+    match text.is_ascii() {
+        true => text.len(),
+        false => text.graphemes(true).map(UnicodeWidthStr::width).sum(),
+    }
+}
+
+/// The text within `width` columns, ending in `…` if that is not all of it.
+pub fn cut(text: &str, width: usize) -> String {
+    if text.len() <= width {
+        return text.into();
+    }
+    let (mut used, mut end) = (0, 0);
+    for (at, grapheme) in text.grapheme_indices(true) {
+        used += grapheme.width();
+        if used > width {
+            return format!("{}…", &text[..end]);
+        }
+        if used < width {
+            end = at + grapheme.len();
+        }
+    }
+    text.into()
 }
 
 /// An exact count, as in `1,234,567`.

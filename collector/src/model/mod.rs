@@ -24,6 +24,7 @@ mod interval;
 mod live;
 mod parts;
 mod plans;
+pub mod statement;
 mod stats;
 mod status;
 mod table;

@@ -101,11 +101,7 @@ fn rows<'a>(rows: &'a [(&'a Backend, usize)]) -> TextTable<'a, (&'a Backend, usi
     table.figure("PID", ALWAYS, |(backend, depth)| {
         format!("{:1$}", indented_pid(backend, *depth), widest.unwrap_or(0))
     });
-    table.text("STATE", ALWAYS, |(backend, _)| match backend.state {
-        State::IdleInTransaction if backend.aborted => "aborted tx".into(),
-        State::IdleInTransaction => "idle in tx".into(),
-        state => state.name().into(),
-    });
+    table.text("STATE", ALWAYS, |(backend, _)| short_state(backend).into());
     table.figure("RUNNING", ALWAYS, |(backend, _)| {
         age((backend.state == State::Active).then_some(backend.running_ns))
     });
@@ -123,14 +119,22 @@ fn rows<'a>(rows: &'a [(&'a Backend, usize)]) -> TextTable<'a, (&'a Backend, usi
         known(&backend.application).unwrap_or(&backend.kind).into()
     });
     table.text("CLIENT", 6, |(backend, _)| backend.client.to_string());
-    table.text("COMMAND", ALWAYS, |(backend, _)| {
-        format!(
-            "{}{}",
-            if backend.cut { "[cut] " } else { "" },
-            backend.command
+    table.commands("COMMAND", |&(backend, _)| {
+        (
+            if backend.cut { "[cut] " } else { "" }.into(),
+            &backend.command,
         )
     });
     table
+}
+
+/// A backend's state in ten columns.
+pub fn short_state(backend: &Backend) -> &'static str {
+    match backend.state {
+        State::IdleInTransaction if backend.aborted => "aborted tx",
+        State::IdleInTransaction => "idle in tx",
+        state => state.name(),
+    }
 }
 
 /// A backend's pid, set in by its depth in a blocking tree.

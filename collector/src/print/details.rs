@@ -2,11 +2,13 @@
 
 use std::cmp::Reverse;
 
-use super::table::{ALWAYS, TextTable, cut, paragraph};
-use super::{blocks, label_columns, marked_command, per_request_columns, short_plan, trend, waits};
-use crate::model::human::{self, bar, count, duration, percent, plural};
+use super::table::{ALWAYS, TextTable, paragraph};
+use super::{
+    blocks, id_column, label_columns, marked, per_request_columns, short_plan, trend, waits,
+};
+use crate::model::human::{self, bar, count, cut, duration, percent, plural};
 use crate::model::value::{Fingerprint, known};
-use crate::model::{CommandId, Figure, Stats, counter, escape};
+use crate::model::{Command, CommandId, Figure, Stats, counter, escape, statement};
 use crate::query::{Details, ErrorSum, PlanUse, Row};
 
 const HISTOGRAM_ROWS: i32 = 16;
@@ -14,6 +16,8 @@ const GROUP_ROWS: usize = 10;
 const PLANS: usize = 5;
 const EPISODES: usize = 3;
 const NAME_WIDTH: usize = 13;
+/// The width of the text where there is no limit.
+const TEXT_WIDTH: usize = 100;
 /// The columns of a group or a step beside its total, each with its rank.
 const PART_FIGURES: [(Figure, u8); 4] = [
     (Figure::Calls, ALWAYS),
@@ -29,7 +33,7 @@ pub fn text(details: &Details<'_>, width: Option<usize>) -> String {
     let stats = row.stats();
     let bars = width.map_or(30, |width| width.saturating_sub(58).clamp(8, 40));
     blocks([
-        paragraph(&marked_command(row.command()), 2, width),
+        laid_out(row.command(), width),
         facts(details, row, width),
         histogram(stats, bars, width),
         waits::by_wait(stats, width),
@@ -45,6 +49,11 @@ pub fn text(details: &Details<'_>, width: Option<usize>) -> String {
         plans(&details.plans, width),
         trend(details, bars, width),
     ])
+}
+
+fn laid_out(command: &Command, width: Option<usize>) -> String {
+    let (marks, text) = marked(command);
+    marks + &statement::lay_out(&escape::for_terminal(text), width.unwrap_or(TEXT_WIDTH)) + "\n"
 }
 
 fn facts(details: &Details<'_>, row: &Row<'_>, width: Option<usize>) -> String {
@@ -113,7 +122,7 @@ fn facts(details: &Details<'_>, row: &Row<'_>, width: Option<usize>) -> String {
         ),
         (
             "rows",
-            Some(format!("{}, {per_call:.1} a call", count(stats.rows))),
+            (stats.rows > 0).then(|| format!("{}, {per_call:.1} a call", count(stats.rows))),
         ),
         (
             "cache hits",
@@ -181,9 +190,8 @@ fn histogram(stats: &Stats, bars: usize, width: Option<usize>) -> String {
             so_far,
         )
     };
-    let rows: Vec<_> = (row_of(first.index, shift)..=row_of(last.index, shift))
-        .map(row)
-        .collect();
+    let rows = (row_of(first.index, shift)..=row_of(last.index, shift)).map(row);
+    let rows = Vec::from_iter(rows.filter(|(_, calls, _)| *calls > 0));
     let most = rows.iter().map(|row| row.1).max().unwrap_or(0);
     let mut table = TextTable::new(&rows);
     table.figure("UP TO", ALWAYS, |row| duration(row.0));
@@ -269,10 +277,8 @@ fn parts(rows: &[Row<'_>], whole: &Stats, noun: &str, width: Option<usize>) -> S
 fn statements(rows: &[Row<'_>], width: Option<usize>) -> String {
     let mut table = figure_columns(rows);
     per_request_columns(&mut table);
-    table.figure("FINGERPRINT", 4, |row| {
-        Fingerprint(row.command().id.fingerprint).to_string()
-    });
-    table.text("STATEMENT", ALWAYS, |row| marked_command(row.command()));
+    id_column(&mut table, width, |row| row.command().id.fingerprint);
+    table.commands("STATEMENT", |row| marked(row.command()));
     table.render(width) + &more(rows.len(), GROUP_ROWS, "statement")
 }
 
@@ -306,7 +312,8 @@ fn plans(plans: &[PlanUse<'_>], width: Option<usize>) -> String {
 
 fn trend(details: &Details<'_>, bars: usize, width: Option<usize>) -> String {
     let (edges, steps) = (&details.timeline.edges, &details.steps);
-    let (whole, numbers) = (details.row.as_ref().map(Row::stats), trend::steps(edges));
+    let whole = details.row.as_ref().map(Row::stats);
+    let numbers = trend::steps(edges, |step| !steps[step].is_empty());
     let load_ns = |step: usize| steps[step].load_ns(whole.is_some_and(Stats::has_long_runs));
     let most = numbers.iter().map(|&step| load_ns(step)).max().unwrap_or(0);
     let mut table = trend::table(edges, &numbers);

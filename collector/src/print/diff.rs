@@ -1,9 +1,10 @@
 //! A diff as a table, and as CSV.
 
-use super::table::{ALWAYS, TextTable, cut, paragraph};
-use super::{apart, blocks, command_fields, label_columns, marked_command};
-use crate::model::human::{self, duration, plural, shortened};
-use crate::model::value::Fingerprint;
+use super::table::{ALWAYS, TextTable, paragraph};
+use super::{
+    apart, blocks, command_fields, command_line, id_column, label_columns, marked, short_id,
+};
+use crate::model::human::{self, duration, plural};
 use crate::model::{DimensionSet, Figure, Totals};
 use crate::query::diff::{Change, Diff, Kind, Reason, Scale};
 
@@ -29,7 +30,7 @@ pub fn table(diff: &Diff<'_>, width: Option<usize>) -> String {
     };
     blocks([
         lines(heading(diff), 8),
-        rows(diff).render(width),
+        rows(diff, width).render(width),
         reasons(diff, width),
         lines(notes(diff), 2),
     ])
@@ -90,7 +91,7 @@ fn kind(change: &Change<'_>, factor: f64) -> String {
     format!("{times:.decimals$}× {}", change.kind.name())
 }
 
-fn rows<'a>(diff: &'a Diff<'a>) -> TextTable<'a, Change<'a>> {
+fn rows<'a>(diff: &'a Diff<'a>, width: Option<usize>) -> TextTable<'a, Change<'a>> {
     let mut table = TextTable::new(&diff.changes);
     table.figure("ADDED", ALWAYS, |change| signed(change.added_ns()));
     table.figure("CHANGE", ALWAYS, |change| {
@@ -119,13 +120,11 @@ fn rows<'a>(diff: &'a Diff<'a>) -> TextTable<'a, Change<'a>> {
             format!("{before} → {after}")
         });
     }
-    table.figure("FINGERPRINT", 7, |change| {
-        Fingerprint(change.row().command().id.fingerprint).to_string()
+    id_column(&mut table, width, |change| {
+        change.row().command().id.fingerprint
     });
     label_columns(&mut table, |change| change.row().labels());
-    table.text("COMMAND", ALWAYS, |change| {
-        marked_command(change.row().command())
-    });
+    table.commands("COMMAND", |change| marked(change.row().command()));
     table
 }
 
@@ -140,15 +139,8 @@ fn reasons(diff: &Diff<'_>, width: Option<usize>) -> String {
         } else {
             format!(" ({labels})")
         };
-        let name = format!(
-            "{}{labels} {}",
-            Fingerprint(row.command().id.fingerprint),
-            shortened(&row.command().text, 200)
-        );
-        let name = cut(
-            &crate::model::escape::for_terminal(&name),
-            width.unwrap_or(usize::MAX),
-        ) + "\n";
+        let start = format!("{}{labels} ", short_id(row.command().id.fingerprint));
+        let name = command_line(&start, &row.command().text, width);
         let reasons = change
             .reasons
             .iter()

@@ -1,7 +1,7 @@
 //! Failures by code as tables, and as CSV.
 
 use super::table::{ALWAYS, TextTable, paragraph};
-use super::{blocks, trend};
+use super::{blocks, id_column, trend};
 use crate::model::escape;
 use crate::model::human::{count, percent, plural};
 use crate::query::{ErrorSum, Errors};
@@ -37,8 +37,8 @@ pub fn table(errors: &Errors<'_>, width: Option<usize>) -> String {
         percent(one.errors.into(), one.calls.into())
     });
     commands.text("CODE", ALWAYS, |one| one.code.clone());
-    commands.figure("FINGERPRINT", 2, |one| one.fingerprint.to_string());
-    commands.text("COMMAND", ALWAYS, |one| one.command.into());
+    id_column(&mut commands, width, |one| one.fingerprint.0);
+    commands.commands("COMMAND", |one| (String::new(), one.command));
     let more = (errors.omitted > 0).then(|| {
         format!(
             "and {} more; --limit 0 shows all\n",
@@ -46,12 +46,10 @@ pub fn table(errors: &Errors<'_>, width: Option<usize>) -> String {
         )
     });
 
-    let (edges, steps) = (
-        &errors.trend.timeline.edges,
-        trend::steps(&errors.trend.timeline.edges),
-    );
+    let (edges, lines) = (&errors.trend.timeline.edges, &errors.trend.lines);
+    let steps = trend::steps(edges, |step| lines.iter().any(|line| line.values[step] > 0));
     let mut over_time = trend::table(edges, &steps);
-    for (rank, line) in (0..).zip(&errors.trend.lines) {
+    for (rank, line) in (0..).zip(lines) {
         over_time.figure(&escape::for_terminal(&line.name), rank, |&step| {
             count(line.values[step])
         });

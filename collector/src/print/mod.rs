@@ -17,8 +17,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 use self::table::{ALWAYS, TextTable};
-use crate::model::human::plural;
-use crate::model::{Command, Dimension, DimensionSet, Totals, escape};
+use crate::model::human::{cut, plural, width_of};
+use crate::model::value::{Fingerprint, known};
+use crate::model::{Command, Dimension, DimensionSet, Totals, escape, statement};
 use crate::query::{Labels, Row, Warning, Warnings};
 use crate::sys::message::say;
 
@@ -26,7 +27,7 @@ use crate::sys::message::say;
 const MARKS: [(&str, &str); 3] = [
     (
         "[nested]",
-        "ran inside other commands, so its time is in no total",
+        "ran inside other commands, so its time is a part of theirs",
     ),
     (
         "[incomplete]",
@@ -60,14 +61,46 @@ fn marks(command: &Command) -> [bool; 3] {
     [command.id.nested, command.incomplete, command.cut]
 }
 
-fn marked_command(command: &Command) -> String {
+/// A command's marks, each with a space after it, and its text.
+fn marked(command: &Command) -> (String, &str) {
     let set = MARKS.iter().zip(marks(command)).filter(|(_, set)| *set);
-    let mut words: Vec<&str> = set.map(|((mark, _), _)| *mark).collect();
-    words.push(match &*command.text {
-        "" => "(empty)",
-        text => text,
-    });
-    words.join(" ")
+    let marks = set.flat_map(|((mark, _), _)| [mark, " "]).collect();
+    (marks, known(&command.text).unwrap_or("(empty)"))
+}
+
+/// A line of at most `width` columns: `start`, and as much of a command as there is room for.
+fn command_line(start: &str, command: &str, width: Option<usize>) -> String {
+    let (start, command) = (escape::for_terminal(start), escape::for_terminal(command));
+    let Some(width) = width else {
+        return format!("{start}{}\n", statement::short(&command));
+    };
+    let room = width.saturating_sub(width_of(&start));
+    cut(
+        &format!("{start}{}", statement::abridge(&command, room.max(1))),
+        width,
+    ) + "\n"
+}
+
+/// Enough of a fingerprint for `show`.
+fn short_id(fingerprint: u64) -> String {
+    Fingerprint(fingerprint).to_string()[..7].into()
+}
+
+/// Adds the rows' fingerprints: their starts, unless the table may be of any width.
+fn id_column<R>(table: &mut TextTable<'_, R>, width: Option<usize>, id: impl Fn(&R) -> u64) {
+    match width {
+        Some(_) => table.figure("ID", ALWAYS, |row| short_id(id(row))),
+        None => table.figure("FINGERPRINT", ALWAYS, |row| {
+            Fingerprint(id(row)).to_string()
+        }),
+    }
+}
+
+/// Adds the columns that end a table of commands: fingerprint, labels and text.
+fn command_columns<'a>(table: &mut TextTable<'_, Row<'a>>, width: Option<usize>) {
+    id_column(table, width, |row| row.command().id.fingerprint);
+    label_columns(table, Row::labels);
+    table.commands("COMMAND", |row| marked(row.command()));
 }
 
 /// Adds a column for each dimension that the rows are kept apart by.

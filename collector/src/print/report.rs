@@ -4,12 +4,11 @@ use std::collections::BTreeSet;
 
 use super::table::{ALWAYS, TextTable, paragraph};
 use super::{
-    MARKS, apart, blocks, command_fields, label_columns, marked_command, marks, per_request_columns,
+    MARKS, apart, blocks, command_columns, command_fields, marks, per_request_columns, short_id,
 };
-use crate::model::human::{self, count, duration, percent, plural, shortened};
-use crate::model::value::Fingerprint;
-use crate::model::{Figure, Totals, counter};
-use crate::query::{ErrorSum, Query, Report, Row, Scope, Sort};
+use crate::model::human::{self, count, duration, percent, plural};
+use crate::model::{Figure, Totals, counter, statement};
+use crate::query::{ErrorSum, Query, Report, Row, RowSum, Scope, Sort};
 
 /// The columns of CSV that follow the figures.
 const FIELDS: &str = "nested incomplete cut first_seen last_seen query_id errors_by_code counters \
@@ -72,15 +71,23 @@ pub fn table(
             .iter()
             .map(|line| paragraph(line, 0, width))
             .collect(),
-        rows(report, &query.sort, &counters).render(width),
+        rows(report, &query.sort, &counters, width).render(width),
         (notes(report).iter().map(|note| paragraph(note, 2, width))).collect(),
     ])
 }
 
+/// The time of nested rows is in no total, and is said apart.
+fn nested_time(sum: RowSum) -> String {
+    match sum.nested_ns {
+        0 => String::new(),
+        ns => format!(", {} nested", duration(ns as f64)),
+    }
+}
+
 fn heading(report: &Report<'_>) -> Vec<String> {
-    let (dataset, totals) = (report.dataset, report.dataset.totals);
+    let (dataset, totals) = (report.dataset, report.selected.totals);
     let sums = apart(totals, |part, is_request| {
-        let lost = if is_request && totals.is_mixed() {
+        let lost = if (is_request && totals.is_mixed()) || report.filter.is_some() {
             0
         } else {
             dataset.gaps.lost
@@ -88,7 +95,8 @@ fn heading(report: &Report<'_>) -> Vec<String> {
         let counts = [(part.errors, "failed"), (lost, "lost")]
             .into_iter()
             .filter(|(number, _)| *number > 0);
-        let time = (part.calls > 0).then(|| format!(", {} in all", duration(part.total_ns as f64)));
+        let has_time = part.calls > part.nested_calls;
+        let time = has_time.then(|| format!(", {} in all", duration(part.total_ns as f64)));
         counts
             .map(|(number, what)| format!(", {} {what}", count(number)))
             .chain(time)
@@ -102,13 +110,24 @@ fn heading(report: &Report<'_>) -> Vec<String> {
             plural(requests.calls, "request")
         )
     });
-    [format!("{sums}, {}", dataset.period())]
-        .into_iter()
-        .chain(route)
-        .collect()
+    let filter = report.filter.iter().map(|words| format!("only {words}"));
+    [format!(
+        "{sums}{}, {}",
+        nested_time(report.selected),
+        dataset.period()
+    )]
+    .into_iter()
+    .chain(filter)
+    .chain(route)
+    .collect()
 }
 
-fn rows<'a>(report: &'a Report<'a>, sort: &Sort, counters: &[&str]) -> TextTable<'a, Row<'a>> {
+fn rows<'a>(
+    report: &'a Report<'a>,
+    sort: &Sort,
+    counters: &[&str],
+    width: Option<usize>,
+) -> TextTable<'a, Row<'a>> {
     let (dataset, mut table) = (report.dataset, TextTable::new(&report.rows));
     for figure in Figure::by_column() {
         if figure == Figure::LastSeen {
@@ -124,7 +143,7 @@ fn rows<'a>(report: &'a Report<'a>, sort: &Sort, counters: &[&str]) -> TextTable
         }
         let rank = match figure {
             _ if *sort == Sort::Figure(figure) => Some(ALWAYS),
-            Figure::Errors if dataset.totals.errors > 0 => Some(2),
+            Figure::Errors if report.selected.totals.errors > 0 => Some(2),
             _ => figure.column().1,
         };
         if let Some(rank) = rank {
@@ -133,12 +152,12 @@ fn rows<'a>(report: &'a Report<'a>, sort: &Sort, counters: &[&str]) -> TextTable
             });
         }
         if figure == Figure::Total {
-            table.figure("SHARE", 4, |row| match row.command().id.nested {
-                true => "-".into(),
-                false => percent(
-                    row.stats().total_ns,
-                    dataset.totals.of_same_kind(row.is_request()).total_ns,
-                ),
+            table.figure("SHARE", 4, |row| {
+                let share = percent(row.stats().total_ns, report.time_beside(row));
+                match row.command().id.nested {
+                    true => format!("({share})"),
+                    false => share,
+                }
             });
         }
         if figure == Figure::Calls {
@@ -157,25 +176,22 @@ fn rows<'a>(report: &'a Report<'a>, sort: &Sort, counters: &[&str]) -> TextTable
             counter::text(name, row.stats().counter(name) as f64)
         });
     }
-    table.figure("FINGERPRINT", 9, |row| {
-        Fingerprint(row.command().id.fingerprint).to_string()
-    });
-    label_columns(&mut table, Row::labels);
-    table.text("COMMAND", ALWAYS, |row| marked_command(row.command()));
+    command_columns(&mut table, width);
     table
 }
 
 fn notes(report: &Report<'_>) -> Vec<String> {
     let (dataset, omitted) = (report.dataset, report.omitted);
     let (totals, other) = (dataset.totals, dataset.groups.other_totals());
-    let size = |sum: Totals| {
+    let size = |sum: Totals, whole: Totals| {
         apart(sum, |part, is_request| {
-            let all = totals.of_same_kind(is_request);
-            let (calls, time) = (
-                percent(part.calls.into(), all.calls.into()),
-                percent(part.total_ns, all.total_ns),
-            );
-            format!(" ({calls}), {} ({time})", duration(part.total_ns as f64))
+            let all = whole.of_same_kind(is_request);
+            let calls = percent(part.calls.into(), all.calls.into());
+            let time = percent(part.total_ns, all.total_ns);
+            match part.calls > part.nested_calls {
+                true => format!(" ({calls}), {} ({time})", duration(part.total_ns as f64)),
+                false => format!(" ({calls})"),
+            }
         })
     };
     let mut notes = Vec::new();
@@ -188,6 +204,7 @@ fn notes(report: &Report<'_>) -> Vec<String> {
             let listen = &state.status.collector.listen;
             notes.push(format!("No events yet. Backends report to {listen}."));
         }
+        _ if dataset.covered.len_ns() == 0 => notes.push("Nothing is known of that time.".into()),
         _ => notes.push("No events in this period.".into()),
     }
     if running_ns > 0 {
@@ -200,11 +217,11 @@ fn notes(report: &Report<'_>) -> Vec<String> {
         let (route, each, command) = (
             found.route,
             found.calls_per_request,
-            shortened(found.command, 120),
+            statement::abridge(found.command, 80),
         );
         notes.push(format!(
             "likely N+1: {route} runs {} {each:.0} times per request: {command}",
-            found.fingerprint
+            short_id(found.fingerprint.0)
         ));
     }
     if report.n_plus_ones.len() > NAMED {
@@ -225,17 +242,22 @@ fn notes(report: &Report<'_>) -> Vec<String> {
     }
     if omitted.by_limit.commands > 0 {
         let more = plural(omitted.by_limit.commands, "more command");
-        let size = size(omitted.by_limit.totals);
+        let size =
+            size(omitted.by_limit.totals, report.selected.totals) + &nested_time(omitted.by_limit);
         notes.push(format!("{more}: {size}; --limit 0 shows all"));
     }
     if omitted.by_filter.totals.calls > 0 {
         if report.rows.is_empty() {
             notes.push("No command matches.".into());
         }
-        notes.push(format!("filtered out: {}", size(omitted.by_filter.totals)));
+        notes.push(format!(
+            "filtered out: {}{}",
+            size(omitted.by_filter.totals, totals),
+            nested_time(omitted.by_filter)
+        ));
     }
     if other.calls > 0 {
-        let size = size(other);
+        let size = size(other, totals);
         notes.push(format!("other: {size}, of groups that found no room"));
     }
     for (at, (mark, meaning)) in MARKS.iter().enumerate() {

@@ -1,15 +1,13 @@
 //! Tables and paragraphs that fit a width.
 
-use unicode_segmentation::UnicodeSegmentation;
-use unicode_width::UnicodeWidthStr;
-
-use crate::model::escape;
+use crate::model::human::{cut, width_of};
+use crate::model::{escape, statement};
 
 const GAP: usize = 2;
 /// The rank of a column that is never left out. Of the others, the highest goes first.
 pub const ALWAYS: u8 = 0;
 /// Columns are left out until the last one has this much room, or two fifths of the width.
-const LAST_COLUMN: usize = 32;
+const LAST_COLUMN: usize = 40;
 /// Any other text is cut to a sixth of the width, but no shorter than this.
 const LABEL: usize = 12;
 /// No text is cut shorter than this.
@@ -21,6 +19,21 @@ struct Column {
     width: usize,
     rank: u8,
     is_text: bool,
+    /// In a column of commands, the length of the marks that each cell begins with.
+    marks: Option<Vec<usize>>,
+}
+
+impl Column {
+    /// Commands are shortened to what tells them apart. Any other text is cut at its end.
+    fn abridge(&mut self) {
+        let Some(marks) = &self.marks else { return };
+        let cells = (self.cells[1..].iter().zip(marks)).map(|(cell, &len)| cell.split_at(len));
+        let room = |marks: &str| self.width.saturating_sub(marks.len()).max(LEAST);
+        let texts = Vec::from_iter(cells.clone().map(|(marks, text)| (text, room(marks))));
+        let short = cells.zip(statement::tell_apart(&texts));
+        let short = Vec::from_iter(short.map(|((marks, _), text)| format!("{marks}{text}")));
+        self.cells.splice(1.., short);
+    }
 }
 
 /// Built column by column, from a slice of rows.
@@ -49,6 +62,18 @@ impl<'a, R> TextTable<'a, R> {
         self.add(heading, rank, true, cell);
     }
 
+    /// A column of commands, each after its marks, such as `[nested] `.
+    pub fn commands<'t>(&mut self, heading: &str, cell: impl Fn(&R) -> (String, &'t str)) {
+        let (rows, before) = (self.rows, self.columns.len());
+        self.text(heading, ALWAYS, |row| {
+            let (marks, text) = cell(row);
+            marks + text
+        });
+        if let Some(column) = self.columns.get_mut(before) {
+            column.marks = Some(rows.iter().map(|row| cell(row).0.len()).collect());
+        }
+    }
+
     /// A column with nothing in it is left out.
     fn add(&mut self, heading: &str, rank: u8, is_text: bool, cell: impl Fn(&R) -> String) {
         let escaped = |row| escape::for_terminal(&cell(row)).into_owned();
@@ -60,6 +85,7 @@ impl<'a, R> TextTable<'a, R> {
                 cells,
                 rank,
                 is_text,
+                marks: None,
             });
         }
     }
@@ -106,6 +132,7 @@ impl<'a, R> TextTable<'a, R> {
     pub fn render(mut self, width: Option<usize>) -> String {
         if let Some(width) = width {
             self.fit(width);
+            self.columns.iter_mut().for_each(Column::abridge);
         }
         let mut out = String::new();
         for row in 0..self.columns.first().map_or(0, |column| column.cells.len()) {
@@ -130,31 +157,6 @@ impl<'a, R> TextTable<'a, R> {
     }
 }
 
-fn width_of(text: &str) -> usize {
-    match text.is_ascii() {
-        true => text.len(),
-        false => text.graphemes(true).map(UnicodeWidthStr::width).sum(),
-    }
-}
-
-/// The text within `width` columns, ending in `…` if that is not all of it.
-pub fn cut(text: &str, width: usize) -> String {
-    if text.len() <= width {
-        return text.into();
-    }
-    let (mut used, mut end) = (0, 0);
-    for (at, grapheme) in text.grapheme_indices(true) {
-        used += grapheme.width();
-        if used > width {
-            return format!("{}…", &text[..end]);
-        }
-        if used < width {
-            end = at + grapheme.len();
-        }
-    }
-    text.into()
-}
-
 /// A line broken at spaces to fit, with `indent` spaces before each further line.
 pub fn paragraph(text: &str, indent: usize, width: Option<usize>) -> String {
     let width = width.unwrap_or(usize::MAX);
@@ -175,7 +177,8 @@ pub fn paragraph(text: &str, indent: usize, width: Option<usize>) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::{ALWAYS, TextTable, paragraph, width_of};
+    use super::{ALWAYS, TextTable, paragraph};
+    use crate::model::human::width_of;
 
     fn render(command: &str, width: Option<usize>) -> String {
         let rows = [("1", command), ("1,000", "x")];
@@ -199,7 +202,7 @@ mod tests {
             for width in 1..100 {
                 let table = render(&piece.repeat(200), Some(width));
                 assert!(table.lines().all(|line| width_of(line) <= width), "{table}");
-                assert_eq!(table.contains("ROWS"), width >= 46, "{table}");
+                assert_eq!(table.contains("ROWS"), width >= 54, "{table}");
             }
         }
     }

@@ -17,7 +17,11 @@ pub fn table<'a>(edges: &[Time], steps: &'a [usize]) -> TextTable<'a, usize> {
     table
 }
 
-/// The numbers of all those steps.
-pub fn steps(edges: &[Time]) -> Vec<usize> {
-    (0..edges.len().saturating_sub(1)).collect()
+/// The numbers of the steps in which something happened. With only one, there is no trend.
+pub fn steps(edges: &[Time], has_figures: impl Fn(usize) -> bool) -> Vec<usize> {
+    let all = 0..edges.len().saturating_sub(1);
+    Vec::from_iter(
+        all.clone()
+            .filter(|&step| all.len() > 1 && has_figures(step)),
+    )
 }

@@ -2,10 +2,10 @@
 
 use cmdstat_protocol::State;
 
-use super::table::{ALWAYS, TextTable, cut, paragraph};
-use super::{blocks, label_columns, marked_command, trend};
-use crate::model::human::{self, bar, duration, percent, plural};
-use crate::model::value::{Fingerprint, known};
+use super::table::{ALWAYS, TextTable, paragraph};
+use super::{blocks, command_columns, command_line, trend};
+use crate::model::human::{self, bar, cut, duration, percent, plural};
+use crate::model::value::known;
 use crate::model::{Stats, escape};
 use crate::query::Blocking;
 use crate::query::waits::{Waits, longest_first};
@@ -79,17 +79,12 @@ fn commands(waits: &Waits<'_>, width: Option<usize>) -> String {
                 .unwrap_or_default()
         });
     }
-    table.figure("FINGERPRINT", 4, |row| {
-        Fingerprint(row.command().id.fingerprint).to_string()
-    });
-    label_columns(&mut table, |row| row.labels());
-    table.text("COMMAND", ALWAYS, |row| marked_command(row.command()));
+    command_columns(&mut table, width);
     table.render(width)
 }
 
 /// Each episode: who blocked, with what, and whom.
 pub(super) fn episodes(all: &[Blocking], width: Option<usize>) -> String {
-    let line = |text: String| cut(&escape::for_terminal(&text), width.unwrap_or(usize::MAX)) + "\n";
     let episode = |blocking: &Blocking| {
         let (episode, blocker) = (&blocking.episode, &blocking.episode.blocker);
         let mut out = paragraph(
@@ -111,7 +106,7 @@ pub(super) fn episodes(all: &[Blocking], width: Option<usize>) -> String {
             } else {
                 "its last command"
             };
-            out += &line(format!("  {doing}: {}", blocker.command));
+            out += &command_line(&format!("  {doing}: "), &blocker.command, width);
         }
         let mut victims = Vec::from_iter(&episode.victims);
         victims.sort_by_key(|victim| (!victim.direct, std::cmp::Reverse(victim.blocked_ns)));
@@ -129,18 +124,15 @@ pub(super) fn episodes(all: &[Blocking], width: Option<usize>) -> String {
                 },
                 duration(victim.blocked_ns as f64),
             );
-            out += &line(format!(
-                "  {place}: {who}{}, {waited}: {}",
-                application.unwrap_or_default(),
-                victim.command
-            ));
+            let start = format!(
+                "  {place}: {who}{}, {waited}: ",
+                application.unwrap_or_default()
+            );
+            out += &command_line(&start, &victim.command, width);
         }
-        out.extend((victims.len() > VICTIMS).then(|| {
-            line(format!(
-                "  and {}",
-                plural((victims.len() - VICTIMS) as u64, "more command")
-            ))
-        }));
+        if let more @ 1.. = victims.len().saturating_sub(VICTIMS) {
+            out += &format!("  and {}\n", plural(more as u64, "more command"));
+        }
         out
     };
     match all.is_empty() {
@@ -155,11 +147,7 @@ pub(super) fn episodes(all: &[Blocking], width: Option<usize>) -> String {
 /// The load in each step: in all, and of the main waits.
 fn over_time(waits: &Waits<'_>, width: Option<usize>) -> String {
     let (edges, lines) = (&waits.trend.timeline.edges, &waits.trend.lines);
-    let steps = if lines.is_empty() {
-        Vec::new()
-    } else {
-        trend::steps(edges)
-    };
+    let steps = trend::steps(edges, |step| lines.iter().any(|line| line.values[step] > 0));
     let load = |ns: u64, step: usize| ns as f64 / (edges[step + 1].0 - edges[step].0).max(1) as f64;
     let all = |step: usize| {
         lines

@@ -1,5 +1,6 @@
 //! What each backend is doing now, or did at an earlier time, and who blocks whom.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use cmdstat_protocol::State;
@@ -9,7 +10,7 @@ use serde::{Serialize, Serializer};
 use super::collector::Origin;
 use super::{CollectorState, Filter, Warnings};
 use crate::model::value::{Fingerprint, Millis, Time, known, sender_id};
-use crate::model::{Range, age_backend, blocking};
+use crate::model::{Range, age_backend, blocking, statement};
 use crate::sys::clock::MILLISECOND;
 
 /// The collector looks at the backends twice a second, so a state may have lasted this much longer.
@@ -236,6 +237,7 @@ struct Document<'a> {
     pid: u32,
     state: &'static str,
     command: &'a str,
+    short: Cow<'a, str>,
     running_ms: Millis,
     transaction_ms: Option<Millis>,
     wait: Option<&'a str>,
@@ -261,6 +263,7 @@ impl Serialize for Row {
             pid: backend.pid,
             state: backend.state.name(),
             command: &backend.command,
+            short: statement::short(&backend.command),
             running_ms: backend.running_ns.into(),
             transaction_ms: backend.transaction_ns.map(Millis::from),
             wait: known(&backend.wait),

@@ -217,6 +217,15 @@ impl Dataset {
         );
         let was_reset = |state: &CollectorState| state.status.collector.resets > 0;
         match &self.scope {
+            Scope::History { asked, .. } | Scope::Fleet { asked, .. }
+                if self.covered.len_ns() == 0 =>
+            {
+                match (asked.since_ns, asked.until_ns) {
+                    (0, until_ns) => format!("before {}", human::time(until_ns.min(self.now_ns))),
+                    (since_ns, u64::MAX) => format!("since {}", human::time(since_ns)),
+                    _ => human::range(*asked),
+                }
+            }
             Scope::Whole if self.collector.as_ref().is_some_and(was_reset) => {
                 format!("since the reset at {since}")
             }

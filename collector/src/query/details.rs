@@ -2,21 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use cmdstat_protocol::Dialect;
 use serde::{Serialize, Serializer};
 
 use super::dataset::Bounds;
 use super::routes::Routes;
 use super::timeline::{Heading, StepTotals, Timeline};
-use super::{Blocking, Dataset, Filter, Labels, PerRequest, Period, Row, Sort, rows};
+use super::{Blocking, Dataset, Filter, Labels, PerRequest, Period, Row, Search, Sort, rows};
 use crate::model::value::{Fingerprint, Millis, Time};
 use crate::model::{
     CommandId, Dimension, DimensionSet, Figure, Figures, Named, Stats, Totals, error_name,
+    statement,
 };
-use crate::normalize::{Normalizer, Options};
 
 /// The most callers, statements and episodes that are listed.
 const LISTED: usize = 200;
+const LAID_OUT_WIDTH: usize = 100;
 
 pub struct Details<'a> {
     pub dataset: &'a Dataset,
@@ -179,7 +179,7 @@ impl<'a> Details<'a> {
 }
 
 /// The commands that the first of these finds: the whole text, a query id, the start of a fingerprint, a part
-/// of the text, a statement with its literals. With nothing `wanted`, it is the costliest.
+/// of the text, a statement with its literals, words of the text. With nothing `wanted`, it is the costliest.
 /// Top-level commands come first, unless only `nested` ones are wanted.
 pub fn find_command<'a>(
     dataset: &'a Dataset,
@@ -196,15 +196,13 @@ pub fn find_command<'a>(
         rows.truncate(1);
         return rows;
     };
-    let (lower, mut normalizer) = (wanted.to_lowercase(), Normalizer::new(Options::default()));
-    let as_sql = [Dialect::Postgres, Dialect::Mysql, Dialect::Sqlite]
-        .map(|dialect| (normalizer.normalize(wanted.as_bytes(), dialect.into())).fingerprint);
+    let (lower, search) = (wanted.to_lowercase(), Search::new(wanted));
     let query_id = (wanted
         .parse()
         .or_else(|_| wanted.parse().map(i64::cast_unsigned)))
     .ok();
     let fingerprint = |row: &Row<'_>| row.command().id.fingerprint;
-    let tests: [&dyn Fn(&Row<'_>) -> bool; 5] = [
+    let tests: [&dyn Fn(&Row<'_>) -> bool; 6] = [
         &|row| row.command().text.eq_ignore_ascii_case(wanted),
         &|row| query_id.is_some() && row.groups().iter().any(|group| group.query_id == query_id),
         &|row| {
@@ -213,8 +211,11 @@ pub fn find_command<'a>(
                 .starts_with(&lower)
         },
         &|row| row.command().text.to_lowercase().contains(&lower),
-        // A number alone is a query id that was not found, and not the statement `?`.
-        &|row| query_id.is_none() && as_sql.contains(&fingerprint(row)),
+        &|row| (search.as_ref()).is_some_and(|search| search.is_run_of(fingerprint(row))),
+        &|row| {
+            (search.as_ref())
+                .is_some_and(|search| search.finds(&row.command().text, fingerprint(row)))
+        },
     ];
     let test = tests.into_iter().find(|test| rows.iter().any(test));
     rows.retain(|row| test.is_some_and(|test| test(row)));
@@ -228,6 +229,8 @@ struct Document<'a> {
     window: Option<Bounds<'a>>,
     #[serde(flatten)]
     command: Option<&'a Row<'a>>,
+    /// The whole text over indented lines.
+    laid_out: Option<String>,
     all_commands_ms: Millis,
     histogram: Vec<Bucket>,
     /// The time of all requests, if it is one, or else of all statements.
@@ -348,6 +351,8 @@ impl Serialize for Details<'_> {
             heading: &self.heading,
             window: self.dataset.bounds(),
             command: self.row.as_ref(),
+            laid_out: (self.row.as_ref())
+                .map(|row| statement::lay_out(&row.command().text, LAID_OUT_WIDTH)),
             all_commands_ms: self.dataset.totals.total_ns.into(),
             histogram: self.histogram(),
             same_kind_ms: self.all_of_its_kind().total_ns.into(),

@@ -3,7 +3,9 @@
 use cmdstat_protocol::Dialect;
 use cmdstat_protocol::snapshot::Backend;
 
-use crate::model::value::Fingerprint;
+use super::Search;
+use crate::model::human::{plural, shortened};
+use crate::model::value::{Fingerprint, known};
 use crate::model::{Dimension, DimensionSet, Dimensions, FOLDED, Group, GroupName, Stats, Totals};
 
 /// The default admits everything.
@@ -13,6 +15,7 @@ pub struct Filter {
     pub values: Vec<(Dimension, String)>,
     /// A part of the normalised text, in any case.
     pub text: Option<String>,
+    pub search: Option<Search>,
     /// Parts of the normalised text that leave a command out, in any case.
     pub excluded: Vec<String>,
     /// Starts of fingerprints, from [`parse_fingerprint`](Self::parse_fingerprint).
@@ -61,6 +64,38 @@ impl Filter {
         }
     }
 
+    /// What it admits, as in `database shop; commands that have failed`. `None` if that is everything.
+    pub fn words(&self) -> Option<String> {
+        let quoted = |text: &str| format!("\"{}\"", shortened(text, 80));
+        let named = DimensionSet::from_iter(self.values.iter().map(|&(dimension, _)| dimension));
+        let of_dimension = |&dimension: &Dimension| {
+            let values = self.values.iter().filter(|(one, _)| *one == dimension);
+            let values = Vec::from_iter(values.map(|(_, value)| known(value).unwrap_or("(none)")));
+            format!("{} {}", dimension.name(), values.join(" or "))
+        };
+        let any_of = |start: &str, values: &[String]| {
+            (!values.is_empty()).then(|| format!("{start} {}", values.join(" or ")))
+        };
+        let excluded = Vec::from_iter(self.excluded.iter().map(|text| quoted(text)));
+        let conditions = [
+            self.text
+                .as_ref()
+                .map(|text| format!("with {}", quoted(text))),
+            (self.search.as_ref()).map(|search| format!("found by {}", quoted(&search.typed))),
+            any_of("without", &excluded),
+            any_of("with the fingerprint", &self.fingerprints),
+            self.failed.then(|| "that have failed".into()),
+            any_of("that have failed with", &self.errors),
+            (self.min_calls > 0)
+                .then(|| format!("with at least {}", plural(self.min_calls, "call"))),
+            self.top_level.then(|| "at the top level".into()),
+        ];
+        let commands = Vec::from_iter(conditions.into_iter().flatten()).join(", ");
+        let commands = known(&commands).map(|conditions| format!("commands {conditions}"));
+        let parts = Vec::from_iter(named.iter().map(of_dimension).chain(commands));
+        (!parts.is_empty()).then(|| parts.join("; "))
+    }
+
     /// The same with only its conditions on dimensions.
     pub fn only_values(&self) -> Self {
         Self {
@@ -94,6 +129,7 @@ impl Filter {
         let contains = |part: &String| text.to_lowercase().contains(&part.to_lowercase());
         (self.fingerprints.is_empty() || self.fingerprints.iter().any(starts))
             && self.text.as_ref().is_none_or(contains)
+            && (self.search.as_ref()).is_none_or(|search| search.finds(text, fingerprint))
             && !self.excluded.iter().any(contains)
     }
 
@@ -110,7 +146,7 @@ impl Filter {
     pub fn admits_name(&self, name: GroupName<'_>) -> bool {
         let is_admitted = match name.command {
             Some(command) => self.admits_command(&command.text, command.id.fingerprint),
-            None => self.text.is_none() && self.fingerprints.is_empty(),
+            None => self.text.is_none() && self.search.is_none() && self.fingerprints.is_empty(),
         };
         is_admitted && !(self.top_level && name.nested) && self.admits_dimensions(name.dimensions)
     }

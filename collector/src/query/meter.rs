@@ -5,10 +5,10 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use ahash::AHashMap;
+use ahash::{AHashMap, AHashSet};
 
-use super::{CollectorState, Dataset, Filter, Row, Warnings, rows};
-use crate::model::{Command, CommandId, DimensionSet, Group, Groups, Stats, Totals};
+use super::{CollectorState, Dataset, Filter, Labels, Query, Row, Warnings, rows};
+use crate::model::{Command, DimensionSet, Group, GroupKey, Groups, Stats, Totals};
 use crate::sys::clock::SECOND;
 
 /// How far back a sparkline or a window can reach.
@@ -20,15 +20,45 @@ pub struct Flow {
     pub totals: Totals,
     pub lost: u64,
     pub len_ns: u64,
+    /// The time that statements ran, and that requests did, whether or not they have finished.
+    load_ns: [u128; 2],
 }
 
-/// Each command's time for each unit of time, sorted by command.
-type Busy = Rc<[(CommandId, f32)]>;
+impl Flow {
+    /// What a request's load, or a statement's, is a share of.
+    pub fn load_ns(&self, of_requests: bool) -> u128 {
+        self.load_ns[usize::from(of_requests)]
+    }
+
+    /// How many commands ran at once, on average.
+    pub fn load(&self, of_requests: bool) -> f64 {
+        self.load_ns(of_requests) as f64 / self.len_ns.max(1) as f64
+    }
+
+    fn of_totals(totals: Totals, lost: u64, len_ns: u64) -> Self {
+        Self {
+            totals,
+            lost,
+            len_ns,
+            load_ns: [false, true].map(|is_request| totals.of_same_kind(is_request).total_ns),
+        }
+    }
+}
+
+/// Each row's time for each unit of time, sorted by its key's halves.
+type Busy = Rc<[(GroupKey, f32)]>;
+
+/// What a row did in some steps.
+#[derive(Default)]
+struct Recent {
+    stats: Stats,
+    load_ns: u128,
+}
 
 struct Step {
     flow: Flow,
     /// Emptied once the step has left the window.
-    stats: Vec<(CommandId, Stats)>,
+    rows: Vec<(GroupKey, Recent)>,
     busy: Busy,
 }
 
@@ -41,6 +71,7 @@ pub struct Meter {
     /// The number of steps that recent figures are of.
     window: usize,
     filter: Filter,
+    by: DimensionSet,
 }
 
 fn collector(dataset: &Dataset) -> &CollectorState {
@@ -54,19 +85,20 @@ fn instant(dataset: &Dataset) -> u64 {
 }
 
 impl Meter {
-    pub fn new(first: Dataset, window: usize, filter: Filter) -> Self {
+    pub fn new(first: Dataset, window: usize, query: &Query) -> Self {
         Self {
             until_ns: instant(&first),
             latest: Rc::new(first),
             steps: VecDeque::new(),
             window,
-            filter,
+            filter: query.filter.clone(),
+            by: query.by.clone(),
         }
     }
 
     fn rows<'a>(&self, groups: &'a Groups) -> Vec<Row<'a>> {
         let admitted = (groups.list.iter()).filter(|group| self.filter.admits_group(group));
-        rows::merge(admitted, &DimensionSet::default())
+        rows::merge_with_running(admitted, &self.by)
     }
 
     pub fn add(&mut self, new: Dataset) {
@@ -90,57 +122,72 @@ impl Meter {
             ),
             false => (&new.groups, new.gaps.lost),
         };
-        let flow = Flow {
-            totals: added.totals(),
-            lost,
-            len_ns: len_ns.max(SECOND / 10),
+        let long = (new.groups.list.iter()).filter(|group| group.stats.has_long_runs());
+        let long = AHashSet::from_iter(long.map(|group| group.key().command()));
+        let load_ns = |group: &Group| group.stats.load_ns(long.contains(&group.key().command()));
+        let len_ns = len_ns.max(SECOND / 10);
+        let mut flow = Flow::of_totals(added.other_totals(), lost, len_ns);
+        flow.totals = added.totals();
+        for group in added
+            .list
+            .iter()
+            .filter(|group| !group.key().command().nested)
+        {
+            flow.load_ns[usize::from(group.dimensions().is_request())] += load_ns(group);
+        }
+        let recent = |row: Row<'_>| {
+            let (key, load_ns) = (row.key(), row.groups().iter().copied().map(load_ns).sum());
+            let stats = row.into_stats();
+            (key, Recent { stats, load_ns })
         };
-        let rows = self.rows(added).into_iter();
-        let mut stats: Vec<_> = rows
-            .map(|row| (row.key().command(), row.into_stats()))
-            .collect();
-        stats.sort_unstable_by_key(|(id, _)| *id);
-        let busy = |(id, stats): &(_, Stats)| (*id, stats.total_ns as f32 / flow.len_ns as f32);
-        let busy = stats.iter().map(busy).collect();
+        let mut rows = Vec::from_iter(self.rows(added).into_iter().map(recent));
+        rows.sort_unstable_by_key(|(key, _)| key.halves());
+        let busy = |(key, row): &(_, Recent)| (*key, row.load_ns as f32 / len_ns as f32);
+        let busy = rows.iter().map(busy).collect();
         self.steps.truncate(STEPS - 1);
-        self.steps.push_front(Step { flow, stats, busy });
+        self.steps.push_front(Step { flow, rows, busy });
         if let Some(left) = self.steps.get_mut(self.window) {
-            left.stats = Vec::new();
+            left.rows = Vec::new();
         }
         self.until_ns = now_ns;
     }
 
     pub fn view(&self) -> View {
-        let (mut recent, mut by_command) = (Flow::default(), AHashMap::<_, Box<Stats>>::new());
-        for Step { flow, stats, .. } in self.steps.iter().take(self.window) {
+        let (mut recent, mut by_row) = (Flow::default(), AHashMap::<_, Box<Recent>>::new());
+        for Step { flow, rows, .. } in self.steps.iter().take(self.window) {
             recent.totals.add(flow.totals);
             recent.lost = recent.lost.saturating_add(flow.lost);
             recent.len_ns += flow.len_ns;
-            (stats.iter()).for_each(|(id, stats)| by_command.entry(*id).or_default().merge(stats));
+            recent.load_ns = [0, 1].map(|kind| recent.load_ns[kind] + flow.load_ns[kind]);
+            for (key, row) in rows {
+                let sum = by_row.entry(*key).or_default();
+                sum.stats.merge(&row.stats);
+                sum.load_ns += row.load_ns;
+            }
         }
         let (dataset, state) = (&self.latest, collector(&self.latest));
         let rows = self
             .rows(&dataset.groups)
             .into_iter()
             .map(|row| CommandRates {
-                recent: by_command.remove(&row.key().command()),
+                key: row.key(),
+                recent: by_row.remove(&row.key()),
                 dataset: Rc::clone(dataset),
                 position: row.position_in(&dataset.groups),
                 sum: row.into_sum(),
             });
         let until_ns = (state.status.collector.taken_ns).saturating_add(state.elapsed_ns());
-        let load = |Step { flow, .. }: &Step| flow.totals.total_ns as f32 / flow.len_ns as f32;
-        let unattributed =
-            (self.filter).unattributed(&dataset.groups.list, &DimensionSet::default());
+        let of_requests = dataset.totals.calls > 0 && dataset.totals.statements().calls == 0;
+        let load = |Step { flow, .. }: &Step| flow.load(of_requests) as f32;
+        let unattributed = self.filter.unattributed(&dataset.groups.list, &self.by);
+        let len_ns = until_ns.saturating_sub(dataset.covered.since_ns);
         View {
             commands: rows.collect(),
             recent,
-            lifetime: Flow {
-                totals: dataset.totals,
-                lost: dataset.gaps.lost,
-                len_ns: until_ns.saturating_sub(dataset.covered.since_ns),
-            },
+            lifetime: Flow::of_totals(dataset.totals, dataset.gaps.lost, len_ns),
+            of_requests,
             trend: self.steps.iter().map(load).collect(),
+            by: self.by.clone(),
             busy: self
                 .steps
                 .iter()
@@ -153,9 +200,10 @@ impl Meter {
     }
 }
 
-/// One command's figures within the window, and since the statistics began.
+/// One row's figures within the window, and since the statistics began.
 pub struct CommandRates {
-    recent: Option<Box<Stats>>,
+    pub key: GroupKey,
+    recent: Option<Box<Recent>>,
     dataset: Rc<Dataset>,
     /// Where its first group is in the dataset.
     position: usize,
@@ -168,8 +216,16 @@ impl CommandRates {
         &self.dataset.groups.list[self.position]
     }
 
-    pub fn id(&self) -> CommandId {
-        self.first_group().key().command()
+    pub fn is_request(&self) -> bool {
+        self.first_group().dimensions().is_request()
+    }
+
+    /// Its time. Within the window, that includes runs that have not finished.
+    pub fn load_ns(&self, lifetime: bool) -> u128 {
+        match lifetime {
+            true => self.stats(true).total_ns,
+            false => self.recent.as_ref().map_or(0, |recent| recent.load_ns),
+        }
     }
 
     pub fn command(&self) -> &Arc<Command> {
@@ -180,7 +236,10 @@ impl CommandRates {
         static NONE: std::sync::LazyLock<Stats> = std::sync::LazyLock::new(Stats::default);
         match lifetime {
             true => self.sum.as_deref().unwrap_or(&self.first_group().stats),
-            false => self.recent.as_deref().unwrap_or_else(|| &NONE),
+            false => self
+                .recent
+                .as_ref()
+                .map_or_else(|| &*NONE, |recent| &recent.stats),
         }
     }
 }
@@ -192,11 +251,14 @@ pub struct View {
     /// Its length is 0 until two snapshots have been compared.
     pub recent: Flow,
     pub lifetime: Flow,
-    /// The time of all commands for each unit of time, step by step, the newest first.
+    /// Whether the heading is of requests, since there is no statement.
+    pub of_requests: bool,
+    /// The heading's load, step by step, the newest first.
     pub trend: Vec<f32>,
     busy: Vec<Busy>,
     pub warnings: Warnings,
     pub filter: Filter,
+    pub by: DimensionSet,
 }
 
 impl View {
@@ -208,9 +270,25 @@ impl View {
         if lifetime { self.lifetime } else { self.recent }
     }
 
-    /// As `trend`, for one command.
-    pub fn trend_of(&self, id: CommandId) -> Vec<f32> {
-        let within = |step: &Busy| Some(step[step.binary_search_by_key(&id, |one| one.0).ok()?].1);
+    pub fn labels<'a>(&'a self, rates: &'a CommandRates) -> Labels<'a> {
+        Labels::new(rates.first_group().dimensions(), &self.by)
+    }
+
+    /// All that a row has counted since the statistics began.
+    pub fn row_of(&self, rates: &CommandRates) -> Option<Row<'_>> {
+        let own = (self.dataset.groups.list.iter())
+            .filter(|group| group.key().command() == rates.key.command())
+            .filter(|group| self.filter.admits_group(group));
+        let mut rows = rows::merge_with_running(own, &self.by).into_iter();
+        rows.find(|row| row.key() == rates.key)
+    }
+
+    /// As `trend`, for one row.
+    pub fn trend_of(&self, key: GroupKey) -> Vec<f32> {
+        let within = |step: &Busy| {
+            let at = step.binary_search_by_key(&key.halves(), |(key, _)| key.halves());
+            Some(step[at.ok()?].1)
+        };
         self.busy
             .iter()
             .map(|step| within(step).unwrap_or(0.0))

@@ -7,36 +7,47 @@ use super::collector::Origin;
 use super::dataset::Bounds;
 use super::routes::Routes;
 use super::{Dataset, ErrorSum, NPlusOne, Query, Row, Warnings, rows};
+use crate::model::value::serialize_millis;
 use crate::model::{Dimension, Group, Requests, Totals};
 
 /// The most likely N+1s that are listed.
 const N_PLUS_ONES: usize = 20;
 
-/// What a filter or a limit left out.
+/// The size of some rows, such as those that a filter or a limit left out.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct Omission {
-    /// Rows that do not show at all. A filter can also leave out a part of a row.
+pub struct RowSum {
+    /// Whole rows. A filter can also leave out a part of a row.
     pub commands: u64,
     #[serde(flatten)]
     pub totals: Totals,
+    /// The time of the nested ones, which `totals` leaves out.
+    #[serde(rename = "nested_ms", serialize_with = "serialize_millis")]
+    pub nested_ns: u128,
 }
 
-impl Omission {
+impl RowSum {
     fn add(&mut self, row: &Row<'_>, whole: bool) {
         self.commands += u64::from(whole);
         self.totals.add(row.totals());
+        if row.command().id.nested {
+            self.nested_ns = self.nested_ns.saturating_add(row.stats().total_ns);
+        }
     }
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Omitted {
-    pub by_filter: Omission,
-    pub by_limit: Omission,
+    pub by_filter: RowSum,
+    pub by_limit: RowSum,
 }
 
 pub struct Report<'a> {
     pub dataset: &'a Dataset,
     pub rows: Vec<Row<'a>>,
+    /// The filter in words, if there is one.
+    pub filter: Option<String>,
+    /// The rows that pass the filter, before the limit. With no filter, `other` is in it too.
+    pub selected: RowSum,
     pub omitted: Omitted,
     /// Of the rows that pass the filter, before the limit.
     pub errors: Vec<ErrorSum>,
@@ -65,6 +76,11 @@ impl<'a> Report<'a> {
         for row in rows.extract_if(.., |row| !filter.admits_figures(row.stats())) {
             omitted.by_filter.add(&row, true);
         }
+        let (mut selected, words) = (RowSum::default(), filter.words());
+        rows.iter().for_each(|row| selected.add(row, true));
+        if words.is_none() {
+            selected.totals = dataset.totals;
+        }
         let errors = ErrorSum::of(&rows, filter);
         rows::sort(&mut rows, &query.sort, query.limit);
         for row in rows.drain(query.limit.min(rows.len())..) {
@@ -82,12 +98,24 @@ impl<'a> Report<'a> {
         Self {
             dataset,
             rows,
+            filter: words,
+            selected,
             omitted,
             errors,
             n_plus_ones,
             route: route.filter(|(_, requests)| !requests.is_empty()),
             unattributed: unattributed.totals,
             warnings: Warnings::of(dataset, unattributed),
+        }
+    }
+
+    /// The time that a row's is a share of: that of the selected requests, or statements. A nested
+    /// row's callers may have been filtered out, and then it is a share of the nested time.
+    pub fn time_beside(&self, row: &Row<'_>) -> u128 {
+        let top_level_ns = self.selected.totals.of_same_kind(row.is_request()).total_ns;
+        match row.command().id.nested {
+            true => top_level_ns.max(self.selected.nested_ns),
+            false => top_level_ns,
         }
     }
 }
@@ -97,6 +125,8 @@ struct Document<'a> {
     collector: Origin,
     window: Option<Bounds<'a>>,
     totals: WithLoss,
+    filter: Option<&'a str>,
+    selected: RowSum,
     other: Totals,
     unattributed: Totals,
     omitted: Omitted,
@@ -120,6 +150,8 @@ impl Serialize for Report<'_> {
             collector: self.dataset.origin(),
             window: self.dataset.bounds(),
             totals: WithLoss { totals, lost },
+            filter: self.filter.as_deref(),
+            selected: self.selected,
             other: self.dataset.groups.other_totals(),
             unattributed: self.unattributed,
             omitted: self.omitted,

@@ -1,5 +1,6 @@
 //! From groups to rows: merge and sort. The groups may come from anywhere.
 
+use std::borrow::Cow;
 use std::cmp::{Ordering, Reverse};
 use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;
@@ -11,7 +12,9 @@ use serde::{Serialize, Serializer};
 
 use super::{PerRequest, Sort};
 use crate::model::value::{Fingerprint, Millis, Time, known};
-use crate::model::{Command, Dimension, DimensionSet, Dimensions, FOLDED, Figure, Figures};
+use crate::model::{
+    Command, Dimension, DimensionSet, Dimensions, FOLDED, Figure, Figures, statement,
+};
 use crate::model::{Group, GroupKey, Groups, Stats, Totals, counter};
 
 /// The groups of one command that agree in the dimensions that rows are kept apart by.
@@ -37,6 +40,10 @@ pub struct Labels<'a> {
 }
 
 impl<'a> Labels<'a> {
+    pub(super) fn new(dimensions: &'a Dimensions, by: &'a DimensionSet) -> Self {
+        Self { dimensions, by }
+    }
+
     /// `None` if the row's groups are merged over this dimension.
     pub fn get(self, dimension: Dimension) -> Option<&'a str> {
         (self.by.contains(dimension)).then(|| self.dimensions.get(dimension))
@@ -84,8 +91,7 @@ impl<'a> Row<'a> {
     }
 
     pub fn labels(&self) -> Labels<'_> {
-        let (dimensions, by) = (&**self.first.dimensions(), &self.by);
-        Labels { dimensions, by }
+        Labels::new(self.first.dimensions(), &self.by)
     }
 
     pub fn groups(&self) -> &[&'a Group] {
@@ -228,6 +234,7 @@ pub fn sort(rows: &mut Vec<Row<'_>>, by: &Sort, limit: usize) {
 struct Document<'a> {
     fingerprint: Fingerprint,
     command: &'a str,
+    short: Cow<'a, str>,
     #[serde(flatten)]
     labels: Labels<'a>,
     #[serde(flatten)]
@@ -285,6 +292,7 @@ impl Serialize for Row<'_> {
         let document = Document {
             fingerprint: Fingerprint(command.id.fingerprint),
             command: &command.text,
+            short: statement::short(&command.text),
             labels: self.labels(),
             figures: Figures(stats, Figure::measures()),
             nested: command.id.nested,

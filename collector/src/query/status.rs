@@ -48,7 +48,7 @@ impl<'a> StatusReport<'a> {
 
 /// The counters of what was dropped, refused or evicted: the JSON field, the words, and the value.
 #[rustfmt::skip]
-pub fn loss_counters(health: &Health) -> [(&'static str, &'static str, u64); 15] {
+pub fn loss_counters(health: &Health) -> [(&'static str, &'static str, u64); 17] {
     [
         ("kernel_drops", "datagrams dropped by the kernel", health.kernel_drops),
         ("malformed", "malformed datagrams", health.malformed),
@@ -60,6 +60,8 @@ pub fn loss_counters(health: &Health) -> [(&'static str, &'static str, u64); 15]
         ("unresolved", "events whose text did not come", health.unresolved),
         ("chunks_refused", "chunks refused", health.chunks_refused),
         ("folded", "groups folded within their command", health.folded),
+        ("parts_folded", "rare applications, tags or plans folded", health.parts_folded),
+        ("incidents_dropped", "episodes and long commands not kept", health.incidents_dropped),
         ("evicted", "groups evicted", health.evicted),
         ("overflowed", "events overflowed into other", health.overflowed),
         ("senders_evicted", "senders evicted", health.senders_evicted),

@@ -1,5 +1,6 @@
 //! Where the time went: what running commands waited for, and who blocked them.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
@@ -10,7 +11,7 @@ use super::load::leaves_out_requests;
 use super::timeline::Heading;
 use super::{Blocking, Dataset, Labels, Lines, Period, Query, Row, rows};
 use crate::model::value::{Fingerprint, Millis};
-use crate::model::{Group, GroupName, Stats};
+use crate::model::{Group, GroupName, Stats, statement};
 use crate::store::clickhouse::SeriesOf;
 
 /// The most waits that have a line.
@@ -69,9 +70,9 @@ impl<'a> Waits<'a> {
             .iter()
             .for_each(|row| add_waits(&mut all, row.stats()));
         dataset.groups.each_of_other(|name, stats| {
-            counts(name)
-                .then(|| add_waits(&mut all, stats))
-                .unwrap_or(())
+            if counts(name) {
+                add_waits(&mut all, stats);
+            }
         });
         let is_refused = |name: GroupName<'_>| {
             name.command
@@ -164,6 +165,7 @@ struct Document<'a> {
 struct Command<'a> {
     fingerprint: Fingerprint,
     command: &'a str,
+    short: Cow<'a, str>,
     #[serde(flatten)]
     labels: Labels<'a>,
     calls: u64,
@@ -176,6 +178,7 @@ impl Serialize for Waits<'_> {
         let commands = self.commands.iter().map(|row| Command {
             fingerprint: Fingerprint(row.command().id.fingerprint),
             command: &row.command().text,
+            short: statement::short(&row.command().text),
             labels: row.labels(),
             calls: row.stats().calls,
             sampled_ms: row.stats().sampled_ns().into(),

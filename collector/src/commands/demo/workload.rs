@@ -1,11 +1,12 @@
-//! One backend of the demo: a small shop's statements, run on SQLite and timed by the client.
+//! One backend of the demo: a small shop's requests and statements, run on SQLite and timed by the client.
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::Duration;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use cmdstat_client::{Backend, Client, Dialect, Labels};
-use rusqlite::Connection;
+use rusqlite::{Connection, ErrorCode};
 use serde::{Deserialize, Serialize};
 
 use crate::print;
@@ -13,12 +14,15 @@ use crate::print;
 const PRODUCTS: u64 = 500;
 const CUSTOMERS: u64 = 1000;
 const ORDERS: u64 = 5000;
+/// How long a statement waits for the lock before it fails.
+const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum Role {
     Store,
     Checkout,
     Reports,
+    Stock,
 }
 
 impl Role {
@@ -27,6 +31,7 @@ impl Role {
             Self::Store => "store",
             Self::Checkout => "checkout",
             Self::Reports => "reports",
+            Self::Stock => "stock",
         }
     }
 }
@@ -39,6 +44,8 @@ pub struct Args {
     role: Role,
     seed: u64,
     database: PathBuf,
+    /// The milliseconds between two requests
+    pause_ms: u64,
 }
 
 /// What a backend ran, by its own count.
@@ -71,43 +78,79 @@ pub fn create(path: &Path) -> rusqlite::Result<()> {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let connection = Connection::open(&args.database)?;
-    connection.busy_timeout(Duration::from_secs(30))?;
+    connection.busy_timeout(PATIENCE)?;
     connection.pragma_update(None, "synchronous", "OFF")?;
+    connection.query_row("SELECT count(*) FROM products", [], |_| Ok(()))?;
+    // From here on a session waits for the lock itself, and so can say that it does.
+    connection.busy_timeout(Duration::ZERO)?;
     let client = Client::builder().address(&args.address).build()?;
-    let labels = Labels::new().service(args.role.name()).database("shop");
+    let labels = Labels::new().service("shop").application(args.role.name());
     let mut session = Session {
         connection,
-        backend: client.backend(labels.dialect(Dialect::Sqlite)),
+        backend: client.backend(labels.clone().database("shop").dialect(Dialect::Sqlite)),
+        caller: [("", "")],
         tally: CallCounts::default(),
         seed: args.seed << 32,
     };
-    let (rounds, round): (u32, fn(&mut Session)) = match args.role {
-        Role::Store => (600, Session::browse),
-        Role::Checkout => (300, Session::buy),
-        Role::Reports => (2, Session::analyse),
+    let web = client.backend(labels.dialect(Dialect::Http));
+    let (rounds, pages): (u64, &[Page]) = match args.role {
+        Role::Store => (
+            300,
+            &[
+                ("GET /products/{id}", Session::product),
+                ("GET /cart", Session::cart),
+            ],
+        ),
+        Role::Checkout => (300, &[("POST /checkout", Session::buy)]),
+        Role::Reports => (2, &[("GET /reports/sales", Session::analyse)]),
+        Role::Stock => (0, &[]),
     };
-    for _ in 0..rounds {
-        round(&mut session);
+    for (request, serve) in (0..rounds).flat_map(|_| pages) {
+        let caller = [(
+            "route",
+            request.split_once(' ').map_or("", |(_, route)| route),
+        )];
+        session.caller = caller;
+        let timer = web.start_tagged(*request, &caller);
+        serve(&mut session);
+        timer.finish(0);
+        session.tally.calls += 1;
         // Customers take their time.
-        std::thread::sleep(Duration::from_millis(1));
+        sleep(Duration::from_millis(args.pause_ms));
+    }
+    if let Role::Stock = args.role {
+        sleep(Duration::from_millis(150 * args.pause_ms));
+        session.restock();
     }
     client.close();
     print::emit(&crate::query::json(&session.tally)?)?;
     Ok(ExitCode::SUCCESS)
 }
 
+/// A request, and what serves it.
+type Page = (&'static str, fn(&mut Session));
+
 struct Session {
     connection: Connection,
     backend: Backend,
+    /// The route or the job that is at work, as a tag.
+    caller: [(&'static str, &'static str); 1],
     tally: CallCounts,
     seed: u64,
 }
 
 impl Session {
-    /// This is all the instrumentation that there is.
+    /// This is all the instrumentation that statements have.
     fn execute(&mut self, sql: &str) {
-        let timer = self.backend.start(sql);
-        let result = self.rows_of(sql);
+        let (timer, started) = (self.backend.start_tagged(sql, &self.caller), Instant::now());
+        let is_busy =
+            |error: &rusqlite::Error| error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy);
+        let mut result = self.rows_of(sql);
+        while result.as_ref().is_err_and(is_busy) && started.elapsed() < PATIENCE {
+            self.backend.set_wait("Lock:database");
+            sleep(Duration::from_millis(2));
+            result = self.rows_of(sql);
+        }
         match &result {
             Ok(rows) => timer.finish(*rows),
             Err(error) => timer.fail(&code_of(error)),
@@ -134,18 +177,26 @@ impl Session {
         1 + twox_hash::XxHash3_64::oneshot(&self.seed.to_le_bytes()) % last
     }
 
-    fn browse(&mut self) {
+    fn product(&mut self) {
         let id = self.pick(PRODUCTS);
         self.execute(&format!("SELECT * FROM products WHERE id = {id}"));
-        let cart = (0..self.pick(8)).map(|_| self.pick(PRODUCTS).to_string());
-        let cart = cart.collect::<Vec<_>>().join(", ");
-        self.execute(&format!("SELECT price FROM products WHERE id IN ({cart})"));
-        if self.pick(4) == 1 {
+        let related = (0..self.pick(8)).map(|_| self.pick(PRODUCTS).to_string());
+        let related = related.collect::<Vec<_>>().join(", ");
+        self.execute(&format!(
+            "SELECT price FROM products WHERE id IN ({related})"
+        ));
+        if self.pick(2) == 1 {
             self.execute(&format!("SELECT id FROM products WHERE name LIKE '%{id}%'"));
         }
-        if self.pick(3) == 1 {
-            let who = self.pick(CUSTOMERS);
-            self.execute(&format!("SELECT * FROM orders WHERE customer = {who}"));
+    }
+
+    /// An N+1: it looks its products up one by one.
+    fn cart(&mut self) {
+        let who = self.pick(CUSTOMERS);
+        self.execute(&format!("SELECT * FROM orders WHERE customer = {who}"));
+        for _ in 0..8 {
+            let id = self.pick(PRODUCTS);
+            self.execute(&format!("SELECT * FROM products WHERE id = {id}"));
         }
     }
 
@@ -170,9 +221,19 @@ impl Session {
         self.execute("SELECT product, count(*) FROM orders GROUP BY 1 ORDER BY 2 DESC LIMIT 10");
         // The slow one: for want of an index, it reads every order for each product.
         self.execute(
-            "SELECT name, (SELECT count(*) FROM orders WHERE product = p.id) FROM products p
-             /*controller='sales',route='%2Freports%2Fsales'*/",
+            "SELECT name, (SELECT count(*) FROM orders WHERE product = p.id) FROM products p",
         );
+    }
+
+    /// It keeps its transaction open while it waits for a supplier, and so holds up the checkout.
+    fn restock(&mut self) {
+        self.caller = [("job", "restock")];
+        self.execute("BEGIN IMMEDIATE");
+        self.backend.set_in_transaction(true);
+        self.execute("UPDATE products SET stock = 1000");
+        sleep(Duration::from_millis(1200));
+        self.execute("COMMIT");
+        self.backend.set_in_transaction(false);
     }
 }
 

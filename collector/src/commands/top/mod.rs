@@ -16,7 +16,7 @@ use anyhow::{Context, bail};
 
 use self::screen::{Input, Screen};
 use self::state::{Action, State};
-use super::flags::{DirFlag, NameFilters, figure_of};
+use super::flags::{ByFlag, DirFlag, NameFilters, figure_of};
 use crate::model::units::parse_duration;
 use crate::model::{Figure, Usage};
 use crate::query::meter::{self, Meter};
@@ -38,6 +38,7 @@ const COLUMNS: [(Figure, usize); 7] = [
 #[command(after_help = "Examples:
   cmdstat top
   cmdstat top --sort p99 --window 1m --service shop
+  cmdstat top --by route
 
 Press ? for the keys, and q to leave.")]
 pub struct Args {
@@ -58,6 +59,8 @@ pub struct Args {
     /// The time that rates and percentiles cover, up to 120 intervals
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = parse_period)]
     window: Duration,
+    #[command(flatten)]
+    by: ByFlag,
     #[command(flatten)]
     filters: NameFilters,
 }
@@ -82,9 +85,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     let query = Query {
         filter: args.filters.into(),
+        by: args.by.into(),
         ..Query::new(Source::Collector(args.dir.for_reader()))
     };
-    let mut meter = Meter::new(query.dataset()?, steps, query.filter.clone());
+    let mut meter = Meter::new(query.dataset()?, steps, &query);
     let mut state = State::new(meter.view(), args.sort);
     let mut screen = Screen::open().context("cannot set up the terminal")?;
     let mut due = Instant::now() + args.interval;

@@ -6,11 +6,13 @@ use cmdstat_protocol::snapshot::Backend;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::COLUMNS;
-use crate::model::{CommandId, Dimension, Figure};
-use crate::query::activity;
+use crate::model::{Dimension, Figure, GroupKey};
+use crate::query::Search;
+use crate::query::activity::{self, BlockingTree};
 use crate::query::meter::{CommandRates, View};
 
-const FILTER_LEN: usize = 200;
+/// Room for a pasted statement.
+const FILTER_LEN: usize = 8192;
 
 /// What a key asks of the main loop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,7 +28,7 @@ pub enum Page {
     Main,
     Help,
     Warnings,
-    Command(CommandId),
+    Command(GroupKey),
     /// A sender, and the backend's number in it.
     Backend([u8; 16], u64),
 }
@@ -115,28 +117,49 @@ impl State {
         Some(&self.view.commands[*self.order.get(self.commands.at)?])
     }
 
-    /// The backends that are not idle, and have the filter's text in a command or a label.
-    pub fn busy_backends(&self) -> Vec<Backend> {
-        let (mut backends, text) = (
+    /// The backends that are not idle and pass the filters, each with its depth in a blocking
+    /// tree. The trees come first, and whole if any member passes.
+    pub fn busy_backends(&self) -> Vec<(Backend, usize)> {
+        let (all, search) = (
             activity::backends(self.view.collector()),
-            self.filter.to_lowercase(),
+            Search::new(&self.filter),
         );
-        backends.retain(|backend| {
-            let labels =
-                Dimension::FILTERS.map(|label| label.of_backend(backend).unwrap_or_default());
+        let is_wanted = |backend: &Backend| {
+            let labels = Dimension::FILTERS
+                .iter()
+                .filter_map(|label| label.of_backend(backend));
             backend.state != cmdstat_protocol::State::Idle
                 && self.view.filter.admits_backend(backend)
-                && (labels.into_iter().chain([&*backend.command])).any(|one| contains(one, &text))
-        });
-        backends
+                && finds(
+                    search.as_ref(),
+                    &backend.command,
+                    backend.fingerprint,
+                    labels,
+                )
+        };
+        let mut rows = Vec::new();
+        for tree in BlockingTree::all(&all, is_wanted) {
+            rows.push((tree.root.0, 0));
+            rows.extend(
+                tree.waiters
+                    .into_iter()
+                    .map(|waiter| (waiter.row.0, waiter.depth)),
+            );
+        }
+        let listed = ahash::AHashSet::from_iter(rows.iter().map(|(one, _)| (one.sender, one.id)));
+        let rest = all
+            .iter()
+            .filter(|one| is_wanted(one) && !listed.contains(&(one.sender, one.id)));
+        rows.extend(rest.map(|backend| (backend.clone(), 0)));
+        rows
     }
 
     /// Once the cursor has left the first row, it follows its command.
     pub fn show(&mut self, view: View) {
-        let followed = self.chosen().map(|chosen| chosen.id());
+        let followed = self.chosen().map(|chosen| chosen.key);
         self.view = view;
         self.arrange();
-        let is_it = |&at: &usize| Some(self.view.commands[at].id()) == followed;
+        let is_it = |&at: &usize| Some(self.view.commands[at].key) == followed;
         if let Some(at) = (self.order.iter().position(is_it)).filter(|_| self.commands.at > 0) {
             self.commands.at = at;
         }
@@ -144,17 +167,32 @@ impl State {
 
     fn arrange(&mut self) {
         let (commands, lifetime) = (&self.view.commands, self.lifetime());
-        let filter = self.filter.to_lowercase();
-        let admitted =
-            |&at: &usize| filter.is_empty() || contains(&commands[at].command().text, &filter);
+        let search = Search::new(&self.filter);
+        let admitted = |&at: &usize| {
+            let (command, labels) = (commands[at].command(), self.view.labels(&commands[at]));
+            let labels = labels.iter().map(|(_, value)| value);
+            finds(
+                search.as_ref(),
+                &command.text,
+                command.id.fingerprint,
+                labels,
+            )
+        };
         self.order = (0..commands.len()).filter(admitted).collect();
         self.order.sort_by_cached_key(|&at| {
             let (rates, stats) = (&commands[at], commands[at].stats(lifetime));
+            let value = match self.sort {
+                Figure::Total => rates.load_ns(lifetime) as f64,
+                figure => figure.value(stats),
+            };
             // The bits of a float that is not negative are in the order of its value.
-            let value = self.sort.value(stats).to_bits();
-            let rank = if self.reversed { value } else { !value };
+            let rank = if self.reversed {
+                value.to_bits()
+            } else {
+                !value.to_bits()
+            };
             let times = Reverse((stats.total_ns, rates.stats(true).total_ns));
-            (stats.calls == 0, rank, times, rates.id())
+            (stats.is_empty(), rank, times, rates.key.halves())
         });
     }
 
@@ -232,8 +270,8 @@ impl State {
             KeyCode::Enter => {
                 let page = match self.in_activity {
                     true => (self.busy_backends().get(self.backends.at))
-                        .map(|backend| Page::Backend(backend.sender, backend.id)),
-                    false => self.chosen().map(|chosen| Page::Command(chosen.id())),
+                        .map(|(backend, _)| Page::Backend(backend.sender, backend.id)),
+                    false => self.chosen().map(|chosen| Page::Command(chosen.key)),
                 };
                 self.open(page.unwrap_or(Page::Main));
             }
@@ -243,6 +281,14 @@ impl State {
     }
 }
 
-fn contains(text: &str, lower_case: &str) -> bool {
-    lower_case.is_empty() || text.to_lowercase().contains(lower_case)
+/// Whether the typed filter, if there is one, finds a command or one of its labels.
+fn finds<'a>(
+    search: Option<&Search>,
+    command: &str,
+    fingerprint: u64,
+    mut labels: impl Iterator<Item = &'a str>,
+) -> bool {
+    search.is_none_or(|search| {
+        search.finds(command, fingerprint) || labels.any(|label| search.finds(label, 0))
+    })
 }

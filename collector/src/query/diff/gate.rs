@@ -5,7 +5,8 @@ use anyhow::bail;
 use super::change::{self, Baseline};
 use super::reasons::Evidence;
 use super::{Change, Diff, Scale};
-use crate::model::human::{count, duration, percent, shortened};
+use crate::model::human::{count, duration, percent};
+use crate::model::statement;
 use crate::model::value::Fingerprint;
 use crate::query::Query;
 
@@ -120,7 +121,7 @@ impl Gate {
             let fingerprint = Fingerprint(row.command().id.fingerprint);
             (diff.breaches).push(format!(
                 "{fingerprint} {what}: {}",
-                shortened(&row.command().text, 200)
+                statement::short(&row.command().text)
             ));
         }
         self.compare_unscaled(diff, query);

@@ -1,5 +1,6 @@
 //! A diff as JSON.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use serde::{Serialize, Serializer};
@@ -7,7 +8,7 @@ use serde::{Serialize, Serializer};
 use super::{Change, Diff, Reason, Scale};
 use crate::model::Figure::{self, Calls, Errors, Max, Mean, P50, P95, P99, Rows, Total};
 use crate::model::value::{Fingerprint, Millis, Time};
-use crate::model::{Figures, Requests, Stats};
+use crate::model::{Figures, Requests, Stats, statement};
 use crate::query::collector::Origin;
 use crate::query::{Dataset, Labels, Warnings};
 
@@ -81,6 +82,7 @@ impl Serialize for Diff<'_> {
 struct ChangeDocument<'a> {
     fingerprint: Fingerprint,
     command: &'a str,
+    short: Cow<'a, str>,
     #[serde(flatten)]
     labels: Labels<'a>,
     change: &'static str,
@@ -123,6 +125,7 @@ impl Serialize for Change<'_> {
         let document = ChangeDocument {
             fingerprint: Fingerprint(command.id.fingerprint),
             command: &command.text,
+            short: statement::short(&command.text),
             labels: self.row().labels(),
             change: self.kind.name(),
             cause: self.cause,

@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use super::change::{Baseline, Change, Kind};
-use crate::model::human::{count, duration, percent, plural, shortened};
-use crate::model::{CPU, Dimension, FOLDED, Stats, counter};
+use crate::model::human::{count, duration, percent, plural};
+use crate::model::{CPU, Dimension, FOLDED, Stats, counter, statement};
 use crate::query::routes::Routes;
 use crate::query::{Blocking, Dataset, ErrorSum, Filter, PlanUse, Row};
 use crate::sys::clock::MILLISECOND;
@@ -216,7 +216,9 @@ impl<'a> Evidence<'a, '_> {
         if let Some(blocking) = worst {
             text += &format!(", behind {}", blocking.who());
             let command = &blocking.episode.blocker.command;
-            text.extend((!command.is_empty()).then(|| format!(": {}", shortened(command, 80))));
+            text.extend(
+                (!command.is_empty()).then(|| format!(": {}", statement::abridge(command, 80))),
+            );
         }
         let is_lock = worst.is_some() || wait.starts_with("Lock");
         Some(Reason::new(

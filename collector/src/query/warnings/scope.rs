@@ -7,7 +7,7 @@ use cmdstat_protocol::Dialect;
 
 use super::Warnings;
 use crate::model::human::{self, percent};
-use crate::model::{Command, Dimension, FOLDED, Gaps, Group, Range};
+use crate::model::{Command, Dimension, FOLDED, Group, Range};
 use crate::normalize::{self, Normalizer, Options};
 use crate::query::filter::Unattributed;
 use crate::query::{CollectorState, Dataset, Scope};
@@ -17,6 +17,8 @@ use crate::sys::clock::SECOND;
 
 /// A host is behind if its last period ended this long before the window does.
 const BEHIND: u64 = 300 * SECOND;
+/// A bound that has moved by a tenth of the window is noted.
+const NOTICEABLE: u64 = 10;
 /// The most hosts that a warning names.
 const NAMED: usize = 5;
 
@@ -50,12 +52,12 @@ impl Warnings {
                 error,
                 damage,
             } => {
-                self.of_window(*asked, dataset.covered, dataset.gaps);
+                self.of_window(*asked, dataset);
                 self.of_history_error(error.as_deref());
                 (damage.iter()).for_each(|damage| self.add("history_damaged", damage.clone()));
             }
             Scope::Fleet { asked, hosts, .. } => {
-                self.of_window(*asked, dataset.covered, dataset.gaps);
+                self.of_window(*asked, dataset);
                 self.of_hosts(hosts, asked.until_ns.min(dataset.now_ns));
             }
         }
@@ -63,13 +65,38 @@ impl Warnings {
         self.count("lost", dataset.gaps.lost, "event", rest);
     }
 
-    fn of_window(&mut self, asked: Range, covered: Range, gaps: Gaps) {
-        let moved = |asked: u64, covered: u64| asked.abs_diff(covered) >= SECOND;
+    fn of_window(&mut self, asked: Range, dataset: &Dataset) {
+        let Dataset {
+            covered,
+            gaps,
+            now_ns,
+            ..
+        } = *dataset;
+        // Every heading gives the bounds, so a note is only for those that would surprise.
+        let asked_ns = asked.until_ns.min(now_ns).saturating_sub(asked.since_ns);
+        let asked_ns = if asked.since_ns == 0 {
+            covered.len_ns()
+        } else {
+            asked_ns
+        };
+        let margin_ns = (asked_ns / NOTICEABLE).max(SECOND);
+        let begins_early = asked.since_ns.saturating_sub(covered.since_ns) >= margin_ns;
+        let ends_late = covered.until_ns.saturating_sub(asked.until_ns) >= margin_ns;
+        let began_ns = dataset
+            .collector
+            .as_ref()
+            .map_or(0, |state| state.status.collector.since_ns);
+        // A collector that began within the window has left nothing out.
+        let begins_late = asked.since_ns > 0
+            && covered
+                .since_ns
+                .saturating_sub(asked.since_ns.max(began_ns.min(covered.since_ns)))
+                >= margin_ns;
+        let ends_early =
+            asked.until_ns < now_ns && asked.until_ns.saturating_sub(covered.until_ns) >= margin_ns;
         if covered.len_ns() == 0 {
             self.add("window", outside(asked, covered));
-        } else if (asked.since_ns > 0 && moved(asked.since_ns, covered.since_ns))
-            || (asked.until_ns < u64::MAX && moved(asked.until_ns, covered.until_ns))
-        {
+        } else if begins_early || begins_late || ends_early || ends_late {
             let why = "the nearest to what was asked that history has in whole periods";
             self.add(
                 "window",

@@ -88,6 +88,7 @@ impl Request {
                         "min_duration",
                         "at",
                         "match",
+                        "search",
                         "exclude",
                         "fingerprint",
                     ],

@@ -8,12 +8,13 @@ use anyhow::bail;
 use crate::model::units::parse_duration;
 use crate::model::{Dimension, Usage};
 use crate::query::activity::{STATES, Selection, state_named};
-use crate::query::{Filter, Query, Sort, Source, Stack, When, Window};
+use crate::query::{Filter, Query, Search, Sort, Source, Stack, When, Window};
 use crate::sys::clock::Now;
 
 pub const WINDOW: &[&str] = &["since", "until"];
 pub const FILTERS: &[&str] = &[
     "match",
+    "search",
     "exclude",
     "fingerprint",
     "failed",
@@ -111,6 +112,7 @@ impl Parameters {
                 .collect(),
             errors: self.values("error").map(String::from).collect(),
             text: self.one("match", str::parse)?,
+            search: (self.one("search", str::parse::<String>)?.as_deref()).and_then(Search::new),
             fingerprints: (fingerprints.collect::<Result<_, _>>())
                 .map_err(|why| wrong("fingerprint", why))?,
             failed: self.switch("failed")?,

@@ -11,7 +11,6 @@ use ratatui::text::{Line, Span, Text};
 
 use super::state::{Page, State};
 use crate::model::human;
-use crate::query::meter::Flow;
 use text::{BOLD, CHOSEN, DIM, cell, colour, rate, short, sparkline, wrapped};
 
 const LEAST: (u16, u16) = (40, 10);
@@ -72,23 +71,26 @@ fn title_line(state: &State, width: usize) -> Line<'static> {
 }
 
 fn load_line(state: &State, width: usize) -> Line<'static> {
-    let Flow {
-        totals,
-        lost,
-        len_ns: ns,
-    } = state.view.flow(state.lifetime());
+    let (flow, of_requests) = (state.view.flow(state.lifetime()), state.view.of_requests);
+    let (totals, lost, ns) = (
+        flow.totals.of_same_kind(of_requests),
+        flow.lost,
+        flow.len_ns,
+    );
     let alarm = |count: u64| match count {
         0 => BOLD,
         _ => colour(Color::Red).bold(),
     };
-    let busy = totals.total_ns as f64 / ns.max(1) as f64;
+    let requests = (state.view.lifetime.totals.is_mixed())
+        .then(|| (rate(flow.totals.requests.calls, ns), " requests/s  ", BOLD));
     let mut line = Line::default();
-    for (figure, name, style) in [
+    let figures = [
         (rate(totals.calls, ns), " calls/s  ", BOLD),
         (rate(totals.errors, ns), " errors/s  ", alarm(totals.errors)),
         (rate(lost, ns), " lost/s  ", alarm(lost)),
-        (short(busy), " load  ", BOLD),
-    ] {
+        (short(flow.load(of_requests)), " load  ", BOLD),
+    ];
+    for (figure, name, style) in figures.into_iter().chain(requests) {
         let figure = if ns == 0 { "-".into() } else { figure };
         if line.width() + figure.len() + name.trim_end().len() <= width {
             line.extend([Span::styled(figure, style), name.into()]);

@@ -3,27 +3,27 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use cmdstat_protocol::snapshot::Backend;
-use compact_str::CompactString;
 use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::style::{Color, Style};
 use ratatui::text::{Line, Span, Text};
 
 use super::section;
-use super::text::{BOLD, colour, rate, sparkline, wrapped};
+use super::text::{BOLD, colour, laid_out, rate, sparkline, wrapped};
 use crate::commands::top::state::{Page, State};
 use crate::model::human::{self, bar, count, duration, percent, plural};
 use crate::model::value::Fingerprint;
-use crate::model::{Dimension, Stats};
-use crate::query::activity;
+use crate::model::{Dimension, Stats, counter, statement};
 use crate::query::meter::{CommandRates, View};
+use crate::query::waits::longest_first;
+use crate::query::{ErrorSum, PlanUse, Row, activity};
 
 const HELP: [(&str, &str); 17] = [
     ("↑ ↓ j k", "move; also PgUp, PgDn, Home and End"),
     ("Enter", "details of the command or the backend"),
     ("s S ← →", "sort by the next or the previous figure"),
     ("r", "reverse the order"),
-    ("/", "filter by text, in any case; Esc clears it"),
+    ("/", "filter by words or a pasted statement; Esc clears it"),
     ("t", "totals since the start, or back to the window"),
     ("p Space", "pause the screen; measuring goes on"),
     ("Tab", "go to the other pane"),
@@ -31,13 +31,20 @@ const HELP: [(&str, &str); 17] = [
     ("w", "all warnings"),
     ("q Ctrl-C", "quit; Ctrl-Z suspends, and Ctrl-L redraws"),
     ("", ""),
-    ("TIME", "the command's share of the time of all commands"),
+    (
+        "TIME",
+        "its share of the time of all statements, or all requests",
+    ),
     ("P99", "99 in 100 of its calls took no longer"),
     ("TREND", "its time in each interval, scaled to its own peak"),
     ("load", "how many commands ran at once, on average"),
     ("lost", "events that were sent and never counted"),
 ];
 const NAME_WIDTH: usize = 12;
+/// The most callers of one kind, and the most waits, that are named.
+const NAMED: usize = 5;
+/// A text of more lines comes last, where it hides no figure.
+const TEXT_LINES: usize = 6;
 
 struct TextPage {
     lines: Vec<Line<'static>>,
@@ -81,12 +88,12 @@ pub fn draw(frame: &mut Frame<'_>, state: &mut State, area: Rect) {
     };
     let view = &state.view;
     let title = match state.page {
-        Page::Command(id) => {
-            match view.commands.iter().find(|rates| rates.id() == id) {
+        Page::Command(key) => {
+            match view.commands.iter().find(|rates| rates.key == key) {
                 Some(rates) => command(&mut sheet, view, rates),
                 None => sheet.paragraph("It has been evicted, or the statistics were reset."),
             }
-            format!("Command {}", Fingerprint(id.fingerprint))
+            format!("Command {}", Fingerprint(key.command().fingerprint))
         }
         Page::Backend(sender, id) => {
             let rows = activity::backends(view.collector());
@@ -126,11 +133,13 @@ pub fn draw(frame: &mut Frame<'_>, state: &mut State, area: Rect) {
 }
 
 fn command(sheet: &mut TextPage, view: &View, rates: &CommandRates) {
-    // A long text comes last, where it hides no figure.
-    let is_long = rates.command().text.len() > 4 * sheet.width;
+    let text = laid_out(&rates.command().text, sheet.width);
+    let is_long = text.len() > TEXT_LINES;
     match is_long {
-        true => sheet.paragraph(&super::text::cell(&rates.command().text, 3 * sheet.width)),
-        false => sheet.paragraph(&rates.command().text),
+        true => sheet.paragraph(&statement::abridge(&rates.command().text, 2 * sheet.width)),
+        false => sheet
+            .lines
+            .extend(text.iter().cloned().chain([Line::default()])),
     }
     let headings = "calls calls/s time errors mean p50 p95 p99".split(' ');
     let aligned = |cell: &str| format!("{cell:>8}");
@@ -142,7 +151,7 @@ fn command(sheet: &mut TextPage, view: &View, rates: &CommandRates) {
         let mut cells = vec![
             format!("{:>12}", count(stats.calls)),
             rate(stats.calls, flow.len_ns),
-            percent(stats.total_ns, flow.totals.total_ns),
+            percent(rates.load_ns(lifetime), flow.load_ns(rates.is_request())),
             count(stats.errors()),
             duration(stats.mean_ns()),
         ];
@@ -151,10 +160,14 @@ fn command(sheet: &mut TextPage, view: &View, rates: &CommandRates) {
         let cells = cells.iter().map(|cell| aligned(cell));
         sheet.row(name, cells.collect(), String::new());
     }
-    let trend = sparkline(&view.trend_of(rates.id()), sheet.width - NAME_WIDTH);
+    let trend = sparkline(&view.trend_of(rates.key), sheet.width - NAME_WIDTH);
     sheet.row("trend", String::new(), trend);
     sheet.lines.push(Line::default());
-    totals(sheet, view, rates);
+    let sampled = [false, true].map(|lifetime| rates.stats(lifetime));
+    waits(sheet, sampled[usize::from(sampled[0].sampled_ns() == 0)]);
+    if let Some(row) = view.row_of(rates) {
+        totals(sheet, view, &row);
+    }
     sheet.lines.push(Line::default());
     match rates.stats(false).calls {
         0 => histogram(sheet, "in total", rates.stats(true)),
@@ -162,41 +175,81 @@ fn command(sheet: &mut TextPage, view: &View, rates: &CommandRates) {
     }
     if is_long {
         sheet.lines.push(Line::default());
-        sheet.paragraph(&rates.command().text);
+        sheet.lines.extend(text);
     }
 }
 
-fn totals(sheet: &mut TextPage, view: &View, rates: &CommandRates) {
-    let (stats, run) = (rates.stats(true), &rates.stats(true).extras().slowest);
-    let named = |sums: &[(CompactString, u64)]| {
-        let each = (sums.iter()).map(|(name, sum)| format!("{name}: {}", count(*sum)));
-        each.collect::<Vec<_>>().join(", ")
+fn list(items: impl Iterator<Item = String>) -> String {
+    Vec::from_iter(items).join(", ")
+}
+
+fn waits(sheet: &mut TextPage, stats: &Stats) {
+    let share = |(wait, ns): (&str, u64)| {
+        format!("{wait} {}", percent(ns.into(), stats.sampled_ns().into()))
     };
-    let (longest, ended) = (
-        duration(stats.max_ns as f64),
-        human::time(stats.slowest_ended_ns),
-    );
     sheet.fact(
-        "slowest",
-        &format!("{longest} at {ended}, pid {}", stats.slowest_pid),
+        "waits",
+        &list(longest_first(stats).into_iter().take(NAMED).map(share)),
     );
-    sheet.fact("route", &run.route);
-    sheet.fact("trace", &run.traceparent);
-    sheet.fact("rows", &count(stats.rows));
-    sheet.field(
-        "errors",
-        &named(&stats.extras().errors_by_code),
-        colour(Color::Red),
-    );
-    sheet.fact("counters", &named(&stats.extras().counters));
-    let own = (view.dataset.groups.list.iter()).filter(|group| group.key().command() == rates.id());
-    for label in Dimension::LABELS {
-        let mut values: BTreeSet<_> = own
-            .clone()
-            .map(|group| group.dimensions().get(label))
-            .collect();
-        values.remove("");
-        sheet.fact(label.name(), &Vec::from_iter(values).join(", "));
+}
+
+fn totals(sheet: &mut TextPage, view: &View, row: &Row<'_>) {
+    let (stats, extras) = (row.stats(), row.stats().extras());
+    if stats.calls > 0 {
+        let (longest, ended) = (
+            duration(stats.max_ns as f64),
+            human::time(stats.slowest_ended_ns),
+        );
+        sheet.fact(
+            "slowest",
+            &format!("{longest} at {ended}, pid {}", stats.slowest_pid),
+        );
+        sheet.fact("trace", &extras.slowest.traceparent);
+        sheet.fact("rows", &count(stats.rows));
+    }
+    let errors = (extras.errors_by_code.iter())
+        .map(|(code, calls)| format!("{}: {}", ErrorSum::words(code), count(*calls)));
+    sheet.field("errors", &list(errors), colour(Color::Red));
+    let counters = (extras.counters.iter().filter(|(_, sum)| *sum > 0))
+        .map(|(name, sum)| format!("{name}: {}", counter::text(name, *sum as f64)));
+    sheet.fact("counters", &list(counters));
+
+    let details = row
+        .groups()
+        .iter()
+        .flat_map(|group| group.dimensions().details());
+    let callers = details
+        .map(|(one, _)| one)
+        .filter(|one| one.is_tag() || *one == Dimension::Application);
+    for dimension in Dimension::LABELS
+        .into_iter()
+        .chain(BTreeSet::from_iter(callers))
+    {
+        let parts = row.split([dimension]);
+        let named = parts.iter().filter_map(|part| {
+            let value = part
+                .labels()
+                .get(dimension)
+                .filter(|value| !value.is_empty())?;
+            let share = percent(part.stats().calls.into(), stats.calls.into());
+            Some(if parts.len() > 1 {
+                format!("{value} {share}")
+            } else {
+                value.into()
+            })
+        });
+        sheet.fact(dimension.name(), &list(named.take(NAMED)));
+    }
+    for plan in PlanUse::of(row, &view.dataset).iter().take(NAMED) {
+        let (calls, mean) = (
+            plural(plan.row.stats().calls, "call"),
+            duration(plan.row.stats().mean_ns()),
+        );
+        sheet.fact("plan", &format!("{}: {calls}, mean {mean}", plan.plan));
+        plan.outline
+            .unwrap_or_default()
+            .lines()
+            .for_each(|node| sheet.fact("", node));
     }
 }
 
@@ -231,14 +284,29 @@ fn backend(sheet: &mut TextPage, backend: &Backend) {
         }
     };
     sheet.fact("pid", &backend.pid.to_string());
-    sheet.fact("state", backend.state.name());
+    sheet.fact("state", activity::describe_state(backend));
     sheet.fact("running", &age(backend.running_ns));
     sheet.fact("transaction", &age(backend.transaction_ns.unwrap_or(0)));
     sheet.fact("wait", &backend.wait);
+    sheet.fact("waited", &age(backend.waiting_ns));
+    sheet.fact(
+        "blocked by",
+        &list(backend.blocked_by.iter().map(u32::to_string)),
+    );
     for label in Dimension::LABELS {
         sheet.fact(label.name(), label.of_backend(backend).unwrap_or_default());
     }
     sheet.fact("application", &backend.application);
+    sheet.fact("kind", &backend.kind);
+    sheet.fact("client", &backend.client);
+    sheet.fact(
+        "text",
+        if backend.cut {
+            "only its start is known"
+        } else {
+            ""
+        },
+    );
     sheet.lines.push(Line::default());
-    sheet.paragraph(&backend.command);
+    sheet.lines.extend(laid_out(&backend.command, sheet.width));
 }

@@ -5,15 +5,17 @@ use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Color, Style};
 use ratatui::text::{Line, Span, Text};
-use unicode_width::UnicodeWidthStr;
 
 use super::section;
-use super::text::{BOLD, CHOSEN, DIM, cell, colour, rate, short, sparkline};
+use super::text::{BOLD, CHOSEN, DIM, cell, colour, command_cells, padded, rate, short, sparkline};
 use crate::commands::top::COLUMNS;
 use crate::commands::top::state::State;
-use crate::model::human::{count, duration, percent};
-use crate::model::{Figure, Stats, Unit};
+use crate::model::human::{count, duration, percent, width_of};
+use crate::model::{CPU, Figure, Stats, Unit};
+use crate::print::activity::{indented_pid, short_state};
 use crate::query::activity::Totals;
+use crate::query::meter::CommandRates;
+use crate::query::waits::longest_first;
 
 /// Within the window, a count is shown as a rate.
 fn column_heading(figure: Figure, lifetime: bool) -> String {
@@ -68,9 +70,14 @@ fn commands(frame: &mut Frame<'_>, state: &mut State, area: Rect) {
         );
         heading.push_span(Span::styled(format!("{name:>size$} "), style));
     }
-    heading.push_span(format!(" {:trend$.trend$} COMMAND", "TREND"));
+    heading.push_span(format!(" {:trend$.trend$} ", "TREND"));
+    let label_width = (width / 4 / state.view.by.iter().len().max(1)).clamp(6, 24);
+    for dimension in state.view.by.iter() {
+        heading.push_span(padded(&dimension.name().to_uppercase(), label_width) + " ");
+    }
+    heading.push_span("COMMAND");
 
-    let mut lines = vec![heading];
+    let (mut lines, mut texts) = (vec![heading], Vec::new());
     for at in shown {
         let rates = &state.view.commands[state.order[at]];
         let (stats, chosen) = (rates.stats(lifetime), at == state.commands.at);
@@ -82,28 +89,36 @@ fn commands(frame: &mut Frame<'_>, state: &mut State, area: Rect) {
                 Figure::Errors if stats.errors() > 0 => tint(Color::Red),
                 _ => Style::new(),
             };
-            let (text, size) = (value(state, stats, figure), size(figure));
+            let (text, size) = (value(state, rates, figure), size(figure));
             line.push_span(Span::styled(format!("{text:>size$} "), style));
         }
-        let bars = format!(" {} ", sparkline(&state.view.trend_of(rates.id()), trend));
+        let bars = format!(" {} ", sparkline(&state.view.trend_of(rates.key), trend));
         // Reversed bars would read as their opposite.
         line.push_span(Span::styled(bars, colour(Color::Cyan).not_reversed()));
+        for (_, value) in state.view.labels(rates).iter() {
+            line.push_span(padded(if value.is_empty() { "-" } else { value }, label_width) + " ");
+        }
         for (applies, tag) in [
-            (rates.id().nested, "[nested] "),
+            (rates.command().id.nested, "[nested] "),
             (rates.command().incomplete, "[incomplete] "),
         ] {
             line.extend(applies.then(|| Span::styled(tag, tint(Color::Magenta))));
         }
-        line.push_span(padded(
-            &rates.command().text,
-            width.saturating_sub(line.width()),
-        ));
-        lines.push(match (chosen, stats.calls) {
+        if let Some(wait) = main_wait(stats).filter(|_| !lifetime) {
+            line.push_span(Span::styled(
+                format!("[{}] ", cell(wait, width / 5)),
+                tint(Color::Yellow),
+            ));
+        }
+        texts.push((&*rates.command().text, width.saturating_sub(line.width())));
+        lines.push(match (chosen, stats.is_empty()) {
             (true, _) => line.style(CHOSEN),
-            (false, 0) => line.style(DIM),
-            (false, _) => line,
+            (false, true) => line.style(DIM),
+            (false, false) => line,
         });
     }
+    (lines[1..].iter_mut().zip(command_cells(&texts)))
+        .for_each(|(line, text)| line.push_span(text));
     if state.order.is_empty() {
         lines.push(match state.view.lifetime.totals.calls {
             0 => "  No commands yet: point a backend at the collector.".into(),
@@ -128,10 +143,10 @@ fn commands_note(state: &State) -> String {
             state.sort.name()
         }
     );
-    let listed =
-        (state.order.iter().map(|&at| &view.commands[at])).filter(|rates| !rates.id().nested);
-    let listed_ns: u128 = listed.map(|rates| rates.stats(lifetime).total_ns).sum();
-    let all_ns = view.flow(lifetime).totals.total_ns;
+    let listed = (state.order.iter().map(|&at| &view.commands[at]))
+        .filter(|rates| !rates.command().id.nested && rates.is_request() == view.of_requests);
+    let listed_ns: u128 = listed.map(|rates| rates.load_ns(lifetime)).sum();
+    let all_ns = view.flow(lifetime).load_ns(view.of_requests);
     if all_ns > listed_ns {
         let rest = percent(all_ns - listed_ns, all_ns);
         note += &format!("; {rest} of the time is in others");
@@ -139,11 +154,25 @@ fn commands_note(state: &State) -> String {
     note
 }
 
-fn value(state: &State, stats: &Stats, figure: Figure) -> String {
-    let (flow, value) = (state.view.flow(state.lifetime()), figure.value(stats));
+/// The wait that has held a command up for a second or more, and for most of its time.
+fn main_wait(stats: &Stats) -> Option<&str> {
+    let (wait, ns) = *longest_first(stats).first()?;
+    (wait != CPU && ns >= 1_000_000_000 && ns > stats.sampled_ns() / 2).then_some(wait)
+}
+
+fn value(state: &State, rates: &CommandRates, figure: Figure) -> String {
+    let (flow, stats) = (
+        state.view.flow(state.lifetime()),
+        rates.stats(state.lifetime()),
+    );
+    let value = figure.value(stats);
     match figure.unit() {
         _ if stats.is_empty() => "-".into(),
-        _ if figure == Figure::Total => percent(stats.total_ns, flow.totals.total_ns),
+        _ if figure == Figure::Total => percent(
+            rates.load_ns(state.lifetime()),
+            flow.load_ns(rates.is_request()),
+        ),
+        Unit::Duration(_) if stats.calls == 0 => "-".into(),
         Unit::Duration(_) => duration(value),
         _ if !state.lifetime() => rate(value as u64, flow.len_ns),
         _ if value < 1e6 => count(value as u64),
@@ -151,45 +180,65 @@ fn value(state: &State, stats: &Stats, figure: Figure) -> String {
     }
 }
 
-/// A text in exactly `width` columns.
-fn padded(text: &str, width: usize) -> String {
-    let text = cell(text, width);
-    let padding = " ".repeat(width.saturating_sub(text.width()));
-    text + &padding
-}
-
 fn activity(frame: &mut Frame<'_>, state: &mut State, area: Rect) {
     let totals = Totals::of(&state.view.collector().status.backends);
     let [active, open, idle] = [totals.active, totals.idle_in_transaction, totals.idle].map(count);
-    let note = format!("{active} active, {open} idle in transaction, {idle} idle");
+    let mut note = format!("{active} active, {open} idle in transaction, {idle} idle");
+    note.extend((totals.blocked > 0).then(|| format!("; {} blocked", count(totals.blocked))));
     let area = section(frame, area, "Activity", &note);
     let width = usize::from(area.width);
     let (rows, mut place) = (state.busy_backends(), state.backends);
     let shown = place.fit(rows.len(), usize::from(area.height).saturating_sub(1));
+    let pids = Vec::from_iter(
+        rows[shown.clone()]
+            .iter()
+            .map(|(one, depth)| indented_pid(one, *depth)),
+    );
+    let pid_width = pids.iter().map(|pid| width_of(pid)).fold(7, usize::max);
     let headings = [
-        "PID", "STATE", "RUNNING", "IN TX", "WAIT", "SERVICE", "USER", "COMMAND",
+        "PID",
+        "STATE",
+        "RUNNING",
+        "IN TX",
+        "WAIT",
+        "WAITED",
+        "APPLICATION",
+        "SERVICE",
+        "USER",
     ];
-    let mut lines = vec![backend_line(headings, width).style(BOLD)];
-    for at in shown {
-        let backend = &rows[at];
+    let mut heading = backend_line(headings, pid_width, width).style(BOLD);
+    heading.push_span("COMMAND");
+    let (mut lines, mut texts) = (vec![heading], Vec::new());
+    for (at, pid) in shown.zip(&pids) {
+        let backend = &rows[at].0;
         let age = |ns: Option<u64>| ns.map(|ns| duration(ns as f64)).unwrap_or_default();
         let active = backend.state == BackendState::Active;
         let cells = [
-            &*backend.pid.to_string(),
-            if active { "active" } else { "idle in tx" },
+            &**pid,
+            short_state(backend),
             &age(active.then_some(backend.running_ns)),
             &age(backend.transaction_ns),
             &backend.wait,
+            &age(Some(backend.waiting_ns).filter(|&ns| ns > 0)),
+            if backend.application.is_empty() {
+                &backend.kind
+            } else {
+                &backend.application
+            },
             &backend.service,
             &backend.user,
-            &backend.command,
         ];
-        lines.push(backend_line(cells, width).style(match () {
+        let mut line = backend_line(cells, pid_width, width);
+        line.extend(backend.cut.then(|| "[cut] ".into()));
+        texts.push((&*backend.command, width.saturating_sub(line.width())));
+        lines.push(line.style(match () {
             () if state.in_activity && at == place.at => CHOSEN,
             () if !active || !backend.wait.is_empty() => colour(Color::Yellow),
             () => Style::new(),
         }));
     }
+    (lines[1..].iter_mut().zip(command_cells(&texts)))
+        .for_each(|(line, text)| line.push_span(text));
     if rows.is_empty() {
         lines = vec![Line::styled("  No backend at work to show.", DIM)];
     }
@@ -197,14 +246,25 @@ fn activity(frame: &mut Frame<'_>, state: &mut State, area: Rect) {
     state.backends = place;
 }
 
-fn backend_line(cells: [&str; 8], width: usize) -> Line<'static> {
-    let [pid, doing, running, open, wait, service, user, command] = cells;
-    let mut line = Line::from(format!("{pid:>7} {doing:10} {running:>8} "));
-    line.extend((width >= 76).then(|| format!("{open:>8} ").into()));
-    for (text, size, needs) in [(wait, width / 7, 60), (service, 10, 100), (user, 10, 132)] {
-        line.extend((width >= needs).then(|| format!(" {}", padded(text, size)).into()));
+/// All of a backend's line but its command.
+fn backend_line(cells: [&str; 9], pid_width: usize, width: usize) -> Line<'static> {
+    let [
+        pid,
+        doing,
+        running,
+        open,
+        wait,
+        waited,
+        application,
+        service,
+        user,
+    ] = cells;
+    let mut line = format!("{pid:pid_width$} {doing:10} {running:>8} ");
+    line.extend((width >= 76).then(|| format!("{open:>8} ")));
+    line.extend((width >= 60).then(|| format!(" {}", padded(wait, (width / 7).max(13)))));
+    line.extend((width >= 100).then(|| format!(" {waited:>8} ")));
+    for (text, size, needs) in [(application, 11, 110), (service, 10, 132), (user, 10, 160)] {
+        line.extend((width >= needs).then(|| format!(" {}", padded(text, size))));
     }
-    line.push_span(" ");
-    line.push_span(padded(command, width.saturating_sub(line.width())));
-    line
+    Line::from(line + " ")
 }

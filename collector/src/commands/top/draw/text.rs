@@ -7,7 +7,7 @@ use ratatui::text::Line;
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
-use crate::model::escape;
+use crate::model::{escape, human, statement};
 use crate::print::table;
 
 static COLOURS: LazyLock<bool> =
@@ -28,7 +28,34 @@ pub fn colour(colour: Color) -> Style {
 /// A text as one line of at most `width` columns.
 pub fn cell(text: &str, width: usize) -> String {
     let start = &text[..text.floor_char_boundary(16 * (width + 1))];
-    table::cut(&escape::for_terminal(start), width)
+    human::cut(&escape::for_terminal(start), width)
+}
+
+/// Commands as lines, each in exactly its width, shortened to what tells them apart.
+pub fn command_cells(commands: &[(&str, usize)]) -> Vec<String> {
+    let escaped = Vec::from_iter(commands.iter().map(|(text, _)| escape::for_terminal(text)));
+    let texts = (escaped.iter().zip(commands)).map(|(text, (_, width))| (&**text, *width));
+    let short = statement::tell_apart(&Vec::from_iter(texts));
+    (short
+        .iter()
+        .zip(commands)
+        .map(|(text, (_, width))| padded(text, *width)))
+    .collect()
+}
+
+/// A text in exactly `width` columns.
+pub fn padded(text: &str, width: usize) -> String {
+    let text = cell(text, width);
+    let padding = " ".repeat(width.saturating_sub(text.width()));
+    text + &padding
+}
+
+/// A whole command over indented lines.
+pub fn laid_out(command: &str, width: usize) -> Vec<Line<'static>> {
+    let text = statement::lay_out(&escape::for_terminal(command), width);
+    text.lines()
+        .flat_map(|line| wrapped(line, width, Style::new()))
+        .collect()
 }
 
 /// A text as lines of at most `width` columns, broken at spaces where it has them.
