@@ -38,7 +38,7 @@ impl Case {
         let builder = || self.collector.client().threadless();
         let client = |_| builder().max_datagram(self.datagram).build().unwrap();
         let clients: Vec<_> = (0..self.senders).map(client).collect();
-        let backend = |it: &Client| it.backend(Labels::new().service("shop"));
+        let backend = |client: &Client| client.backend(Labels::new().service("shop"));
         let backends: Vec<_> = clients.iter().map(backend).collect();
         let (started, mut sent) = (Instant::now(), 0);
         for backend in backends.iter().cycle() {
@@ -173,7 +173,10 @@ fn orm(targets: &mut Targets) {
 fn against_peer(targets: &mut Targets, groups: usize, name: &str, goals: [f64; 2]) {
     let workloads = [Workload::repeated(groups), Workload::fresh(groups)];
     let batches = Batch::all(&workloads[0]);
-    let (mut cases, mut busy) = (workloads.map(|it| Case::new(it, &[])), Samples::default());
+    let (mut cases, mut busy) = (
+        workloads.map(|workload| Case::new(workload, &[])),
+        Samples::default(),
+    );
     let [repeated, fresh, peer] = interleave(ROUNDS, |turn| match cases.get_mut(turn) {
         Some(case) => case.flood(),
         None => {
@@ -271,9 +274,9 @@ fn growth() {
 fn writer(targets: &mut Targets) {
     let mut case = Case::new(Workload::repeated(10_000), &[]);
     let [mut writer, mut history, mut written] = <[Samples; 3]>::default();
-    let read = |it: &Collector| {
-        let cpu = |name| 100.0 * it.cpu_of(name).as_secs_f64();
-        [cpu("writer"), cpu("history"), it.written() / 1e6]
+    let read = |collector: &Collector| {
+        let cpu = |name| 100.0 * collector.cpu_of(name).as_secs_f64();
+        [cpu("writer"), cpu("history"), collector.written() / 1e6]
     };
     let serial = |case: &Case| case.collector.settle(case.sent).collector.serial as f64;
     for _ in 0..ROUNDS {

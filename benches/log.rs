@@ -97,7 +97,7 @@ fn by_log(driver: &mut Driver, entries: &[Entry<'_>], start_ns: u64) -> (f64, f6
         let due = start_ns + period[period.len() - 1].end_ns;
         thread::sleep(Duration::from_nanos(due.saturating_sub(wall())));
         let began = thread_cpu();
-        for entry in (0..SENDERS).flat_map(|it| period[it..].iter().step_by(SENDERS)) {
+        for entry in (0..SENDERS).flat_map(|sender| period[sender..].iter().step_by(SENDERS)) {
             let end_ns = start_ns + entry.end_ns;
             driver.log.take(&Entry { end_ns, ..*entry });
         }
@@ -126,7 +126,7 @@ mod c {
             let file = libc::fopen(path.as_ptr(), c"a".as_ptr());
             assert!(!file.is_null());
             libc::setvbuf(file, buffer.as_mut_ptr(), libc::_IOFBF, buffer.len());
-            entries.iter().for_each(|it| line(file, it, start_ns));
+            entries.iter().for_each(|entry| line(file, entry, start_ns));
             assert_eq!(libc::fclose(file), 0);
         }
         (thread_cpu() - before).as_secs_f64()
@@ -171,7 +171,7 @@ mod c {
 }
 
 fn against_fprintf(folder: &Path, targets: &mut Targets) {
-    let texts: Vec<_> = (0..1000).map(|it| statement(it, it)).collect();
+    let texts: Vec<_> = (0..1000).map(|shape| statement(shape, shape)).collect();
     let entries = entries(&texts);
     let paths = ["ours", "theirs"].map(|name| folder.join(name));
     let mut driver = Driver::start(&[&format!("--log=file:{}", paths[0].display())]);

@@ -78,7 +78,10 @@ fn compare(targets: &mut Targets, name: &str, mut workload: Workload, contenders
     let key_flags = ["--key-file", key_file.path().to_str().unwrap()];
     let keyed = || Client::builder().key(KEY.parse::<Key>().unwrap());
 
-    let (mut rates, mut lost) = (CONTENDERS.map(|it| it.1), vec![None; contenders]);
+    let (mut rates, mut lost) = (
+        CONTENDERS.map(|contender| contender.1),
+        vec![None; contenders],
+    );
     while lost.contains(&None) {
         for (turn, (rate, lost)) in rates.iter_mut().zip(&mut lost).enumerate() {
             let outcome = match turn {
@@ -108,7 +111,7 @@ fn compare(targets: &mut Targets, name: &str, mut workload: Workload, contenders
     let rates = rates.map(|rate| Samples(vec![rate / 1e6]));
     let bars: Vec<_> = CONTENDERS
         .iter()
-        .map(|it| it.0)
+        .map(|contender| contender.0)
         .zip(&rates)
         .take(contenders)
         .collect();

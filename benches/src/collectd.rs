@@ -63,7 +63,7 @@ impl Collectd {
     /// Starts one that reports every so many seconds, and waits until it listens.
     pub fn start(interval: u32) -> Self {
         let temp = TempDir::new_in("/dev/shm").unwrap();
-        let free = UdpSocket::bind("127.0.0.1:0").and_then(|it| it.local_addr());
+        let free = UdpSocket::bind("127.0.0.1:0").and_then(|socket| socket.local_addr());
         let (port, dir) = (free.unwrap().port(), temp.path().display());
         // One write thread, so that values are printed in the order of their names.
         let config = format!(

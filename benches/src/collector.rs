@@ -58,6 +58,11 @@ impl Collector {
         Client::builder().address(&self.address)
     }
 
+    /// Ends it in order, so that its files are whole.
+    pub fn stop(&mut self) {
+        self.process.stop();
+    }
+
     /// Its directory.
     pub fn dir(&self) -> PathBuf {
         self.temp.path().into()
@@ -66,7 +71,7 @@ impl Collector {
     /// The first snapshot that accounts for `events`, as counted or lost.
     pub fn settle(&self, events: u64) -> Snapshot {
         let snapshot = || Snapshot::open(self.dir().join("snapshot")).ok();
-        wait_for(|| snapshot().filter(|it| it.ledger.total.sent >= events))
+        wait_for(|| snapshot().filter(|snapshot| snapshot.ledger.total.sent >= events))
             .expect("events are unaccounted for")
     }
 }

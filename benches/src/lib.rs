@@ -20,5 +20,5 @@ pub use workload::{Run, Workload, scattered, statement};
 
 /// Whether a part of a benchmark should run: `PARTS` names some, or all do.
 pub fn wanted(part: &str) -> bool {
-    std::env::var("PARTS").map_or(true, |parts| parts.split(',').any(|it| it == part))
+    std::env::var("PARTS").map_or(true, |parts| parts.split(',').any(|named| named == part))
 }

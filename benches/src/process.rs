@@ -54,6 +54,15 @@ impl Process {
         kill_process(Pid::from_child(&self.0), Signal::STOP).unwrap();
     }
 
+    /// Asks it to end, unless it has, and waits for that.
+    pub fn stop(&mut self) {
+        if let Ok(None) = self.0.try_wait() {
+            let _ = kill_process(Pid::from_child(&self.0), Signal::TERM);
+            let _ = kill_process(Pid::from_child(&self.0), Signal::CONT);
+            let _ = self.0.wait();
+        }
+    }
+
     /// Lets it go on.
     pub fn resume(&self) {
         kill_process(Pid::from_child(&self.0), Signal::CONT).unwrap();
@@ -89,9 +98,7 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        let _ = kill_process(Pid::from_child(&self.0), Signal::TERM);
-        let _ = kill_process(Pid::from_child(&self.0), Signal::CONT);
-        let _ = self.0.wait();
+        self.stop();
     }
 }
 

@@ -37,12 +37,16 @@ impl Targets {
 
     /// The median must not be above `target`.
     pub fn at_most(&mut self, what: &str, figure: &Samples, target: f64) {
-        self.judge(what, figure, &format!("≤ {target}"), |it| it <= target);
+        self.judge(what, figure, &format!("≤ {target}"), |value| {
+            value <= target
+        });
     }
 
     /// The median must not be below `target`.
     pub fn at_least(&mut self, what: &str, figure: &Samples, target: f64) {
-        self.judge(what, figure, &format!("≥ {target}"), |it| it >= target);
+        self.judge(what, figure, &format!("≥ {target}"), |value| {
+            value >= target
+        });
     }
 
     fn judge(&mut self, what: &str, figure: &Samples, target: &str, meets: impl Fn(f64) -> bool) {
@@ -54,7 +58,7 @@ impl Targets {
         };
         self.missed |= !meets(low) && !meets(high);
         println!("{what}: {figure:.3}; target {target} {verdict}");
-        let lost = self.lost.map(|it| it.to_string()).unwrap_or_default();
+        let lost = self.lost.map(|lost| lost.to_string()).unwrap_or_default();
         let row = format!(
             "| {} | {figure:.3} | {target} | {verdict} | {lost} |",
             what.trim()

@@ -59,6 +59,8 @@ pub struct Run<'a> {
     pub text: &'a [u8],
     /// Its duration.
     pub took: Duration,
+    /// The number of its route, below [`ROUTES`](Workload::ROUTES).
+    pub route: usize,
 }
 
 #[derive(Clone)]
@@ -66,6 +68,12 @@ struct Step {
     text: Range<u32>,
     group: u32,
     micros: u16,
+    route: u8,
+}
+
+/// One of the routes that a group's statement runs from.
+fn route_of(group: usize, which: usize) -> u8 {
+    ((group + 17 * which) % Workload::ROUTES) as u8
 }
 
 /// Events of some groups, in a scattered order, which take from 1 to 5 ms.
@@ -79,6 +87,8 @@ pub struct Workload {
     names: Vec<String>,
     /// Where each group's text has a literal that is rewritten for every event, if any is.
     literals: Vec<usize>,
+    /// Each text has a route in a comment, which is rewritten for every event.
+    has_comments: bool,
     /// The events so far.
     played: usize,
 }
@@ -86,15 +96,49 @@ pub struct Workload {
 impl Workload {
     /// The events before it repeats: far more than any cache in the collector holds.
     pub const LEN: usize = 1_000_000;
+    /// The routes that the events are of.
+    pub const ROUTES: usize = 50;
     const ORM_STATEMENTS: usize = 5000;
 
     /// The ORM mix: 5,000 statements of 200 to 3,200 bytes, log-uniform, drawn by Zipf's law.
     /// With `fresh`, every event has a new literal.
     pub fn orm(fresh: bool) -> Self {
+        Self::orm_of(fresh, |number, len| orm::statement(number, len, fresh))
+    }
+
+    /// The ORM mix with a comment after each statement, which has its route and a new trace id.
+    pub fn orm_with_comments() -> Self {
+        let mut workload = Self::orm_of(true, |number, len| {
+            let (statement, id) = (orm::statement(number, len, false), orm::LITERAL);
+            format!(
+                "{statement} /*controller='shop',route='%2Fshop%2Fpage00',\
+                 traceparent='00-4bf92f3577b34da6a3ce929{id}-00f067aa0ba902b7-01'*/"
+            )
+        });
+        workload.has_comments = true;
+        workload
+    }
+
+    /// Each statement runs from so many of the routes, where by default it runs from three.
+    pub fn with_routes_each(mut self, routes: usize) -> Self {
+        for (step, random) in self.steps.iter_mut().zip(scattered(1 << 20).skip(7)) {
+            step.route = route_of(step.group as usize, random % routes);
+        }
+        self
+    }
+
+    /// Each route's name.
+    pub fn routes() -> Vec<String> {
+        (0..Self::ROUTES)
+            .map(|number| format!("/shop/page{number:02}"))
+            .collect()
+    }
+
+    fn orm_of(fresh: bool, statement: impl Fn(usize, usize) -> String) -> Self {
         let numbers = 0..Self::ORM_STATEMENTS;
         // Steps of the golden ratio spread the lengths evenly over the most frequent ones too.
         let len = |number: usize| 200.0 * 16_f64.powf((0.5 + number as f64 * 0.618_034).fract());
-        let text = |number| orm::statement(number, len(number) as usize, fresh);
+        let text = |number| statement(number, len(number) as usize);
         let mut workload = Self::with_groups(numbers.clone().map(text));
         workload.names = numbers.clone().map(orm::metric_name).collect();
         if fresh {
@@ -147,6 +191,7 @@ impl Workload {
             groups: Vec::new(),
             names: Vec::new(),
             literals: Vec::new(),
+            has_comments: false,
             played: 0,
         };
         workload.groups = texts.map(|text| workload.add_text(&text)).collect();
@@ -160,11 +205,13 @@ impl Workload {
     }
 
     fn add_step(&mut self, group: usize, text: Range<u32>, random: usize) {
+        let route = route_of(group, random / 4000 % 3);
         let (group, micros) = (group as u32, 1000 + (random % 4000) as u16);
         self.steps.push(Step {
             text,
             group,
             micros,
+            route,
         });
     }
 
@@ -198,11 +245,18 @@ impl Workload {
                 for digit in text[at + 1..at + orm::LITERAL.len()].iter_mut().rev() {
                     (*digit, rest) = (b'0' + (rest % 10) as u8, rest / 10);
                 }
+                if self.has_comments {
+                    let route = at - "00',traceparent='00-4bf92f3577b34da6a3ce929".len();
+                    text[route..route + 2].copy_from_slice(
+                        &[step.route / 10, step.route % 10].map(|digit| b'0' + digit),
+                    );
+                }
             }
             report(Run {
                 group: step.group as usize,
                 text,
                 took: Duration::from_micros(step.micros.into()),
+                route: step.route.into(),
             });
         }
         self.played += events;

@@ -17,14 +17,22 @@ const CUT_END: usize = 12;
 enum Level {
     /// Needless quotes, and the table before each column if there is only one.
     Quotes,
-    /// All but the start of a list of columns.
+    /// All but the first two of a list of columns.
     ListEnds,
+    /// All but the first.
+    ListSeconds,
     /// Lists of columns, the conditions of joins, and the table before each column.
     Lists,
     Joins,
 }
 
-const LEVELS: [Level; 4] = [Level::Quotes, Level::ListEnds, Level::Lists, Level::Joins];
+const LEVELS: [Level; 5] = [
+    Level::Quotes,
+    Level::ListEnds,
+    Level::ListSeconds,
+    Level::Lists,
+    Level::Joins,
+];
 
 /// The text within `width` columns, with `…` wherever something is left out.
 pub fn abridge(text: &str, width: usize) -> Cow<'_, str> {
@@ -209,6 +217,7 @@ impl Writer {
         let kept = match self.level {
             Level::Quotes => return,
             Level::ListEnds => 2,
+            Level::ListSeconds => 1,
             Level::Lists | Level::Joins => least,
         };
         let mut commas = (0..nodes.len()).filter(|&at| nodes[at].text == ",");
