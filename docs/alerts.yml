@@ -60,3 +60,54 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "A transaction is {{ $value | humanizeDuration }} old: see `cmdstat activity`"
+
+  - name: cmdstat-causes
+    rules:
+      - alert: CmdstatBackendsBlocked
+        expr: cmdstat_blocked_backends > 0 and cmdstat_longest_blocked_seconds > 30
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $value }} backends are blocked: `cmdstat activity` shows by whom"
+
+      # On average, more than one backend waits for a lock.
+      - alert: CmdstatLockWaits
+        expr: sum without (wait) (rate(cmdstat_wait_seconds_total{wait=~"Lock:.*"}[5m])) > 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value | humanize }} backends wait for locks: see `cmdstat waits --since 15m`"
+
+      - alert: CmdstatIdleTransaction
+        expr: cmdstat_longest_idle_transaction_seconds > 300
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: "An idle transaction is {{ $value | humanizeDuration }} old: see `cmdstat activity`"
+
+      # A code's series begins with its first error, which `increase` cannot see.
+      - alert: CmdstatDeadlocks
+        expr: |
+          increase(cmdstat_errors_total{code="40P01"}[10m]) > 0
+          or (cmdstat_errors_total{code="40P01"} > 0
+            unless cmdstat_errors_total{code="40P01"} offset 10m)
+            and on (job, instance) cmdstat_events_total offset 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Statements end in deadlocks: see `cmdstat report --since 15m --error 40P01`"
+
+      - alert: CmdstatDatabaseFailing
+        expr: |
+          (rate(cmdstat_database_errors_total[5m]) > 0.1)
+            / rate(cmdstat_database_calls_total[5m]) > 0.05
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the calls to {{ $labels.service }} {{ $labels.database }} fail"
+
+      # 1,280 blocks of 8 KiB are 10 MiB.
+      - alert: CmdstatSpillingToDisk
+        expr: rate(cmdstat_resources_total{counter="temp_blks_written"}[5m]) > 1280
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Statements spill to disk: see `cmdstat report --since 15m --sort temp_blks_written`"

@@ -1,9 +1,12 @@
 //! The JSON API.
 
+use std::time::Duration;
+
+use cmdstat_client::{Event, Labels, Plan};
 use serde_json::{Value, json};
 
 use super::{Server, calls, report, shop};
-use crate::support::{Collector, wait_for};
+use crate::support::{Collector, incident, wait_for};
 
 fn sum(steps: &Value) -> f64 {
     steps
@@ -162,4 +165,21 @@ fn history_serves_raw_texts_only_while_the_collector_keeps_literals() {
     collector.args.clear();
     collector.restart();
     assert!(!shows());
+}
+
+#[test]
+fn samples_that_lack_their_calls_plan_add_nothing_to_the_load() {
+    let collector = Collector::start(&[]);
+    let (client, plan) = (incident::client(&collector), Plan::new("Result"));
+    let (backend, event) = (
+        client.backend(Labels::new()),
+        Event::new("SELECT 1", Duration::from_millis(10)),
+    );
+    for _ in 0..100 {
+        backend.record_sample(event, "CPU");
+        backend.record(event.plan(&plan));
+    }
+    collector.wait_for_calls(100);
+    let load = Server::start(&collector, &[]).json("/api/v1/load");
+    assert_eq!(sum(&load["commands"][0]["load_ms"]), 1000.0);
 }

@@ -65,6 +65,46 @@ impl Browser {
         self.post("/refresh", json!({}));
     }
 
+    pub fn back(&self) {
+        self.post("/back", json!({}));
+    }
+
+    /// Sends a command of Chromium's own protocol.
+    pub fn devtools(&self, command: &str, parameters: Value) {
+        self.post(
+            "/goog/cdp/execute",
+            json!({"cmd": command, "params": parameters}),
+        );
+    }
+
+    pub fn set_width(&self, width: u32) {
+        let screen =
+            json!({"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": false});
+        self.devtools("Emulation.setDeviceMetricsOverride", screen);
+    }
+
+    /// Waits until a JavaScript expression is true.
+    #[track_caller]
+    pub fn wait_until(&self, expression: &str) {
+        wait_for(expression, || {
+            (self.evaluate(expression) == true).then_some(())
+        });
+    }
+
+    /// Waits until the text of an element that a CSS selector finds has this part.
+    #[track_caller]
+    pub fn wait_for_part(&self, selector: &str, part: &str) {
+        let mut last = Vec::new();
+        wait_for(&format!("{part:?} in {selector}"), || {
+            let found = self.texts(selector);
+            if found != last {
+                println!("{selector}: {found:?} {:?}", self.texts("#notices"));
+            }
+            last = found;
+            last.iter().any(|text| text.contains(part)).then_some(())
+        });
+    }
+
     pub fn evaluate(&self, expression: &str) -> Value {
         let script = format!("return {expression}");
         self.post("/execute/sync", json!({"script": script, "args": []}))
@@ -73,7 +113,8 @@ impl Browser {
     /// The text of each element that a CSS selector finds.
     pub fn texts(&self, selector: &str) -> Vec<String> {
         let all = format!("[...document.querySelectorAll({})]", json!(selector));
-        serde_json::from_value(self.evaluate(&format!("{all}.map(it => it.textContent)"))).unwrap()
+        serde_json::from_value(self.evaluate(&format!("{all}.map(element => element.textContent)")))
+            .unwrap()
     }
 
     #[track_caller]
@@ -118,6 +159,17 @@ impl Browser {
             let steps = [go(from), button("pointerDown"), go(to), button("pointerUp")];
             let mouse = json!({"type": "pointer", "id": "mouse", "actions": steps});
             self.try_post("/actions", json!({ "actions": [mouse] }))
+        });
+    }
+
+    /// Touches an element's middle with a finger, and lifts it.
+    pub fn tap(&self, xpath: &str) {
+        self.act(xpath, |element, _| {
+            let steps = json!([{"type": "pointerMove", "origin": element, "x": 0, "y": 0},
+                               {"type": "pointerDown", "button": 0}, {"type": "pointerUp", "button": 0}]);
+            let finger = json!({"type": "pointer", "id": "finger", "actions": steps,
+                                "parameters": {"pointerType": "touch"}});
+            self.try_post("/actions", json!({ "actions": [finger] }))
         });
     }
 

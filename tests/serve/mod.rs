@@ -2,11 +2,15 @@
 
 mod api;
 mod browser;
+mod filters;
+mod freshness;
 mod guards;
 mod http;
 mod metrics;
+mod navigation;
 mod page;
 mod prometheus;
+mod views;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -17,6 +21,9 @@ use serde_json::{Value, json};
 use self::http::Response;
 use crate::support::{Collector, cmdstat, wait_for};
 
+const COMMANDS: &str = "tbody .command code";
+const TILES: &str = ".tile dt + dd";
+const SEARCH: &str = "//input[@type='search']";
 const TOKEN: &str = "a-token-for-the-tests";
 
 /// A process that ends with the test, and whose output goes to a file.
@@ -88,6 +95,11 @@ impl Server {
         Self { process, address }
     }
 
+    /// The page's address, with the route after its `#`.
+    fn page(&self, route: &str) -> String {
+        format!("http://{}/#{route}", self.address)
+    }
+
     fn get(&self, path: &str) -> Response {
         http::request(&self.address, &format!("GET {path}"), &[], "")
     }
@@ -98,6 +110,29 @@ impl Server {
         assert_eq!(response.status, 200, "{path}: {}", response.body);
         response.json()
     }
+}
+
+/// Writes `report --format html` with these flags, and returns the file's address.
+fn report_file(collector: &Collector, flags: &[&str]) -> String {
+    let output = collector.read(&[&["report", "--format", "html"], flags].concat());
+    assert!(output.status.success(), "{output:?}");
+    let file = tempfile::Builder::new()
+        .suffix(".html")
+        .tempfile_in(collector.temp.path());
+    let (_, path) = file.unwrap().keep().unwrap();
+    fs::write(&path, output.stdout).unwrap();
+    format!("file://{}", path.display())
+}
+
+/// Waits until history begins another step, and returns the time of that.
+fn next_step(server: &Server) -> String {
+    let edges = || server.json("/api/v1/load")["edges"].take();
+    let seen = edges().as_array().unwrap().len();
+    wait_for("the next step", || {
+        let edges = edges();
+        edges.get(seen + 1)?;
+        edges[seen].as_str().map(String::from)
+    })
 }
 
 /// Sends events, and waits until the snapshot has them.

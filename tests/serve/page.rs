@@ -7,11 +7,9 @@ use cmdstat_client::{Activity, Command, Dialect, Labels, State};
 use serde_json::json;
 
 use super::browser::Browser;
-use super::{Server, TOKEN, calls, report, shop};
+use super::{COMMANDS, SEARCH, Server, TOKEN, calls, report, shop};
 use crate::support::wait_for;
 
-const COMMANDS: &str = "tbody .command code";
-const SEARCH: &str = "//input[@type='search']";
 const MARKUP: &str = "</script><!--<b id=x>&amp;\"'\u{1b}[31m\u{202e}";
 const MARKUP_SHOWN: &str = r#"</script><!--<b id=x>&amp;"'\u{1b}[31m\u{202e}"#;
 
@@ -49,7 +47,7 @@ fn the_page_sorts_searches_zooms_refreshes_and_keeps_its_state_in_the_link() {
     browser.wait_for_texts(".range [aria-pressed=true]", &["Custom"]);
     browser.click("//a[.='failing']");
     browser.wait_for_texts(".source", &["failing"]);
-    assert!(browser.texts(".facts dt").contains(&"57014".into()));
+    browser.wait_for_texts("td[data-name=Code]", &["57014 query_canceled"]);
     assert_eq!(browser.texts(".plot .line:not([d=''])").len(), 3);
     assert_eq!(browser.complaints(), json!([]));
 
@@ -112,8 +110,10 @@ fn markup_and_escapes_stay_text_on_the_page_and_in_the_file() {
         browser.wait_for_texts(COMMANDS, &[MARKUP_SHOWN]);
         browser.click("//tbody//a");
         shows(".source", MARKUP_SHOWN);
-        shows(".facts dt", "<i id=x>");
+        shows("td", "<i id=x>");
         shows("td", MARKUP_SHOWN);
+        browser.click("//nav/a[.='Errors']");
+        shows("td[data-name=Code]", "<b id=x>");
         browser.click("//nav/a[.='Activity']");
         shows("td .badge", "<b id=x>");
         shows(COMMANDS, MARKUP_SHOWN);
@@ -140,6 +140,6 @@ fn markup_and_escapes_stay_text_on_the_page_and_in_the_file() {
     browser.wait_for_texts("h2", &["Top commands"]);
     browser.click("//a[.='slow']");
     browser.wait_for_texts(".source", &["slow"]);
-    assert_eq!(browser.texts(".plot").len(), 1);
+    assert_eq!(browser.texts(".card:not([hidden]) .plot").len(), 1);
     assert_eq!(browser.complaints(), json!([]));
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{Process, Server, TOKEN, calls, http, report, shop};
 use crate::support::libraries::workspace;
-use crate::support::{run_with_input, text, wait_for};
+use crate::support::{incident, run_with_input, text, wait_for};
 
 const ODD: &str = "a \"quote\", a \\, a\nline and \u{1b}[2J";
 
@@ -16,6 +16,7 @@ const ODD: &str = "a \"quote\", a \\, a\nline and \u{1b}[2J";
 fn promtool_finds_nothing_in_the_metrics_and_the_alert_rules() {
     let collector = shop(&["--log", "stderr", "--log-min-duration", "1h"]);
     report(&collector, &calls(1, &ODD.repeat(20), 1.0, ""));
+    incident::work(&collector, true);
     let metrics = Server::start(&collector, &[]).get("/metrics").body;
     let mut lint = Command::new("promtool");
     let lint = run_with_input(lint.args(["check", "metrics"]), metrics.as_bytes());

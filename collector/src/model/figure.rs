@@ -15,14 +15,6 @@ pub enum Unit {
     Instant(fn(&Stats) -> u64),
 }
 
-/// Whether the web page's tables have a column for a figure, and its place from the left.
-#[derive(Clone, Copy, Debug)]
-pub enum OnPage {
-    No,
-    Always(u8),
-    IfWide(u8),
-}
-
 /// Declares each figure: its name in `--sort`, its name in JSON, its column in a terminal and on
 /// the web page, and its value.
 macro_rules! figures {
@@ -51,8 +43,8 @@ macro_rules! figures {
                 match self { $(Self::$figure => $column),* }
             }
 
-            pub const fn on_page(self) -> OnPage {
-                use OnPage::{Always, IfWide, No};
+            /// Its place from the left in the web page's tables, if they show it.
+            pub const fn place_on_page(self) -> Option<u8> {
                 match self { $(Self::$figure => $page),* }
             }
 
@@ -65,18 +57,18 @@ macro_rules! figures {
 }
 
 figures! {
-    Calls    "calls"     "calls"     (1, Some(0)),  Always(1), Count(|stats| stats.calls);
-    Errors   "errors"    "errors"    (2, Some(7)),  Always(7), Count(Stats::errors);
-    Rows     "rows"      "rows"      (10, Some(6)), IfWide(6), Count(|stats| stats.rows);
-    Total    "total"     "total_ms"  (0, Some(0)),  Always(0), Duration(|stats| stats.total_ns as f64);
-    Min      "min"       "min_ms"    (3, None),     No,        Duration(|stats| stats.min_ns as f64);
-    Max      "max"       "max_ms"    (9, Some(5)),  IfWide(5), Duration(|stats| stats.max_ns as f64);
-    Mean     "mean"      "mean_ms"   (4, Some(1)),  Always(2), Duration(Stats::mean_ns);
-    Stddev   "stddev"    "stddev_ms" (5, None),     No,        Duration(Stats::stddev_ns);
-    P50      "p50"       "p50_ms"    (6, None),     No,        Duration(percentile::<50>);
-    P95      "p95"       "p95_ms"    (7, None),     IfWide(3), Duration(percentile::<95>);
-    P99      "p99"       "p99_ms"    (8, Some(3)),  Always(4), Duration(percentile::<99>);
-    LastSeen "last-seen" "last_seen" (11, None),    No,        Instant(|stats| stats.last_seen_ns);
+    Calls    "calls"     "calls"     (1, Some(0)),  Some(1), Count(|stats| stats.calls);
+    Errors   "errors"    "errors"    (2, Some(7)),  Some(7), Count(Stats::errors);
+    Rows     "rows"      "rows"      (10, Some(6)), Some(6), Count(|stats| stats.rows);
+    Total    "total"     "total_ms"  (0, Some(0)),  Some(0), Duration(|stats| stats.total_ns as f64);
+    Min      "min"       "min_ms"    (3, None),     None,    Duration(|stats| stats.min_ns as f64);
+    Max      "max"       "max_ms"    (9, Some(5)),  Some(5), Duration(|stats| stats.max_ns as f64);
+    Mean     "mean"      "mean_ms"   (4, Some(1)),  Some(2), Duration(Stats::mean_ns);
+    Stddev   "stddev"    "stddev_ms" (5, None),     None,    Duration(Stats::stddev_ns);
+    P50      "p50"       "p50_ms"    (6, None),     None,    Duration(percentile::<50>);
+    P95      "p95"       "p95_ms"    (7, None),     Some(3), Duration(percentile::<95>);
+    P99      "p99"       "p99_ms"    (8, Some(3)),  Some(4), Duration(percentile::<99>);
+    LastSeen "last-seen" "last_seen" (11, None),    None,    Instant(|stats| stats.last_seen_ns);
 }
 
 fn percentile<const PERCENT: u8>(stats: &Stats) -> f64 {

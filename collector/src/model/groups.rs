@@ -8,6 +8,11 @@ use super::{Command, Dimension, Dimensions, Group, Outlines, Requests, Stats, To
 /// that every store and every subtraction carries them along.
 const REQUEST_COUNTERS: [&str; 3] = ["(requests)", "(failed requests)", "(request ns)"];
 
+/// Whether a counter is the collector's own, and none that a backend has reported.
+pub fn is_own_counter(name: &str) -> bool {
+    REQUEST_COUNTERS.contains(&name)
+}
+
 /// The statistics of a stretch of time.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Groups {

@@ -27,6 +27,8 @@ pub struct Filter {
     pub min_calls: u64,
     /// No nested commands.
     pub top_level: bool,
+    /// Only statements.
+    pub no_requests: bool,
 }
 
 /// The events that a split or a filter cannot place, because their values were folded.
@@ -122,6 +124,7 @@ impl Filter {
 
     pub fn admits_dimensions(&self, dimensions: &Dimensions) -> bool {
         (self.values.iter()).all(|&(one, _)| self.admits_value(one, dimensions.get(one)))
+            && !(self.no_requests && dimensions.is_request())
     }
 
     fn admits_command(&self, text: &str, fingerprint: u64) -> bool {

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use ahash::AHashMap;
+use ahash::{AHashMap, AHashSet};
 use serde::Serialize;
 
 use super::timeline::{Heading, StepTotals, Timeline};
 use super::{Dataset, Filter, Period, Query, STEPS, rows};
 use crate::model::value::{Fingerprint, Millis};
-use crate::model::{Dimension, DimensionSet, Group, GroupName, Stats, Totals, error_name};
+use crate::model::{
+    CPU, CommandId, Dimension, DimensionSet, Group, GroupName, Stats, Totals, error_name,
+};
 
 /// The page has as many colours.
 const TOP: usize = 8;
@@ -86,8 +88,37 @@ struct Cell {
     load_ns: u128,
 }
 
-/// The cells of a step: the lines, the rest, and the requests that are left out of the chart.
-type Step = [Cell; TOP + 2];
+/// What a step has.
+#[derive(Clone, Default)]
+struct Step {
+    /// The lines, the rest, and the requests that are left out of the chart.
+    cells: [Cell; TOP + 2],
+    /// For each command that has samples, and each line: its finished time and its sampled time.
+    times: AHashMap<(CommandId, usize), [u128; 2]>,
+}
+
+impl Step {
+    /// Adds the load of the commands that have samples. Samples may lack the tags or the plan of
+    /// their calls, so the choice between the two times is made for a whole command.
+    fn settle(&mut self, has_long_runs: impl Fn(CommandId) -> bool) {
+        let mut commands = AHashMap::<CommandId, Stats>::new();
+        for (&(id, _), &[total_ns, sampled_ns]) in &self.times {
+            let whole = commands.entry(id).or_default();
+            whole.total_ns = whole.total_ns.saturating_add(total_ns);
+            whole.add_wait(CPU.as_bytes(), sampled_ns.try_into().unwrap_or(u64::MAX));
+        }
+        for ((id, line), [total_ns, sampled_ns]) in std::mem::take(&mut self.times) {
+            let whole = &commands[&id];
+            let is_finished_time = whole.load_ns(has_long_runs(id)) == whole.total_ns;
+            self.cells[line].load_ns += if is_finished_time {
+                total_ns
+            } else {
+                sampled_ns
+            };
+        }
+    }
+}
+
 const REST: usize = TOP;
 const LEFT_OUT: usize = TOP + 1;
 
@@ -96,6 +127,14 @@ pub(super) fn leaves_out_requests(dataset: &Dataset, filter: &Filter) -> bool {
     let is_statement =
         |group: &Group| !group.dimensions().is_request() && filter.admits_group(group);
     dataset.groups.list.iter().any(is_statement)
+}
+
+impl Filter {
+    /// Leaves out the requests, unless they are all that it admits.
+    pub fn prefer_statements(&mut self, dataset: &Dataset) {
+        self.no_requests =
+            !dataset.totals.requests.is_empty() && leaves_out_requests(dataset, self);
+    }
 }
 
 /// The names with the largest sums.
@@ -122,6 +161,8 @@ impl<'a> Load<'a> {
             rows.iter()
                 .map(|row| (row.command().id, row.stats().has_long_runs())),
         );
+        let sampled = rows.iter().filter(|row| row.stats().sampled_ns() > 0);
+        let sampled = AHashSet::from_iter(sampled.map(|row| row.command().id));
         let without_requests = leaves_out_requests(period.dataset, filter);
         let left_out = rows
             .extract_if(.., |row| without_requests && row.is_request())
@@ -168,7 +209,8 @@ impl<'a> Load<'a> {
                     .iter()
                     .position(|row| Some(row.command().id) == name.command.map(|one| one.id)),
             };
-            is_admitted.then(|| (line.unwrap_or(REST), known == Some(&true)))
+            let id = name.command.map(|command| command.id);
+            is_admitted.then(|| (line.unwrap_or(REST), id.filter(|id| sampled.contains(id))))
         };
         let line_of = |name: &str| {
             names
@@ -176,19 +218,20 @@ impl<'a> Load<'a> {
                 .position(|known| *known == name)
                 .unwrap_or(REST)
         };
-        let (timeline, steps) = period.sums(
+        let (timeline, mut steps) = period.sums(
             (STEPS, None),
             classify,
-            |step: &mut Step, (line, has_long_runs), stats| match stack {
+            |step: &mut Step, (line, sampled_id), stats| match stack {
                 Stack::Wait if line != LEFT_OUT => {
-                    (stats.extras().waits.iter())
-                        .for_each(|(wait, ns)| step[line_of(wait)].load_ns += u128::from(*ns));
+                    (stats.extras().waits.iter()).for_each(|(wait, ns)| {
+                        step.cells[line_of(wait)].load_ns += u128::from(*ns)
+                    });
                 }
                 Stack::Error if line != LEFT_OUT => {
                     for (code, calls) in (stats.extras().errors_by_code.iter())
                         .filter(|(code, _)| filter.admits_error(code))
                     {
-                        step[line_of(code)].totals.add(Totals {
+                        step.cells[line_of(code)].totals.add(Totals {
                             calls: *calls,
                             errors: *calls,
                             ..Totals::default()
@@ -196,17 +239,25 @@ impl<'a> Load<'a> {
                     }
                 }
                 _ => {
-                    step[line].totals.add(Totals::of(stats, false));
-                    step[line].load_ns += stats.load_ns(has_long_runs);
+                    step.cells[line].totals.add(Totals::of(stats, false));
+                    match sampled_id {
+                        None => step.cells[line].load_ns += stats.total_ns,
+                        Some(id) => {
+                            let [total_ns, sampled_ns] = step.times.entry((id, line)).or_default();
+                            *total_ns += stats.total_ns;
+                            *sampled_ns += u128::from(stats.sampled_ns());
+                        }
+                    }
                 }
             },
         );
+        (steps.iter_mut()).for_each(|step| step.settle(|id| passing[&id]));
 
         let sums = |lines: &[usize]| {
             let cells = || {
                 steps
                     .iter()
-                    .map(|step| lines.iter().map(|&line| step[line]))
+                    .map(|step| lines.iter().map(|&line| step.cells[line]))
             };
             Sums {
                 totals: cells()

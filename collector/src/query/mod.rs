@@ -11,6 +11,7 @@
 //! An answer has its warnings, and serialises as the JSON that the commands and the API give.
 
 pub mod activity;
+mod callers;
 mod collector;
 mod dataset;
 mod details;
@@ -27,6 +28,7 @@ mod search;
 mod sort;
 pub mod status;
 mod timeline;
+mod transactions;
 pub mod waits;
 mod warnings;
 mod when;
@@ -36,6 +38,7 @@ use std::rc::Rc;
 
 use anyhow::bail;
 
+pub use callers::Callers;
 pub use collector::{CollectorState, Condition};
 pub use dataset::{Dataset, Scope};
 pub use details::{Details, PlanUse, find_command};
@@ -49,6 +52,7 @@ pub use rows::{Labels, Row};
 pub use search::Search;
 pub use sort::Sort;
 pub use timeline::{Lines, Period, STEPS};
+pub use transactions::Transaction;
 pub use warnings::{Warning, Warnings};
 pub use when::{When, Window};
 

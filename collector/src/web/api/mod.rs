@@ -1,37 +1,33 @@
 //! The JSON API. Its parameters are named as the readers' flags, and its documents are theirs.
 
+mod answers;
 mod parameters;
-
-use std::collections::BTreeMap;
+mod saved;
 
 use hyper::{StatusCode, header};
-use serde::Serialize;
 
+pub use self::saved::{SAVED_COMMANDS, saved};
+
+use self::answers::{ActivityAnswer, DiffAnswer, WaitsAnswer, WithValues};
 use self::parameters::{FILTERS, Parameters, WINDOW};
 use super::page;
 use super::reply::{self, Reply};
 use crate::model::value::Fingerprint;
-use crate::model::{CommandId, Dimension, DimensionSet, escape};
-use crate::query::activity::{Activity, Selection};
-use crate::query::diff::{self, Before, Diff, Gate};
+use crate::model::{CommandId, Dimension};
+use crate::query::diff::{self, Before};
 use crate::query::status::StatusReport;
-use crate::query::waits::Waits;
 use crate::query::{
-    self, CollectorState, Dataset, Details, Errors, Filter, Load, Period, Query, Report, STEPS,
-    Source, Stack,
+    self, Callers, CollectorState, Dataset, Details, Errors, Load, Period, Query, Report, STEPS,
+    Source,
 };
 use crate::store::dir::Dir;
 use crate::store::snapshot::Part;
-
-/// The commands in a report file, unless its limit says otherwise.
-pub const SAVED_COMMANDS: usize = 200;
-/// Its backends, and its senders.
-const SAVED_ROWS: usize = 500;
 
 #[derive(Clone, Copy)]
 enum Route {
     Report,
     Load,
+    Callers,
     Waits,
     Errors,
     Diff,
@@ -66,12 +62,15 @@ impl Request {
                 &[&["sort", "limit", "by"], WINDOW, values, FILTERS],
             ),
             ["api", "v1", "load"] => (Route::Load, &[&["sort", "stack"], WINDOW, values, FILTERS]),
+            ["api", "v1", "callers"] => {
+                (Route::Callers, &[&["limit", "by"], WINDOW, values, FILTERS])
+            }
             ["api", "v1", "waits"] => (Route::Waits, &[&["limit", "by"], WINDOW, values, FILTERS]),
             ["api", "v1", "errors"] => (Route::Errors, &[&["limit"], WINDOW, values, FILTERS]),
             ["api", "v1", "diff"] => (
                 Route::Diff,
                 &[
-                    &["limit", "by", "before_since", "before_until"],
+                    &["limit", "by", "before_since", "before_until", "changed"],
                     WINDOW,
                     values,
                     FILTERS,
@@ -110,38 +109,72 @@ impl Request {
             Route::File => SAVED_COMMANDS,
             _ => usize::MAX,
         };
-        let query = parameters.query(Source::Collector(dir.clone()), limit)?;
+        let mut query = parameters.query(Source::Collector(dir.clone()), limit)?;
         let collector = || CollectorState::read(&dir, Part::Status).map(|(state, _)| state);
+        let prefers_statements = parameters.switch("prefer_statements")?;
+        let read = |query: &mut Query| -> anyhow::Result<Dataset> {
+            let dataset = query.dataset()?;
+            if prefers_statements {
+                query.filter.prefer_statements(&dataset);
+            }
+            Ok(dataset)
+        };
         let json = match route {
-            Route::Report => query::json(&Report::new(&query.dataset()?, &query)),
-            Route::Load => query::json(&Load::new(
-                &Period::of(&query.dataset()?),
-                &query,
-                parameters.stack()?,
-            )),
+            Route::Report => query::json(&Report::new(&read(&mut query)?, &query)),
+            Route::Load => {
+                let dataset = read(&mut query)?;
+                let period = Period::of(&dataset);
+                let load = Load::new(&period, &query, parameters.stack()?);
+                query::json(&WithValues::new(&period, load))
+            }
+            Route::Callers => {
+                let dataset = read(&mut query)?;
+                let period = Period::of(&dataset);
+                let callers = Callers::new(&period, &query, parameters.dimension()?);
+                query::json(&WithValues::new(&period, callers))
+            }
             Route::Waits => {
-                query::json(&Waits::new(&Period::of(&query.dataset()?), &query, STEPS)?)
+                let dataset = read(&mut query)?;
+                let period = Period::of(&dataset);
+                query::json(&WithValues::new(
+                    &period,
+                    WaitsAnswer::new(&period, &query)?,
+                ))
             }
             Route::Errors => {
-                query::json(&Errors::new(&Period::of(&query.dataset()?), &query, STEPS))
+                let dataset = read(&mut query)?;
+                let period = Period::of(&dataset);
+                query::json(&WithValues::new(
+                    &period,
+                    Errors::new(&period, &query, STEPS),
+                ))
             }
             Route::Diff => {
                 let before = parameters.window(["before_since", "before_until"])?;
                 let has_bounds = before.is_given() || query.window.is_given();
-                let (sides, scale) = diff::read_sides(&query, &Before::Window(before))?;
-                let mut diff = Diff::new(&sides, &query, (scale, Gate::default()), has_bounds)?;
-                diff.keep_largest(query.limit);
-                query::json(&diff)
+                let sides = diff::read_sides(&query, &Before::Window(before))?;
+                if prefers_statements {
+                    query.filter.prefer_statements(&sides.0[1]);
+                }
+                let only_changed = parameters.switch("changed")?;
+                query::json(&DiffAnswer::new(&sides, &query, has_bounds, only_changed)?)
             }
-            Route::Command(id) => query::json(&Details::new(
-                &Period::of(&query.dataset()?),
-                id,
-                &query.filter,
-                STEPS,
-            )),
+            Route::Command(id) => {
+                let dataset = query.dataset()?;
+                query::json(&Details::new(
+                    &Period::of(&dataset),
+                    id,
+                    &query.filter,
+                    STEPS,
+                ))
+            }
             Route::Activity => {
                 let selection = parameters.backends()?;
-                query::json(&Activity::new(&collector()?, &selection)?.limited(query.limit))
+                query::json(&ActivityAnswer::new(
+                    &collector()?,
+                    &selection,
+                    query.limit,
+                )?)
             }
             Route::Status => query::json(&StatusReport::new(&collector()?, query.limit)),
             Route::File => {
@@ -154,40 +187,4 @@ impl Request {
         };
         Ok(Reply::ok(reply::JSON, json?))
     }
-}
-
-/// The answers that the page would ask for.
-#[derive(Serialize)]
-struct Saved<'a> {
-    report: Report<'a>,
-    load: Load<'a>,
-    activity: Activity,
-    status: StatusReport<'a>,
-    /// The commands' details, by their paths under `commands/`.
-    details: BTreeMap<String, Details<'a>>,
-}
-
-/// All that a report file shows, as JSON.
-pub fn saved(dataset: &Dataset, mut query: Query) -> anyhow::Result<String> {
-    // The page has no columns for labels.
-    query.by = DimensionSet::default();
-    let (period, report) = (Period::of(dataset), Report::new(dataset, &query));
-    let details = report.rows.iter().map(|row| row.command().id).map(|id| {
-        let ending = if id.nested { "/nested" } else { "" };
-        let path = format!("{}{ending}", Fingerprint(id.fingerprint));
-        (path, Details::new(&period, id, &query.filter, STEPS))
-    });
-    let collector = dataset.collector_or_summary();
-    let backends = Selection {
-        filter: Filter::clone(&query.filter),
-        ..Selection::default()
-    };
-    let saved = Saved {
-        details: details.collect(),
-        load: Load::new(&period, &query, Stack::Command),
-        activity: Activity::new(&collector, &backends)?.limited(SAVED_ROWS),
-        status: StatusReport::new(&collector, SAVED_ROWS),
-        report,
-    };
-    Ok(escape::in_json(&serde_json::to_string(&saved)?).into())
 }

@@ -21,6 +21,7 @@ pub const FILTERS: &[&str] = &[
     "error",
     "min_calls",
     "top_level",
+    "prefer_statements",
 ];
 
 pub struct Parameters(Vec<(String, String)>);
@@ -74,7 +75,7 @@ impl Parameters {
         (items.map(parse).collect::<Result<_, _>>()).map_err(|why| wrong(name, why))
     }
 
-    fn switch(&self, name: &str) -> anyhow::Result<bool> {
+    pub fn switch(&self, name: &str) -> anyhow::Result<bool> {
         if self
             .values(name)
             .any(|value| !matches!(value, "" | "true" | "false"))
@@ -118,6 +119,7 @@ impl Parameters {
             failed: self.switch("failed")?,
             min_calls: self.one("min_calls", str::parse)?.unwrap_or(0),
             top_level: self.switch("top_level")?,
+            no_requests: false,
         })
     }
 
@@ -137,6 +139,13 @@ impl Parameters {
     pub fn window(&self, [since, until]: [&str; 2]) -> anyhow::Result<Window> {
         let (since, until) = (self.one(since, When::parse)?, self.one(until, When::parse)?);
         Ok(Window { since, until })
+    }
+
+    /// The one dimension that callers are told apart by.
+    pub fn dimension(&self) -> anyhow::Result<Dimension> {
+        Ok(self
+            .one("by", Dimension::named)?
+            .unwrap_or(Dimension::Application))
     }
 
     pub fn stack(&self) -> anyhow::Result<Stack> {

@@ -72,4 +72,22 @@ fn of_activity(out: &mut Exposition, source: &CollectorState) {
     let open = longest(|backend| backend.transaction_ns.unwrap_or(0));
     let help = "For how long the oldest transaction has been open.";
     gauge(out, "longest_transaction_seconds", help, open);
+    let is_blocked = |backend: &&Backend| !backend.blocked_by.is_empty();
+    let blocked = backends.iter().filter(is_blocked);
+    let help = "Backends that wait for another backend.";
+    gauge(
+        out,
+        "blocked_backends",
+        help,
+        blocked.clone().count() as f64,
+    );
+    let waited_ns = blocked.map(|backend| backend.waiting_ns).max().unwrap_or(0);
+    let help = "For how long the backend that was blocked first has waited.";
+    gauge(out, "longest_blocked_seconds", help, waited_ns as f64 / 1e9);
+    let idle = longest(|backend| match backend.state {
+        State::IdleInTransaction => backend.transaction_ns.unwrap_or(0),
+        _ => 0,
+    });
+    let help = "The age of the oldest transaction whose backend is idle.";
+    gauge(out, "longest_idle_transaction_seconds", help, idle);
 }

@@ -5,12 +5,14 @@
 //! crashes and resets. So the counters here are the sums of those figures' rises, and they are
 //! saved before they are shown.
 
+mod breakdown;
 mod command_counters;
 mod commands;
 mod counters;
 mod gauges;
 mod ranking;
 mod state;
+mod sums;
 #[cfg(test)]
 mod tests;
 mod text;

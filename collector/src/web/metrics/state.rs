@@ -12,6 +12,7 @@ use twox_hash::XxHash3_64;
 use super::Step;
 use super::commands::Commands;
 use super::counters::Counters;
+use super::sums::Sums;
 use super::text::Exposition;
 use crate::model::{Groups, Status};
 use crate::store::dir::Dir;
@@ -22,6 +23,9 @@ pub struct State {
     seen: Option<SnapshotId>,
     counters: Counters,
     commands: Commands,
+    /// The first release's file lacks them, so they start at the collector's figures.
+    #[serde(default)]
+    sums: Sums,
 }
 
 /// What tells the snapshot that was counted last from others.
@@ -59,6 +63,7 @@ impl State {
         self.counters.advance(status, step, restarted);
         self.commands
             .advance(groups, collector.taken_ns, step, max_commands, now);
+        self.sums.advance(groups, step);
         self.seen = Some(SnapshotId {
             since_ns: collector.since_ns,
             resets: collector.resets,
@@ -70,6 +75,7 @@ impl State {
     pub fn write(&self, out: &mut Exposition) {
         self.counters.write(out);
         self.commands.write(out);
+        self.sums.write(out);
     }
 }
 

@@ -36,6 +36,9 @@ impl World {
         let stats = &mut groups[at].stats;
         stats.record(duration_ns, 1, self.snapshot.status.collector.taken_ns);
         stats.histogram.record(duration_ns);
+        stats.add_wait(format!("wait {command}").as_bytes(), 1_000_000_000);
+        stats.add_errors(format!("code {command}").as_bytes(), 1);
+        stats.add_counter(0, b"reads", 1);
     }
 
     /// Takes out the groups of the command at this position.
@@ -151,6 +154,27 @@ fn a_group_that_a_crash_brings_back_is_not_counted_again() {
     assert_eq!(world.members(), [(1, 1.0), (2, 2.0), (3, 1.0)].into());
 }
 
+#[test]
+fn waits_beyond_the_cap_are_other_and_take_the_places_of_those_that_are_gone() {
+    let mut world = World::default();
+    let waits = |world: &mut World| {
+        let mut samples = world.scrape();
+        samples
+            .retain(|series, _| series.starts_with("cmdstat_wait_seconds_total{kind=\"statement"));
+        samples
+    };
+    let of =
+        |wait: &str| format!("cmdstat_wait_seconds_total{{kind=\"statement\",wait=\"{wait}\"}}");
+    (0..150).for_each(|command| world.run(command, 0, 1));
+    let first = waits(&mut world);
+    assert_eq!((first.len(), first[&of("(other)")]), (101, 50.0));
+
+    world.reset();
+    world.run(999, 0, 1);
+    let after = [(of("(other)"), 50.0), (of("wait 999"), 1.0)];
+    assert_eq!(waits(&mut world), after.into());
+}
+
 fn seeded() -> Config {
     Config {
         cases: 60,
@@ -175,7 +199,7 @@ proptest! {
             // What no scrape saw before a reset cannot be counted.
             if kind < 6 {
                 let samples = world.scrape();
-                assert!(samples.keys().filter(|series| series.contains("_calls_")).count() <= CAP + 2);
+                assert!(samples.keys().filter(|series| series.contains("command_calls_")).count() <= CAP + 2);
                 for (series, value) in samples {
                     let before = last.insert(series.clone(), value).unwrap_or(0.0);
                     assert!(value >= before, "{series} fell");
@@ -205,7 +229,12 @@ proptest! {
         for (command, ran) in ran.iter().enumerate() {
             assert!(calls(format!("{command:016x}")) <= *ran);
         }
-        for counted in [calls(String::new()), last["cmdstat_events_total"]] {
+        let sum = |name: &str| -> f64 {
+            let start = format!("cmdstat_{name}_total{{");
+            last.iter().filter(|sample| sample.0.starts_with(&start)).map(|sample| sample.1).sum()
+        };
+        let sums = ["database_calls", "database_errors", "wait_seconds", "errors", "resources"].map(sum);
+        for counted in [calls(String::new()), last["cmdstat_events_total"]].into_iter().chain(sums) {
             let ran: f64 = ran.iter().sum();
             assert!(counted == ran || (crashes && counted < ran), "{counted} of {ran}");
         }

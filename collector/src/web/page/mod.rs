@@ -7,7 +7,7 @@ use anyhow::anyhow;
 use serde_json::{Value, json};
 
 use super::{api, reply};
-use crate::model::{Dimension, Figure, OnPage, Unit};
+use crate::model::{Dimension, Figure, Unit};
 use crate::query::{Dataset, Query};
 
 pub struct Asset {
@@ -24,9 +24,11 @@ macro_rules! assets {
 /// Each script stands after those that it imports.
 static ASSETS: LazyLock<Vec<Asset>> = LazyLock::new(|| {
     let files = assets![
-        "icon.svg" "theme.css" "layout.css" "figures.css"
-        "dom.js" "format.js" "route.js" "source.js" "widgets.js" "table.js" "columns.js"
-        "axes.js" "plot.js" "charts.js" "range.js" "theme.js" "frame.js"
+        "icon.svg" "theme.css" "layout.css" "controls.css" "tables.css" "figures.css"
+        "dom.js" "format.js" "route.js" "saved.js" "source.js" "links.js" "palette.js"
+        "widgets.js" "table.js" "columns.js" "axes.js" "plot.js" "charts.js" "panel.js" "load.js"
+        "range.js" "theme.js" "filters.js" "freshness.js" "welcome.js" "frame.js"
+        "blocking.js" "plans.js" "trends.js" "callers.js" "waits.js" "errors.js" "diff.js"
         "overview.js" "command.js" "activity.js" "ledger.js" "main.js"
     ];
     [catalogue()].into_iter().chain(files).collect()
@@ -35,19 +37,31 @@ static ASSETS: LazyLock<Vec<Asset>> = LazyLock::new(|| {
 /// The model's figures and labels as a script, whose types are in `assets/catalogue.d.ts`.
 fn catalogue() -> Asset {
     let figures = Figure::ALL.iter().filter_map(|&figure| {
-        let (place, minor) = match figure.on_page() {
-            OnPage::No => return None,
-            OnPage::Always(place) => (place, false),
-            OnPage::IfWide(place) => (place, true),
-        };
+        let place = figure.place_on_page()?;
         let (name, field) = (figure.name(), figure.field());
         let is_count = matches!(figure.unit(), Unit::Count(_));
-        let column = json!({ "name": name, "field": field, "isCount": is_count, "minor": minor });
+        let column = json!({ "name": name, "field": field, "isCount": is_count });
         Some((place, column))
     });
     let figures = Value::from_iter(BTreeMap::from_iter(figures).into_values());
-    let labels = json!(Dimension::LABELS.each_ref().map(Dimension::name));
-    let text = format!("export const FIGURES = {figures};\nexport const LABELS = {labels};\n");
+    let constants = [
+        ("FIGURES", figures),
+        (
+            "FIGURE_NAMES",
+            Figure::ALL.iter().map(|figure| figure.name()).collect(),
+        ),
+        (
+            "LABELS",
+            Dimension::LABELS.iter().map(Dimension::name).collect(),
+        ),
+        (
+            "FILTERS",
+            Dimension::FILTERS.iter().map(Dimension::name).collect(),
+        ),
+    ];
+    let text = constants
+        .map(|(name, value)| format!("export const {name} = {value};\n"))
+        .concat();
     Asset {
         name: "catalogue.js",
         text: text.leak(),
@@ -77,7 +91,8 @@ fn with_head(head: &str) -> String {
 
 pub fn asset(path: &str) -> Option<&'static Asset> {
     static INDEX: LazyLock<Asset> = LazyLock::new(|| {
-        let link = |relation, it: &Asset| format!("<link rel={relation} href=assets/{}>", it.name);
+        let link =
+            |relation, asset: &Asset| format!("<link rel={relation} href=assets/{}>", asset.name);
         let links = (ending_in(".svg").map(|asset| link("icon", asset)))
             .chain(ending_in(".css").map(|asset| link("stylesheet", asset)))
             .chain(ending_in(".js").map(|asset| link("modulepreload", asset)))
@@ -93,6 +108,13 @@ pub fn asset(path: &str) -> Option<&'static Asset> {
     }
 }
 
+/// A module's imports stand at its top, and the last one ends them.
+fn without_imports(module: &str) -> &str {
+    let last_import = module.rfind("\nimport ").map(|start| &module[start..]);
+    let rest = last_import.and_then(|import| import.split_once(";\n"));
+    rest.map_or(module, |(_, rest)| rest)
+}
+
 /// The page as one file that fetches nothing.
 pub fn file(dataset: &Dataset, query: Query) -> anyhow::Result<String> {
     let mut random = [0; 16];
@@ -104,9 +126,10 @@ pub fn file(dataset: &Dataset, query: Query) -> anyhow::Result<String> {
          trusted-types 'none'"
     );
     let style: String = ending_in(".css").map(|asset| asset.text).collect();
-    // The modules become one. Their imports take a line each, and their top-level names differ.
-    let lines = ending_in(".js").flat_map(|asset| asset.text.split_inclusive('\n'));
-    let script: String = lines.filter(|line| !line.starts_with("import ")).collect();
+    // The modules become one. Their top-level names differ.
+    let script: String = ending_in(".js")
+        .map(|asset| without_imports(asset.text))
+        .collect();
     // JSON has this character only in strings, and without it no text can end the element.
     let saved = api::saved(dataset, query)?.replace('<', r"\u003c");
     Ok(with_head(&format!(

@@ -1,84 +1,214 @@
-// What each backend is doing now.
+// What each backend is doing now, or did at an earlier time, and who blocks whom.
 
+/** @import { Child } from "./dom.js" */
 /** @import { Column } from "./table.js" */
-/** @import { Activity, Backend, View } from "./types.js" */
-import { labelColumns } from "./columns.js";
-import { fill, html } from "./dom.js";
-import { count, duration, plural } from "./format.js";
-import { linkToCommand } from "./route.js";
+/** @import { Activity, Backend, Values, View } from "./types.js" */
+import {
+  PROCESS_COLUMN,
+  backendCommand,
+  backendName,
+  processColumns,
+  stateBadge,
+  treeTable,
+} from "./blocking.js";
+import { figure } from "./columns.js";
+import { button, fill, html } from "./dom.js";
+import { count, duration, plural, time } from "./format.js";
+import { asInstant, asLocal } from "./range.js";
+import { ACCEPTS, currentRoute, go, linkTo } from "./route.js";
+import { saved } from "./saved.js";
 import { fetchActivity } from "./source.js";
-import { table } from "./table.js";
-import { badge, card, commandLine, empty, tile } from "./widgets.js";
+import { moreRows, rowLimit, table } from "./table.js";
+import { badge, card, empty, tile } from "./widgets.js";
 
-/** @type {Record<string, string>} */
-const BACKEND_TONES = { active: "good", "idle in transaction": "warn" };
+const FIRST_BACKENDS = 100;
+/** A tree lists one waiter for so many rows of backends, so that the next root is in reach. */
+const ROWS_PER_WAITER = 10;
+const STEP_MS = 10_000;
+
+/**
+ * A cell with a lesser line under its first.
+ * @param {Child} first
+ * @param {Child} second
+ */
+function twoLines(first, second) {
+  return (
+    (first || second) &&
+    html("div", { class: "lines" }, html("div", {}, first), html("div", { class: "muted" }, second))
+  );
+}
 
 /** @type {Column<Backend>[]} */
 const BACKEND_COLUMNS = [
-  { name: "State", cell: ({ state }) => badge(state, `state ${BACKEND_TONES[state] ?? "muted"}`) },
+  { name: "Command", kind: "wide", cell: (backend) => backendCommand(backend) },
+  PROCESS_COLUMN,
   {
-    name: "Running",
-    kind: "figure",
-    cell: (backend) => backend.state === "active" && duration(backend.running_ms),
+    name: "State",
+    cell: (backend) => {
+      const { wait, blocked_by: pids } = backend;
+      return twoLines(
+        wait && backend.state === "active"
+          ? badge(wait, pids.length ? "bad" : "warn")
+          : stateBadge(backend),
+        pids.length > 0 && `behind ${pids.join(", ")}`,
+      );
+    },
   },
+  figure("Running", (backend) => backend.state === "active" && duration(backend.running_ms)),
+  figure("In transaction", ({ transaction_ms: ms }) => ms !== null && duration(ms)),
   {
-    name: "Command",
-    kind: "wide",
-    cell: ({ command, fingerprint }) =>
-      commandLine(command, { href: fingerprint ? linkToCommand({ fingerprint }) : undefined }),
+    name: "Application",
+    optional: true,
+    cell: (backend) => twoLines(backend.application, backend.client),
   },
+  ...processColumns("user"),
   {
-    name: "In transaction",
-    kind: "figure",
-    cell: (backend) => backend.transaction_ms !== null && duration(backend.transaction_ms),
+    name: "Database",
+    optional: true,
+    cell: (backend) => twoLines(backend.database, backend.service && `in ${backend.service}`),
   },
-  { name: "Waits for", cell: (backend) => backend.wait && badge(backend.wait, "warn") },
-  ...labelColumns("").map((column, at) => (at > 0 ? { ...column, kind: "minor" } : column)),
-  { name: "Application", kind: "minor", cell: (backend) => backend.application },
-  { name: "Process", kind: "figure", cell: (backend) => String(backend.pid) },
 ];
 
 /** @param {Activity} activity */
-function activityParts({ totals, omitted, backends }) {
-  const longest = (/** @type {(backend: Backend) => number | null} */ age) => {
-    const most = Math.max(0, ...backends.map((backend) => age(backend) ?? 0));
-    return most ? `the oldest for ${duration(most)}` : "none now";
-  };
-  const idleFor = longest((backend) =>
-    backend.state === "active" ? null : backend.transaction_ms,
-  );
-  const tiles = [
+function activityTiles({ summary: counts, totals, omitted, at }) {
+  /** @type {(name: string, of: Activity["summary"]["active"], tone?: string) => HTMLElement} */
+  const counted = (name, { backends, longest_ms: ms }, tone) =>
     tile(
-      "Active",
-      count(totals.active),
-      longest((backend) => backend.running_ms),
-    ),
-    tile(
-      "Waiting",
-      count(backends.filter((backend) => backend.wait).length),
-      longest((backend) => (backend.wait ? backend.running_ms : null)),
-    ),
-    tile("Idle in transaction", count(totals.idle_in_transaction), idleFor),
-    tile("Idle", count(totals.idle), `of ${plural(totals.backends, "backend")}`),
-  ];
-  const rows = backends.length
-    ? table(BACKEND_COLUMNS, backends)
-    : empty("No backend is connected.");
-  const more = omitted.by_limit > 0 && html("footer", {}, plural(omitted.by_limit, "more backend"));
+      name,
+      count(backends),
+      ms ? `the longest for ${duration(ms)}` : backends ? "" : "none",
+      (backends > 0 && tone) || false,
+    );
   return [
-    html("dl", { class: "tiles" }, ...tiles),
-    card({ title: "Backends", note: "longest-running first" }, rows, more),
+    counted("Active", counts.active),
+    counted("Waiting", counts.waiting),
+    counted("Blocked", counts.blocked, "bad"),
+    counted("Idle in transaction", counts.idle_in_transaction, "warn"),
+    !at &&
+      tile(
+        "Idle",
+        count(counts.idle.backends),
+        `of ${plural(totals.backends - omitted.by_filter, "backend")}`,
+      ),
   ];
+}
+
+/** @param {Activity} activity */
+function whyNoBackend({ totals, at }) {
+  if (totals.backends > 0) return "No backend matches the filters.";
+  return at ? "No backend was blocked, blocking or long at work then." : "No backend is connected.";
+}
+
+/**
+ * @param {Activity} activity
+ * @param {number} limit
+ */
+function activityParts(activity, limit) {
+  const { totals, omitted, backends, blocking, at } = activity;
+  const waiters = Math.ceil(limit / ROWS_PER_WAITER);
+  const trees = blocking.map((tree) => {
+    const listed = saved ? tree.waiters.length : waiters;
+    return card(
+      { title: `${backendName(tree.root)} blocks ${plural(tree.blocked, "backend")}` },
+      treeTable(tree, listed),
+      moreRows(tree.blocked - listed, "waiter", FIRST_BACKENDS),
+    );
+  });
+  const hidden =
+    omitted.by_filter > 0 &&
+    html(
+      "footer",
+      {},
+      `The filters hide ${count(omitted.by_filter)} of ${plural(totals.backends, "backend")}`,
+      totals.blocked ? `; ${count(totals.blocked)} of all are blocked` : "",
+    );
+  const past = html(
+    "a",
+    { class: "link", href: linkTo({ view: "waits" }) },
+    "Past blocking and long transactions",
+  );
+  const note = at
+    ? "only those that were blocked, blocking or long at work"
+    : "longest-running first";
+  return [
+    html("dl", { class: "tiles" }, ...activityTiles(activity)),
+    ...trees,
+    card(
+      { title: "Backends", note, controls: [past] },
+      backends.length ? table(BACKEND_COLUMNS, backends) : empty(whyNoBackend(activity)),
+      moreRows(omitted.by_limit, "backend", FIRST_BACKENDS),
+      hidden,
+    ),
+  ];
+}
+
+/**
+ * @param {Backend[]} backends
+ * @returns {Values}
+ */
+function valuesOfBackends(backends) {
+  const fields = /** @type {const} */ (["application", "service", "database", "user"]);
+  return Object.fromEntries(
+    fields.map((field) => [
+      field,
+      [...new Set(backends.map((backend) => backend[field]))].filter(Boolean),
+    ]),
+  );
 }
 
 /** @returns {View} */
 export function activityView() {
-  const element = html("div", { class: "stack" });
+  const moment = html("input", {
+    type: "datetime-local",
+    step: 1,
+    required: true,
+    "aria-label": "Time",
+  });
+  const move = (/** @type {number} */ ms) => {
+    const at = (Date.parse(currentRoute().at ?? "") || Date.now()) + ms;
+    go({ at: at < Date.now() ? new Date(at).toISOString() : undefined });
+  };
+  const forward = html(
+    "span",
+    { class: "chips" },
+    button({ class: "plain" }, () => move(STEP_MS), "10 s later"),
+    button({ class: "plain" }, () => go({ at: undefined }), "Now"),
+  );
+  const form = html(
+    "form",
+    { class: "filters" },
+    moment,
+    html("button", { class: "plain" }, "Look back"),
+    button({ class: "plain" }, () => move(-STEP_MS), "10 s earlier"),
+    forward,
+  );
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    go({ at: asInstant(moment) });
+  });
+  const parts = html("div", { class: "stack" });
+  /** @type {string | undefined | null} */
+  let shownAt = null;
   return {
-    element,
-    async load() {
-      const answer = await fetchActivity();
-      return { answer, title: "Activity", paint: () => fill(element, ...activityParts(answer)) };
+    element: html("div", { class: "stack" }, !saved && form, parts),
+    hasPeriod: false,
+    accepts: ACCEPTS.backends,
+    async load(route) {
+      const limit = rowLimit(route, FIRST_BACKENDS);
+      const answer = await fetchActivity(route, limit);
+      const paint = () => {
+        if (route.at !== shownAt) moment.value = asLocal(answer.at ?? Date.now());
+        [shownAt, forward.hidden] = [route.at, !route.at];
+        fill(parts, ...activityParts(answer, limit));
+      };
+      const subtitle = answer.at && `looking back at ${time(answer.at)}`;
+      return {
+        answer,
+        title: "Activity",
+        subtitle,
+        values: valuesOfBackends(answer.backends),
+        paint,
+      };
     },
   };
 }

@@ -1,13 +1,14 @@
-// The three kinds of chart: rates in stacked bars, durations in lines, and a histogram.
+// The three kinds of chart: rates in stacked bars, other figures in lines, and a histogram.
 
 /** @import { Chart, Scale } from "./plot.js" */
 /** @import { Command, Detail, Timeline } from "./types.js" */
 import { durationTicks, timeTicks } from "./axes.js";
 import { html, svg } from "./dom.js";
-import { compact, duration, percent, plural, roundDuration, span } from "./format.js";
+import { compact, duration, percent, plural, span } from "./format.js";
+import { color } from "./palette.js";
 import { currentRoute, go } from "./route.js";
-import { saved } from "./source.js";
-import { color, commandLine } from "./widgets.js";
+import { saved } from "./saved.js";
+import { commandLine } from "./widgets.js";
 
 /** @typedef {{ name: string, paint: string, values: (number | null)[] }} Layer */
 
@@ -40,7 +41,9 @@ function overTime(timeline, layers, format) {
     html("p", {}, span(edges[step], edges[step + 1])),
     ...layers.map(({ name, paint, values }) => {
       const value = values[step];
-      return value ? commandLine(name, { paint, badges: [html("b", {}, format(value))] }) : null;
+      return value
+        ? commandLine({ command: name }, { paint, badges: [html("b", {}, format(value))] })
+        : null;
     }),
   ];
   const isYoung = !currentRoute().until && edges.length <= FEW_BARS + 1;
@@ -81,29 +84,46 @@ function bars(edges, layers) {
 }
 
 /**
+ * The line between the two periods of a comparison.
+ * @param {number} x
+ * @param {number} floor
+ */
+function divide(x, floor) {
+  return [
+    svg("line", { class: "mark", x1: x, x2: x, y1: 0, y2: floor }),
+    svg("text", { x: x - 6, y: 8, "text-anchor": "end" }, "before"),
+    svg("text", { x: x + 6, y: 8 }, "after"),
+  ];
+}
+
+/**
  * Each step's sums, divided by its seconds.
  * @param {string} label
  * @param {Timeline} timeline
  * @param {Layer[]} sums
- * @param {"time" | "calls"} unit
+ * @param {"load" | "calls"} unit The load's sums are milliseconds, so that it is how many ran at once.
+ * @param {number} [marked] The time that parts before from after.
  * @returns {Chart | string}
  */
-export function rateChart(label, timeline, sums, unit) {
+export function rateChart(label, timeline, sums, unit, marked) {
   const edges = timeline.edges.map(Date.parse);
   const seconds = (/** @type {number} */ step) =>
     Math.max(1, (edges[step + 1] - edges[step]) / 1000);
   const layers = sums.map((series) => ({
     ...series,
-    values: series.values.map((sum, step) => (sum ?? 0) / seconds(step)),
+    values: series.values.map(
+      (sum, step) => (sum ?? 0) / seconds(step) / (unit === "load" ? 1000 : 1),
+    ),
   }));
   const heights = edges
     .slice(1)
     .map((_, step) => layers.reduce((sum, layer) => sum + layer.values[step], 0));
-  const [format, exact] = unit === "time" ? [roundDuration, duration] : [compact, compact];
-  const chart = { label, most: Math.max(0, ...heights), format, draw: bars(edges, layers) };
+  /** @type {Chart["draw"]} */
+  const draw = (x, y) => [...bars(edges, layers)(x, y), ...(marked ? divide(x(marked), y(0)) : [])];
+  const chart = { label, most: Math.max(0, ...heights), format: compact, draw };
   return (
     whyNone(label, timeline) || {
-      ...overTime(timeline, layers, (value) => `${exact(value)}/s`),
+      ...overTime(timeline, layers, (value) => compact(value) + (unit === "calls" ? "/s" : "")),
       ...chart,
     }
   );
@@ -114,23 +134,35 @@ export function rateChart(label, timeline, sums, unit) {
  * @param {string} label
  * @param {Timeline} timeline
  * @param {Layer[]} layers
+ * @param {((value: number) => string)[]} formats For the axis, and for a step's value.
  * @returns {Chart | string}
  */
-export function durationChart(label, timeline, layers) {
-  const frame = overTime(timeline, layers, duration);
+export function lineChart(label, timeline, layers, [format, exact]) {
+  const frame = overTime(timeline, layers, exact);
   /** @type {Chart["draw"]} */
   const draw = (x, y) =>
-    layers.map(({ paint, values }) => {
-      const points = values.map((value, step) => {
-        if (value === null) return "";
-        const middle = x((frame.edges[step] + frame.edges[step + 1]) / 2);
-        // The stroke of no length shows a lone point as a dot.
-        return `${typeof values[step - 1] === "number" ? "L" : "M"}${middle} ${y(value)}h0`;
-      });
-      return svg("path", { class: "line", "--color": paint, d: points.join("") });
+    layers.flatMap(({ paint, values }) => {
+      const middle = (/** @type {number} */ step) =>
+        x((frame.edges[step] + frame.edges[step + 1]) / 2);
+      const isKnown = (/** @type {number} */ step) => typeof values[step] === "number";
+      const points = values.map((value, step) =>
+        value === null ? "" : `${isKnown(step - 1) ? "L" : "M"}${middle(step)} ${y(value)}`,
+      );
+      const dots = values.flatMap((value, step) =>
+        value === null || isKnown(step - 1) || isKnown(step + 1)
+          ? []
+          : svg("circle", {
+              class: "dot",
+              "--color": paint,
+              cx: middle(step),
+              cy: y(value),
+              r: 3.5,
+            }),
+      );
+      return [svg("path", { class: "line", "--color": paint, d: points.join("") }), ...dots];
     });
   const most = Math.max(0, ...layers.flatMap((layer) => layer.values.map(Number)));
-  return whyNone(label, timeline) || { ...frame, label, most, format: roundDuration, draw };
+  return whyNone(label, timeline) || { ...frame, label, most, format, draw };
 }
 
 /**

@@ -62,7 +62,16 @@ export function button(attributes, action, ...children) {
 }
 
 /**
- * Replaces an element's children if they differ, and keeps the focus and the scrolling.
+ * What tells a control from the others, whatever row it has moved to.
+ * @param {Element} control
+ */
+function identity(control) {
+  const name = ["data-key", "aria-label"].map((attribute) => control.getAttribute(attribute));
+  return name.find(Boolean) ?? control.textContent;
+}
+
+/**
+ * Replaces an element's children if they differ, and keeps the focus on the same control.
  * @param {Element} parent
  * @param {...Child} children
  */
@@ -70,13 +79,14 @@ export function fill(parent, ...children) {
   const fresh = [...html("div", {}, ...children).childNodes];
   const old = parent.childNodes;
   if (fresh.length === old.length && fresh.every((node, at) => node.isEqualNode(old[at]))) return;
-  const controls = () => [...parent.querySelectorAll("a, button")];
-  const focused = controls().findIndex((control) => control === document.activeElement);
-  const scrolled = [...parent.querySelectorAll(".scroller")].map((scroller) => scroller.scrollLeft);
+  const focused = document.activeElement;
+  if (!focused || !parent.contains(focused)) return parent.replaceChildren(...fresh);
+  const twins = () =>
+    [...parent.querySelectorAll(focused.tagName)].filter(
+      (control) => identity(control) === identity(focused),
+    );
+  const at = twins().indexOf(focused);
   parent.replaceChildren(...fresh);
-  parent
-    .querySelectorAll(".scroller")
-    .forEach((scroller, at) => (scroller.scrollLeft = scrolled[at] ?? 0));
-  const successor = controls()[focused];
+  const successor = twins()[at];
   if (successor instanceof HTMLElement) successor.focus({ preventScroll: true });
 }

@@ -66,6 +66,50 @@ export function size(bytes) {
   return `${Number((bytes / 1024 ** power).toFixed(1))} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
 }
 
+/** PostgreSQL's block, unless it was compiled with another size. */
+const BLOCK_BYTES = 8192;
+
+/**
+ * A counter's sum, or its value for each call, in the unit that its name tells.
+ * @param {string} name
+ * @param {number} value
+ */
+export function counterText(name, value) {
+  const ms = { _ns: 1e-6, _us: 1e-3, _ms: 1 }[name.slice(-3)];
+  if (value === 0) return "0";
+  if (ms) return duration(value * ms);
+  if (/(^|_)bytes$/.test(name)) return size(value);
+  if (name.includes("_blks_")) return size(value * BLOCK_BYTES);
+  return value >= 100 ? count(Math.round(value)) : compact(value);
+}
+
+/**
+ * As in `40P01 deadlock_detected`.
+ * @param {string} code
+ * @param {string | null | undefined} name
+ */
+export function errorWords(code, name) {
+  return typeof name === "string" ? `${code} ${name}` : code || "(no code)";
+}
+
+/**
+ * A name with a capital, but for a percentile's.
+ * @param {string} name
+ */
+export function capital(name) {
+  return name.replace(/^[a-z](?!\d)/, (letter) => letter.toUpperCase());
+}
+
+/** @param {number[]} numbers */
+export function sum(numbers) {
+  return numbers.reduce((a, b) => a + b, 0);
+}
+
+/** @param {Record<string, number>} sums */
+export function largestFirst(sums) {
+  return Object.entries(sums).sort((a, b) => b[1] - a[1]);
+}
+
 /** @param {string | number} instant */
 export function day(instant) {
   return new Date(instant).toLocaleDateString("en-US", { month: "short", day: "numeric" });
@@ -92,7 +136,7 @@ export function time(instant) {
  */
 export function span(since, until) {
   const [from, to] = [new Date(since), new Date(until)];
-  const hour = to.getTime() - from.getTime() < 60_000 ? clockWithSeconds : clock;
+  const hour = to.getTime() - from.getTime() < 10 * 60_000 ? clockWithSeconds : clock;
   const lastDay = from.toDateString() === to.toDateString() ? "" : `${day(until)}, `;
   return `${day(since)}, ${hour(since)} – ${lastDay}${hour(until)}`;
 }

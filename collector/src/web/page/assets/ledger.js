@@ -16,8 +16,8 @@ const SENDER_TONES = { live: "good", vanished: "warn" };
 const SENDER_COLUMNS = [
   { name: "State", cell: ({ state }) => badge(state, `state ${SENDER_TONES[state] ?? "muted"}`) },
   { name: "Service", cell: (sender) => sender.service || "–" },
-  { name: "Address", kind: "middling", cell: (sender) => sender.address },
-  { name: "Process", kind: "figure minor", cell: (sender) => String(sender.pid) },
+  { name: "Address", cell: (sender) => sender.address },
+  { name: "Process", kind: "figure", cell: (sender) => String(sender.pid) },
   { name: "Sent", kind: "figure", cell: (sender) => count(sender.sent) },
   { name: "Counted", kind: "figure", cell: (sender) => count(sender.counted) },
   {
@@ -30,7 +30,7 @@ const SENDER_COLUMNS = [
     kind: "figure",
     cell: (sender) => problemCount(sender.dropped_by_client),
   },
-  { name: "Last heard", kind: "figure middling", cell: (sender) => time(sender.heard_at) },
+  { name: "Last heard", kind: "figure", cell: (sender) => time(sender.heard_at) },
 ];
 
 const HEALTH = {
@@ -150,9 +150,17 @@ export function ledgerView() {
   const element = html("div", { class: "stack" });
   return {
     element,
+    hasPeriod: false,
+    accepts: () => false,
     async load() {
       const answer = await fetchStatus();
-      return { answer, title: "Ledger", paint: () => fill(element, ...ledgerParts(answer)) };
+      const subtitle = `since ${time(answer.collector.since)}`;
+      return {
+        answer,
+        title: "Ledger",
+        subtitle,
+        paint: () => fill(element, ...ledgerParts(answer)),
+      };
     },
   };
 }

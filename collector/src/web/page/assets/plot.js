@@ -1,4 +1,4 @@
-// A chart's frame: its axes, its tooltip, and dragging to choose a part of it.
+// A chart's frame: its axes, its tooltip, and choosing a part of it by pointer or keyboard.
 
 /** @import { Tick } from "./axes.js" */
 /** @import { Child } from "./dom.js" */
@@ -28,9 +28,16 @@ const LEAST_DRAG_PIXELS = 6;
 export class Plot {
   #picture = svg("svg", { role: "img", width: "100%", height: "100%" });
   #cursor = html("div", { class: "cursor", hidden: true });
-  #tip = html("div", { class: "tip card", hidden: true });
+  #tip = html("div", { class: "tip card", role: "status", hidden: true });
   #message = html("div");
-  element = html("div", { class: "plot" }, this.#picture, this.#cursor, this.#tip, this.#message);
+  element = html(
+    "div",
+    { class: "plot", role: "group" },
+    this.#picture,
+    this.#cursor,
+    this.#tip,
+    this.#message,
+  );
   /** @type {Chart | undefined} */
   #chart;
   /** @type {number | undefined} */
@@ -43,7 +50,17 @@ export class Plot {
     const place = (/** @type {PointerEvent} */ event) =>
       event.clientX - element.getBoundingClientRect().left;
     element.addEventListener("pointermove", (event) => this.#point(place(event)));
-    element.addEventListener("pointerleave", () => this.#point(undefined));
+    // A finger leaves as it lifts, which is when the tooltip can be read.
+    element.addEventListener(
+      "pointerleave",
+      ({ pointerType }) => pointerType === "touch" || this.#point(undefined),
+    );
+    addEventListener(
+      "pointerdown",
+      (event) => event.composedPath().includes(element) || this.#leave(),
+    );
+    element.addEventListener("blur", () => this.#leave());
+    element.addEventListener("keydown", (event) => this.#press(event));
     element.addEventListener("pointercancel", () => (this.#dragStart = undefined));
     element.addEventListener("pointerdown", (event) => {
       if (event.button === 0 && this.#chart?.zoom) {
@@ -59,9 +76,53 @@ export class Plot {
   /** @param {Chart | string} chart A chart, or why there is none. */
   show(chart) {
     this.#chart = typeof chart === "string" ? undefined : chart;
-    fill(this.#message, typeof chart === "string" && empty(chart));
+    fill(this.#message, typeof chart === "string" && chart && empty(chart));
     this.element.classList.toggle("zooms", Boolean(this.#chart?.zoom));
+    const keys = `Arrow keys read it${this.#chart?.zoom ? ", Shift selects, and Enter zooms" : ""}.`;
+    this.element.setAttribute("aria-label", this.#chart ? `${this.#chart.label}. ${keys}` : "");
+    this.element.tabIndex = this.#chart ? 0 : -1;
     this.#draw();
+  }
+
+  #leave() {
+    this.#dragStart = undefined;
+    this.#point(undefined);
+  }
+
+  /** @param {KeyboardEvent} event */
+  #press(event) {
+    const chart = this.#chart;
+    if (!chart) return;
+    const edges = chart.edges.map(this.#xScale(chart));
+    const middles = edges.slice(1).map((right, step) => (edges[step] + right) / 2);
+    const [pointer, last] = [this.#pointer, middles.length - 1];
+    const at =
+      pointer === undefined
+        ? undefined
+        : edges.slice(0, -1).findLastIndex((left) => left <= pointer);
+    const step = {
+      ArrowLeft: (at ?? last + 1) - 1,
+      ArrowRight: (at ?? -1) + 1,
+      Home: 0,
+      End: last,
+    }[event.key];
+    if (step !== undefined && !event.altKey) {
+      this.#dragStart = event.shiftKey && chart.zoom ? (this.#dragStart ?? pointer) : undefined;
+      this.#point(middles[Math.max(0, Math.min(last, step))]);
+      event.preventDefault();
+    } else if (event.key === "Enter" && pointer !== undefined) {
+      this.#zoom(chart, pointer);
+      this.#leave();
+    } else if (event.key === "Escape") this.#leave();
+  }
+
+  /**
+   * @param {Chart} chart
+   * @param {number} pointer
+   */
+  #zoom(chart, pointer) {
+    const [first, last] = this.#steps(chart, pointer);
+    chart.zoom?.(chart.edges[first], chart.edges[last + 1]);
   }
 
   /**
@@ -134,10 +195,8 @@ export class Plot {
   /** @param {number} pointer */
   #release(pointer) {
     const chart = this.#chart;
-    if (chart && Math.abs(pointer - (this.#dragStart ?? pointer)) >= LEAST_DRAG_PIXELS) {
-      const [first, last] = this.#steps(chart, pointer);
-      chart.zoom?.(chart.edges[first], chart.edges[last + 1]);
-    }
+    if (chart && Math.abs(pointer - (this.#dragStart ?? pointer)) >= LEAST_DRAG_PIXELS)
+      this.#zoom(chart, pointer);
     this.#dragStart = undefined;
     this.#point(pointer);
   }

@@ -1,6 +1,6 @@
 // The control that chooses the period.
 
-/** @import { Period, Route } from "./types.js" */
+/** @import { Period, Route, View } from "./types.js" */
 import { fill, html } from "./dom.js";
 import { go } from "./route.js";
 import { choices } from "./widgets.js";
@@ -9,17 +9,25 @@ const PRESETS = ["15m", "1h", "6h", "24h", "7d"];
 
 /**
  * An instant as a `datetime-local` input holds it.
- * @param {string} instant
+ * @param {string | number} instant
  */
-function asLocal(instant) {
+export function asLocal(instant) {
   const date = new Date(instant);
-  return new Date(date.getTime() - date.getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
+  return new Date(date.getTime() - date.getTimezoneOffset() * 60_000).toISOString().slice(0, 19);
+}
+
+/**
+ * The reverse.
+ * @param {HTMLInputElement} input
+ */
+export function asInstant({ value }) {
+  return value && new Date(value).toISOString().replace(".000", "");
 }
 
 export class RangePicker {
   #buttons = html("div");
-  #since = html("input", { type: "datetime-local", required: true });
-  #until = html("input", { type: "datetime-local" });
+  #since = html("input", { type: "datetime-local", step: 1, required: true });
+  #until = html("input", { type: "datetime-local", step: 1 });
   #form = html(
     "form",
     { class: "card", hidden: true },
@@ -30,13 +38,11 @@ export class RangePicker {
   element = html("div", { class: "range", hidden: true }, this.#buttons, this.#form);
 
   constructor() {
-    const instant = (/** @type {HTMLInputElement} */ { value }) =>
-      value && new Date(value).toISOString().replace(".000", "");
     this.#since.addEventListener("input", () => (this.#until.min = this.#since.value));
     this.#form.addEventListener("submit", (event) => {
       event.preventDefault();
       this.#form.hidden = true;
-      go({ since: instant(this.#since), until: instant(this.#until) });
+      go({ since: asInstant(this.#since), until: asInstant(this.#until) });
     });
     addEventListener("keydown", ({ key }) => key === "Escape" && (this.#form.hidden = true));
     addEventListener(
@@ -47,12 +53,18 @@ export class RangePicker {
 
   /**
    * @param {Route} route
+   * @param {View} view
    * @param {Period} [period] What the route came to.
    */
-  show({ since = "", until }, period) {
-    if (period && this.#form.hidden) {
-      this.#until.min = this.#since.value = asLocal(period.since);
-      this.#until.value = until ? asLocal(period.until) : "";
+  show({ since = "", until }, { withoutPeriod = "All" }, period) {
+    // What was typed or dragged stays as it is, whatever part of it history has.
+    const [from, to] = [
+      Date.parse(since) || period?.since,
+      until && (Date.parse(until) || period?.until),
+    ];
+    if (from && this.#form.hidden) {
+      this.#until.min = this.#since.value = asLocal(from);
+      this.#until.value = to ? asLocal(to) : "";
     }
     /** @type {[string, string][]} */
     const presets = PRESETS.map((preset) => [preset, preset]);
@@ -61,6 +73,9 @@ export class RangePicker {
       this.#form.hidden = value !== "custom" || !this.#form.hidden;
       if (value !== "custom") go({ since: value, until: undefined });
     };
-    fill(this.#buttons, choices([...presets, ["", "All"], ["custom", "Custom"]], chosen, choose));
+    fill(
+      this.#buttons,
+      choices([...presets, ["", withoutPeriod], ["custom", "Custom"]], chosen, choose),
+    );
   }
 }

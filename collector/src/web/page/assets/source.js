@@ -1,17 +1,16 @@
 // Where the figures come from: the JSON API, or the answers that a report file holds.
 
-/** @import { Activity, Command, Detail, Load, Report, Route, Saved, Status } from "./types.js" */
-import { FIGURES } from "./catalogue.js";
-import { encode } from "./route.js";
+/** @import { Activity, Callers, Detail, Diff, Errors, Load } from "./types.js" */
+/** @import { Report, Route, Status, Waits } from "./types.js" */
+import { ACCEPTS, filtersOf, forApi } from "./route.js";
+import { saved, savedAnswer, savedLoad, savedReport } from "./saved.js";
 
 const PATIENCE_MS = 60_000;
-/** The most rows of backends or of senders. */
+/** The most rows of senders. */
 const LISTED = "500";
 
-/** @type {Saved | null} */
-export const saved = JSON.parse(document.getElementById("saved")?.textContent ?? "null");
-/** A file without history has no charts over time, and will get none. */
-export const hasTimeline = !saved?.load.unavailable;
+/** The directory has no statistics yet. */
+export class NoCollector extends Error {}
 
 /**
  * Relative, so that a proxy may put the page under any path; and without the credentials that
@@ -20,7 +19,8 @@ export const hasTimeline = !saved?.load.unavailable;
  * @param {Route} parameters
  */
 export function address(path, parameters) {
-  return new URL(`${path}?${encode(parameters)}`, location.origin + location.pathname).href;
+  const query = new URLSearchParams(forApi(parameters));
+  return new URL(`${path}?${query}`, location.origin + location.pathname).href;
 }
 
 /**
@@ -35,31 +35,26 @@ async function ask(path, parameters) {
   const body = await response
     .json()
     .catch(() => ({ error: `the server answered ${response.status}` }));
-  if (body.error) throw new Error(body.error);
-  return body;
+  if (!body.error) return body;
+  throw body.error.startsWith("no statistics in")
+    ? new NoCollector(body.error)
+    : new Error(body.error);
 }
 
 /**
  * The parameters that say which events are meant.
  * @param {Route} route
  */
-export function scope({ since, until, service }) {
-  return { since, until, service };
+export function scope(route) {
+  return { since: route.since, until: route.until, ...filtersOf(route) };
 }
 
 /**
- * Sorts and searches a file's report as the server would.
- * @param {Report} report
+ * The same without the requests, unless there is nothing else: their time holds their statements'.
  * @param {Route} route
  */
-function arrange(report, { sort = "total", match = "" }) {
-  const field = FIGURES.find(({ name }) => name === sort)?.field ?? "total_ms";
-  const matches = (/** @type {Command} */ row) =>
-    row.command.toLowerCase().includes(match.toLowerCase());
-  return {
-    ...report,
-    commands: report.commands.filter(matches).sort((a, b) => b[field] - a[field]),
-  };
+function oneKind(route) {
+  return { ...scope(route), prefer_statements: "true" };
 }
 
 /**
@@ -68,21 +63,68 @@ function arrange(report, { sort = "total", match = "" }) {
  * @returns {Promise<Report>}
  */
 export async function fetchReport(route, limit) {
-  if (saved) return arrange(saved.report, route);
-  return ask("report", {
-    ...scope(route),
-    match: route.match,
-    sort: route.sort,
-    limit: String(limit),
-  });
+  if (saved) return savedReport(route);
+  return ask("report", { ...oneKind(route), sort: route.sort, by: route.by, limit: `${limit}` });
+}
+
+/**
+ * A file may have none for the route.
+ * @param {Route} route
+ * @returns {Promise<Load | undefined>}
+ */
+export async function fetchLoad(route) {
+  if (saved) return savedLoad(route);
+  return ask("load", { ...oneKind(route), stack: route.stack, sort: route.load });
 }
 
 /**
  * @param {Route} route
- * @returns {Promise<Load>}
+ * @param {string} by
+ * @param {number} limit
+ * @returns {Promise<Callers>}
  */
-export async function fetchLoad(route) {
-  return saved?.load ?? ask("load", { ...scope(route), match: route.match, sort: route.load });
+export async function fetchCallers(route, by, limit) {
+  if (saved) return savedAnswer("callers", { by });
+  return ask("callers", { ...scope(route), by, limit: `${limit}` });
+}
+
+/**
+ * @param {Route} route
+ * @param {number} limit
+ * @returns {Promise<Waits>}
+ */
+export async function fetchWaits(route, limit) {
+  return saved ? savedAnswer("waits") : ask("waits", { ...scope(route), limit: `${limit}` });
+}
+
+/**
+ * @param {Route} route
+ * @param {number} limit
+ * @returns {Promise<Errors>}
+ */
+export async function fetchErrors(route, limit) {
+  return saved
+    ? savedAnswer("errors", { dialect: route.dialect })
+    : ask("errors", { ...oneKind(route), limit: `${limit}` });
+}
+
+/**
+ * @param {Route} route
+ * @param {Route} before
+ * @param {number} limit
+ * @returns {Promise<Diff>}
+ */
+export async function fetchDiff(route, before, limit) {
+  if (saved) return savedAnswer("diff");
+  return ask("diff", { ...oneKind(route), ...before, changed: "true", limit: `${limit}` });
+}
+
+/**
+ * @param {string} fingerprint
+ * @param {unknown} nested
+ */
+export function commandPath(fingerprint, nested) {
+  return `commands/${encodeURIComponent(fingerprint)}${nested ? "/nested" : ""}`;
 }
 
 /**
@@ -90,20 +132,24 @@ export async function fetchLoad(route) {
  * @returns {Promise<Detail>}
  */
 export async function fetchDetail(route) {
-  const { command = "", nested } = route;
-  const path = encodeURIComponent(command) + (nested ? "/nested" : "");
-  if (!saved) return ask(`commands/${path}`, scope(route));
-  const detail = saved.details[path];
-  if (!detail) throw new Error("this file holds no details of that command");
-  return detail;
+  const { command = "", nested, since, until } = route;
+  const path = commandPath(command, nested);
+  if (saved) return savedAnswer(path);
+  return ask(path, { since, until, ...filtersOf(route, ACCEPTS.values) });
 }
 
-/** @returns {Promise<Activity>} */
-export async function fetchActivity() {
-  return saved?.activity ?? ask("activity", { limit: LISTED });
+/**
+ * @param {Route} route
+ * @param {number} limit
+ * @returns {Promise<Activity>}
+ */
+export async function fetchActivity(route, limit) {
+  if (saved) return savedAnswer("activity");
+  const filters = filtersOf(route, ACCEPTS.backends);
+  return ask("activity", { ...filters, at: route.at, limit: `${limit}` });
 }
 
 /** @returns {Promise<Status>} */
 export async function fetchStatus() {
-  return saved?.status ?? ask("status", { limit: LISTED });
+  return saved ? savedAnswer("status") : ask("status", { limit: LISTED });
 }

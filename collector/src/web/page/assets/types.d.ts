@@ -12,19 +12,38 @@ export interface Origin {
 }
 export interface Answer {
   collector: Origin;
+  window?: (Period & { asked_since: string | null; asked_until: string | null }) | null;
   warnings: Warning[];
+}
+/** The values of each dimension. */
+export type Values = Record<string, string[]>;
+/** An answer about a period. A report file has no `values`. */
+interface OfPeriod extends Answer {
+  period: Period;
+  values?: Values;
 }
 export interface Sum {
   calls: number;
   nested_calls: number;
   errors: number;
-  rows: number;
   total_ms: number;
 }
 export interface Labels {
-  service: string;
-  database: string;
-  user: string;
+  service?: string;
+  database?: string;
+  user?: string;
+  application?: string;
+  tags?: Record<string, string>;
+}
+export interface Named {
+  fingerprint: string | null;
+  command: string;
+  short: string;
+}
+export interface PerRequest {
+  calls_per_request?: number;
+  share_of_request_time?: number;
+  n_plus_one?: boolean;
 }
 
 export interface Figures {
@@ -41,9 +60,13 @@ export interface Figures {
   p99_ms: number;
 }
 
-export interface Command extends Figures {
+export type Part = Figures & Labels & PerRequest;
+
+export interface Command extends Part, Named {
   fingerprint: string;
-  command: string;
+  request?: true;
+  hit_ratio?: number;
+  waits?: Record<string, number>;
   nested: boolean;
   incomplete: boolean;
   cut: boolean;
@@ -66,8 +89,16 @@ export interface Period {
   until: string;
 }
 
+export interface NPlusOne extends Named {
+  route: string;
+  calls_per_request: number;
+  total_ms: number;
+}
+
 export interface Report extends Answer {
-  totals: Sum & { lost: number };
+  totals: Sum & { lost: number; requests?: { calls: number } };
+  selected: Sum & { commands: number; nested_ms: number };
+  n_plus_ones: NPlusOne[];
   other: Sum;
   omitted: Record<"by_filter" | "by_limit", Sum & { commands: number }>;
   commands: Command[];
@@ -84,38 +115,144 @@ export interface Timeline {
   unavailable: string | null;
 }
 
-export interface Load extends Answer, Timeline {
-  period: Period;
-  services: string[];
-  commands: (Series & { fingerprint: string; command: string })[];
-  other: Series | null;
+type LoadSeries = Series & { load_ms: number[] };
+export interface Load extends OfPeriod, Timeline {
+  commands: (LoadSeries & Named & { fingerprint: string })[];
+  lines: (LoadSeries & { name: string })[];
+  other: LoadSeries;
+  other_statements?: LoadSeries;
 }
 
-interface Outline extends Answer {
-  period: Period;
-  all_commands_ms: number;
-  groups: (Figures & Labels)[];
+export interface Caller {
+  value: string;
+  statements: Sum;
+  requests: Sum;
+  n_plus_ones: number;
+}
+export interface Callers extends OfPeriod {
+  by: string;
+  statements: Sum;
+  callers: Caller[];
+  omitted: number;
+}
+
+export interface Plan extends Figures {
+  plan: string;
+  outline: string | null;
+  first_seen: string;
+  last_seen: string;
+  trend_calls?: number[];
+}
+export type Trend = Timeline &
+  Series &
+  Record<"p50_ms" | "p95_ms" | "p99_ms", (number | null)[]> &
+  Record<"waits" | "counters" | "errors_by_code", Record<string, number[]>>;
+export interface Outline extends OfPeriod {
+  laid_out: string;
+  same_kind_ms: number;
+  error_names: Record<string, string>;
+  groups: Part[];
+  callers: Part[];
+  plans: Plan[];
+  statements: Command[];
+  blocking: Episode[];
   histogram: { lower_ms: number; upper_ms: number; calls: number }[];
-  trend: Timeline & Series & Record<"p50_ms" | "p95_ms" | "p99_ms", (number | null)[]>;
+  trend: Trend;
 }
 /** A command that did not run has only the outline. */
 export type Detail = Outline | (Outline & Command);
 
-export interface Backend extends Labels {
+export interface Process extends Named {
   pid: number;
   state: string;
-  command: string;
-  fingerprint: string | null;
+  aborted: boolean;
+  kind: string | null;
+  client: string | null;
+  service: string;
+  database: string;
+  user: string;
   application: string;
-  running_ms: number;
   transaction_ms: number | null;
+  cut?: boolean;
+}
+export interface Backend extends Process {
+  running_ms: number;
   wait: string | null;
+  waiting_ms: number | null;
+  blocked_by: number[];
+}
+export interface Tree {
+  root: Backend;
+  blocked: number;
+  waiters: (Backend & { depth: number })[];
+}
+export interface Activity extends Answer {
+  at?: string;
+  totals: { backends: number; blocked?: number };
+  summary: Record<
+    "active" | "waiting" | "blocked" | "idle_in_transaction" | "idle",
+    { backends: number; longest_ms: number }
+  >;
+  omitted: { by_filter: number; by_limit: number };
+  backends: Backend[];
+  blocking: Tree[];
 }
 
-export interface Activity extends Answer {
-  totals: { backends: number; active: number; idle_in_transaction: number; idle: number };
-  omitted: { by_limit: number };
-  backends: Backend[];
+export interface Victim extends Named {
+  application: string;
+  wait: string | null;
+  direct: boolean;
+  pids: number[];
+  blocked_ms: number;
+}
+export interface Episode extends Process, Period {
+  ongoing: boolean;
+  host?: string;
+  blocked: number;
+  blocked_ms: number;
+  victims: Victim[];
+}
+export interface Transaction extends Backend {
+  last_seen: string;
+  ongoing: boolean;
+}
+export interface Waits extends OfPeriod {
+  waits: { wait: string; ms: number }[];
+  commands: (Named & { calls: number; sampled_ms: number; waits: Record<string, number> })[];
+  blocking: Episode[];
+  transactions: Transaction[];
+  omitted: { commands: number; blocking: number };
+  omitted_transactions: number;
+}
+
+interface ErrorSum {
+  code: string;
+  name: string | null;
+  calls: number;
+}
+export interface Errors extends OfPeriod {
+  errors: ErrorSum[];
+  commands: (Named & ErrorSum & { errors: number })[];
+  omitted: number;
+  trend: Timeline & { lines: { name: string; values: number[] }[] };
+}
+
+export interface Change extends Named {
+  change: string;
+  added_ms: number;
+  nested: boolean;
+  incomplete: boolean;
+  reasons: { text: string; plans?: Plan[] }[];
+  before: Figures | null;
+  after: Figures | null;
+}
+export interface Diff extends Answer {
+  before: Period;
+  after: Period;
+  factor: number;
+  selected: Sum[];
+  omitted: number;
+  commands: Change[];
 }
 
 export interface Account {
@@ -157,18 +294,32 @@ export interface Status extends Answer {
 
 /** The answers that a report file holds. */
 export interface Saved {
-  report: Report;
-  load: Load;
-  activity: Activity;
-  status: Status;
-  details: Record<string, Detail>;
+  filters: [name: string, value: string][];
+  sort: string;
+  /** By their path, and then by the parameter that the page adds. */
+  answers: Record<string, Record<string, any>>;
 }
 
 /** What a link names: the parameters after its `#`. */
 export type Route = Record<string, string | undefined>;
 
+/** A view's answers. Nothing changes on the page before `paint`. */
+export interface Loaded {
+  answer: Answer;
+  title: string;
+  /** What stands under the title in the period's place. */
+  subtitle?: string;
+  period?: Period;
+  values?: Values;
+  paint(): void;
+}
+
 export interface View {
   element: HTMLElement;
-  /** Fetches what the route asks for. Nothing changes on the page before `paint`. */
-  load(route: Route): Promise<{ answer: Answer; title: string; period?: Period; paint(): void }>;
+  hasPeriod: boolean;
+  /** What it calls the period that it shows if none is chosen. */
+  withoutPeriod?: string;
+  /** Whether it applies a filter. */
+  accepts(name: string): boolean;
+  load(route: Route): Promise<Loaded>;
 }
