@@ -1,5 +1,6 @@
 //! Failures by their code, and over time.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use ahash::AHashMap;
@@ -9,7 +10,7 @@ use super::dataset::Bounds;
 use super::timeline::Heading;
 use super::{Dataset, Filter, Lines, Period, Query, Row, rows};
 use crate::model::value::Fingerprint;
-use crate::model::{GroupName, Stats, error_name};
+use crate::model::{GroupName, Stats, error_name, statement};
 use crate::store::clickhouse::SeriesOf;
 
 /// The most codes that have a line.
@@ -61,6 +62,7 @@ impl ErrorSum {
 pub struct Failure<'a> {
     pub fingerprint: Fingerprint,
     pub command: &'a str,
+    short: Cow<'a, str>,
     pub code: String,
     pub name: Option<&'static str>,
     pub errors: u64,
@@ -98,6 +100,7 @@ impl<'a> Errors<'a> {
                 |(code, errors)| Failure {
                     fingerprint: Fingerprint(row.command().id.fingerprint),
                     command: &row.command().text,
+                    short: statement::short(&row.command().text),
                     code: code.to_string(),
                     name: error_name(code),
                     errors: *errors,

@@ -1,5 +1,7 @@
 //! Episodes of blocking and spells, from wherever they are kept.
 
+use std::borrow::Cow;
+
 use ahash::AHashMap;
 use cmdstat_protocol::snapshot::{Episode, Incidents, Victim};
 use serde::{Serialize, Serializer};
@@ -7,7 +9,7 @@ use serde::{Serialize, Serializer};
 use super::activity::{describe_state, name_of};
 use super::{CollectorState, Dataset, Filter, Scope};
 use crate::model::value::{Fingerprint, Millis, Time, known};
-use crate::model::{Range, human};
+use crate::model::{Range, human, statement};
 use crate::store::history::{Absent, History};
 
 impl CollectorState {
@@ -149,6 +151,8 @@ struct Document<'a> {
     user: &'a str,
     transaction_ms: Option<Millis>,
     command: &'a str,
+    short: Cow<'a, str>,
+    cut: bool,
     fingerprint: Option<Fingerprint>,
     blocked: u64,
     blocked_ms: Millis,
@@ -159,6 +163,7 @@ struct Document<'a> {
 struct VictimDocument<'a> {
     fingerprint: Option<Fingerprint>,
     command: &'a str,
+    short: Cow<'a, str>,
     application: &'a str,
     wait: Option<&'a str>,
     direct: bool,
@@ -173,6 +178,7 @@ impl Serialize for Blocking {
         let victims = episode.victims.iter().map(|victim| VictimDocument {
             fingerprint: fingerprint(victim.fingerprint),
             command: &victim.command,
+            short: statement::short(&victim.command),
             application: &victim.application,
             wait: known(&victim.wait),
             direct: victim.direct,
@@ -195,6 +201,8 @@ impl Serialize for Blocking {
             user: &blocker.user,
             transaction_ms: blocker.transaction_ns.map(Millis::from),
             command: &blocker.command,
+            short: statement::short(&blocker.command),
+            cut: blocker.cut,
             fingerprint: fingerprint(blocker.fingerprint),
             blocked: episode.blocked,
             blocked_ms: episode.blocked_ns.into(),

@@ -1,5 +1,6 @@
 //! The load over time, stacked by whatever makes the most of it.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use ahash::{AHashMap, AHashSet};
@@ -9,7 +10,7 @@ use super::timeline::{Heading, StepTotals, Timeline};
 use super::{Dataset, Filter, Period, Query, STEPS, rows};
 use crate::model::value::{Fingerprint, Millis};
 use crate::model::{
-    CPU, CommandId, Dimension, DimensionSet, Group, GroupName, Stats, Totals, error_name,
+    CPU, CommandId, Dimension, DimensionSet, Group, GroupName, Stats, Totals, error_name, statement,
 };
 
 /// The page has as many colours.
@@ -59,6 +60,7 @@ pub struct Load<'a> {
 struct CommandLine<'a> {
     fingerprint: Fingerprint,
     command: &'a str,
+    short: Cow<'a, str>,
     #[serde(flatten)]
     sums: Sums,
 }
@@ -271,6 +273,7 @@ impl<'a> Load<'a> {
         let commands = rows.iter().enumerate().map(|(line, row)| CommandLine {
             fingerprint: Fingerprint(row.command().id.fingerprint),
             command: &row.command().text,
+            short: statement::short(&row.command().text),
             sums: sums(&[line]),
         });
         let lines = names.iter().enumerate().map(|(line, &name)| NamedLine {

@@ -79,7 +79,10 @@ impl<'a> Report<'a> {
         let (mut selected, words) = (RowSum::default(), filter.words());
         rows.iter().for_each(|row| selected.add(row, true));
         if words.is_none() {
-            selected.totals = dataset.totals;
+            selected.totals = match filter.no_requests {
+                true => dataset.totals.statements(),
+                false => dataset.totals,
+            };
         }
         let errors = ErrorSum::of(&rows, filter);
         rows::sort(&mut rows, &query.sort, query.limit);

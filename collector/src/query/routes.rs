@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::{Dataset, Filter, Row, rows};
 use crate::model::value::{Fingerprint, serialize_millis};
-use crate::model::{Dimension, DimensionSet, FOLDED, Group, Requests, Totals};
+use crate::model::{Dimension, DimensionSet, FOLDED, Group, Requests, Totals, statement};
 use crate::normalize::{Normalizer, Options};
 
 /// A statement that runs so often in each request is likely to be in a loop.
@@ -31,6 +31,7 @@ pub struct PerRequest {
 pub struct NPlusOne<'a> {
     pub fingerprint: Fingerprint,
     pub command: &'a str,
+    short: Cow<'a, str>,
     pub route: &'a str,
     pub calls: u64,
     pub calls_per_request: f64,
@@ -167,6 +168,7 @@ impl<'a> Routes<'a> {
         let found = |row: &Row<'a>| NPlusOne {
             fingerprint: Fingerprint(row.command().id.fingerprint),
             command: &row.command().text,
+            short: statement::short(&row.command().text),
             route: row.groups()[0].dimensions().get(Dimension::Route),
             calls: row.stats().calls,
             calls_per_request: row

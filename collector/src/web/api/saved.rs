@@ -165,6 +165,10 @@ fn parameters_of(filter: &Filter) -> Vec<(String, String)> {
     let mut all = Vec::from_iter(values);
     let mut add = |name: &str, value: &dyn ToString| all.push((name.into(), value.to_string()));
     filter.text.iter().for_each(|text| add("match", text));
+    filter
+        .search
+        .iter()
+        .for_each(|search| add("search", &search.typed));
     filter.excluded.iter().for_each(|text| add("exclude", text));
     (filter.fingerprints.iter()).for_each(|start| add("fingerprint", start));
     filter.errors.iter().for_each(|code| add("error", code));

@@ -2,7 +2,7 @@
 
 /** @import { Route, Values } from "./types.js" */
 import { button, fill, html } from "./dom.js";
-import { dimensionOf, filterName, filtersOf, fromApi, given, go } from "./route.js";
+import { ACCEPTS, dimensionOf, filterName, filtersOf, fromApi, given, go } from "./route.js";
 import { saved } from "./saved.js";
 import { choices } from "./widgets.js";
 
@@ -73,7 +73,10 @@ export class FilterBar {
    * @param {boolean} canChange Whether it applies the route's. In a file, most views cannot.
    */
   show(route, accepts, canChange) {
-    const fixed = (saved?.filters ?? []).map(fromApi).filter(([name]) => accepts(name));
+    // A file may have filters on figures that the page has no control for.
+    const fixed = (saved?.filters ?? [])
+      .map(fromApi)
+      .filter(([name]) => accepts(name) || (accepts("error") && !ACCEPTS.events(name)));
     const own = canChange ? given(filtersOf(route, accepts)) : [];
     fill(
       this.#chips,
