@@ -5,6 +5,7 @@ mod blockers;
 mod faults;
 mod incidents;
 mod neighbours;
+mod orms;
 mod parameters;
 mod pgbench;
 mod plans;

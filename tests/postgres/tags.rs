@@ -2,10 +2,11 @@
 
 use serde_json::Value;
 
-use super::readers::{QUICK_HISTORY, next_period, row, rows, wait_for_calls_of};
+use super::readers::{QUICK_HISTORY, next_period, number, row, rows, wait_for_calls_of};
 use super::{finish, start};
-use crate::support::Collector;
+use crate::ship::clickhouse::ClickHouse;
 use crate::support::postgres::Cluster;
+use crate::support::{Collector, wait_for};
 
 /// A sorted line for each row of a command: its values at these JSON pointers, and its calls.
 fn split(report: &Value, start: &str, pointers: &[&str]) -> Vec<String> {
@@ -19,6 +20,39 @@ fn split(report: &Value, start: &str, pointers: &[&str]) -> Vec<String> {
     lines
 }
 
+const BY_CALLER: [&str; 3] = ["report", "--by", "route,application"];
+const CALLERS: [&str; 4] = [
+    "admin /cart 5",
+    "admin /home 11",
+    "shop /cart 30",
+    "shop /home 7",
+];
+const CALLS: u64 = 53;
+
+/// Makes the calls of `CALLERS`, half as simple queries and half as prepared statements.
+fn call_from_each(cluster: &Cluster, mut between: impl FnMut()) {
+    let mut session = cluster.connect_with(&[("application_name", "shop")]);
+    for (route, calls) in [("/cart", 30), ("/home", 7)] {
+        for id in 0..calls {
+            session.run(format!("SELECT {id} AS item; /*route='{route}'*/"));
+            between();
+        }
+    }
+    session.run("SET application_name = 'admin'");
+    for (route, calls) in [("/cart", 5), ("/home", 11)] {
+        session.parse(route, &format!("SELECT $1 AS item; /*route='{route}'*/"));
+        for _ in 0..calls {
+            session.bind("", route, &["1"]).execute("", 0);
+            session.sync().unwrap();
+            between();
+        }
+    }
+}
+
+fn callers(report: &Value) -> Vec<String> {
+    split(report, "SELECT ? AS item", &["/application", "/tags/route"])
+}
+
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn a_statement_is_split_exactly_by_route_and_application_live_and_in_a_window() {
@@ -29,35 +63,62 @@ fn a_statement_is_split_exactly_by_route_and_application_live_and_in_a_window() 
     wait_for_calls_of(&collector, "SELECT", 1);
     next_period();
     let since = next_period();
+    call_from_each(&cluster, || ());
+    wait_for_calls_of(&collector, "SELECT", CALLS + 1);
 
-    for (route, calls) in [("/cart", 30), ("/home", 7)] {
-        for id in 0..calls {
-            session.run(format!("SELECT {id} AS item; /*route='{route}'*/"));
-        }
-    }
-    session.run("SET application_name = 'admin'");
-    for (route, calls) in [("/cart", 5), ("/home", 11)] {
-        session.parse(route, &format!("SELECT $1 AS item; /*route='{route}'*/"));
-        for _ in 0..calls {
-            session.bind("", route, &["1"]).execute("", 0);
-            session.sync().unwrap();
-        }
-    }
-    wait_for_calls_of(&collector, "SELECT", 54);
-
-    let by = ["report", "--by", "route,application"];
-    let columns = ["/application", "/tags/route"];
-    let window = collector.json(&[&by[..], &["--since", &since]].concat());
-    let mut expected = [
-        "admin /cart 5",
-        "admin /home 11",
-        "shop /cart 30",
-        "shop /home 7",
-    ];
-    assert_eq!(split(&window, "SELECT", &columns), expected);
+    let window = wait_for_window(&collector, &since, CALLS + 1);
+    assert_eq!(callers(&window), CALLERS);
+    let mut expected = CALLERS;
     expected[2] = "shop /cart 31";
-    assert_eq!(split(&collector.json(&by), "SELECT", &columns), expected);
-    assert_eq!(row(&collector.json(&["report"]), "SELECT")["calls"], 54);
+    assert_eq!(callers(&collector.json(&BY_CALLER)), expected);
+    let whole = collector.json(&["report"]);
+    assert_eq!(row(&whole, "SELECT")["calls"], CALLS + 1);
+}
+
+/// The report by caller since a time, once history has so many calls for it.
+fn wait_for_window(collector: &Collector, since: &str, calls: u64) -> Value {
+    wait_for("history to have the calls", || {
+        let window = collector.json(&[&BY_CALLER[..], &["--since", since]].concat());
+        (number(&window["totals"]["calls"]) >= calls as f64).then_some(window)
+    })
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and clickhouse-server"]
+fn a_flood_of_routes_folds_and_leaves_another_statement_exact_also_in_clickhouse() {
+    const ROUTES_BETWEEN_CALLS: u64 = 400;
+    let mut collector = Collector::start(&QUICK_HISTORY);
+    let mut cluster = Cluster::start(&collector, &[]);
+    let (mut flood, mut routes) = (cluster.connect(), 0..);
+    call_from_each(&cluster, || {
+        let tagged = |route| format!("/*route='/{route}'*/ SELECT 1 AS flood;");
+        let some = routes.by_ref().take(ROUTES_BETWEEN_CALLS as usize);
+        flood.run(some.map(tagged).collect::<String>());
+    });
+    cluster.stop();
+    // One more is the SET.
+    let (flooded, all) = (routes.start, routes.start + CALLS + 1);
+    collector.wait_for_calls(all);
+    let (live, window) = (
+        collector.json(&BY_CALLER),
+        wait_for_window(&collector, "1h", all),
+    );
+    collector.stop();
+    let server = ClickHouse::start();
+    let mut ship = server.cmdstat(&["ship", "--once"]);
+    ship.arg("--dir").arg(&collector.dir);
+    assert!(ship.status().unwrap().success());
+    let mut fleet = server.cmdstat(&BY_CALLER);
+    let fleet = fleet.args(["--format", "json"]).output().unwrap();
+
+    for report in [live, window, serde_json::from_slice(&fleet.stdout).unwrap()] {
+        assert_eq!(callers(&report), CALLERS);
+        let parts = rows(&report, "SELECT ? AS flood");
+        let calls = parts.iter().map(|part| part["calls"].as_u64().unwrap());
+        assert_eq!(calls.sum::<u64>(), flooded);
+        assert!(parts.iter().any(|part| part["tags"]["route"] == "(other)"));
+        assert!(parts.len() < 1000, "{} parts", parts.len());
+    }
 }
 
 #[test]

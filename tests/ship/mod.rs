@@ -1,7 +1,7 @@
 //! `cmdstat ship`, and the readers of a fleet, against a real ClickHouse.
 
 mod access;
-mod clickhouse;
+pub mod clickhouse;
 mod parts;
 mod proxy;
 mod replicated;

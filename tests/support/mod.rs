@@ -8,6 +8,7 @@ pub mod incident;
 pub mod libraries;
 pub mod postgres;
 mod process;
+pub mod python;
 pub mod released;
 pub mod rsyslog;
 pub mod session;
