@@ -1,7 +1,7 @@
 //! What the extension costs PostgreSQL, beside pg_stat_statements and the server's own log.
 //!
 //! Each configuration has a server of its own, and all of a comparison are up at once. `PARTS`
-//! chooses among the parts, and `ROUNDS=0.25` runs a quarter of the series.
+//! chooses among the parts, and `SCALE=0.25` runs a quarter of the series.
 
 mod added;
 mod busy;

@@ -37,10 +37,10 @@ pub struct Plan {
     pub exclusive: bool,
 }
 
-/// `count` times `ROUNDS`, and at least one.
+/// `count` times `SCALE`, and at least one.
 pub fn scaled(count: usize) -> usize {
-    let share = std::env::var("ROUNDS").map_or(1.0, |share| {
-        share.parse().expect("ROUNDS is a number, such as 0.25")
+    let share = std::env::var("SCALE").map_or(1.0, |share| {
+        share.parse().expect("SCALE is a number, such as 0.25")
     });
     (count as f64 * share).ceil().max(1.0) as usize
 }
@@ -65,7 +65,7 @@ impl Plan {
         if self.exclusive {
             servers.iter().for_each(Server::freeze);
         }
-        let figures = interleave(W::WARM_UP + self.rounds, |at| {
+        let mut take_turn = |at: usize| {
             let Some(server) = servers.get_mut(at) else {
                 return f64::NAN;
             };
@@ -79,12 +79,16 @@ impl Plan {
             }
             server.statements += statements;
             each
-        });
+        };
+        if W::WARM_UP > 0 {
+            interleave::<N>(W::WARM_UP, &mut take_turn);
+        }
+        let figures = interleave(self.rounds, take_turn);
         for (server, before) in servers.iter_mut().zip(cpu) {
             server.thaw();
             server.charge_cpu(&before);
         }
-        figures.map(|all| Samples(all.0[W::WARM_UP..].into()))
+        figures
     }
 }
 
