@@ -199,6 +199,29 @@ fn send_carries_every_field() {
 }
 
 #[test]
+fn send_carries_tags_and_plans_and_hides_the_literals_of_an_outline() {
+    let mut collector = Collector::start(&[]);
+    let line = |(number, route)| {
+        let plan =
+            format!("Seq Scan on t\n  Filter: (pin = 'hunter{number}' AND id = 7717{number})");
+        let tags = json!({"route": route});
+        json!({"command": "TABLE t", "duration_ms": 1, "tags": tags, "plan": plan}).to_string()
+    };
+    let lines = Vec::from_iter(["/cart", "/home", "/cart"].iter().enumerate().map(line));
+    assert!(collector.send(&[], &lines.join("\n")).status.success());
+    let fingerprint = collector.stop().groups[0].fingerprint;
+
+    let cart = collector.json(&["report", "--tag", "route=/cart"]);
+    assert_eq!(cart["commands"][0]["calls"], 2);
+    let plans = &collector.json(&["show", &format!("{fingerprint:016x}")])["plans"];
+    let outline = "Seq Scan on t\n  Filter: (pin = ? AND id = ?)";
+    assert_eq!(plans[0]["outline"], outline);
+    assert_eq!(plans[0]["calls"], 3);
+    let file = text(&std::fs::read(collector.dir.join("snapshot")).unwrap());
+    assert!(file.contains("Seq Scan") && !file.contains("hunter"));
+}
+
+#[test]
 fn send_delivers_while_its_input_stays_open_and_says_goodbye_on_a_signal() {
     let mut collector = Collector::start(&[]);
     let mut child = with_open_input(&["send", "--to", &collector.address]);

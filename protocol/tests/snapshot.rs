@@ -115,6 +115,34 @@ fn the_writer_gives_the_golden_bytes() {
     assert_eq!(bytes_of(&sample()), GOLDEN);
 }
 
+/// `UPDATE_GOLDEN=1` writes the file, which is for new fields only.
+#[test]
+fn appended_fields_match_their_golden_bytes() {
+    let mut snapshot = sample();
+    snapshot.collector.tag_keys = vec!["tenant".into(), "shard".into()];
+    let health = &mut snapshot.health;
+    (health.senders_evicted_closed, health.folded) = (16, 17);
+    (health.unresolved, health.parts_folded) = (18, 19);
+    health.incidents_dropped = 20;
+    health.cause("malformed", "foreign").count = 4;
+    let backend = &mut snapshot.backends[0];
+    (backend.cut, backend.waiting_ns, backend.blocked_by) = (true, 1_500_000_000, vec![4242, 0]);
+    (backend.kind, backend.client) = ("autovacuum worker".into(), "::1".into());
+    let mut failed = Backend::default();
+    (failed.state, failed.aborted) = (State::IdleInTransaction, true);
+    snapshot.backends.push(failed);
+
+    let path = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/golden/snapshot-v1-appended"
+    );
+    if std::env::var_os("UPDATE_GOLDEN").is_some() {
+        std::fs::write(path, bytes_of(&snapshot)).unwrap();
+    }
+    assert_eq!(bytes_of(&snapshot), std::fs::read(path).unwrap());
+    assert_eq!(Snapshot::open(path).unwrap(), snapshot);
+}
+
 #[test]
 fn a_file_cut_anywhere_or_changed_in_any_byte_is_refused() {
     for at in 0..GOLDEN.len() {
