@@ -166,6 +166,13 @@ fn ordinary_commands_allocate_nothing() {
 }
 
 #[test]
+fn the_library_gives_its_version() {
+    let collector = Collector::start(&[]);
+    let said = succeed(&mut case(&collector, "version"), "");
+    assert_eq!(said.trim_end(), env!("CARGO_PKG_VERSION"));
+}
+
+#[test]
 fn a_refusal_says_why_within_its_buffer() {
     let collector = Collector::start(&[]);
     let said = succeed(&mut case(&collector, "errors"), "");

@@ -7,10 +7,10 @@ use crate::client::{SharedClient, Sink};
 use crate::event::PlainEvent;
 use crate::labels::KeyedLabels;
 use crate::process::Process;
-use crate::scan::Slot;
+use crate::scan::{Listing, Slot};
 use crate::sys::{clock, fork::PerProcess};
 use crate::wakeup::Wakeup;
-use crate::{Activity, Command, Event, Labels, Recorder, Timer};
+use crate::{Activity, Command, Event, Labels, OwnedTimer, Recorder, Timer};
 
 /// A connection or worker that runs one command at a time, from
 /// [`Client::backend`](crate::Client::backend). It is in the activity view until it is dropped.
@@ -29,6 +29,7 @@ struct UdpBackend {
     labels: Arc<KeyedLabels>,
     binding: PerProcess<ProcessBinding>,
     shared: Arc<SharedClient>,
+    listing: Listing,
 }
 
 /// The part of a backend that a forked child makes anew.
@@ -39,9 +40,9 @@ struct ProcessBinding {
 }
 
 impl ProcessBinding {
-    fn new(shared: &SharedClient, labels: &Arc<KeyedLabels>) -> Self {
+    fn new(shared: &SharedClient, labels: &Arc<KeyedLabels>, listing: Listing) -> Self {
         let process = Arc::clone(shared.process());
-        let slot = (!labels.labels.unlisted).then(|| process.list_backend(labels));
+        let slot = (listing != Listing::Never).then(|| process.list_backend(labels, listing));
         Self { process, slot }
     }
 }
@@ -56,24 +57,43 @@ impl Drop for ProcessBinding {
 }
 
 impl UdpBackend {
+    fn new(shared: &Arc<SharedClient>, labels: Arc<KeyedLabels>, listing: Listing) -> Self {
+        Self {
+            binding: PerProcess::new(ProcessBinding::new(shared, &labels, listing)),
+            shared: Arc::clone(shared),
+            labels,
+            listing,
+        }
+    }
+
     #[inline]
     fn binding(&self) -> &ProcessBinding {
-        (self.binding).get(|_| ProcessBinding::new(&self.shared, &self.labels))
+        (self.binding).get(|_| ProcessBinding::new(&self.shared, &self.labels, self.listing))
     }
 }
 
 impl Backend {
-    pub(crate) fn new(sink: &Sink, labels: Labels) -> Self {
+    pub(crate) fn new(sink: &Sink, labels: Labels, listing: Listing) -> Self {
         Self(match sink {
             Sink::Disabled => BackendSink::Disabled,
             Sink::Memory(recorder) => BackendSink::Memory(recorder.clone(), labels),
             Sink::Udp(handle) => {
                 let labels = Arc::new(KeyedLabels::new(labels, &handle.0.hasher));
-                BackendSink::Udp(UdpBackend {
-                    binding: PerProcess::new(ProcessBinding::new(&handle.0, &labels)),
-                    shared: Arc::clone(&handle.0),
-                    labels,
-                })
+                BackendSink::Udp(UdpBackend::new(&handle.0, labels, listing))
+            }
+        })
+    }
+
+    /// Another backend with the same client and labels.
+    pub(crate) fn sibling(&self, listing: Listing) -> Self {
+        Self(match &self.0 {
+            BackendSink::Disabled => BackendSink::Disabled,
+            BackendSink::Memory(recorder, labels) => {
+                BackendSink::Memory(recorder.clone(), labels.clone())
+            }
+            BackendSink::Udp(udp) => {
+                let labels = Arc::clone(&udp.labels);
+                BackendSink::Udp(UdpBackend::new(&udp.shared, labels, listing))
             }
         })
     }
@@ -99,6 +119,25 @@ impl Backend {
         tags: &'a [(&'a str, &'a str)],
     ) -> Timer<'a> {
         Timer::start(self, command.into(), tags)
+    }
+
+    /// Like [`start_tagged`](Self::start_tagged), with a timer that borrows nothing: it shares
+    /// the backend, and copies the command and the tags.
+    ///
+    /// ```
+    /// # use std::sync::Arc;
+    /// # use cmdstat_client::{Client, Labels};
+    /// # let client = Client::disabled();
+    /// let backend = Arc::new(client.backend(Labels::new()));
+    /// let timer = backend.start_owned(&format!("VACUUM {}", "carts"), &[("job", "upkeep")]);
+    /// std::thread::spawn(move || timer.finish(0));
+    /// ```
+    pub fn start_owned<'a>(
+        self: &Arc<Self>,
+        command: impl Into<Command<'a>>,
+        tags: &[(&str, &str)],
+    ) -> OwnedTimer {
+        OwnedTimer::on_backend(Arc::clone(self), command.into(), tags)
     }
 
     /// Reports a command that has been timed already.

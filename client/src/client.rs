@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use crate::builder::Config;
 use crate::process::{self, Process, ProcessOwner};
+use crate::scan::Listing;
 use crate::sys::fork::PerProcess;
-use crate::{Backend, Builder, Error, Labels, Recorder};
+use crate::{Backend, BackendPool, Builder, Error, Labels, Recorder};
 
 /// A client of one collector. Make one per process, and clone it freely.
 ///
@@ -17,6 +18,18 @@ use crate::{Backend, Builder, Error, Labels, Recorder};
 /// does not wait: the client's thread sends what is left, and `exit` waits for it.
 #[derive(Clone)]
 pub struct Client(Sink);
+
+/// Closes a client when it is dropped, and waits as [`Client::close`] does. It comes from
+/// [`Client::close_on_drop`].
+#[derive(Debug)]
+#[must_use = "the client closes as soon as its guard is dropped"]
+pub struct CloseGuard(Client);
+
+impl Drop for CloseGuard {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
 
 /// Where a client's events go.
 #[derive(Clone)]
@@ -120,7 +133,17 @@ impl Client {
 
     /// Opens a backend: one for each connection or worker.
     pub fn backend(&self, labels: Labels) -> Backend {
-        Backend::new(&self.0, labels)
+        let listing = match labels.unlisted {
+            true => Listing::Never,
+            false => Listing::Always,
+        };
+        Backend::new(&self.0, labels, listing)
+    }
+
+    /// Opens a pool of backends, for commands that have no connection or worker of their own.
+    pub fn backend_pool(&self, labels: Labels) -> BackendPool {
+        let is_listed = !labels.unlisted;
+        BackendPool::new(Backend::new(&self.0, labels, Listing::Never), is_listed)
     }
 
     /// Sends what is due, and returns how soon to call again: within 250 ms. It does not block.
@@ -164,6 +187,20 @@ impl Client {
                 .existing()
                 .inspect(|owner| owner.process.close());
         }
+    }
+
+    /// A guard that calls [`close`](Self::close) when it is dropped. Keep it in `main` if the
+    /// client lives in a `static`, or in anything else that is never dropped.
+    ///
+    /// ```
+    /// # use std::sync::LazyLock;
+    /// # use cmdstat_client::Client;
+    /// static CMDSTAT: LazyLock<Client> = LazyLock::new(Client::disabled);
+    ///
+    /// let _guard = CMDSTAT.close_on_drop();
+    /// ```
+    pub fn close_on_drop(&self) -> CloseGuard {
+        CloseGuard(self.clone())
     }
 
     /// Looks up the collector's host name, and waits for the answer. If it fails, the last good

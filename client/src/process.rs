@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::builder::Config;
 use crate::labels::KeyedLabels;
-use crate::scan::{ActivityScan, NewBackends, Slot};
+use crate::scan::{ActivityScan, Listing, NewBackends, Slot};
 use crate::send::{Endpoint, Senders};
 use crate::sync::{Guard, TryLock};
 use crate::sys::{clock, exit, thread};
@@ -114,10 +114,10 @@ impl Drop for ProcessOwner {
 
 impl Process {
     /// Puts a backend in the activity view, until the slot is dropped.
-    pub fn list_backend(&self, labels: &Arc<KeyedLabels>) -> Arc<Slot> {
+    pub fn list_backend(&self, labels: &Arc<KeyedLabels>, listing: Listing) -> Arc<Slot> {
         let slot = Arc::new(Slot::new(self.endpoint.config.sample_grid));
         if !self.closed.load(Ordering::Relaxed) {
-            self.new_backends.add(&slot, labels);
+            self.new_backends.add(&slot, labels, listing);
             self.senders.wakeup.stir();
         }
         slot

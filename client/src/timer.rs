@@ -16,10 +16,7 @@ pub struct Timer<'a> {
     backend: &'a Backend,
     command: Command<'a>,
     tags: &'a [(&'a str, &'a str)],
-    started: i64,
-    /// This command, and not one around it, is what the activity view shows.
-    in_activity_view: bool,
-    generation: u64,
+    stopwatch: Stopwatch,
 }
 
 impl<'a> Timer<'a> {
@@ -29,21 +26,11 @@ impl<'a> Timer<'a> {
         command: Command<'a>,
         tags: &'a [(&'a str, &'a str)],
     ) -> Self {
-        let mut started = clock::monotonic();
-        let shown = backend
-            .slot()
-            .filter(|(slot, _)| slot.start(command, tags, started));
-        // A system call is no part of the command's time.
-        if shown.is_some_and(|(_, wakeup)| wakeup.stir()) {
-            started = clock::monotonic();
-        }
         Self {
             backend,
             command,
             tags,
-            started,
-            in_activity_view: shown.is_some(),
-            generation: fork::generation(),
+            stopwatch: Stopwatch::start(backend, command, tags),
         }
     }
 
@@ -74,29 +61,82 @@ impl<'a> Timer<'a> {
 
     #[inline]
     fn event(&self) -> Event<'a> {
-        let ended = clock::monotonic();
-        if self.in_activity_view
-            && let Some((slot, _)) = self.backend.slot()
-        {
-            self.backend.sample_before_change(slot, ended);
-            slot.finish();
-        }
-        Event {
-            end: End::Monotonic(ended),
-            ..Event::new(self.command, clock::between(self.started, ended)).tags(self.tags)
-        }
+        self.stopwatch.stop(self.backend, self.command, self.tags)
     }
 }
 
 impl Drop for Timer<'_> {
     fn drop(&mut self) {
-        // In a forked child this is a copy of the parent's timer, and the parent reports it.
-        if self.generation == fork::generation() {
-            let code = match std::thread::panicking() {
-                true => "panic",
-                false => "abandoned",
-            };
+        if let Some(code) = self.stopwatch.code_when_dropped() {
             self.backend.record(self.event().error(code));
         }
+    }
+}
+
+/// What borrowed and owned timers have in common.
+#[derive(Debug)]
+pub(crate) struct Stopwatch {
+    started: i64,
+    /// This command, and not one around it, is what the activity view shows.
+    pub in_activity_view: bool,
+    generation: u64,
+}
+
+impl Stopwatch {
+    #[inline(always)]
+    pub fn start(backend: &Backend, command: Command<'_>, tags: &[(&str, &str)]) -> Self {
+        let mut started = clock::monotonic();
+        let shown = backend
+            .slot()
+            .filter(|(slot, _)| slot.start(command, tags, started));
+        // A system call is no part of the command's time.
+        if shown.is_some_and(|(_, wakeup)| wakeup.stir()) {
+            started = clock::monotonic();
+        }
+        Self {
+            started,
+            in_activity_view: shown.is_some(),
+            generation: fork::generation(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn stop<'a>(
+        &self,
+        backend: &Backend,
+        command: Command<'a>,
+        tags: &'a [(&'a str, &'a str)],
+    ) -> Event<'a> {
+        let ended = clock::monotonic();
+        if self.in_activity_view
+            && let Some((slot, _)) = backend.slot()
+        {
+            backend.sample_before_change(slot, ended);
+            slot.finish();
+        }
+        Event {
+            end: End::Monotonic(ended),
+            ..Event::new(command, clock::between(self.started, ended)).tags(tags)
+        }
+    }
+
+    /// Shows the running command with another text or other tags.
+    pub fn relabel(&self, backend: &Backend, command: Command<'_>, tags: &[(&str, &str)]) {
+        if self.in_activity_view
+            && self.generation == fork::generation()
+            && let Some((slot, _)) = backend.slot()
+        {
+            backend.sample_before_change(slot, clock::monotonic());
+            slot.relabel(command, tags);
+        }
+    }
+
+    /// The error of a command whose timer is dropped. `None` for a forked child's copy of the
+    /// timer, since the parent reports that command.
+    pub fn code_when_dropped(&self) -> Option<&'static str> {
+        (self.generation == fork::generation()).then(|| match std::thread::panicking() {
+            true => "panic",
+            false => "abandoned",
+        })
     }
 }

@@ -75,6 +75,19 @@ fn ordinary_events_allocate_nothing_sends_included() {
 }
 
 #[test]
+fn an_owned_timer_allocates_once() {
+    let spy = Spy::new();
+    let client = spy.threadless();
+    let pool = client.backend_pool(Labels::new());
+    for round in 0..100 {
+        let before = ALLOCATIONS.get();
+        pool.start_tagged(SQL, &[("route", "/cart")]).finish(1);
+        client.flush();
+        assert!(round < 5 || ALLOCATIONS.get() == before + 1);
+    }
+}
+
+#[test]
 fn an_open_backend_takes_under_two_kibibytes_and_a_closed_one_nothing() {
     let mut spy = Spy::new();
     let client = spy.threadless();

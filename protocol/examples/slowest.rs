@@ -1,6 +1,6 @@
-//! Prints the ten groups with the highest 99th percentile in a snapshot file.
+//! Prints the ten groups with the highest 99th percentile in a directory or a snapshot file.
 //!
-//! `cargo run -p cmdstat-protocol --features snapshot --example slowest -- DIR/snapshot`
+//! `cargo run -p cmdstat-protocol --features snapshot --example slowest -- DIR`
 
 use std::process::ExitCode;
 
@@ -8,7 +8,7 @@ use cmdstat_protocol::snapshot::{Group, Snapshot};
 
 fn main() -> ExitCode {
     let Some(path) = std::env::args_os().nth(1) else {
-        eprintln!("usage: slowest SNAPSHOT");
+        eprintln!("usage: slowest DIR|SNAPSHOT");
         return ExitCode::from(2);
     };
     let mut snapshot = match Snapshot::open(&path) {

@@ -111,6 +111,24 @@ fn the_golden_file_of_version_1_opens_whole() {
 }
 
 #[test]
+fn a_directory_gives_its_snapshot_or_else_its_checkpoint() {
+    let dir = tempfile::tempdir().unwrap();
+    let write = |name, bytes: &[u8]| std::fs::write(dir.path().join(name), bytes).unwrap();
+    let open = || Snapshot::open(dir.path());
+    assert!(matches!(open(), Err(Error::Io(_))));
+    write("checkpoint", &GOLDEN[..30]);
+    assert!(matches!(open(), Err(Error::Damaged(_))));
+    write("checkpoint", GOLDEN);
+    assert_eq!(open().unwrap(), sample());
+    write("snapshot", b"");
+    assert_eq!(open().unwrap(), sample());
+    write("snapshot", &bytes_of(&Snapshot::default()));
+    assert_eq!(open().unwrap().calls(), 0);
+    write("snapshot", &[&GOLDEN[..8], &[2], &GOLDEN[9..]].concat());
+    assert!(matches!(open(), Err(Error::NewerVersion(2))));
+}
+
+#[test]
 fn the_writer_gives_the_golden_bytes() {
     assert_eq!(bytes_of(&sample()), GOLDEN);
 }

@@ -261,6 +261,8 @@ static void errors(void) {
     print_refusal((cmdstat_options){.address = "aé"}, 4);
 }
 
+static void version(void) { puts(cmdstat_version()); }
+
 static void keyed(void) {
     cmdstat_options options = {.size = sizeof options,
                                .key_file = "key",
@@ -331,6 +333,7 @@ int main(int argc, char **argv) {
     CASE(sizes);
     CASE(activity);
     CASE(errors);
+    CASE(version);
     CASE(keyed);
 #ifdef __GLIBC__
     CASE(allocation);

@@ -295,6 +295,9 @@ void cmdstat_count_dropped(struct cmdstat_client *client, uint64_t events);
 // Fills in `stats`.
 void cmdstat_get_stats(struct cmdstat_client *client, struct cmdstat_stats *stats);
 
+// The version of the library that the program runs with, such as "0.1.0". The string is static.
+const char *cmdstat_version(void);
+
 // Opens a backend, which is in the activity view until it is closed. It sends nothing.
 // It returns NULL if `client` is NULL.
 struct cmdstat_backend *cmdstat_backend_open(struct cmdstat_client *client,

@@ -205,3 +205,9 @@ pub unsafe extern "C" fn cmdstat_get_stats(client: *mut cmdstat_client, stats: *
     // SAFETY: by the contract.
     unsafe { ours.write(stats) }
 }
+
+/// The version of the library that the program runs with, such as "0.1.0". The string is static.
+#[unsafe(no_mangle)]
+pub extern "C" fn cmdstat_version() -> *const c_char {
+    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
+}

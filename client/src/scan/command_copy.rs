@@ -1,6 +1,8 @@
-//! A slot's copy of a command and its tags.
+//! A copy of a command and its tags, for a slot or an owned timer.
 
-use cmdstat_protocol::datagram::{MAX_DEFINED, MAX_TAG_KEY, MAX_TAG_VALUE, MAX_TAGS, Tags, cut};
+use cmdstat_protocol::datagram::{
+    MAX_DEFINED, MAX_TAG_KEY, MAX_TAG_VALUE, MAX_TAGS, MAX_TEXT, Tags, cut,
+};
 
 use crate::Command;
 use crate::text_key::TextKey;
@@ -13,7 +15,7 @@ const CAPACITY_STEP: usize = 1024;
 const MAX_IDLE_CAPACITY: usize = MAX_CUT_TEXT + CAPACITY_STEP;
 
 #[derive(Default)]
-pub(super) struct CommandCopy {
+pub(crate) struct CommandCopy {
     /// The text, and then the tags as the body of their record.
     bytes: Vec<u8>,
     text_len: usize,
@@ -30,6 +32,21 @@ impl CommandCopy {
             bytes: Vec::with_capacity(CAPACITY_STEP),
             ..Self::default()
         }
+    }
+
+    /// A copy that gives the same event as the original, in one allocation.
+    pub fn whole(command: Command<'_>, tags: &[(&str, &str)]) -> Self {
+        // One byte more than can be sent, so that the sender still sees that a text is too long.
+        let text = &command.text[..command.text.len().min(MAX_TEXT + 1)];
+        let mut copy = Self {
+            bytes: Vec::with_capacity(text.len() + Tags::size(tags)),
+            text_len: text.len(),
+            prepared: command.key.copied(),
+            ..Self::default()
+        };
+        copy.bytes.extend_from_slice(text);
+        copy.push_tags(tags);
+        copy
     }
 
     #[inline]
@@ -60,6 +77,11 @@ impl CommandCopy {
 
     fn add_tags(&mut self, tags: &[(&str, &str)]) {
         self.reserve(Tags::size(tags));
+        self.push_tags(tags);
+    }
+
+    #[inline]
+    fn push_tags(&mut self, tags: &[(&str, &str)]) {
         for (key, value) in tags.iter().take(MAX_TAGS) {
             for (text, limit) in [(key, MAX_TAG_KEY), (value, MAX_TAG_VALUE)] {
                 let text = cut(text.as_bytes(), limit);

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use cmdstat_protocol::State;
+pub(crate) use command_copy::CommandCopy;
 pub(crate) use grid::SampleGrid;
 pub(crate) use slot::Slot;
 use slot::{SlotCopy, Summary};
@@ -29,9 +30,21 @@ const REPEAT_SLACK: i64 = 900 * MILLISECOND;
 const BURST: usize = 60_000;
 const BURST_GAP: i64 = 3 * MILLISECOND;
 
+/// When a backend is in the activity view.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Listing {
+    Never,
+    /// For the members of a pool, which stand for no connection when they are idle.
+    WhileActive,
+    Always,
+}
+
 struct ListedBackend {
     slot: Arc<Slot>,
     labels: Arc<KeyedLabels>,
+    listing: Listing,
+    /// The last report that was sent put it in the collector's view.
+    is_shown: bool,
     id: u64,
     /// 0 until the first report.
     version: u64,
@@ -72,7 +85,7 @@ impl NewBackends {
     }
 
     /// If every list is in use, the backend stays out of the activity view; its events count.
-    pub fn add(&self, slot: &Arc<Slot>, labels: &Arc<KeyedLabels>) {
+    pub fn add(&self, slot: &Arc<Slot>, labels: &Arc<KeyedLabels>, listing: Listing) {
         let Some(mut opened) = self.opened.iter().find_map(TryLock::try_lock) else {
             return;
         };
@@ -85,6 +98,8 @@ impl NewBackends {
         opened.push(ListedBackend {
             slot: Arc::clone(slot),
             labels: Arc::clone(labels),
+            listing,
+            is_shown: false,
             id: 0,
             version: 0,
             reported: None,
@@ -192,9 +207,7 @@ impl ListedBackend {
     ) -> Option<usize> {
         let is_due = |summary| closed || self.reported != Some(summary) || now >= self.repeat_at;
         let status = self.slot.status();
-        if (closed && self.reported.is_none())
-            || status.is_some_and(|status| !is_due(status.summary(now)))
-        {
+        if (closed && !self.is_shown) || status.is_some_and(|status| !is_due(status.summary(now))) {
             return Some(0);
         }
         // A backend that is caught in the middle of a change is left for the next scan.
@@ -204,15 +217,20 @@ impl ListedBackend {
         if !summary.is_active() {
             self.slot.shrink();
         }
+        // Repeats fall on multiples of their interval, so that they share datagrams.
+        let repeat = [REPEAT, REPEAT_ACTIVE][usize::from(summary.is_active())];
+        let repeat_at = (now / repeat + 1) * repeat;
+        let is_gone = closed || (self.listing == Listing::WhileActive && !summary.is_active());
+        if is_gone && !self.is_shown {
+            (self.reported, self.repeat_at) = (Some(summary), repeat_at);
+            return Some(0);
+        }
         let mut sender = senders.for_activity()?;
 
         self.version += u64::from(closed || self.reported != Some(summary));
-        self.reported = Some(summary);
-        // Repeats fall on multiples of their interval, so that they share datagrams.
-        let repeat = [REPEAT, REPEAT_ACTIVE][usize::from(summary.is_active())];
-        self.repeat_at = (now / repeat + 1) * repeat;
+        (self.reported, self.repeat_at, self.is_shown) = (Some(summary), repeat_at, !is_gone);
         let mut record = copy.record(now);
-        (record.backend, record.version, record.closed) = (self.id, self.version, closed);
+        (record.backend, record.version, record.closed) = (self.id, self.version, is_gone);
         Some(sender.activity(
             &self.labels,
             record,

@@ -86,11 +86,25 @@ impl Slot {
     pub fn start(&self, command: Command<'_>, tags: &[(&str, &str)], now: i64) -> bool {
         let claimed = (self.running_since).compare_exchange(NONE, CHANGING, SeqCst, Relaxed);
         if claimed.is_ok() {
-            self.command.write(|copy| copy.set(command, tags));
-            self.raise_serial();
-            self.running_since.store(now, Release);
+            self.show(command, tags, now);
         }
         claimed.is_ok()
+    }
+
+    /// Replaces the text and tags of the running command.
+    pub fn relabel(&self, command: Command<'_>, tags: &[(&str, &str)]) {
+        let since = self.running_since.load(Relaxed);
+        let claim = || (self.running_since).compare_exchange(since, CHANGING, SeqCst, Relaxed);
+        if since != NONE && since != CHANGING && claim().is_ok() {
+            self.show(command, tags, since);
+        }
+    }
+
+    #[inline(always)]
+    fn show(&self, command: Command<'_>, tags: &[(&str, &str)], since: i64) {
+        self.command.write(|copy| copy.set(command, tags));
+        self.raise_serial();
+        self.running_since.store(since, Release);
     }
 
     #[inline]

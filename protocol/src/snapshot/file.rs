@@ -72,11 +72,29 @@ impl Envelope {
 }
 
 impl Snapshot {
-    /// Reads a snapshot file: `DIR/snapshot`, a checkpoint, or a copy of one.
+    /// Reads a collector's directory, or a snapshot file: `DIR/snapshot`, a checkpoint, or a copy
+    /// of one. Of a directory it reads the snapshot, or the older checkpoint if the snapshot is
+    /// missing or damaged, as it may be after a power cut.
     ///
     /// The collector replaces the file in one step, so this gives a whole snapshot at any time,
     /// and never slows the collector.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        if !path.is_dir() {
+            return Self::open_file(path);
+        }
+        let error = match Self::open_file(&path.join("snapshot")) {
+            // An older checkpoint would hide that this reader is too old for the collector.
+            result @ (Ok(_) | Err(Error::NewerVersion(_))) => return result,
+            Err(error) => error,
+        };
+        Self::open_file(&path.join("checkpoint")).map_err(|second| match &error {
+            Error::Io(cause) if cause.kind() == io::ErrorKind::NotFound => second,
+            _ => error,
+        })
+    }
+
+    fn open_file(path: &Path) -> Result<Self, Error> {
         let mut file = File::open(path)?;
         let mut bytes = Vec::new();
         (&mut file)

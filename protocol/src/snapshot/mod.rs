@@ -3,7 +3,7 @@
 //! ```no_run
 //! use cmdstat_protocol::snapshot::Snapshot;
 //!
-//! let snapshot = Snapshot::open("/var/lib/cmdstat/snapshot")?;
+//! let snapshot = Snapshot::open("/var/lib/cmdstat")?;
 //! for group in &snapshot.groups {
 //!     let p99_ms = group.stats.percentile_ns(99.0) / 1e6;
 //!     println!("{} calls, p99 {p99_ms:.2} ms: {:?}", group.stats.calls, group.command);
