@@ -40,7 +40,7 @@ fn the_age_is_true_while_paused_while_text_is_selected_and_while_the_server_hang
     browser.wait_for_texts(COMMANDS, &["newer", "newest", "news"]);
 
     browser.evaluate("getSelection().selectAllChildren(document.querySelector('tbody code'))");
-    browser.wait_for_texts("#state", &["Held for your selection"]);
+    browser.wait_for_texts("#state", &["Text selected"]);
     collector.stop();
     browser.wait_for_texts("#state", &["Collector stopped"]);
     assert_eq!(browser.evaluate("String(getSelection())"), "newer");
@@ -65,6 +65,6 @@ fn the_first_screen_says_how_to_start_and_gives_way_to_the_figures() {
     browser.open(&server.page("since=2020-03-01T12:00:00Z&until=2020-03-01T13:00:00Z"));
     browser.wait_for_part(".empty", "History has nothing of this period: it begins at");
     browser.wait_for_part(".heading p", "Mar ");
-    browser.open(&server.page("view=diff"));
+    browser.click("//nav/a[.='Changes']");
     browser.wait_for_part(".empty", "Nothing to compare");
 }

@@ -119,7 +119,8 @@ fn an_orm_statement_is_told_apart_found_laid_out_and_copied_and_no_column_is_out
     let running = cmdstat_client::Activity::new(cmdstat_client::State::Active);
     backend.set_activity(running.command(&statement("email")));
     let (server, browser) = (Server::start(&collector, &[]), Browser::start());
-    let short = ["email", "phone"].map(|key| format!("SELECT … FROM customer WHERE {key} = ?"));
+    let short = ["email", "phone"]
+        .map(|key| format!("SELECT field0, field1, … FROM customer WHERE {key} = ?"));
 
     for width in [390, 1024] {
         browser.set_width(width);

@@ -184,7 +184,8 @@ fn changes_plans_counters_and_errors_are_shown_with_their_causes() {
     browser.open(&server.page(&format!("since={}", began.as_str().unwrap())));
     browser.click(&format!("//a[.='{BY_EMAIL}']"));
     browser.wait_for_texts(".plan mark", &changed_nodes);
-    assert_eq!(browser.texts(&column("Mean")), ["300 ms", "1.00 ms"]);
+    let means = format!(".card:has(.plans) {}", column("Mean"));
+    assert_eq!(browser.texts(&means), ["300 ms", "1.00 ms"]);
     assert_eq!(browser.texts(&column("Per call"))[0], "3.5 MiB");
     // Each of the two bursts has no neighbour, on three percentiles and on one counter.
     assert!(browser.texts(".plot .dot").len() >= 4);

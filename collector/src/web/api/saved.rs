@@ -101,7 +101,10 @@ impl Saved {
 
     /// The waits, the errors, and the changes since the period before.
     fn add_causes(&mut self, period: &Period<'_>, query: &Query) -> anyhow::Result<()> {
-        self.add("waits", "", &WaitsAnswer::new(period, query)?)?;
+        // Damaged history costs the file its blockers, and not the figures.
+        if let Ok(waits) = WaitsAnswer::new(period, query) {
+            self.add("waits", "", &waits)?;
+        }
         self.add("errors", "", &Errors::new(period, query, STEPS))?;
         self.add("load", "stack=wait", &Load::new(period, query, Stack::Wait))?;
         // The file goes without a comparison where history has no period before.

@@ -89,7 +89,7 @@ export function errorsView() {
         const hasBoth = saved
           ? canShow("errors", { dialect: "http" })
           : dialects.includes("http") && dialects.length > 1;
-        fill(kinds, hasBoth && kindChooser(route));
+        fill(kinds, hasBoth && kindChooser(route.dialect === "http"));
         fill(parts, ...errorParts(answer, colorOf));
       };
       return { answer, title: "Errors", period, values, paint };

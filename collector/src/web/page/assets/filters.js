@@ -26,10 +26,10 @@ function chip([name, value], isFixed) {
 
 /**
  * Requests hold their statements, so a view shows the one or the other.
- * @param {Route} route
+ * @param {boolean} showsRequests
  */
-export function kindChooser(route) {
-  const chosen = route.dialect === "http" ? "http" : "";
+export function kindChooser(showsRequests) {
+  const chosen = showsRequests ? "http" : "";
   return choices(
     [
       ["", "Statements"],

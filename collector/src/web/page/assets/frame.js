@@ -20,7 +20,7 @@ function tabs() {
   const all = [
     ["", "Commands", true],
     ["callers", "Callers", !saved || "callers" in saved.answers],
-    ["waits", "Waits", true],
+    ["waits", "Waits", canShow("waits")],
     ["errors", "Errors", true],
     ["diff", "Changes", canShow("diff")],
     ["activity", "Activity", ofOneCollector],

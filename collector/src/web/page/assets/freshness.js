@@ -55,7 +55,7 @@ export class Freshness {
     if (this.#failure) return [this.#failure, this.#trueAt ? "bad" : "muted"];
     if (!this.#condition) return ["Loading", "muted"];
     if (this.#condition !== "live") return [`Collector ${this.#condition}`, "bad"];
-    if (this.#isHeld) return ["Held for your selection", "warn"];
+    if (this.#isHeld) return ["Text selected", "warn"];
     return ageMs > LIVE_MS ? ["Behind", "warn"] : ["Live", "good"];
   }
 

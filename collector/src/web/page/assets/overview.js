@@ -19,7 +19,7 @@ import { kindChooser } from "./filters.js";
 import { capital, compact, count, duration, percent, plural, sum } from "./format.js";
 import { linkToCommand, valueOf } from "./links.js";
 import { LoadPanel, loadPalette } from "./load.js";
-import { OTHER_COLOR } from "./palette.js";
+import { OTHER_COLOR, color } from "./palette.js";
 import { Panel } from "./panel.js";
 import {
   ACCEPTS,
@@ -58,13 +58,14 @@ function allFilters(route) {
  * @param {Report} report
  * @param {Period} period
  * @param {Sum | undefined} requests Those of the route that is filtered by.
+ * @param {boolean} isSplit A command may then have several rows.
  */
-function summary({ totals, selected, commands }, period, requests) {
+function summary({ totals, selected, commands }, period, requests, isSplit) {
   const { calls, errors } = selected;
   const totalMs = selected.total_ms || selected.nested_ms;
   const periodMs = Math.max(1000, Date.parse(period.until) - Date.parse(period.since));
   const topLevel = calls - selected.nested_calls;
-  const rows = plural(selected.commands, "command");
+  const rows = plural(selected.commands, isSplit ? "row" : "command");
   const name = commands.length > 0 && commands.every((row) => row.request) ? "Requests" : "Calls";
   const lost = totals.lost
     ? `${percent(totals.lost, totals.calls + totals.lost)} of all sent`
@@ -96,7 +97,7 @@ function summary({ totals, selected, commands }, period, requests) {
     ];
   return [
     tile(name, compact(calls), `${compact((1000 * calls) / periodMs)} a second`),
-    tile("Total time", duration(totalMs), `${compact(totalMs / periodMs)} running on average`),
+    tile("Total time", duration(totalMs), `${compact(totalMs / periodMs)} running at once`),
     tile("Mean duration", duration(totalMs / Math.max(1, topLevel || calls)), `over ${rows}`),
     errorTile,
     tile("Lost events", compact(totals.lost), lost, totals.lost > 0 && "bad"),
@@ -152,7 +153,7 @@ function loopCard(loops) {
 /**
  * The commands that the chart has and the table cannot, since no call of theirs has ended.
  * @param {Load | undefined} load
- * @param {(fingerprint: string) => string} paint
+ * @param {(fingerprint: string) => string} [paint]
  */
 function runningCard(load, paint) {
   const running = (load?.commands ?? []).filter(
@@ -163,7 +164,7 @@ function runningCard(load, paint) {
     {
       ...COMMAND_COLUMN,
       cell: (line) =>
-        commandLine(line, { href: linkToCommand(line), paint: paint(line.fingerprint) }),
+        commandLine(line, { href: linkToCommand(line), paint: paint?.(line.fingerprint) }),
     },
     figure("Time so far", (line) => duration(sum(line.load_ms))),
   ];
@@ -200,7 +201,7 @@ function remainder({ omitted: { by_limit: more }, other, selected }, route) {
 /**
  * @param {Report} report
  * @param {Route} route
- * @param {(fingerprint: string) => string} colorOf
+ * @param {((fingerprint: string) => string) | undefined} colorOf Unless the chart is not of commands.
  * @param {boolean} showsCounters
  */
 function commandTable(report, route, colorOf, showsCounters) {
@@ -213,13 +214,13 @@ function commandTable(report, route, colorOf, showsCounters) {
     );
   const [sort, by] = [route.sort ?? saved?.sort ?? "total", saved ? undefined : route.by];
   const paint = (/** @type {Command} */ row) =>
-    row.nested ? OTHER_COLOR : colorOf(row.fingerprint);
+    !colorOf ? color(0) : row.nested ? OTHER_COLOR : colorOf(row.fingerprint);
   /** @type {Column<Command>} */
   const text = {
     ...COMMAND_COLUMN,
     cell: (row) => {
       const href = linkToCommand(row, by ? { [filterName(by)]: valueOf(row, by) } : {});
-      return commandLine(row, { href, paint: paint(row), badges: marks(row) });
+      return commandLine(row, { href, paint: colorOf && paint(row), badges: marks(row) });
     },
   };
   // A filter may have left out the commands that the nested ones ran in.
@@ -258,7 +259,10 @@ function tableControls({ totals, commands }, route, dimensions, showsCounters) {
   const showColumns = (/** @type {string} */ columns) =>
     go({ columns, ...(!columns && isCounter(route.sort ?? saved?.sort) && { sort: "total" }) });
   return [
-    hasBoth && !isNarrowed && !route["tag.route"] && kindChooser(route),
+    hasBoth &&
+      !isNarrowed &&
+      !route["tag.route"] &&
+      kindChooser(commands[0]?.request ?? route.dialect === "http"),
     (counters.length > 0 || showsCounters) &&
       choices(
         [
@@ -350,7 +354,7 @@ export function overview() {
       const dimensions = callerDimensions(load?.values);
       const paint = () => {
         const stack = load?.commands.length ? "command" : (route.stack ?? "command");
-        const colorOf = stack === "command" && load ? loadPalette(load, stack) : () => OTHER_COLOR;
+        const colorOf = stack === "command" && load ? loadPalette(load, stack) : undefined;
         const showsCounters = route.columns === "counters" || isCounter(route.sort ?? saved?.sort);
         const isUnused =
           !saved &&
@@ -359,7 +363,7 @@ export function overview() {
           !load?.commands.length &&
           !load?.lines.length;
         fill(alarm, blockedNotice(activity), isUnused && welcome());
-        fill(tiles, ...(isUnused ? [] : summary(report, period, requests)));
+        fill(tiles, ...(isUnused ? [] : summary(report, period, requests, Boolean(route.by))));
         const byCalls = route.load === "calls" && stack !== "wait";
         chart.show(isUnused ? undefined : load, {
           stack,
