@@ -130,7 +130,7 @@ export function episodeItem(episode) {
       "header",
       {},
       html("b", {}, `${backendName(episode)} blocked ${plural(episode.blocked, "backend")}`),
-      html("span", {}, `for ${duration(episode.blocked_ms)} in all`),
+      html("span", {}, `with ${duration(episode.blocked_ms)} of waiting in all`),
       ongoing && badge("still blocking", "state bad"),
       html("span", { class: "muted end" }, span(since, until)),
       href && html("a", { class: "link", href }, ongoing ? "See it now" : "Look back"),
