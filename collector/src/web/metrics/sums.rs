@@ -83,7 +83,8 @@ impl SumsOfKind {
         let mut labelled = AHashMap::<String, Totals>::new();
         for (names, totals) in named {
             all.add(totals);
-            if names != [FOLDED; 2] {
+            // Folding brings old events to such a name, which would look like a rise.
+            if !names.contains(&FOLDED) {
                 let labels = database_labels(names[0], names[1]);
                 labelled.entry(labels).or_default().add(totals);
             }

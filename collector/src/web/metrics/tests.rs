@@ -175,6 +175,24 @@ fn waits_beyond_the_cap_are_other_and_take_the_places_of_those_that_are_gone() {
     assert_eq!(waits(&mut world), after.into());
 }
 
+#[test]
+fn folding_one_database_takes_no_calls_from_another() {
+    let mut world = World::default();
+    let mut scrape = |databases: [(&str, u64); 2]| {
+        let groups = databases.map(|(database, calls)| {
+            let mut group = group(1, &format!("shop/{database}/"), &[]);
+            group.stats.calls = calls;
+            group
+        });
+        world.snapshot.groups.list = groups.into();
+        world.scrape()
+    };
+    scrape([("main", 10), ("rare", 5)]);
+    let samples = scrape([("main", 13), ("(other)", 5)]);
+    let main = r#"cmdstat_database_calls_total{kind="statement",service="shop",database="main"}"#;
+    assert_eq!(samples[main], 13.0);
+}
+
 fn seeded() -> Config {
     Config {
         cases: 60,
