@@ -1,6 +1,7 @@
 //! Black-box tests: the real binary, over real sockets. Those that need a server are ignored by
 //! a plain `cargo test`; `tests/run` installs the servers and runs them too.
 
+mod axum_sqlx;
 mod c_library;
 mod callers;
 mod causes;
@@ -9,6 +10,7 @@ mod gate;
 mod history;
 mod legible;
 mod log;
+mod otlp;
 mod postgres;
 mod readers;
 mod serve;

@@ -27,6 +27,8 @@ mod sys;
 mod web;
 
 #[doc(hidden)]
+pub use commands::otlp::fuzz as fuzz_otlp;
+#[doc(hidden)]
 pub use {commands::main, daemon::fuzz, sys::memory::Allocator};
 
 /// What the benchmarks and the tests drive directly.

@@ -7,6 +7,8 @@
 #[doc(hidden)]
 pub mod datagram;
 mod key;
+#[doc(hidden)]
+pub mod semconv;
 #[cfg(feature = "snapshot")]
 pub mod snapshot;
 mod state;

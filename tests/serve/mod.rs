@@ -5,7 +5,7 @@ mod browser;
 mod filters;
 mod freshness;
 mod guards;
-mod http;
+pub mod http;
 mod metrics;
 mod navigation;
 mod page;

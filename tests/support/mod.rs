@@ -1,6 +1,7 @@
 //! What the black-box tests share.
 #![allow(dead_code)]
 
+pub mod application;
 pub mod cluster;
 mod collector;
 pub mod hosts;

@@ -13,6 +13,7 @@ mod keygen;
 mod lines;
 mod manual;
 mod normalize;
+pub mod otlp;
 mod process;
 mod record;
 mod report;
@@ -61,6 +62,7 @@ enum Command {
     Serve(serve::Args),
     Ship(ship::Args),
     Send(send::Args),
+    Otlp(otlp::Args),
     Normalize(normalize::Args),
     Reset(reset::Args),
     EraseLiterals(erase::Args),
@@ -87,6 +89,7 @@ pub fn main() -> ExitCode {
         Command::Serve(args) => serve::run(args),
         Command::Ship(args) => ship::run(args),
         Command::Send(args) => send::run(args),
+        Command::Otlp(args) => otlp::run(args),
         Command::Normalize(args) => normalize::run(args),
         Command::Reset(args) => reset::run(args),
         Command::EraseLiterals(args) => erase::run(args),

@@ -38,7 +38,7 @@ pub struct Args {
     metrics_state: Option<PathBuf>,
 }
 
-fn parse_address(text: &str) -> Result<SocketAddr, String> {
+pub fn parse_address(text: &str) -> Result<SocketAddr, String> {
     let mend = "write a host and a port, as in 127.0.0.1:5478";
     let found = text.to_socket_addrs();
     let found = found.map_err(|error| format!("{error}: {mend}"))?;

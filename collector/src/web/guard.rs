@@ -81,9 +81,15 @@ impl Guard {
         Self { hosts, token }
     }
 
-    pub fn check(&self, request: &Parts) -> Result<(), Reply> {
+    /// Refuses a request for a foreign host name, or without the token.
+    pub fn check_access(&self, request: &Parts) -> Result<(), Reply> {
         self.check_host(request)?;
-        self.check_token(request)?;
+        self.check_token(request)
+    }
+
+    /// Also refuses a request that does more than read.
+    pub fn check(&self, request: &Parts) -> Result<(), Reply> {
+        self.check_access(request)?;
         if !matches!(request.method, Method::GET | Method::HEAD) {
             let reply = Reply::error(
                 StatusCode::METHOD_NOT_ALLOWED,
@@ -121,7 +127,7 @@ impl Guard {
         {
             return Ok(());
         }
-        let message = format!("the host {host} is not allowed: serve needs --allow-host for it");
+        let message = format!("the host {host} is not allowed: it needs --allow-host");
         Err(Reply::error(StatusCode::FORBIDDEN, message))
     }
 

@@ -25,6 +25,8 @@ pub struct Reply {
     status: StatusCode,
     headers: Vec<(header::HeaderName, &'static str)>,
     body: Bytes,
+    /// What the body says, if this is an error.
+    message: Option<String>,
 }
 
 impl Reply {
@@ -33,15 +35,31 @@ impl Reply {
             status: StatusCode::OK,
             headers: vec![(header::CONTENT_TYPE, content_type)],
             body: body.into(),
+            message: None,
         }
     }
 
     pub fn error(status: StatusCode, message: impl Display) -> Self {
-        let body = serde_json::json!({ "error": format!("{message:#}") });
+        let message = format!("{message:#}");
+        let body = serde_json::json!({ "error": message });
         Self {
             status,
+            message: Some(message),
             ..Self::ok(JSON, format!("{body}\n"))
         }
+    }
+
+    /// The status and the message, if this is an error.
+    pub fn as_error(&self) -> Option<(StatusCode, &str)> {
+        Some((self.status, self.message.as_deref()?))
+    }
+
+    /// The same status and headers, for a protocol that has its own form of errors.
+    pub fn with_body(mut self, content_type: &'static str, body: impl Into<Bytes>) -> Self {
+        self.headers
+            .retain(|(name, _)| name != header::CONTENT_TYPE);
+        self.body = body.into();
+        self.with(header::CONTENT_TYPE, content_type)
     }
 
     pub fn with(mut self, name: header::HeaderName, value: &'static str) -> Self {

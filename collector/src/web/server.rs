@@ -7,6 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use hyper::Request;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -14,23 +16,46 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
-use super::site::Site;
+use super::reply::Reply;
 
 /// Further connections wait in the kernel's queue.
-const MAX_CONNECTIONS: usize = 256;
+const MAX_CONNECTIONS: u32 = 256;
 /// The request line and the headers. Browsers add the cookies of every port on the same host.
 const MAX_HEAD_BYTES: usize = 32 << 10;
 const MAX_HEAD_TIME: Duration = Duration::from_secs(5);
 
-/// Serves until SIGINT or SIGTERM.
-pub fn run(listener: std::net::TcpListener, site: Site, timeout: Duration) -> anyhow::Result<()> {
+#[derive(Clone, Copy)]
+pub struct Deadlines {
+    /// For making an answer. The client has as long again to read it.
+    pub answer: Duration,
+    /// For the connections that are open at the signal.
+    pub shutdown: Duration,
+}
+
+/// Gives each request to `answer`, until SIGINT or SIGTERM.
+pub fn run<F: Future<Output = Reply> + Send + 'static>(
+    listener: std::net::TcpListener,
+    deadlines: Deadlines,
+    answer: impl Fn(Request<Incoming>) -> F + Send + Sync + 'static,
+) -> anyhow::Result<()> {
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime = runtime.enable_all().build()?;
     let result = runtime.block_on(async {
         listener.set_nonblocking(true)?;
         let listener = TcpListener::from_std(listener)?;
-        tokio::spawn(accept(listener, Arc::new(site), timeout));
-        signalled().await
+        let places = Arc::new(Semaphore::new(MAX_CONNECTIONS as usize));
+        let accepting = accept(
+            listener,
+            Arc::clone(&places),
+            Arc::new(answer),
+            deadlines.answer,
+        );
+        let accepting = tokio::spawn(accepting);
+        signalled().await?;
+        accepting.abort();
+        let all_closed = places.acquire_many(MAX_CONNECTIONS);
+        let _ = tokio::time::timeout(deadlines.shutdown, all_closed).await;
+        io::Result::Ok(())
     });
     runtime.shutdown_timeout(Duration::from_secs(1));
     result.context("cannot serve")
@@ -52,36 +77,42 @@ async fn signalled() -> io::Result<()> {
     }
 }
 
-async fn accept(listener: TcpListener, site: Arc<Site>, timeout: Duration) {
-    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+async fn accept<F: Future<Output = Reply> + Send + 'static>(
+    listener: TcpListener,
+    places: Arc<Semaphore>,
+    answer: Arc<impl Fn(Request<Incoming>) -> F + Send + Sync + 'static>,
+    timeout: Duration,
+) {
     while let Ok(place) = Arc::clone(&places).acquire_owned().await {
         let Ok((stream, _)) = listener.accept().await else {
             // As a rule there is no descriptor left, until a connection ends.
             tokio::time::sleep(Duration::from_millis(50)).await;
             continue;
         };
-        let site = Arc::clone(&site);
+        let answer = Arc::clone(&answer);
         tokio::spawn(async move {
-            converse(stream, &site, timeout).await;
+            converse(stream, &*answer, timeout).await;
             drop(place);
         });
     }
 }
 
 /// One request to a connection, so that one deadline also covers a client that does not read.
-async fn converse(stream: TcpStream, site: &Arc<Site>, timeout: Duration) {
+async fn converse<F: Future<Output = Reply>>(
+    stream: TcpStream,
+    answer: &impl Fn(Request<Incoming>) -> F,
+    timeout: Duration,
+) {
     let head_time = timeout.min(MAX_HEAD_TIME);
-    let answer = service_fn(|request| async {
-        let (head, _body) = hyper::Request::into_parts(request);
-        Ok::<_, Infallible>(site.answer(head).await.into_response())
-    });
+    let service =
+        service_fn(|request| async { Ok::<_, Infallible>(answer(request).await.into_response()) });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new())
         .header_read_timeout(head_time)
         .max_buf_size(MAX_HEAD_BYTES)
         .half_close(true)
         .keep_alive(false);
-    let connection = http.serve_connection(TokioIo::new(stream), answer);
+    let connection = http.serve_connection(TokioIo::new(stream), service);
     // A client that breaks off or breaks the protocol concerns no one else.
     let _ = tokio::time::timeout(head_time + 2 * timeout, connection).await;
 }

@@ -50,6 +50,15 @@ impl Backlog {
     }
 }
 
+/// Whether a socket at this address has room now. It is true on a system that lists no sockets.
+pub fn has_room(address: SocketAddr) -> bool {
+    let given_up = false;
+    match (Backlog { address, given_up }).bytes() {
+        Some(bytes) => bytes <= ROOMY,
+        None => fs::File::open(TABLES[0]).is_err(),
+    }
+}
+
 /// The longest receive queue of the sockets that listen on a port, as proc_net(5) lists them.
 fn queued(table: &str, port: u16) -> Option<u64> {
     let after_colon = |field: &str| u64::from_str_radix(field.rsplit_once(':')?.1, 16).ok();

@@ -11,7 +11,7 @@ use cmdstat_client::{Backend, Client, DEFAULT_ADDRESS, Error, Event, Key, Labels
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use super::backlog::Backlog;
+use super::backlog::{self, Backlog};
 use super::pace::RateLimiter;
 use crate::model::Usage;
 use crate::sys::message::say;
@@ -36,6 +36,8 @@ fn in_turn<T>(work: impl FnOnce() -> T) -> T {
 
 pub struct Link {
     client: Client,
+    /// The collector's address, if it is on this host and sends are paced.
+    local: Option<SocketAddr>,
     pace: Option<RateLimiter>,
     /// Holds back ordinary events only at the default pace, and chunks at any but `--rate 0`.
     backlog: Option<Backlog>,
@@ -45,7 +47,19 @@ pub struct Link {
 }
 
 impl Link {
+    /// At SIGINT or SIGTERM it sends what it has been given, and ends the process.
     pub fn open(to: &str, key_file: Option<&Path>, rate: Option<u64>) -> anyhow::Result<Self> {
+        let link = Self::open_without_signals(to, key_file, rate)?;
+        close_at_signal(&link.client).context("cannot start a thread")?;
+        Ok(link)
+    }
+
+    /// For a command that holds events of its own, and so handles the signals itself.
+    pub fn open_without_signals(
+        to: &str,
+        key_file: Option<&Path>,
+        rate: Option<u64>,
+    ) -> anyhow::Result<Self> {
         let to = Some(to.trim()).filter(|to| !to.is_empty());
         let to = to.unwrap_or(DEFAULT_ADDRESS);
         let local = local_address(to)?;
@@ -70,6 +84,7 @@ impl Link {
         attend(&client, to).context("cannot start a thread")?;
         Ok(Self {
             client,
+            local: local.filter(|_| paced),
             pace: match rate {
                 None if backlog.is_some() => Some(RateLimiter::watched()),
                 None => Some(RateLimiter::blind()),
@@ -84,6 +99,12 @@ impl Link {
 
     pub fn backend(&self, labels: Labels) -> Backend {
         self.client.backend(labels)
+    }
+
+    /// False if the collector is on this host, and is not listening or has too much left to read.
+    /// [`send`](Self::send) waits for room only so long, and not at all for an absent collector.
+    pub fn has_room(&self) -> bool {
+        self.local.is_none_or(backlog::has_room)
     }
 
     /// Records an event of about this many bytes, when its turn has come.
@@ -144,8 +165,7 @@ fn local_address(to: &str) -> anyhow::Result<Option<SocketAddr>> {
     }))
 }
 
-/// Looks after the client while the main thread waits for input.
-fn attend(client: &Client, to: &str) -> io::Result<()> {
+fn close_at_signal(client: &Client) -> io::Result<()> {
     let (mut signals, closer) = (Signals::new([SIGINT, SIGTERM])?, client.clone());
     thread::Builder::new().spawn(move || {
         for signal in signals.forever() {
@@ -153,7 +173,11 @@ fn attend(client: &Client, to: &str) -> io::Result<()> {
             let _ = signal_hook::low_level::emulate_default_handler(signal);
         }
     })?;
+    Ok(())
+}
 
+/// Looks after the client while the main thread waits for input.
+fn attend(client: &Client, to: &str) -> io::Result<()> {
     let (client, to) = (client.clone(), to.to_owned());
     let (mut looked_up, mut warned) = (Instant::now(), false);
     thread::Builder::new().spawn(move || {

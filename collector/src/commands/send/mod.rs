@@ -1,7 +1,7 @@
 //! `cmdstat send`: reports events from JSON lines, through the client library.
 
 mod backlog;
-mod link;
+pub(super) mod link;
 mod pace;
 
 use std::collections::HashMap;
