@@ -12,6 +12,7 @@ mod legible;
 mod log;
 mod otlp;
 mod postgres;
+mod python;
 mod readers;
 mod serve;
 mod ship;

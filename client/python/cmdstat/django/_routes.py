@@ -1,0 +1,37 @@
+"""Django's routes as templates. Those of `re_path` are regular expressions, and a tag would end at
+their first question mark."""
+
+import re
+from functools import lru_cache
+
+_TOKEN = re.compile(
+    r"""
+      (?P<open> \( (?: \?P<(?P<name>\w+)> | (?P<plain>\?:) | (?P<assertion>\?) )? )
+    | (?P<close> \) )
+    | (?P<variable> \[ \^? \]? (?: \\. | [^]] )* \] | \\[dDsSwW] | \.(?=[*+]) )
+    | (?P<syntax> [$^?*+] | \{[\d,]+\} | \\[AbBzZ] )
+    | \\? (?P<literal> . )
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+
+
+@lru_cache(maxsize=4096)
+def template_of(route: str) -> str:
+    """`^orders/(?P<pk>[0-9]+)/?$` as `/orders/<pk>/`. A route of `path` only gains the slash."""
+    parts: list[str] = []
+    # For each open group: where it starts in `parts`, and what stands for it unless its text does.
+    groups: list[tuple[int, str | None]] = []
+    for token in _TOKEN.finditer(route):
+        if token["open"]:
+            stand_in = "" if token["assertion"] else f"<{token['name'] or 'var'}>"
+            groups.append((len(parts), None if token["plain"] else stand_in))
+        elif token["close"] and groups:
+            start, replacement = groups.pop()
+            if replacement is not None:
+                parts[start:] = [replacement]
+        elif token["variable"] and parts[-1:] != ["<var>"]:
+            parts.append("<var>")
+        elif token["literal"]:
+            parts.append(token["literal"])
+    return "/" + "".join(parts).removeprefix("/")
