@@ -45,8 +45,8 @@ fn timers_and_tags_work_in_blocks_decorators_tasks_and_threads() {
 #[test]
 #[ignore = "needs Python's packages"]
 fn every_process_says_goodbye_however_it_began() {
-    // The parent before and after its `close`, and four children.
-    let collector = collect("processes", 6);
+    // The parent has three clients in turn, and four children.
+    let collector = collect("processes", 7);
     let expected = [
         "1 after close @ -",
         "1 at exit @ -",
@@ -57,6 +57,22 @@ fn every_process_says_goodbye_however_it_began() {
         "1 child @ spawn",
     ];
     assert_eq!(lines_by(&collector, "job", &[]), expected);
+}
+
+/// gunicorn's master may signal a worker that is ending already.
+#[test]
+#[ignore = "needs Python's packages"]
+fn a_signal_late_in_the_exit_loses_nothing() {
+    let collector = Collector::start(&[]);
+    let script = "
+import atexit, signal
+atexit.register(signal.raise_signal, signal.SIGTERM)
+import cmdstat
+for _ in range(3):
+    with cmdstat.timed('work'): pass";
+    let output = run_with_input(&mut python(&collector), script.as_bytes());
+    assert_eq!(output.status.code(), None, "{output:?}");
+    assert_eq!(wait_for_goodbyes(&collector, 1).calls(), 3);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 """The process's client: its settings, its start and its end."""
 
+import atexit
 import multiprocessing
 import multiprocessing.util
 import os
@@ -96,6 +97,9 @@ def _close_when_child_ends(_owner: object = None) -> None:
     multiprocessing.util.Finalize(None, _native.close, exitpriority=-sys.maxsize)
 
 
+# Early, because the rest of Python's exit is slow and handles no signal. The native module closes
+# any client that starts after this.
+atexit.register(_native.close)
 multiprocessing.util.register_after_fork(start, _close_when_child_ends)
 if multiprocessing.parent_process() is not None:
     _close_when_child_ends()

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use cmdstat_client::Event;
+use pyo3::exceptions::PyException;
 use pyo3::prelude::{Bound, PyAny, PyAnyMethods, PyResult};
 use pyo3::types::{PyBytes, PyBytesMethods, PyString, PyStringMethods};
 
@@ -56,9 +57,13 @@ pub fn parameters_of(parameters: &Bound<'_, PyAny>) -> PyResult<String> {
     describe("parameters_text", parameters)
 }
 
-/// These functions catch their own faults. What does escape, such as `KeyboardInterrupt`, is meant
-/// for the application.
+/// The import fails late in Python's exit. Only the like of `KeyboardInterrupt`, which is meant for
+/// the application, is passed on.
 fn describe(function: &str, value: &Bound<'_, PyAny>) -> PyResult<String> {
-    let module = value.py().import("cmdstat._describe")?;
-    Ok(module.call_method1(function, (value,))?.to_string())
+    let module = value.py().import("cmdstat._describe");
+    match module.and_then(|module| module.call_method1(function, (value,))) {
+        Ok(text) => Ok(text.to_string()),
+        Err(error) if error.is_instance_of::<PyException>(value.py()) => Ok("unknown".into()),
+        Err(error) => Err(error),
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use cmdstat_client::{Client, Error, Key};
-use pyo3::exceptions::{PyRuntimeError, PyValueError};
+use pyo3::exceptions::{PyException, PyRuntimeError, PyValueError};
 use pyo3::prelude::{FromPyObject, PyAnyMethods, PyResult, Python, pyfunction};
 use pyo3::pybacked::PyBackedBytes;
 
@@ -58,8 +58,13 @@ fn latest() -> Option<Arc<Session>> {
 impl Session {
     /// The open session. If there is none, the package opens one by its settings.
     pub fn current(py: Python<'_>) -> PyResult<Arc<Self>> {
-        if !is_open() {
-            py.import("cmdstat._client")?.call_method0("start")?;
+        let start = || py.import("cmdstat._client")?.call_method0("start");
+        // Late in its exit, Python can import nothing. The closed session then drops the event.
+        if !is_open()
+            && let Err(error) = start()
+            && !error.is_instance_of::<PyException>(py)
+        {
+            return Err(error);
         }
         latest().ok_or_else(|| PyRuntimeError::new_err("cmdstat has no client"))
     }
@@ -122,8 +127,8 @@ pub fn stats() -> (u64, u64, u64) {
     (stats.events, stats.sent, stats.dropped)
 }
 
-/// Closes the client after the interpreter has ended, which is later than any `atexit` function
-/// or finaliser that may still run a statement.
+/// Closes the client once the interpreter has ended. One may have started after the package's
+/// `atexit` function, for a statement of another such function or of a finaliser.
 #[allow(unsafe_code)]
 pub fn close_at_exit() {
     extern "C" fn close_latest() {

@@ -84,3 +84,12 @@ def threaded(_number):
 sys.setswitchinterval(1e-5)
 with ThreadPoolExecutor(8) as threads:
     list(threads.map(threaded, range(8000)))
+
+
+class Finaliser:
+    def __del__(self, record=backend.record, error=KeyError):
+        """Runs while Python takes its modules apart, too late to count. It must raise nothing."""
+        record("finaliser", 0, error=error())
+
+
+finaliser = Finaliser()
