@@ -30,7 +30,11 @@ fn the_example_counts_what_pg_stat_statements_does_under_its_routes() {
         scope.spawn(|| shop.visit());
         wait_for("the blocked request and its statement to show", || {
             let shown = collector.json(&["activity"]).to_string();
-            (shown.contains("POST /products/?") && shown.contains("INSERT INTO")).then_some(())
+            let words = ["POST /products/?", "INSERT INTO", r#""wait":"Database""#];
+            words
+                .iter()
+                .all(|words| shown.contains(words))
+                .then_some(())
         });
         drop(blocker);
     });

@@ -18,4 +18,8 @@ export default [
       ],
     },
   },
+  {
+    files: ["tests/**"],
+    languageOptions: { sourceType: "commonjs", globals: globals.node },
+  },
 ];

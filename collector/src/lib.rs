@@ -27,9 +27,14 @@ mod sys;
 mod web;
 
 #[doc(hidden)]
-pub use commands::otlp::fuzz as fuzz_otlp;
+pub use {commands::main, sys::memory::Allocator};
+
+/// What must hold for any input at all.
 #[doc(hidden)]
-pub use {commands::main, daemon::fuzz, sys::memory::Allocator};
+pub mod fuzz {
+    pub use crate::commands::otlp::fuzz::otlp;
+    pub use crate::daemon::fuzz::{datagrams, normalizer, snapshot};
+}
 
 /// What the benchmarks and the tests drive directly.
 #[doc(hidden)]

@@ -79,3 +79,16 @@ fn any_command_normalises_to_bounded_text() {
         b"\0\0SELECT E'a\\'', $q$b$q$, \"c\" /* route='/x' */ FROM t WHERE d IN (1, -2.5e3)";
     check(damaged(command.to_vec()), fuzz::normalizer);
 }
+
+#[test]
+fn each_span_of_a_damaged_export_is_sent_or_skipped() {
+    // Both are the same four spans, as OpenTelemetry's JavaScript SDK encodes them.
+    let protobuf = include_bytes!("data/otlp-request.pb").to_vec();
+    let json = include_bytes!("data/otlp-request.json").to_vec();
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+    std::io::Write::write_all(&mut gzip, &protobuf).unwrap();
+    for good in [protobuf, json, gzip.finish().unwrap()] {
+        assert_eq!(fuzz::otlp(&good), 3);
+        check(damaged(good), |input| _ = fuzz::otlp(input));
+    }
+}

@@ -8,6 +8,8 @@
 pub mod datagram;
 mod key;
 #[doc(hidden)]
+pub mod redis;
+#[doc(hidden)]
 pub mod semconv;
 #[cfg(feature = "snapshot")]
 pub mod snapshot;

@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use crate::{Dialect, Syntax};
+use crate::{Dialect, Syntax, redis};
 
 /// In place of the path of a request that no route matched, since scanners try endless paths.
 pub const UNMATCHED: &str = "(unmatched)";
@@ -150,7 +150,7 @@ impl<'a> Attributes<'a> {
                 let is_batch =
                     |name: &&str| name.starts_with("PIPELINE") || name.starts_with("MULTI");
                 let command = operation.filter(is_batch).or(text).or(operation)?;
-                (redis_name(command).into(), Some(Dialect::Redis.into()))
+                (redis_name(command), Some(Dialect::Redis.into()))
             }
             _ => {
                 let text = match (self.given(Field::Summary), self.given(Field::Collection)) {
@@ -194,11 +194,16 @@ impl<'a> Attributes<'a> {
     }
 }
 
-/// The first two words of a Redis command, which hold any subcommand and none of its values.
-fn redis_name(command: &str) -> &str {
-    let line = command.lines().next().unwrap_or_default();
-    let end = line.match_indices(' ').nth(1);
-    &line[..end.map_or(line.len(), |(at, _)| at)]
+/// A Redis command without its keys and values.
+fn redis_name(command: &str) -> Cow<'_, str> {
+    let mut words = command.split_whitespace();
+    let name = words.next().unwrap_or_default();
+    match words.next() {
+        Some(second) if redis::has_subcommands(name.to_ascii_uppercase().as_bytes()) => {
+            format!("{name} {second}").into()
+        }
+        _ => name.into(),
+    }
 }
 
 #[cfg(test)]
@@ -239,8 +244,13 @@ mod tests {
         ];
         assert_statement(&mongo, "find carts", Some(Dialect::Raw));
         assert_eq!(attributes(&mongo[..2]).statement(), None);
-        let redis = [("db.system", "redis"), ("db.statement", "SET key secret")];
-        assert_statement(&redis, "SET key", Some(Dialect::Redis));
+        for (text, name) in [
+            ("AUTH secret", "AUTH"),
+            ("config set a secret", "config set"),
+        ] {
+            let redis = [("db.system", "redis"), ("db.statement", text)];
+            assert_statement(&redis, name, Some(Dialect::Redis));
+        }
     }
 
     #[test]

@@ -74,9 +74,9 @@ fn a_refusal_has_its_status_and_its_reason_in_the_encoding_of_the_request() {
         (
             "POST /v1/traces",
             &[JSON],
-            br#"{"resourceSpans": 7}"#,
+            br#"{"resourceSpans": "secret"}"#,
             400,
-            "a list",
+            "invalid type: string, expected a list",
         ),
         ("POST /v1/traces", &[JSON], &not_hex, 400, "hexadecimal"),
         ("POST /v1/traces", &[JSON], &long, 413, "--max-request"),

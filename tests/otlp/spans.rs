@@ -137,6 +137,7 @@ fn a_statement_takes_the_route_of_its_nearest_server_span_in_any_order() {
 
 #[test]
 fn a_job_a_bare_path_a_wrapper_and_a_cycle_each_count_once() {
+    let declined = json!({"code": 2, "message": "driver: skip fast-path; continue"});
     let path = json!({"http.method": "GET", "http.target": "/users/4711?token=secret"});
     let (collector, _) = relayed(&[
         &[
@@ -155,6 +156,12 @@ fn a_job_a_bare_path_a_wrapper_and_a_cycle_each_count_once() {
                 "name",
                 "sql.conn.prepare".into(),
             ),
+            span(
+                [2, 6, 2],
+                CLIENT,
+                json!({"db.operation": "PREPARE", "db.statement": "SELECT driver"}),
+            ),
+            with(statement([2, 7, 2], "SELECT driver"), "status", declined),
         ],
         &[
             statement([3, 1, 2], "SELECT cycle"),

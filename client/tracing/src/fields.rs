@@ -24,6 +24,7 @@ impl Value<'_> {
     pub fn to_text(&self) -> String {
         match *self {
             Self::Plain(text) => text.into(),
+            Self::Formatted("None") => String::new(),
             Self::Formatted(text) => {
                 let text = (text
                     .strip_prefix("Some(")

@@ -22,6 +22,8 @@ use crate::tags::{self, SpanTags, TagKeys, Tags};
 
 /// The most sets of labels that are kept ready. Beyond that they are all made anew.
 const MAX_POOLS: usize = 256;
+/// What a running statement is said to wait for. The application cannot see what its server does.
+const WAIT: &str = "Database";
 
 /// A layer that reports sqlx's statements, and spans with OpenTelemetry's `db.*` fields.
 ///
@@ -201,7 +203,9 @@ impl StatementLayer {
         {
             let pool = self.pool_for(&state.attributes, statement.syntax);
             let start = |pairs: &[(&str, &str)]| pool.start_tagged(&*statement.text, pairs);
-            state.running = Some(Running(Some(self.keys.with_pairs(&tags, start))));
+            let timer = self.keys.with_pairs(&tags, start);
+            timer.set_wait(WAIT);
+            state.running = Some(Running(Some(timer)));
         }
         extensions.insert(state);
     }
@@ -218,9 +222,15 @@ impl StatementLayer {
         if let Some(span) = around.find(|span| is_database_span(span.metadata()))
             && let Some(state) = span.extensions_mut().get_mut::<DatabaseSpan>()
         {
-            if let Some((earlier, tags)) = state.last_query.replace((query, tags)) {
+            // Only a span that names a command ends soon, and has an error to wait for.
+            let due = match state.attributes.statement() {
+                Some(_) => state.last_query.replace((query, tags)),
+                None => Some((query, tags)),
+            };
+            state.is_wrapper = true;
+            if let Some((query, tags)) = due {
                 let pool = self.pool_for(&state.attributes, state.attributes.sql_syntax());
-                self.report(&pool, earlier.event(), None, &tags);
+                self.report(&pool, query.event(), None, &tags);
             }
         } else {
             self.report(&self.pool, query.event(), None, &tags);

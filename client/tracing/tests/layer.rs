@@ -108,7 +108,7 @@ fn spans_with_old_and_new_names_give_their_labels_rows_and_errors() {
         info_span!("connect", db.system = "postgresql");
         info_span!("err", db.statement = "DO 2").in_scope(|| tracing::error!(error = "secret"));
     });
-    assert_eq!(lines(&events), ["DO 1", "SET key !OOM", "DO 2 !error"]);
+    assert_eq!(lines(&events), ["DO 1", "SET !OOM", "DO 2 !error"]);
     assert_eq!(
         events[0].labels,
         shop().dialect(Dialect::Mysql).database("a").user("u")
@@ -133,6 +133,17 @@ fn a_statement_in_several_spans_counts_once() {
     });
     assert_eq!(lines(&events), ["inner", "first", "second !2067"]);
     assert_eq!(events[2].labels, shop().dialect(Dialect::Sqlite));
+}
+
+#[test]
+fn a_span_that_names_no_command_gives_its_labels_and_holds_nothing_back() {
+    let events = reported(|_| {
+        let worker = info_span!("worker", db.name = "main", job = ?None::<u8>);
+        worker.in_scope(|| query("COMMIT", ""));
+        std::mem::forget(worker);
+    });
+    assert_eq!(lines(&events), ["COMMIT"]);
+    assert_eq!(events[0].labels, shop().database("main"));
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Redis: a command's name and, where it has subcommands, the subcommand's.
 
+use cmdstat_protocol::redis::has_subcommands;
+
 use super::text::Text;
 
 const LONGEST_NAME: usize = 32;
@@ -26,36 +28,6 @@ pub fn normalize(raw: &[u8], whole: bool, text: &mut Text) {
         text.push(b" ");
         push_name(subcommand, text);
     }
-}
-
-/// Whether the first argument is a subcommand rather than a key or a value.
-fn has_subcommands(command: &[u8]) -> bool {
-    matches!(
-        command,
-        b"ACL"
-            | b"CLIENT"
-            | b"CLUSTER"
-            | b"COMMAND"
-            | b"COMMANDLOG"
-            | b"CONFIG"
-            | b"DEBUG"
-            | b"FUNCTION"
-            | b"HOTKEYS"
-            | b"LATENCY"
-            | b"MEMORY"
-            | b"MODULE"
-            | b"OBJECT"
-            | b"PUBSUB"
-            | b"SCRIPT"
-            | b"SENTINEL"
-            | b"SLOWLOG"
-            | b"XGROUP"
-            | b"XINFO"
-            | b"FT.CONFIG"
-            | b"FT.CURSOR"
-            | b"GRAPH.CONFIG"
-            | b"JSON.DEBUG"
-    )
 }
 
 /// Writes `word` in upper case if it has the shape of a name, and `?` if it may be data.

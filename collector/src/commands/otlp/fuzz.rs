@@ -9,7 +9,7 @@ const MAX_BYTES: usize = 1 << 20;
 
 /// `input` is a body. It is read in both encodings, after decompression if it is gzip.
 /// Returns the number of events.
-pub fn request(input: &[u8]) -> u64 {
+pub fn otlp(input: &[u8]) -> u64 {
     let body = decode::gunzip(input, MAX_BYTES).unwrap_or(input.into());
     assert!(body.len() <= MAX_BYTES.max(input.len()));
     let decoded = [Encoding::Protobuf, Encoding::Json].map(|encoding| encoding.decode(&body));

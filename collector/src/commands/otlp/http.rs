@@ -13,7 +13,6 @@ use tokio::time::timeout;
 
 use super::decode::{self, Encoding};
 use super::relay::{Relay, Unavailable};
-use crate::model::human::shortened;
 use crate::sys::message::say;
 use crate::web::{Deadlines, Guard, Reply};
 
@@ -51,9 +50,7 @@ struct Payload {
 impl From<decode::Error> for Reply {
     fn from(error: decode::Error) -> Self {
         match error {
-            decode::Error::Malformed(why) => {
-                Self::error(StatusCode::BAD_REQUEST, shortened(&why, 300))
-            }
+            decode::Error::Malformed(why) => Self::error(StatusCode::BAD_REQUEST, why),
             decode::Error::TooLarge(why) => Self::error(StatusCode::PAYLOAD_TOO_LARGE, why),
         }
     }

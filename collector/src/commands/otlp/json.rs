@@ -162,12 +162,20 @@ fn each<'a, T: Deserialize<'a>>(list: List<'a>, visit: impl FnMut(T) -> Result<(
     }
 
     let Some(list) = list else { return Ok(()) };
-    list.deserialize_seq(Items(visit, PhantomData))
-        .map_err(|error| {
-            // The position is one within the list, and would mislead.
-            let message = error.to_string();
-            anyhow::anyhow!("{}", message.split(" at line ").next().unwrap_or_default())
-        })
+    let read = list.deserialize_seq(Items(visit, PhantomData));
+    read.map_err(|error| anyhow::Error::msg(reason(&error)))
+}
+
+/// What is wrong, without the value, which may be a secret, and without the position, which is
+/// one within a list and would mislead.
+fn reason(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    let message = (message.rsplit_once(" at line ")).map_or(&*message, |(before, _)| before);
+    let is_quote = |letter| matches!(letter, '"' | '`');
+    match (message.split_once(is_quote), message.rsplit_once(is_quote)) {
+        (Some((before, _)), Some((_, after))) => format!("{}{after}", before.trim_end()),
+        _ => message.into(),
+    }
 }
 
 pub fn read(body: &[u8], export: &mut Export) -> Result<()> {
@@ -208,7 +216,7 @@ fn raw_span(span: Span<'_>) -> Result<RawSpan<'_>> {
         end_ns: span.end_time_unix_nano.time()?,
         attributes: attributes(span.attributes)?,
         status: (status.code).variant("STATUS_CODE_", &["UNSET", "OK", "ERROR"])?,
-        sqlstate: None,
+        ..RawSpan::default()
     };
     each(span.events, |event: WithAttributes<'_>| {
         pairs(event.attributes, |key, value| {

@@ -52,6 +52,8 @@ pub struct RawSpan<'a> {
     pub status: u64,
     /// Found in the message of its error.
     pub sqlstate: Option<String>,
+    /// A Go driver answered `ErrSkip`, so the statement is prepared and run in other spans.
+    pub was_declined: bool,
 }
 
 /// Names a span among those of all traces.
@@ -139,6 +141,7 @@ impl<'a> RawSpan<'a> {
     /// it keeps only an SQLSTATE at the end, where Node's `pg` and Go's `pgx` write it.
     pub fn note_exception(&mut self, key: &[u8], value: Cow<'a, str>) {
         if key == EXCEPTION_MESSAGE {
+            self.was_declined |= value.starts_with("driver: skip fast-path");
             let last = value
                 .strip_suffix(')')
                 .and_then(|rest| rest.rsplit_once(' '));
@@ -167,9 +170,15 @@ impl<'a> RawSpan<'a> {
             .then(|| self.attributes.error_code(self.sqlstate.as_deref()))
     }
 
-    /// Go's otelsql and otelpgx give the text to the span that only prepares a statement, too.
-    fn only_prepares(&self) -> bool {
-        self.name == "sql.conn.prepare" || self.name.starts_with("prepare ")
+    /// Whether it has a statement's text, but did not run it. Go's otelsql and otelpgx, and Ruby's
+    /// `pg`, give the text to the span that only prepares a statement, too.
+    fn runs_nothing(&self) -> bool {
+        let start = self.attributes.get(Field::Text).trim_start().get(..7);
+        let is_sql_prepare = start.is_some_and(|word| word.eq_ignore_ascii_case("PREPARE"));
+        self.was_declined
+            || self.name == "sql.conn.prepare"
+            || self.name.starts_with("prepare ")
+            || (self.attributes.get(Field::Operation) == "PREPARE" && !is_sql_prepare)
     }
 }
 
@@ -253,10 +262,7 @@ impl Export {
     }
 
     fn statement(&self, raw: &RawSpan<'_>) -> Option<SpanEvent> {
-        let statement = raw
-            .attributes
-            .statement()
-            .filter(|_| !raw.only_prepares())?;
+        let statement = raw.attributes.statement().filter(|_| !raw.runs_nothing())?;
         let label = |field| cut(raw.attributes.get(field), MAX_LABEL).into();
         Some(SpanEvent {
             syntax: statement.syntax,
