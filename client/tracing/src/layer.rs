@@ -33,6 +33,11 @@ const WAIT: &str = "Database";
 ///
 /// The layer has its own filter. Put yours on the other layers, with `with_filter`: a filter on the
 /// whole subscriber hides sqlx's events, which are at `DEBUG`. Add one such layer to a subscriber.
+///
+/// # Panics
+///
+/// When it is added to a subscriber that takes no per-layer filters, such as `fmt().finish()`.
+/// Start from `tracing_subscriber::registry()`.
 pub fn layer<S>(client: &Client, labels: Labels) -> impl Layer<S> + use<S>
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
