@@ -11,6 +11,9 @@ use crate::support::{Collector, cmdstat, text};
 
 const GZIP: &str = "Content-Encoding: gzip";
 
+/// A request's line, headers and body, and the status and some words of its answer.
+type Refusal<'a> = (&'a str, &'a [&'a str], &'a [u8], u16, &'a str);
+
 fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all(bytes).unwrap();
@@ -32,7 +35,7 @@ fn a_refusal_has_its_status_and_its_reason_in_the_encoding_of_the_request() {
     ]);
     let (long, bomb) = (vec![b' '; 8 << 20], gzip(&vec![b' '; 4 << 20]));
     assert!(bomb.len() < 64 << 10);
-    let cases: [(&str, &[&str], &[u8], u16, &str); 12] = [
+    let cases: [Refusal<'_>; 12] = [
         (
             "POST /v1/metrics",
             &[JSON],
