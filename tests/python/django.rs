@@ -3,7 +3,8 @@
 use std::fs;
 
 use super::shop::{LINES, Server, Shop};
-use super::{example, lines_by, row_of, run_cleanly, wait_for_goodbyes};
+use super::{example, lines_by, python, row_of, run_cleanly, wait_for_goodbyes};
+use crate::support::Collector;
 
 /// The project's settings end with the lines of the package's page.
 fn django_shop() -> Shop {
@@ -88,9 +89,17 @@ fn in_threads_on_psycopg2_all_is_counted() {
 
 #[test]
 #[ignore = "needs PostgreSQL and Python's packages"]
+fn under_uvicorn_with_a_pool_all_is_counted() {
+    let shop = django_shop();
+    let server = Server::uvicorn(&shop, "--factory django_shop.asgi:pooled");
+    visit(shop, server, 1);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and Python's packages"]
 fn under_uvicorn_within_the_asgi_middleware_and_over_reporting_psycopg_nothing_counts_twice() {
     let shop = django_shop();
-    let server = Server::uvicorn(&shop, "django_shop.asgi:application");
+    let server = Server::uvicorn(&shop, "--factory django_shop.asgi:doubled");
     visit(shop, server, 1);
 }
 
@@ -135,6 +144,6 @@ for route, template in [
 ]:
     assert template_of(route) == template, template_of(route)
 "#;
-    let collector = crate::support::Collector::start(&[]);
-    run_cleanly(&mut super::python(&collector), script);
+    let collector = Collector::start(&[]);
+    run_cleanly(&mut python(&collector), script);
 }

@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::shop::{Server, Shop};
-use super::{example, lines_by, python, row_of, wait_for_goodbyes};
+use super::{example, lines_by, python, row_of, rows_of, wait_for_goodbyes};
 use crate::support::{Collector, text};
 
 /// Middleware runs a statement before routing, which must have the route of each request.
@@ -11,7 +11,7 @@ use crate::support::{Collector, text};
 fn assert_requests(shop: &Shop, expected: &[&str]) {
     let requests = lines_by(&shop.collector, "route", &["--dialect", "http"]);
     assert_eq!(requests, expected);
-    for row in super::rows_of(&shop.collector, &["--by", "route", "--match", "visitor"]) {
+    for row in rows_of(&shop.collector, &["--by", "route", "--match", "visitor"]) {
         assert_eq!(row["calls_per_request"], 1.0, "{row:#}");
     }
     let calls = |line: &&str| line.split_once(' ').unwrap().0.parse::<u64>().unwrap();

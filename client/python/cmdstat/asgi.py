@@ -6,8 +6,9 @@ app.add_middleware(cmdstat.asgi.Middleware)
 from collections.abc import Awaitable, Callable, MutableMapping
 from typing import Any, TypeAlias
 
-from cmdstat import _native, _starlette
+from cmdstat import _starlette
 from cmdstat._client import start
+from cmdstat._lifespan import run_lifespan
 from cmdstat._request import Request, join_outer_request
 
 __all__ = ["Middleware"]
@@ -35,7 +36,7 @@ class Middleware:
             return self._route_of(scope) if self._route_of else _starlette.route(scope, is_final)
 
         if scope["type"] == "lifespan":
-            return await self._run_lifespan(scope, receive, send)
+            return await run_lifespan(self.app, scope, receive, send)
         if join_outer_request(find_route):
             return await self.app(scope, receive, send)
         request = Request(scope.get("method"), find_route)
@@ -56,29 +57,3 @@ class Middleware:
         with request:
             await self.app(scope, receive, send_reported)
         request.end()
-
-    async def _run_lifespan(self, scope: _Message, receive: _Receive, send: _Send) -> None:
-        """Closes the client at shutdown, since uvicorn then ends by the signal that stopped it."""
-        has_lifespan = False
-
-        async def receive_noted() -> Any:
-            nonlocal has_lifespan
-            has_lifespan = True
-            return await receive()
-
-        async def send_after_close(message: _Message) -> None:
-            nonlocal has_lifespan
-            has_lifespan = True
-            if message["type"].startswith("lifespan.shutdown."):
-                _native.close()
-            await send(message)
-
-        try:
-            await self.app(scope, receive_noted, send_after_close)
-        except Exception:
-            # An exception before the first message means "no lifespan here", as from Django.
-            if has_lifespan:
-                raise
-        if not has_lifespan:
-            for _ in ("startup", "shutdown"):
-                await send_after_close({"type": f"{(await receive())['type']}.complete"})

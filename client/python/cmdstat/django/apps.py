@@ -1,9 +1,11 @@
 """What `"cmdstat.django"` in `INSTALLED_APPS` does."""
 
 from collections.abc import Sized
+from functools import partial
 from typing import Any
 
 from django.apps import AppConfig
+from django.core.handlers.asgi import ASGIHandler
 from django.core.management import BaseCommand
 from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
@@ -12,6 +14,7 @@ from django.db.backends.utils import CursorWrapper
 
 from cmdstat._client import start
 from cmdstat._connection import end_transaction, open_backend, run_statement
+from cmdstat._lifespan import run_lifespan
 from cmdstat._patch import Method, wrap
 from cmdstat._query import query_text
 from cmdstat._tags import tags
@@ -35,11 +38,12 @@ class CmdstatConfig(AppConfig):
             if connection.connection is not None:
                 _report_connection(connection)
         # These pass no execute wrapper.
-        wrap(BaseDatabaseWrapper, "commit", lambda commit: _wrap_end("COMMIT", commit))
-        wrap(BaseDatabaseWrapper, "rollback", lambda rollback: _wrap_end("ROLLBACK", rollback))
+        wrap(BaseDatabaseWrapper, "commit", partial(_wrap_end, "COMMIT"))
+        wrap(BaseDatabaseWrapper, "rollback", partial(_wrap_end, "ROLLBACK"))
         wrap(CursorWrapper, "callproc", _wrap_callproc)
         wrap(BaseDatabaseWrapper, "close", _wrap_close)
         wrap(BaseCommand, "execute", _wrap_command)
+        wrap(ASGIHandler, "__call__", _wrap_asgi_handler)
 
 
 def _report_connection(connection: Any, **_signal: object) -> None:
@@ -107,3 +111,13 @@ def _wrap_command(execute: Method) -> Method:
             return execute(command, *args, **options)
 
     return execute_as_job
+
+
+def _wrap_asgi_handler(handle: Method) -> Method:
+    async def handle_lifespan_too(handler: Any, scope: Any, receive: Any, send: Any) -> None:
+        if scope["type"] == "lifespan":
+            await run_lifespan(partial(handle, handler), scope, receive, send)
+        else:
+            await handle(handler, scope, receive, send)
+
+    return handle_lifespan_too
