@@ -8,6 +8,7 @@ mod causes;
 mod collect;
 mod gate;
 mod history;
+mod import;
 mod legible;
 mod log;
 mod otlp;

@@ -57,16 +57,6 @@ pub struct Server {
     pub statements: u64,
 }
 
-/// Gives the server a `/dev` of its own, in a private mount namespace, where `log` is `$0`.
-const WITH_DEV_LOG: &str = r#"set -e
-PATH=/usr/sbin:/usr/bin:/sbin:/bin
-mkdir -p dev devices
-mount --rbind /dev devices
-ln -sfn "$PWD"/devices/* dev
-ln -sfn "$0" dev/log
-mount --bind dev /dev
-exec unshare --map-user=1 --map-group=1 "$@""#;
-
 impl Server {
     /// One with no extension. `settings` are lines of postgresql.conf.
     pub fn plain(name: &str, settings: &[&str]) -> Self {
@@ -175,14 +165,12 @@ impl Server {
         let mut server = Self::own_file(name);
         let to_syslog = ["log_destination = syslog", "syslog_facility = local3"];
         server.cluster.configure(&to_syslog);
-        let socket = server.rsyslog.insert(Rsyslog::start()).path("socket");
-        let mut launcher = ["unshare", "-rm", "sh", "-c", WITH_DEV_LOG].to_vec();
-        launcher.push(socket.to_str().unwrap());
+        let launcher = server.rsyslog.insert(Rsyslog::start()).launcher();
 
-        let mut trial = server.cluster.command(launcher[0]);
+        let mut trial = server.cluster.command(&launcher[0]);
         trial.args(&launcher[1..]).args(["test", "-w", "/dev/log"]);
         trial.status().ok().filter(|status| status.success())?;
-        server.cluster.launcher = launcher.into_iter().map(Into::into).collect();
+        server.cluster.launcher = launcher;
         Some(server)
     }
 

@@ -6,7 +6,7 @@
 //! commands
 //! web, print
 //! daemon, query
-//! store
+//! store, logs
 //! model, normalize
 //! sys
 //! ```
@@ -15,6 +15,7 @@
 mod commands;
 #[doc(hidden)]
 mod daemon;
+mod logs;
 #[doc(hidden)]
 mod model;
 #[doc(hidden)]

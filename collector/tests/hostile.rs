@@ -92,3 +92,26 @@ fn each_span_of_a_damaged_export_is_sent_or_skipped() {
         check(damaged(good), |input| _ = fuzz::otlp(input));
     }
 }
+
+#[test]
+fn a_damaged_log_of_any_format_gives_the_same_however_it_comes_in_pieces() {
+    let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/logs")).unwrap();
+    let mut logs = Vec::from_iter(files.map(|file| std::fs::read(file.unwrap().path()).unwrap()));
+    logs.sort();
+    // Whole lines of any of them may be lost or be put in too.
+    let lines = Vec::from_iter(
+        logs.iter()
+            .flat_map(|log| log.split_inclusive(|&byte| byte == b'\n'))
+            .map(Vec::from),
+    );
+    let changes = vec((any::<Index>(), select(lines), 0..40_usize), 0..3);
+    let inputs =
+        (any::<[u8; 2]>(), select(logs), changes).prop_flat_map(|(start, mut log, changes)| {
+            for (at, line, lost) in changes {
+                let at = at.index(log.len());
+                log.splice(at..log.len().min(at + lost), line);
+            }
+            damaged([&start[..], &log].concat())
+        });
+    check(inputs, fuzz::log);
+}

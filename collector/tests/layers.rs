@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 const LAYERS: [&[&str]; 6] = [
     &["sys"],
     &["model", "normalize"],
-    &["store"],
+    &["store", "logs"],
     &["daemon", "query"],
     &["web", "print"],
     &["commands"],

@@ -10,6 +10,16 @@ use tempfile::TempDir;
 
 use super::process::wait_for;
 
+/// Gives a program a `/dev` of its own, in a private mount namespace, where `log` is `$0`.
+const WITH_DEV_LOG: &str = r#"set -e
+PATH=/usr/sbin:/usr/bin:/sbin:/bin
+mkdir -p dev devices
+mount --rbind /dev devices
+ln -sfn "$PWD"/devices/* dev
+ln -sfn "$0" dev/log
+mount --bind dev /dev
+exec unshare --map-user=1 --map-group=1 "$@""#;
+
 pub struct Rsyslog {
     child: Child,
     folder: TempDir,
@@ -41,29 +51,38 @@ impl Rsyslog {
         fs::write(folder.path().join("conf"), config).unwrap();
         let mut command = Command::new("/usr/sbin/rsyslogd");
         command.args(["-n", "-iNONE", "-f", &format!("{at}/conf")]);
-        let mut it = Self {
+        let mut rsyslog = Self {
             child: command.spawn().expect("rsyslog is installed"),
             folder,
             udp_port,
             tcp_port: 0,
         };
-        it.tcp_port = wait_for("rsyslog to listen", || {
-            let port = fs::read_to_string(it.path("port"))
+        rsyslog.tcp_port = wait_for("rsyslog to listen", || {
+            let port = fs::read_to_string(rsyslog.path("port"))
                 .ok()?
                 .trim()
                 .parse()
                 .ok()?;
             TcpStream::connect(("127.0.0.1", port)).ok()?;
             // It says so when all of its inputs are open.
-            let said = fs::read_to_string(it.path("own")).ok()?;
+            let said = fs::read_to_string(rsyslog.path("own")).ok()?;
             said.contains("] start").then_some(port)
         });
-        it
+        rsyslog
     }
 
     /// Its `socket`, or the file in which an input ends: `unix`, `udp` or `tcp`.
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
+    }
+
+    /// A command line to put before that of a program which writes only to `/dev/log`. It needs
+    /// user namespaces.
+    pub fn launcher(&self) -> Vec<String> {
+        let socket = self.path("socket").display().to_string();
+        ["unshare", "-rm", "sh", "-c", WITH_DEV_LOG, &socket]
+            .map(String::from)
+            .into()
     }
 
     pub fn pid(&self) -> u32 {

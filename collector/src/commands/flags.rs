@@ -4,9 +4,11 @@ use std::io;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use clap::builder::{BoolishValueParser, PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches};
+use cmdstat_protocol::Dialect;
 
+use crate::logs::event_line::SyntaxDefaults;
 use crate::model::{Dimension, DimensionSet, Figure};
 use crate::query::{Filter, Search, Source, When, Window};
 use crate::store::clickhouse::{Access, Fleet, parse_name};
@@ -309,6 +311,35 @@ impl<F: Formats> Output<F> {
             (None, true) => in_table,
             (None | Some(0), _) => usize::MAX,
             (Some(limit), _) => limit,
+        }
+    }
+}
+
+// The flags that say how commands are written.
+#[derive(Clone, Copy, Debug, clap::Args)]
+pub struct SyntaxFlags {
+    /// The language of the commands, unless a line has a "dialect"
+    #[arg(long, value_name = "NAME", default_value_t, ignore_case = true, value_parser = dialects())]
+    dialect: Dialect,
+    /// Whether a backslash escapes in an ordinary string [default: on in mysql alone]
+    #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    backslash_escapes: Option<bool>,
+    /// Whether "text" is a string rather than a name [default: on in mysql alone]
+    #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    double_quoted_strings: Option<bool>,
+}
+
+pub fn dialects() -> impl TypedValueParser<Value = Dialect> {
+    let names = Dialect::ALL.iter().map(|dialect| dialect.name());
+    PossibleValuesParser::new(names).try_map(|name| name.parse::<Dialect>())
+}
+
+impl From<SyntaxFlags> for SyntaxDefaults {
+    fn from(flags: SyntaxFlags) -> Self {
+        Self {
+            dialect: flags.dialect,
+            backslash_escapes: flags.backslash_escapes,
+            double_quoted_strings: flags.double_quoted_strings,
         }
     }
 }

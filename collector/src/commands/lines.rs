@@ -5,10 +5,9 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context, bail};
-use encoding_rs::{UTF_16BE, UTF_16LE};
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use anyhow::Context;
 
+use crate::logs::input::decoded;
 use crate::model::human::plural;
 use crate::sys::message::say;
 
@@ -101,27 +100,6 @@ impl Lines {
 fn content(line: &[u8]) -> &[u8] {
     let line = line.strip_suffix("\u{fffd}".as_bytes()).unwrap_or(line);
     line.strip_prefix(BOM).unwrap_or(line).trim_ascii()
-}
-
-/// The input as UTF-8. Windows PowerShell's `>` writes UTF-16.
-fn decoded(mut input: Box<dyn Read>) -> anyhow::Result<Box<dyn Read>> {
-    let mut start = Vec::new();
-    (&mut input).take(4).read_to_end(&mut start)?;
-    let encoding = match start[..] {
-        [0x1f, 0x8b, ..] => bail!("it is compressed: pipe it through zcat"),
-        [0xff, 0xfe, 0, 0] | [0, 0, ..] | [_, 0, 0, 0] => {
-            bail!("it is UTF-32, or no text at all: save it as UTF-8")
-        }
-        [0xff, 0xfe, ..] | [_, 0, _, 0] => Some(UTF_16LE),
-        [0xfe, 0xff, ..] | [0, _, 0, _] => Some(UTF_16BE),
-        _ => None,
-    };
-    let input = io::Cursor::new(start).chain(input);
-    // With no encoding, the bytes pass through as they are.
-    let mut decoder = DecodeReaderBytesBuilder::new();
-    Ok(Box::new(
-        decoder.encoding(encoding).bom_sniffing(false).build(input),
-    ))
 }
 
 #[cfg(test)]

@@ -3,19 +3,18 @@
 
 mod activity;
 pub mod collect;
-mod decimal;
 mod demo;
 mod diff;
 mod erase;
 mod flags;
 mod gate;
+mod import;
 mod keygen;
 mod lines;
 mod manual;
 mod normalize;
 pub mod otlp;
 mod process;
-mod record;
 mod report;
 mod reset;
 mod run;
@@ -50,6 +49,7 @@ enum Command {
     Demo(demo::Args),
     #[command(hide = true)]
     DemoBackend(demo::workload::Args),
+    Import(Box<import::Args>),
     Report(report::Args),
     Show(show::Args),
     Diff(diff::Args),
@@ -77,6 +77,7 @@ pub fn main() -> ExitCode {
         Command::Collect(args) => collect::run(*args),
         Command::Demo(args) => demo::run(args),
         Command::DemoBackend(args) => demo::workload::run(args),
+        Command::Import(args) => import::run(*args),
         Command::Report(args) => report::run(args),
         Command::Show(args) => show::run(args),
         Command::Diff(args) => diff::run(args),

@@ -6,8 +6,9 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 
+use super::flags::SyntaxFlags;
 use super::lines::Lines;
-use super::record::{Record, SyntaxFlags};
+use crate::logs::event_line::Record;
 use crate::model::escape;
 use crate::model::value::Fingerprint;
 use crate::normalize::{Normalizer, Options};
@@ -42,7 +43,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut buffer = Vec::new();
     while let Some(line) = lines.next(&mut buffer, || out.flush())? {
         let group = Record::parse(line).and_then(|record| {
-            Ok(normalizer.normalize(record.command()?, record.syntax(&args.syntax)?))
+            Ok(normalizer.normalize(record.command()?, record.syntax(&args.syntax.into())?))
         });
         match group {
             Err(reason) => lines.reject(&reason),

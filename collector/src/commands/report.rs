@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use super::flags::{self, ByFlag, DirFlag, Filters, FleetFlags, Formats, Output, WindowFlags};
 use crate::print;
-use crate::query::{self, Dataset, Query, Report, Sort};
+use crate::query::{self, Dataset, Query, Report, Sort, Source, Window};
 use crate::web;
 
 pub const TABLE_ROWS: usize = 20;
@@ -39,6 +39,15 @@ pub struct Args {
     #[command(flatten)]
     dir: DirFlag,
     #[command(flatten)]
+    view: ViewFlags,
+    #[command(flatten)]
+    fleet: FleetFlags,
+}
+
+// The flags that say what a report shows.
+#[derive(Debug, clap::Args)]
+pub struct ViewFlags {
+    #[command(flatten)]
     window: WindowFlags,
     /// What to sort by, largest first: total, calls, errors, min, mean, stddev, p50, p95, p99, max,
     /// rows, last-seen, or a counter, as in shared_blks_read
@@ -56,14 +65,23 @@ pub struct Args {
     output: Output<Format>,
     #[command(flatten)]
     filters: Filters,
-    #[command(flatten)]
-    fleet: FleetFlags,
+}
+
+impl ViewFlags {
+    pub fn needs_history(&self) -> bool {
+        self.output.format == Format::Html || Window::from(self.window.clone()).is_given()
+    }
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    print(args.fleet.source(args.files, &args.dir)?, args.view)
+}
+
+/// Prints the report on a source, in any format.
+pub fn print(source: Source, args: ViewFlags) -> anyhow::Result<ExitCode> {
     let Output { format, wide } = args.output;
     let mut query = Query {
-        source: args.fleet.source(args.files, &args.dir)?,
+        source,
         window: args.window.into(),
         filter: args.filters.into(),
         by: args.by.into(),

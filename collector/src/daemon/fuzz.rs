@@ -9,6 +9,8 @@ use twox_hash::XxHash3_64;
 
 use super::aggregate::{Aggregator, Settings, TagKeys};
 use super::receive::{Intake, Time};
+use super::replay::Replay;
+use crate::logs;
 use crate::model::{Interner, Limits, LiveTable, Registry};
 use crate::normalize::{self, Normalizer};
 use crate::store::snapshot::{self, Part, Snapshot};
@@ -190,4 +192,32 @@ pub fn normalizer(input: &[u8]) {
     );
     let mut tags = Tags(&bytes);
     assert!(tags.by_ref().count() <= 5 && tags.0.is_empty());
+}
+
+/// `input` is the size of the pieces in which a log comes, a byte of options, and the log.
+pub fn log(input: &[u8]) {
+    let &[piece, options, ref log @ ..] = input else {
+        return;
+    };
+    let prefix = ["%m [%p] %q%u@%d ", "%t:%r:%-8u@%d:[%p]:%a %e"].get(usize::from(options % 8));
+    let mut options = logs::Options {
+        calendar: logs::Calendar::new(Some(jiff::tz::TimeZone::UTC), None),
+        prefix: prefix.and_then(|prefix| prefix.parse().ok()),
+        ..logs::Options::default()
+    };
+    options.calendar.written_ns = 1_900_000_000_000 * MILLISECOND;
+    let calls = |piece: usize| {
+        let (mut parser, mut replay) = (
+            logs::Parser::new(options.clone()),
+            Replay::new(SETTINGS, None),
+        );
+        (log.chunks(piece))
+            .for_each(|bytes| parser.read(bytes, &mut replay).expect("the zone is given"));
+        let counted_until = parser.finish(&mut replay).expect("the zone is given");
+        let (_, table) = replay.finish().expect("nothing is stored");
+        assert!(counted_until <= log.len() as u64 + 1);
+        assert_eq!(table.groups().totals().calls, parser.summary.calls);
+        parser.summary.account()
+    };
+    assert_eq!(calls(1 + usize::from(piece)), calls(usize::MAX));
 }

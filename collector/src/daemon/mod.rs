@@ -15,6 +15,7 @@ mod handover;
 pub mod log;
 mod receive;
 pub mod record;
+pub mod replay;
 mod write;
 
 use std::net::SocketAddr;

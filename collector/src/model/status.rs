@@ -28,6 +28,7 @@ impl Status {
         let (ours, theirs) = (&mut self.collector, &more.collector);
         ours.since_ns = ours.since_ns.min(theirs.since_ns);
         ours.taken_ns = ours.taken_ns.max(theirs.taken_ns);
+        ours.import_notes.extend_from_slice(&theirs.import_notes);
         ours.tag_keys.extend_from_slice(&theirs.tag_keys);
         (self.incidents.episodes).extend_from_slice(&more.incidents.episodes);
     }

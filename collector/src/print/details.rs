@@ -314,7 +314,9 @@ fn trend(details: &Details<'_>, bars: usize, width: Option<usize>) -> String {
     let (edges, steps) = (&details.timeline.edges, &details.steps);
     let whole = details.row.as_ref().map(Row::stats);
     let numbers = trend::steps(edges, |step| !steps[step].is_empty());
-    let load_ns = |step: usize| steps[step].load_ns(whole.is_some_and(Stats::has_long_runs));
+    let load_ns = |step: usize| {
+        steps[step].load_ns(whole.is_some_and(|whole| details.dataset.has_long_runs(whole)))
+    };
     let most = numbers.iter().map(|&step| load_ns(step)).max().unwrap_or(0);
     let mut table = trend::table(edges, &numbers);
     for (figure, rank) in PART_FIGURES.into_iter().chain([(Figure::Total, ALWAYS)]) {

@@ -26,6 +26,8 @@ pub enum Condition {
     Unknown,
     /// The figures were saved, and there is no collector to ask.
     Saved,
+    /// The figures were read from logs.
+    Imported,
 }
 
 impl Condition {
@@ -37,6 +39,7 @@ impl Condition {
             Self::Dead => "dead",
             Self::Unknown => "unknown",
             Self::Saved => "saved",
+            Self::Imported => "imported",
         }
     }
 }
@@ -85,6 +88,7 @@ impl CollectorState {
         let (condition, silent_ns) = match lock_state.map(|lock_state| lock_state.liveness) {
             Some(Liveness::Live) => (Condition::Live, 0),
             Some(Liveness::Stalled(silent)) => (Condition::Stalled, silent.as_nanos() as u64),
+            _ if status.collector.imported => (Condition::Imported, 0),
             _ if status.collector.stopped => (Condition::Stopped, 0),
             Some(Liveness::Down) => (Condition::Dead, 0),
             None => (Condition::Unknown, 0),

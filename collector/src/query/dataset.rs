@@ -10,7 +10,9 @@ use serde::Serialize;
 use super::collector::Origin;
 use super::{CollectorState, Condition, When};
 use crate::model::value::Time;
-use crate::model::{Dimension, DimensionSet, Gaps, Group, Groups, Range, Status, Totals, human};
+use crate::model::{
+    Dimension, DimensionSet, Gaps, Group, Groups, Range, Stats, Status, Totals, human,
+};
 use crate::store::clickhouse::{Fleet, Host, Hosts};
 use crate::store::dir::Dir;
 use crate::store::history::History;
@@ -186,6 +188,16 @@ impl Dataset {
         Self::of_snapshot(state, self.groups.since(&earlier.groups), self.scope)
     }
 
+    /// Whether the figures are of logs, whose only samples are long waits for locks.
+    pub fn is_imported(&self) -> bool {
+        (self.collector.as_ref()).is_some_and(|state| state.status.collector.imported)
+    }
+
+    /// Whether a command's time is better placed by its samples than by the ends of its runs.
+    pub fn has_long_runs(&self, stats: &Stats) -> bool {
+        stats.has_long_runs() && !self.is_imported()
+    }
+
     /// The collector whose directory the figures are from.
     pub fn live_source(&self) -> Option<&CollectorState> {
         (self.collector.as_ref()).filter(|state| state.condition != Condition::Saved)
@@ -226,6 +238,7 @@ impl Dataset {
                     _ => human::range(*asked),
                 }
             }
+            Scope::Whole if self.is_imported() => range,
             Scope::Whole if self.collector.as_ref().is_some_and(was_reset) => {
                 format!("since the reset at {since}")
             }

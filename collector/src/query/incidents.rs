@@ -113,12 +113,17 @@ impl Blocking {
         own.fold(0, |sum, victim| sum.saturating_add(victim.blocked_ns))
     }
 
+    /// A blocker that only a log has named has no sender, and nothing is known of its state.
+    fn is_state_known(&self) -> bool {
+        self.episode.blocker.sender != [0; 16]
+    }
+
     /// The blocker in words, as in `pid 7 (psql), idle in transaction for 2m 03s`.
     pub fn who(&self) -> String {
         let blocker = &self.episode.blocker;
         let mut words = name_of(blocker);
         words.extend(self.host.iter().map(|host| format!(" on {host}")));
-        if blocker.pid != 0 {
+        if blocker.pid != 0 && self.is_state_known() {
             words += &format!(", {}", describe_state(blocker));
         }
         if let Some(ns) = blocker.transaction_ns {
@@ -192,7 +197,11 @@ impl Serialize for Blocking {
             host: self.host.as_deref(),
             pid: blocker.pid,
             application: &blocker.application,
-            state: blocker.state.name(),
+            state: if self.is_state_known() {
+                blocker.state.name()
+            } else {
+                "unknown"
+            },
             aborted: blocker.aborted,
             kind: known(&blocker.kind),
             client: known(&blocker.client),

@@ -161,7 +161,7 @@ impl<'a> Load<'a> {
             == 0;
         let passing = AHashMap::from_iter(
             rows.iter()
-                .map(|row| (row.command().id, row.stats().has_long_runs())),
+                .map(|row| (row.command().id, period.dataset.has_long_runs(row.stats()))),
         );
         let sampled = rows.iter().filter(|row| row.stats().sampled_ns() > 0);
         let sampled = AHashSet::from_iter(sampled.map(|row| row.command().id));

@@ -124,15 +124,21 @@ impl Meter {
         };
         let long = (new.groups.list.iter()).filter(|group| group.stats.has_long_runs());
         let long = AHashSet::from_iter(long.map(|group| group.key().command()));
-        let load_ns = |group: &Group| group.stats.load_ns(long.contains(&group.key().command()));
+        // A command's samples may lack the plan or the tags of its calls, so it is judged as a whole.
+        let wholes = rows::merge_with_running(&added.list, &DimensionSet::default());
+        let is_sampled = |row: &&Row<'_>| {
+            row.stats().load_ns(long.contains(&row.command().id)) != row.stats().total_ns
+        };
+        let sampled =
+            AHashSet::from_iter(wholes.iter().filter(is_sampled).map(|row| row.command().id));
+        let load_ns = |group: &Group| match sampled.contains(&group.key().command()) {
+            true => group.stats.sampled_ns().into(),
+            false => group.stats.total_ns,
+        };
         let len_ns = len_ns.max(SECOND / 10);
         let mut flow = Flow::of_totals(added.other_totals(), lost, len_ns);
         flow.totals = added.totals();
-        for group in added
-            .list
-            .iter()
-            .filter(|group| !group.key().command().nested)
-        {
+        for group in (added.list.iter()).filter(|group| !group.key().command().nested) {
             flow.load_ns[usize::from(group.dimensions().is_request())] += load_ns(group);
         }
         let recent = |row: Row<'_>| {

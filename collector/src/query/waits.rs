@@ -103,6 +103,10 @@ impl<'a> Waits<'a> {
         heading
             .warnings
             .count("incidents_dropped", dropped, "episode", rest);
+        if dataset.is_imported() {
+            let message = "a log has only the waits for locks that outlast deadlock_timeout, and only with log_lock_waits = on";
+            heading.warnings.add("partial_log", message.into());
+        }
         let mut blocking = Blocking::of(dataset, filter)?;
         Ok(Self {
             dataset,

@@ -40,14 +40,25 @@ pub struct LockState {
     pub write_error: Option<String>,
 }
 
+fn absolute_path_in(variable: &str) -> Option<PathBuf> {
+    Some(PathBuf::from(env::var_os(variable)?)).filter(|path| path.is_absolute())
+}
+
+/// A folder of this name among the user's own state.
+fn personal_folder(name: &str) -> Option<PathBuf> {
+    let home = || Some(absolute_path_in("HOME")?.join(".local/state"));
+    Some(absolute_path_in("XDG_STATE_HOME").or_else(home)?.join(name))
+}
+
+/// Where a command other than the collector keeps its state: systemd's folder for it, or the user's.
+pub fn state_folder(name: &str) -> Option<PathBuf> {
+    absolute_path_in("STATE_DIRECTORY").or_else(|| personal_folder(name))
+}
+
 impl Dir {
     /// Where a collector writes: in the directory that was `named`, or else in the default one.
     pub fn for_collector(named: Option<&Path>) -> Self {
-        let from = |name| Some(PathBuf::from(env::var_os(name)?)).filter(|path| path.is_absolute());
-        let personal = || {
-            let state = from("XDG_STATE_HOME").or_else(|| Some(from("HOME")?.join(".local/state")));
-            Some(state.filter(|_| !sys::is_root())?.join("cmdstat"))
-        };
+        let personal = || personal_folder("cmdstat").filter(|_| !sys::is_root());
         Self((named.map(PathBuf::from).or_else(personal)).unwrap_or(SYSTEM.into()))
     }
 

@@ -46,6 +46,10 @@ pub struct Collector {
     pub logs: Vec<LogDestination>,
     /// The keys of tags that it splits figures by, besides the usual four.
     pub tag_keys: Vec<String>,
+    /// The figures were read from logs by `cmdstat import`, and have the logs' own times.
+    pub imported: bool,
+    /// What those logs lack, such as the statements below a threshold, in words.
+    pub import_notes: Vec<String>,
 }
 
 /// A period in which no collector ran.

@@ -52,7 +52,7 @@ structures! {
     Collector {
         version, pid, listen, drain, keyed, keep_literals, recv_buffer_asked, recv_buffer,
         max_commands, max_bytes, started_ns, since_ns, resets, serial, taken_ns,
-        taken_monotonic_ns, stopped, down_ns, outages, logs; tag_keys,
+        taken_monotonic_ns, stopped, down_ns, outages, logs; tag_keys, imported, import_notes,
     }
     Outage { from_ns, until_ns, crashed }
     LogDestination { name, due, written, dropped, error }

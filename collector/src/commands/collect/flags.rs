@@ -124,7 +124,7 @@ fn buffer(text: &str) -> Result<u64, String> {
     size_within(text, 1 << 10, 1 << 40)
 }
 
-fn tag_keys(given: Vec<Dimension>) -> Result<aggregate::TagKeys, Usage> {
+pub fn tag_keys(given: Vec<Dimension>) -> Result<aggregate::TagKeys, Usage> {
     let named = DimensionSet::from_iter(
         given
             .into_iter()
@@ -141,15 +141,20 @@ fn tag_keys(given: Vec<Dimension>) -> Result<aggregate::TagKeys, Usage> {
     named.next().is_none().then_some(keys).ok_or_else(too_many)
 }
 
+/// The table's memory is in step with its groups, unless it is given.
+pub fn limits(max_commands: u32, max_memory: Option<u64>) -> Limits {
+    let in_step = (32 << 20) * u64::from(max_commands.max(10_000)) / 10_000;
+    Limits {
+        groups: max_commands as usize,
+        bytes: max_memory.unwrap_or(in_step.min(MAX_MEMORY)) as usize,
+    }
+}
+
 impl TryFrom<Args> for Config {
     type Error = Usage;
 
     fn try_from(args: Args) -> Result<Self, Usage> {
-        let in_step = (32 << 20) * u64::from(args.max_commands.max(10_000)) / 10_000;
-        let limits = Limits {
-            groups: args.max_commands as usize,
-            bytes: args.max_memory.unwrap_or(in_step.min(MAX_MEMORY)) as usize,
-        };
+        let limits = limits(args.max_commands, args.max_memory);
         Ok(Self {
             listen: args.listen,
             recv_buffer: args.recv_buffer,

@@ -29,7 +29,7 @@ pub struct Flags {
     history_max_size: u64,
 }
 
-fn period(text: &str) -> Result<u64, String> {
+pub fn period(text: &str) -> Result<u64, String> {
     let ns = units::parse_duration(text)?.as_nanos() as u64;
     match ns.is_multiple_of(SECOND) && HOUR.is_multiple_of(ns) {
         true => Ok(ns),

@@ -5,6 +5,9 @@ mod flags;
 mod history;
 mod log;
 
+pub(super) use self::flags::{limits, tag_keys};
+pub(super) use self::history::period;
+
 use std::process::ExitCode;
 
 pub use flags::Args;

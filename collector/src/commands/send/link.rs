@@ -122,6 +122,17 @@ impl Link {
         }
     }
 
+    /// Records a sample. They are few, and need no pacing.
+    pub fn send_sample(&self, backend: &Backend, sample: Event<'_>, wait: &str) {
+        in_turn(|| backend.record_sample(sample, wait));
+    }
+
+    /// Sends all that has been recorded.
+    pub fn flush(&mut self) {
+        self.wait_for_room();
+        in_turn(|| self.client.flush());
+    }
+
     fn wait_for_room(&mut self) {
         self.unchecked = 0;
         self.backlog.iter_mut().for_each(Backlog::wait_for_room);

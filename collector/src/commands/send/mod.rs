@@ -3,26 +3,20 @@
 mod backlog;
 pub(super) mod link;
 mod pace;
+mod reporter;
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use cmdstat_client::{Backend, DEFAULT_ADDRESS, Event, Labels, Plan};
+use cmdstat_client::DEFAULT_ADDRESS;
+
+pub(super) use self::reporter::Reporter;
 
 use self::link::Link;
+use super::flags::SyntaxFlags;
 use super::lines::Lines;
-use super::record::{Record, SyntaxFlags};
-use crate::model::human::{count, plural};
-use crate::normalize::hide_literals;
+use crate::logs::event_line::Record;
 use crate::sys::message::say;
-
-/// The most sets of labels that are kept ready. Beyond that they are all made anew.
-const MAX_BACKENDS: usize = 4096;
-/// The most bytes of outlines whose plans are kept ready. Beyond that they are all made anew.
-const MAX_OUTLINE_BYTES: usize = 4 << 20;
-/// About what a datagram needs for an event, beside its texts.
-const EVENT_BYTES: usize = 48;
 
 /// Report events from JSON lines to a collector
 #[derive(Debug, clap::Args)]
@@ -50,110 +44,21 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let mut link = Link::open(&args.to, args.key_file.as_deref(), args.rate)?;
+    let mut reporter = Reporter::new(Link::open(&args.to, args.key_file.as_deref(), args.rate)?);
     let mut lines = Lines::open(args.file.as_deref())?;
-    let mut backends = HashMap::default();
-    let (mut plans, mut buffer) = (Plans::default(), Vec::new());
+    let (defaults, mut buffer, mut has_seen_time) = (args.syntax.into(), Vec::new(), false);
     while let Some(line) = lines.next(&mut buffer, || Ok(()))? {
-        if let Err(reason) = report(line, &args.syntax, &mut backends, &mut plans, &mut link) {
+        let sent = Record::parse(line).and_then(|record| {
+            if record.time().is_some() && !std::mem::replace(&mut has_seen_time, true) {
+                say!("warning: `time` is ignored, and each event is dated when it is sent: `cmdstat import` goes by it");
+            }
+            record.with_entry(&defaults, |entry| reporter.send(&entry))
+        });
+        if let Err(reason) = sent {
             lines.reject(&reason);
         }
     }
-
-    let stats = link.close();
+    let closed = reporter.close(&args.to);
     let status = lines.finish();
-    if stats.incomplete > 0 {
-        let commands = plural(stats.incomplete, "command");
-        say!("warning: {commands} over 16 MiB went in part, to be counted as incomplete");
-    }
-    anyhow::ensure!(
-        stats.dropped == 0,
-        "could not send {} of {} to {}: is `cmdstat collect` listening there?",
-        count(stats.dropped),
-        plural(stats.events, "event"),
-        args.to,
-    );
-    Ok(status)
-}
-
-/// The plans that lines have named, by their outlines as they were written.
-/// Literals are hidden before an outline is hashed, or each value would make a plan of its own.
-#[derive(Default)]
-struct Plans {
-    by_outline: HashMap<String, Plan, ahash::RandomState>,
-    bytes: usize,
-}
-
-impl Plans {
-    fn get(&mut self, outline: &str) -> &Plan {
-        if !self.by_outline.contains_key(outline) {
-            if self.bytes > MAX_OUTLINE_BYTES {
-                *self = Self::default();
-            }
-            self.bytes += outline.len() + size_of::<(String, Plan)>();
-            (self.by_outline).insert(outline.into(), Plan::new(hide_literals(outline)));
-        }
-        &self.by_outline[outline]
-    }
-}
-
-/// Sends the event of one line, or says what is wrong with the line.
-fn report(
-    line: &[u8],
-    flags: &SyntaxFlags,
-    backends: &mut HashMap<Labels, Backend, ahash::RandomState>,
-    plans: &mut Plans,
-    link: &mut Link,
-) -> Result<(), String> {
-    let record = Record::parse(line)?;
-    let (command, error, counters) = (record.command()?, record.error()?, record.counters()?);
-    let counters: Vec<_> = counters
-        .iter()
-        .map(|(name, value)| (&**name, *value))
-        .collect();
-    let (tags, outline) = (record.tags()?, record.plan()?);
-    let tags: Vec<_> = (tags.iter().map(|(key, value)| (&**key, &**value))).collect();
-    let mut event = Event::new(command, record.duration()?)
-        .rows(record.rows()?)
-        .nested(record.nested()?)
-        .counters(&counters)
-        .tags(&tags);
-    if !outline.is_empty() {
-        event = event.plan(plans.get(&outline));
-    }
-    if let Some(code) = &error {
-        event = event.error(code);
-    }
-    if let Some(id) = record.query_id()? {
-        event = event.query_id(id);
-    }
-
-    let names = record.labels()?;
-    let [service, database, user, application] = names.each_ref().map(|name| name.as_bytes());
-    let labels = (Labels::new().unlisted())
-        .service(service)
-        .database(database)
-        .user(user)
-        .application(application)
-        .pid(record.pid()?)
-        .dialect(record.syntax(flags)?);
-    if backends.len() >= MAX_BACKENDS {
-        backends.clear();
-    }
-    let backend =
-        (backends.entry(labels)).or_insert_with_key(|labels| link.backend(labels.clone()));
-
-    let extras = (names
-        .iter()
-        .chain(&error)
-        .chain([&outline])
-        .map(|text| text.len()))
-    .chain(tags.iter().map(|(key, value)| key.len() + value.len() + 2))
-    .chain(counters.iter().map(|(name, _)| name.len() + 16));
-    link.send(
-        backend,
-        event,
-        EVENT_BYTES + command.len() + extras.sum::<usize>(),
-    );
-    Ok(())
+    closed.map(|()| status)
 }

@@ -19,6 +19,8 @@ const MAX_FOR_REFERENCES: usize = 7 << 20;
 pub struct Lexer {
     normalizer: Normalizer,
     budget: usize,
+    /// What the budget is renewed to.
+    allowance: usize,
 }
 
 impl Lexer {
@@ -26,12 +28,18 @@ impl Lexer {
         Self {
             normalizer: Normalizer::new(options),
             budget: BUDGET,
+            allowance: BUDGET,
         }
+    }
+
+    /// For a source that can wait, such as a file.
+    pub fn lift_budget(&mut self) {
+        self.allowance = usize::MAX / 2;
     }
 
     pub(super) fn renew(&mut self, references: usize) {
         // A text may be read once for its group, and once for its tags.
-        self.budget = BUDGET + (2 * references * MAX_DEFINED).min(MAX_FOR_REFERENCES);
+        self.budget = self.allowance + (2 * references * MAX_DEFINED).min(MAX_FOR_REFERENCES);
     }
 
     pub(super) fn spend(&mut self, raw: &[u8]) -> Option<()> {

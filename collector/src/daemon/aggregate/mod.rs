@@ -300,6 +300,12 @@ impl Aggregator {
         self.count_in_slot(batch, &event, || raw, found, sink);
     }
 
+    /// Adds a sample, and none of the events of its batch.
+    pub fn count_lone_sample(&mut self, batch: &impl Batch, sample: &Sample<'_>) {
+        self.begin(batch);
+        self.count_sample(batch, sample);
+    }
+
     /// Adds a sample of the batch that was counted last. The batch must have its text.
     pub fn count_sample(&mut self, batch: &impl Batch, sample: &Sample<'_>) {
         let command = &sample.command;

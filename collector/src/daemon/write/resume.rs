@@ -25,6 +25,10 @@ pub fn resume(store: &Store, lock: &Lock, now_ns: u64) -> anyhow::Result<Snapsho
     let (mut newest, mut damaged) = (None::<(Snapshot, &PathBuf)>, Vec::<(&PathBuf, _)>::new());
     for path in &paths {
         match Snapshot::open(path, Part::Everything) {
+            Ok(found) if found.status.collector.imported => bail!(
+                "{} holds imported logs, which a collector's retention would remove: choose another with --dir",
+                store.dir.path().display()
+            ),
             Ok(found) => {
                 let serial = found.status.collector.serial;
                 if (newest.as_ref()).is_none_or(|(best, _)| serial > best.status.collector.serial) {

@@ -103,7 +103,11 @@ impl<'a> Evidence<'a, '_> {
         let [before, after] = change
             .stats()
             .map(|stats| stats.map_or(0, |stats| stats.calls));
-        let text = format!("calls {} → {}", count(before), count(after));
+        let mut text = format!("calls {} → {}", count(before), count(after));
+        let expected = (before as f64 * self.baseline.factor).round() as u64;
+        if expected.abs_diff(before) > before / 20 {
+            text += &format!(", where the scale expects {}", count(expected));
+        }
         let source = self
             .source_of_calls(change)
             .map(|source| format!(", {source}"));
@@ -285,7 +289,7 @@ fn counters<'a>(before: &Stats, after: &Stats) -> Vec<Reason<'a>> {
     let mut rises = Vec::from_iter(rises);
     let weight = |&(name, old, new): &(&str, f64, f64)| {
         (
-            name == "temp_blks_written",
+            matches!(name, "temp_blks_written" | "temp_bytes"),
             name.contains("_blks_"),
             (new - old).to_bits(),
         )
@@ -293,7 +297,7 @@ fn counters<'a>(before: &Stats, after: &Stats) -> Vec<Reason<'a>> {
     rises.sort_by_key(|rise| std::cmp::Reverse(weight(rise)));
     let reason = |(name, old, new): (&str, f64, f64)| {
         let (summary, start) = match name {
-            "temp_blks_written" => ("spills", "spills to disk: "),
+            "temp_blks_written" | "temp_bytes" => ("spills", "spills to disk: "),
             _ if name.contains("_blks_") => ("more blocks", ""),
             _ => ("more work", ""),
         };

@@ -74,8 +74,8 @@ fn windows(
     let now_ns = Now::read().wall;
     let mut range = after.range(now_ns)?.unwrap_or(Range::since(0));
     if after.since.is_none() {
-        let until_ns = range.until_ns.min(now_ns);
-        let middle_ns = known.since_ns.midpoint(until_ns.min(known.until_ns));
+        let until_ns = range.until_ns.min(now_ns).min(known.until_ns);
+        let middle_ns = known.since_ns.midpoint(until_ns);
         range.since_ns = until_ns.saturating_sub(USUAL_LENGTH).max(middle_ns);
     }
     let later_side = read(range)?;

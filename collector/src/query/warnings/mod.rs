@@ -86,7 +86,7 @@ impl Warnings {
         let collector = &state.status.collector;
         let old = format!("the data is {} old", human::age(state.age_ns()));
         let message = match state.condition {
-            Condition::Live | Condition::Saved => None,
+            Condition::Live | Condition::Saved | Condition::Imported => None,
             Condition::Stalled => Some(format!(
                 "the collector (pid {}) is stalled, and {old}: \
                  see whether it is suspended or its disk hangs",
@@ -107,6 +107,7 @@ impl Warnings {
         if let Some(message) = message {
             self.add(state.condition.name(), message);
         }
+        (collector.import_notes.iter()).for_each(|note| self.add("partial_log", note.clone()));
         if let Some(error) = &state.write_error {
             let mend = "free some space or mend the directory, and it catches up by itself";
             let message = format!("the collector cannot write ({error}), and {old}: {mend}");

@@ -1,10 +1,10 @@
 //! All that the counters depend on, and the file that keeps it over a restart.
 
+use std::fs;
 use std::io::{self, ErrorKind, Write};
 use std::net::SocketAddr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{self, Path, PathBuf};
-use std::{env, fs};
 
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
@@ -15,7 +15,7 @@ use super::counters::Counters;
 use super::sums::Sums;
 use super::text::Exposition;
 use crate::model::{Groups, Status};
-use crate::store::dir::Dir;
+use crate::store::dir::{Dir, state_folder};
 use crate::sys::message::say;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -82,9 +82,7 @@ impl State {
 /// One file for each directory and address. None is in the collector's directory, which readers
 /// only read.
 pub fn default_path(dir: &Dir, listen: SocketAddr) -> Option<PathBuf> {
-    let from = |name| Some(PathBuf::from(env::var_os(name)?)).filter(|path| path.is_absolute());
-    let personal = || from("XDG_STATE_HOME").or_else(|| Some(from("HOME")?.join(".local/state")));
-    let folder = from("STATE_DIRECTORY").or_else(|| Some(personal()?.join("cmdstat-serve")))?;
+    let folder = state_folder("cmdstat-serve")?;
     let dir: PathBuf = path::absolute(dir.path()).ok()?.components().collect();
     let subject = [dir.as_os_str().as_bytes(), listen.to_string().as_bytes()].join(&0);
     Some(folder.join(format!(

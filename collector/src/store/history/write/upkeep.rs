@@ -49,6 +49,12 @@ impl Database {
     /// Adds the hour that `first` and the minutes after it make up.
     fn roll_up(&self, first: &Stored, settings: &Settings, open_ns: u64) -> Result<()> {
         let change = self.begin()?;
+        self.add_hour(first, settings, open_ns)?;
+        Ok(change.commit()?)
+    }
+
+    /// The same within a transaction that has begun.
+    pub(super) fn add_hour(&self, first: &Stored, settings: &Settings, open_ns: u64) -> Result<()> {
         let start_ns = first.span.start_ns / HOUR * HOUR;
         let earlier = schema::newest(self, true)?.map(|period| period.span.end_ns);
         let earlier = earlier.filter(|&end_ns| end_ns <= first.span.start_ns);
@@ -77,8 +83,7 @@ impl Database {
         }
         let table = sums::add_up(self, ids, settings.limits)?;
         hour.gaps.folded = hour.gaps.folded.saturating_add(table.evicted_calls);
-        self.insert(&hour, None, table.groups())?;
-        Ok(change.commit()?)
+        self.insert(&hour, None, table.groups())
     }
 
     /// Minutes up to the number `rolled` are in an hour as well.

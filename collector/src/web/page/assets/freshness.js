@@ -61,6 +61,10 @@ export class Freshness {
 
   draw() {
     if (saved) return fill(this.#state, badge("Saved report"));
+    if (this.#condition === "imported" && !this.#failure) {
+      fill(this.#age);
+      return fill(this.#state, badge("Imported logs"));
+    }
     const ageMs = Math.max(0, Date.now() - (this.#trueAt ?? Infinity));
     const [words, tone] = this.#verdict(ageMs);
     const age = ageMs < 59_500 ? `${Math.round(ageMs / 1000)} s` : duration(ageMs);

@@ -1,37 +1,28 @@
-//! One input line. No message here repeats a value, since any value may be a secret.
+//! An event as a line of JSON. No message here repeats a value, since any value may be a secret.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
-use cmdstat_protocol::datagram::{MAX_COUNTERS, MAX_TAGS};
+use cmdstat_protocol::datagram::{Labels, MAX_COUNTERS, MAX_TAGS};
 use cmdstat_protocol::{Dialect, Syntax};
 use serde::Deserialize;
 use serde::de::{self, Deserializer};
 use serde_json::value::RawValue;
 
+use super::Entry;
+use crate::normalize::hide_literals;
+
 /// Anything longer is a mistake, such as a timestamp in the wrong field.
 const MAX_DURATION: Duration = Duration::from_secs(365 * 86_400);
 
-/// The flags that say how commands are written.
-#[derive(Debug, clap::Args)]
-pub struct SyntaxFlags {
-    /// The language of the commands, unless a line has a "dialect"
-    #[arg(long, value_name = "NAME", default_value_t, ignore_case = true, value_parser = dialects())]
-    dialect: Dialect,
-    /// Whether a backslash escapes in an ordinary string [default: on in mysql alone]
-    #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
-    backslash_escapes: Option<bool>,
-    /// Whether "text" is a string rather than a name [default: on in mysql alone]
-    #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
-    double_quoted_strings: Option<bool>,
-}
-
-fn dialects() -> impl TypedValueParser<Value = Dialect> {
-    let names = Dialect::ALL.iter().map(|dialect| dialect.name());
-    PossibleValuesParser::new(names).try_map(|name| name.parse::<Dialect>())
+/// How commands are written, unless a line says otherwise.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SyntaxDefaults {
+    pub dialect: Dialect,
+    pub backslash_escapes: Option<bool>,
+    pub double_quoted_strings: Option<bool>,
 }
 
 /// A JSON string as bytes, which need not be UTF-8.
@@ -80,6 +71,9 @@ pub struct Record<'a> {
     query_id: Field<'a>,
     tags: Field<'a>,
     plan: Field<'a>,
+    time: Field<'a>,
+    fingerprint: Field<'a>,
+    sample_rate: Field<'a>,
 }
 
 impl<'a> Record<'a> {
@@ -108,26 +102,64 @@ impl<'a> Record<'a> {
         })
     }
 
+    /// Shows `take` the event, with no time yet; or says what is wrong with it.
+    pub fn with_entry(
+        &self,
+        defaults: &SyntaxDefaults,
+        take: impl FnOnce(Entry<'_>),
+    ) -> Result<(), String> {
+        let (text, error, counters) = (self.command()?, self.error()?, self.counters()?);
+        let counters = Vec::from_iter(counters.iter().map(|(name, value)| (&**name, *value)));
+        // Literals are hidden before an outline is hashed, or each value would make a plan of its own.
+        let (tags, plan) = (self.tags()?, hide_literals(&self.plan()?));
+        let tags = Vec::from_iter(tags.iter().map(|(key, value)| (&**key, &**value)));
+        let (duration_ns, rows) = (self.duration()?.as_nanos() as u64, self.rows()?);
+        let (nested, query_id, names) = (self.nested()?, self.query_id()?, self.labels()?);
+        let [service, database, user, application] = names.each_ref().map(|name| name.as_bytes());
+        let (pid, syntax) = (self.pid()?, self.syntax(defaults)?);
+        take(Entry {
+            duration_ns,
+            text,
+            labels: Labels {
+                syntax,
+                pid,
+                service,
+                database,
+                user,
+                application,
+            },
+            rows,
+            error: error.as_deref(),
+            nested,
+            query_id,
+            counters: &counters,
+            tags: &tags,
+            plan: &plan,
+            ..Entry::default()
+        });
+        Ok(())
+    }
+
     pub fn command(&self) -> Result<&[u8], String> {
         Ok(&self.command.as_ref().ok_or("`command` is missing")?.0)
     }
 
-    pub fn syntax(&self, flags: &SyntaxFlags) -> Result<Syntax, String> {
+    pub fn syntax(&self, defaults: &SyntaxDefaults) -> Result<Syntax, String> {
         let unknown = "`dialect` must be postgres, mysql, sqlite, redis, http or raw";
         let mut syntax = Syntax::from(match &*text("dialect", self.dialect)? {
-            "" => flags.dialect,
+            "" => defaults.dialect,
             name => name.parse().or(Err(unknown))?,
         });
-        if let Some(on) = flags.backslash_escapes {
+        if let Some(on) = defaults.backslash_escapes {
             syntax = syntax.with_backslash_escapes(on);
         }
-        if let Some(on) = flags.double_quoted_strings {
+        if let Some(on) = defaults.double_quoted_strings {
             syntax = syntax.with_double_quoted_strings(on);
         }
         Ok(syntax)
     }
 
-    pub fn duration(&self) -> Result<Duration, String> {
+    fn duration(&self) -> Result<Duration, String> {
         let given = self.duration_ms.ok_or("`duration_ms` is missing")?;
         let ns = super::decimal::scaled(given.get(), 6).map(|number| number.rounded);
         let duration = ns
@@ -139,17 +171,32 @@ impl<'a> Record<'a> {
         )
     }
 
-    pub fn rows(&self) -> Result<u64, String> {
+    /// When it ended, as it is written.
+    pub fn time(&self) -> Option<&'a str> {
+        self.time.map(|time| time.get().trim_matches('"'))
+    }
+
+    /// The fingerprint that the statement log has given it.
+    pub fn fingerprint(&self) -> Option<u64> {
+        u64::from_str_radix(self.fingerprint?.get().trim_matches('"'), 16).ok()
+    }
+
+    /// Whether the statement log has it as part of a sample.
+    pub fn is_sampled(&self) -> bool {
+        self.sample_rate.is_some()
+    }
+
+    fn rows(&self) -> Result<u64, String> {
         self.rows.map_or(Ok(0), |rows| whole("`rows`", rows))
     }
 
-    pub fn pid(&self) -> Result<u32, String> {
+    fn pid(&self) -> Result<u32, String> {
         let pid = self.pid.map_or(Ok(0), |pid| whole("`pid`", pid))?;
         Ok(pid.try_into().or(Err("`pid` is too large"))?)
     }
 
     /// Service, database, user and application.
-    pub fn labels(&self) -> Result<[Cow<'a, str>; 4], String> {
+    fn labels(&self) -> Result<[Cow<'a, str>; 4], String> {
         Ok([
             text("service", self.service)?,
             text("database", self.database)?,
@@ -159,7 +206,7 @@ impl<'a> Record<'a> {
     }
 
     /// The code of a failure. `""`, `false` and the number 0 all say that there was none.
-    pub fn error(&self) -> Result<Option<Cow<'a, str>>, String> {
+    fn error(&self) -> Result<Option<Cow<'a, str>>, String> {
         Ok(match self.error.map(RawValue::get) {
             Some("false" | "0") => None,
             Some("true") => Some("error".into()),
@@ -167,13 +214,13 @@ impl<'a> Record<'a> {
         })
     }
 
-    pub fn nested(&self) -> Result<bool, String> {
+    fn nested(&self) -> Result<bool, String> {
         let nested = self.nested.map_or(Ok(false), |nested| nested.get().parse());
         Ok(nested.or(Err("`nested` must be true or false"))?)
     }
 
     /// Signed or not, as a number or as the string that `report` prints.
-    pub fn query_id(&self) -> Result<Option<u64>, String> {
+    fn query_id(&self) -> Result<Option<u64>, String> {
         let id = text("query_id", self.query_id)?;
         let number = id.parse().or_else(|_| id.parse().map(i64::cast_unsigned));
         match number {
@@ -182,7 +229,7 @@ impl<'a> Record<'a> {
         }
     }
 
-    pub fn counters(&self) -> Result<Vec<(String, u64)>, String> {
+    fn counters(&self) -> Result<Vec<(String, u64)>, String> {
         let Some(counters) = self.counters else {
             return Ok(Vec::new());
         };
@@ -196,7 +243,7 @@ impl<'a> Record<'a> {
     }
 
     /// Keys and values, in the order of the keys. A value that is null or empty is no tag.
-    pub fn tags(&self) -> Result<Vec<(String, Cow<'a, str>)>, String> {
+    fn tags(&self) -> Result<Vec<(String, Cow<'a, str>)>, String> {
         let Some(tags) = self.tags else {
             return Ok(Vec::new());
         };
@@ -217,7 +264,7 @@ impl<'a> Record<'a> {
     }
 
     /// The outline of its plan, or an empty one.
-    pub fn plan(&self) -> Result<Cow<'a, str>, String> {
+    fn plan(&self) -> Result<Cow<'a, str>, String> {
         let is_string = self.plan.is_none_or(|plan| plan.get().starts_with('"'));
         let outline = text("plan", self.plan).ok().filter(|_| is_string);
         Ok(outline.ok_or("`plan` must be a string: an outline, with a line for each node")?)
