@@ -1,5 +1,5 @@
 //! What tags cost on the ORM mix with 50 routes: at each end, in history, and in a flood of routes.
-//! Parts: cpu, history, flood.
+//! Parts: paced, fast, history, flood.
 
 use std::fs;
 use std::process::ExitCode;
@@ -10,12 +10,13 @@ use cmdstat_benches::{Collector, Samples, Targets, Workload, interleave, thread_
 use cmdstat_client::{Backend, Client, Event, Labels};
 
 const PACE: f64 = 150_000.0;
-const CASES: [&str; 5] = [
+const CASES: [&str; 6] = [
     "no tags",
     "event tags, 3 routes a statement",
     "event tags, all 50 routes a statement",
     "no tags, fresh literals",
     "comments with a fresh trace id",
+    "event tags, 1 route a statement",
 ];
 
 struct Case {
@@ -38,7 +39,8 @@ impl Case {
                 Workload::routes(),
             ),
             3 => (Workload::orm(true), Vec::new()),
-            _ => (Workload::orm_with_comments(), Vec::new()),
+            4 => (Workload::orm_with_comments(), Vec::new()),
+            _ => (Workload::orm(false).with_routes_each(1), Workload::routes()),
         };
         let collector = Collector::start(flags);
         let client = collector.client().threadless().build().unwrap();
@@ -51,8 +53,8 @@ impl Case {
         }
     }
 
-    /// Sends at the pace. Returns the number of events, and this thread's CPU time for them.
-    fn send(&mut self, time: Duration) -> (f64, Duration) {
+    /// Sends at a pace. Returns the number of events, and this thread's CPU time for them.
+    fn send(&mut self, pace: f64, time: Duration) -> (f64, Duration) {
         let (started, mut sent, mut cpu) = (Instant::now(), 0.0, Duration::ZERO);
         while started.elapsed() < time {
             let before = thread_cpu();
@@ -65,18 +67,18 @@ impl Case {
             });
             self.client.tick();
             (sent, cpu) = (sent + 150.0, cpu + (thread_cpu() - before));
-            while started.elapsed().as_secs_f64() * PACE < sent {}
+            while started.elapsed().as_secs_f64() * pace < sent {}
         }
         (sent, cpu)
     }
 
     /// The CPU nanoseconds for an event of the client and of the collector, over the time in
     /// which a client repeats all its texts.
-    fn costs(&mut self) -> [f64; 2] {
+    fn costs(&mut self, pace: f64) -> [f64; 2] {
         // First the client does what has become due since its last turn.
-        self.send(Duration::from_millis(600));
+        self.send(PACE, Duration::from_millis(600));
         let before = self.collector.cpu();
-        let (events, client) = self.send(Duration::from_millis(2500));
+        let (events, client) = self.send(pace, Duration::from_millis(2500));
         [client, self.collector.cpu() - before].map(|cpu| cpu.as_nanos() as f64 / events)
     }
 
@@ -87,11 +89,11 @@ impl Case {
     }
 }
 
-fn cpu(targets: &mut Targets) {
+fn cpu(targets: &mut Targets, pace: f64) {
     let mut cases: [_; CASES.len()] = std::array::from_fn(|number| Case::new(number, &[]));
     let mut of_collector = <[Samples; CASES.len()]>::default();
-    let of_client: [_; CASES.len()] = interleave(7, |turn| {
-        let [client, collector] = cases[turn].costs();
+    let of_client: [_; CASES.len()] = interleave(5, |turn| {
+        let [client, collector] = cases[turn].costs(pace);
         of_collector[turn].0.push(collector);
         client
     });
@@ -99,14 +101,19 @@ fn cpu(targets: &mut Targets) {
     of_collector
         .iter_mut()
         .for_each(|samples| samples.0 = samples.0.split_off(1));
-    println!("ORM mix, paced: CPU nanoseconds an event, of the client and of the collector");
+    println!(
+        "ORM mix, {pace} events a second: CPU nanoseconds an event, of the client and of the collector"
+    );
     for (at, name) in CASES.iter().enumerate() {
         println!("  {name:<38} {:.0}  {:.0}", of_client[at], of_collector[at]);
     }
     targets.lost(cases.iter().map(Case::close).sum());
     for (end, costs) in [("client", &of_client), ("collector", &of_collector)] {
-        for (case, base) in [(1, 0), (2, 0), (4, 3)] {
-            let what = format!("{end}: {}, over {}", CASES[case], CASES[base]);
+        for (case, base) in [(5, 0), (1, 0), (2, 0), (4, 3)] {
+            let what = format!(
+                "{end} at {pace} a second: {}, over {}",
+                CASES[case], CASES[base]
+            );
             targets.at_most(&what, &costs[case].over(&costs[base]), 1.3);
         }
     }
@@ -116,7 +123,7 @@ fn cpu(targets: &mut Targets) {
 fn history(targets: &mut Targets) {
     let sizes = [0, 1, 2].map(|number| {
         let mut case = Case::new(number, &["--history-period", "5s"]);
-        case.send(Duration::from_secs(40));
+        case.send(PACE, Duration::from_secs(40));
         targets.lost(case.close());
         case.collector.stop();
         let len =
@@ -152,8 +159,10 @@ fn flood() -> f64 {
 
 fn main() -> ExitCode {
     let mut targets = Targets::default();
-    if wanted("cpu") {
-        cpu(&mut targets);
+    for (part, pace) in [("paced", PACE), ("fast", 1e6)] {
+        if wanted(part) {
+            cpu(&mut targets, pace);
+        }
     }
     if wanted("history") {
         history(&mut targets);

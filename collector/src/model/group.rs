@@ -6,6 +6,7 @@ use ahash::AHashMap;
 
 use super::parts::Parts;
 use super::{Dimension, DimensionSet, Dimensions, FOLDED, Limits, RunTexts, Stats, Totals};
+use crate::sys::prefetch;
 
 /// Tells commands apart. A text that runs both at the top level and inside others is two commands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -137,6 +138,29 @@ impl Group {
     #[inline]
     pub fn parts(&self) -> &[Self] {
         (self.parts.as_ref()).map_or(std::slice::from_ref(self), |parts| parts.list())
+    }
+
+    /// Begins to fetch it into the processor's cache, but not what it points to.
+    #[inline]
+    pub fn prefetch(&self) {
+        prefetch(&self.stats.total_ns);
+        prefetch(&self.stats.histogram);
+        prefetch(&self.query_id);
+    }
+
+    /// Begins to fetch what merging `later` into a split group reads. Each of the four steps, from 0,
+    /// follows a pointer that the step before has fetched.
+    #[inline]
+    pub(super) fn prefetch_part(&self, later: &Self, step: u8) {
+        match (&self.parts, step) {
+            (None, _) => {}
+            (Some(parts), 0) => prefetch(&**parts),
+            (Some(parts), 1) => parts.prefetch_ids(),
+            (Some(parts), 2) => parts.find(later).into_iter().for_each(Self::prefetch),
+            (Some(parts), _) => {
+                (parts.find(later).into_iter()).for_each(|part| part.stats.histogram.prefetch())
+            }
+        }
     }
 
     /// Takes the parts out of a split group, which is of no use afterwards.

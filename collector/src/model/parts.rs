@@ -46,6 +46,23 @@ impl Parts {
         Limits { groups, bytes }
     }
 
+    #[inline]
+    pub fn prefetch_ids(&self) {
+        crate::sys::prefetch(self.ids.as_ptr());
+    }
+
+    /// The part that has the details of `group`.
+    #[inline]
+    pub fn find(&self, group: &Group) -> Option<&Group> {
+        self.position(group).map(|at| &self.list[at])
+    }
+
+    #[inline]
+    fn position(&self, group: &Group) -> Option<usize> {
+        let id = group.dimensions().details_id();
+        self.ids.iter().position(|&known| known == id)
+    }
+
     /// Adds a part whose details no other has.
     pub fn push(&mut self, mut part: Group) {
         // The whole group has these.
@@ -63,8 +80,7 @@ impl Parts {
     /// Adds later events. Returns how many parts that folded.
     #[inline]
     pub fn add(&mut self, later: &Group) -> usize {
-        let id = later.dimensions().details_id();
-        let Some(at) = self.ids.iter().position(|&known| known == id) else {
+        let Some(at) = self.position(later) else {
             self.push(later.clone());
             return match self.list.len() > MAX_PARTS {
                 true => self.fold(MAX_PARTS / 2),

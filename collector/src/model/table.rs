@@ -7,7 +7,6 @@ use ahash::AHashMap;
 
 use super::evict::{Candidates, Credit, Fate, Weight};
 use super::{CommandId, Dimensions, Group, GroupKey, Groups, Outlines, Stats};
-use crate::sys::prefetch;
 
 /// So many groups are fetched from memory at a time, so that the waits for them overlap.
 const PREFETCHED: usize = 16;
@@ -146,14 +145,16 @@ impl Table {
             let mut positions = [None; PREFETCHED];
             for (position, group) in positions.iter_mut().zip(chunk) {
                 *position = self.index.get(&group.labels_key()).map(|&at| at as usize);
-                if let Some(known) = position.map(|at| &self.groups.list[at]) {
-                    prefetch(&known.stats.total_ns);
-                    prefetch(&known.stats.histogram);
-                    prefetch(&known.query_id);
-                }
+                position.inspect(|&at| self.groups.list[at].prefetch());
+                group.stats.histogram.prefetch();
             }
             for &position in positions.iter().flatten() {
                 self.groups.list[position].stats.histogram.prefetch();
+            }
+            for step in (0..4).filter(|_| self.parts.groups > 0) {
+                for (group, position) in chunk.iter().zip(positions) {
+                    position.inspect(|&at| self.groups.list[at].prefetch_part(group, step));
+                }
             }
             for (at, (group, position)) in (start..).zip(chunk.iter().zip(positions)) {
                 match position {

@@ -76,9 +76,19 @@ impl EventLines {
             (entry.ended_ns, entry.text, entry.cut) = (ended_ns, kept.text, kept.cut);
             match record.fingerprint() {
                 Some(fingerprint) => {
-                    match path.as_ref().filter(|path| self.normalizer.normalize(path, Dialect::Http.into()).fingerprint == fingerprint) {
-                        Some(path) => (entry.text, entry.labels.syntax) = (path, Dialect::Http.into()),
-                        None => entry.labels.syntax = self.syntax(entry.text, fingerprint, entry.labels.syntax),
+                    match path.as_ref().filter(|path| {
+                        self.normalizer
+                            .normalize(path, Dialect::Http.into())
+                            .fingerprint
+                            == fingerprint
+                    }) {
+                        Some(path) => {
+                            (entry.text, entry.labels.syntax) = (path, Dialect::Http.into())
+                        }
+                        None => {
+                            entry.labels.syntax =
+                                self.syntax(entry.text, fingerprint, entry.labels.syntax)
+                        }
                     }
                     // The statement log can have every failure beside the slow statements.
                     if entry.error.is_none() {
@@ -98,6 +108,8 @@ impl EventLines {
 fn as_request(command: &[u8], fingerprint: Option<u64>) -> Option<Vec<u8>> {
     let (_, path) = split_once(command, b" ").filter(|_| fingerprint.is_some())?;
     let is_normalised = fingerprint == Some(twox_hash::XxHash3_64::oneshot(command));
-    let numbered = command.iter().map(|&byte| if byte == b'?' { b'1' } else { byte });
+    let numbered = command
+        .iter()
+        .map(|&byte| if byte == b'?' { b'1' } else { byte });
     (path.starts_with(b"/") && is_normalised).then(|| numbered.collect())
 }

@@ -56,11 +56,15 @@ impl CsvLog {
 
     /// Whether a line is the first of a record.
     pub fn begins(text: &[u8]) -> bool {
-        begins_with_time(text) && memchr::memchr_iter(b',', text).nth(column::SQLSTATE).is_some() && {
-            let mut log = Self::new();
-            log.feed(text);
-            is_sqlstate(log.cell(column::SQLSTATE)) && number(log.cell(column::PID)).is_some()
-        }
+        begins_with_time(text)
+            && memchr::memchr_iter(b',', text)
+                .nth(column::SQLSTATE)
+                .is_some()
+            && {
+                let mut log = Self::new();
+                log.feed(text);
+                is_sqlstate(log.cell(column::SQLSTATE)) && number(log.cell(column::PID)).is_some()
+            }
     }
 
     pub fn is_within_record(&self) -> bool {

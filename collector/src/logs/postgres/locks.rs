@@ -147,7 +147,9 @@ impl Locks {
             self.waits.insert(
                 key,
                 Wait {
-                    since_ns, seen_ns: 0, offset: message.offset,
+                    since_ns,
+                    seen_ns: 0,
+                    offset: message.offset,
                     lock: notice.lock,
                     who,
                     statement,
@@ -199,7 +201,10 @@ impl Locks {
         let Some(wait) = self.waits.remove(&key) else {
             return 0;
         };
-        let (ended_ns, offset) = (message.map_or(wait.seen_ns, |message| message.time_ns), wait.offset);
+        let (ended_ns, offset) = (
+            message.map_or(wait.seen_ns, |message| message.time_ns),
+            wait.offset,
+        );
         let waited_ns = ended_ns.saturating_sub(wait.since_ns);
         let whole = message
             .map(|message| &message.statement)

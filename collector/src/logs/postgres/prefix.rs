@@ -271,7 +271,9 @@ impl Prefix {
                 }
             }
             at = end + gap;
-            let closing = rest[end..at].iter().take_while(|byte| matches!(byte, b']' | b')'));
+            let closing = rest[end..at]
+                .iter()
+                .take_while(|byte| matches!(byte, b']' | b')'));
             let (end, next) = (end + closing.count(), word_len(&rest[at..]));
             if end < at && rest[at + next..].starts_with(b"=") {
                 self.after_application = rest[end..=at + next].into();

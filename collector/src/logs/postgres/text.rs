@@ -21,7 +21,8 @@ impl TextLog {
 
     /// Whether the start of a line may be of one that adds to the message at hand.
     pub fn may_go_on_with(&self, start: &[u8]) -> bool {
-        let needs_no_more = self.message.text.starts_with(b"duration: ") && !start.starts_with(b"\t");
+        let needs_no_more =
+            self.message.text.starts_with(b"duration: ") && !start.starts_with(b"\t");
         self.has_message() && !start.is_empty() && !needs_no_more
     }
 

@@ -5,6 +5,7 @@ use std::hash::Hasher;
 use std::io::{self, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 
+use ahash::AHashMap;
 use cmdstat_protocol::snapshot::Envelope;
 use cmdstat_protocol::snapshot::codec::{Field, put_framed, put_str};
 use compact_str::CompactString;
@@ -17,6 +18,7 @@ use crate::sys::prefetch;
 const CHUNK: usize = 16;
 /// So much is written, or read back, at a time: it stays in the processor's cache.
 const BUFFER: usize = 256 << 10;
+const MAX_DETAILS: usize = 1024;
 /// Where the fields begin: after the envelope, and their own length.
 const FIELDS_START: u64 = Envelope::LEN as u64 + 4;
 
@@ -30,12 +32,11 @@ pub struct Encoder {
     groups: usize,
 }
 
-/// Memory to work in, and the details that were encoded last, which neighbours often share.
+/// Memory to work in, and the encoded details by their id: many groups share a few.
 #[derive(Default)]
 struct Scratch {
     counts: Vec<u64>,
-    details_id: u64,
-    details: Vec<u8>,
+    details: AHashMap<u64, Vec<u8>>,
 }
 
 /// A group that only samples have seen. A reader of the first release expects a call in each
@@ -193,7 +194,15 @@ fn prefetch_all(groups: &[Group]) {
         group.stats.histogram.prefetch();
         prefetch(group.parts().as_ptr());
     }
-    (groups.iter()).for_each(|group| prefetch(group.command().text.as_ptr()));
+    for group in groups {
+        prefetch(group.command().text.as_ptr());
+        for part in group.parts().iter().filter(|_| group.is_split()).take(8) {
+            part.prefetch();
+        }
+    }
+    for group in groups.iter().filter(|group| group.is_split()) {
+        (group.parts().iter().take(8)).for_each(|part| part.stats.histogram.prefetch());
+    }
 }
 
 /// All that comes before the first group.
@@ -231,21 +240,19 @@ fn put_tail(
 }
 
 fn put_details(dimensions: &Dimensions, out: &mut Vec<u8>, scratch: &mut Scratch) {
-    let Scratch {
-        details_id,
-        details,
-        ..
-    } = scratch;
-    if std::mem::replace(details_id, dimensions.details_id()) != *details_id || details.is_empty() {
+    if scratch.details.len() > MAX_DETAILS {
+        scratch.details.clear();
+    }
+    let details = (scratch.details.entry(dimensions.details_id())).or_insert_with(|| {
         // There are far fewer than the 250 that a single byte counts.
-        details.clear();
-        details.push(0);
+        let mut details = vec![0];
         for (dimension, value) in dimensions.details().take(250) {
-            put_str(dimension.name(), details);
-            put_str(value, details);
+            put_str(dimension.name(), &mut details);
+            put_str(value, &mut details);
             details[0] += 1;
         }
-    }
+        details
+    });
     out.extend_from_slice(details);
 }
 
@@ -266,7 +273,6 @@ fn put_group(group: &Group, with_text: bool, out: &mut Vec<u8>, scratch: &mut Sc
         }
         if group.is_split() {
             (group.parts().len() as u64).put(out);
-            prefetch_all(group.parts());
             for part in group.parts() {
                 put_framed(out, |out| {
                     put_details(part.dimensions(), out, scratch);
