@@ -235,7 +235,17 @@ fn mariadb_s_slow_log_gives_the_calls_and_times_of_pt_query_digest() {
         signal(server.id(), "TERM");
         wait_for_exit(&mut server);
         outcome.unwrap();
+        // pt-query-digest takes the records on both sides of a restart for one.
+        if round == 0 {
+            std::fs::copy(folder.join("slow.log"), folder.join("first.log")).unwrap();
+        }
     }
+    let both = std::fs::read_to_string(folder.join("slow.log")).unwrap();
+    assert_eq!(
+        printed(folder, &["import", "slow.log"])["totals"]["calls"],
+        both.matches("\n# Query_time: ").count()
+    );
+    assert!(!super::import(folder, &["slow.log"]).contains("skipped"));
 
     let mut digest = Command::new("pt-query-digest");
     digest
@@ -243,11 +253,11 @@ fn mariadb_s_slow_log_gives_the_calls_and_times_of_pt_query_digest() {
             "--no-version-check",
             "--output=json",
             "--limit=100%",
-            "slow.log",
+            "first.log",
         ])
         .current_dir(folder);
     let theirs: Value = serde_json::from_str(&succeed(&mut digest, "")).unwrap();
-    let ours = printed(folder, &["import", "slow.log"]);
+    let ours = printed(folder, &["import", "first.log"]);
     assert_eq!(ours["totals"]["calls"], theirs["global"]["query_count"]);
     for (their_start, our_start) in [
         ("insert into t", "INSERT INTO t"),

@@ -12,6 +12,8 @@ use crate::sys::clock::SECOND;
 
 const PARSE_ERRORS: [u64; 2] = [1064, 1149];
 const ADMIN: &[u8] = b"# administrator command: ";
+/// How the lines begin that follow the server's version, each time that it opens the log.
+const BANNER: [&[u8]; 3] = [b"Tcp port:", b"Time  ", b"Time\t"];
 /// A quote that is still open this far after a header is taken for a mistake in its statement.
 const MAX_DOUBT: usize = 1 << 20;
 
@@ -108,7 +110,7 @@ impl SlowLog {
             };
         }
         match self.stage {
-            Stage::Between if is_header(text) || starts(b"Tcp port:") || starts(b"Time  ") => {}
+            Stage::Between if is_header(text) || BANNER.into_iter().any(starts) => {}
             Stage::Between => out.summary.skip_line(text),
             Stage::Header if (text == b"#" || starts(b"# ")) && !starts(ADMIN) => {
                 self.header_line(text, out)

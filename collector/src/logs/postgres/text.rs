@@ -138,7 +138,10 @@ impl TextLog {
         out: &mut Output<'_>,
     ) -> Option<u64> {
         let has_message = self.part.take().is_some();
-        if has_message && cut.is_some_and(|line| line.text.starts_with(b"\t")) {
+        // A plan always has more lines than its first.
+        let goes_on = cut.is_some_and(|line| line.text.starts_with(b"\t"))
+            || (cut.is_none() && self.message.text.ends_with(b" ms  plan:"));
+        if has_message && goes_on {
             return Some(self.offset);
         }
         if has_message {
