@@ -7,7 +7,7 @@ use cmdstat_client::{Event, Labels};
 use serde_json::{Value, json};
 
 use crate::support::incident::{self, ALTER, BY_EMAIL, HOLDER, PLANS, QUEUED, TRANSFER};
-use crate::support::{Collector, text, wait_for};
+use crate::support::{Collector, cmdstat, text, wait_for};
 
 #[track_caller]
 fn says(collector: &Collector, args: &[&str], parts: &[&str]) {
@@ -196,6 +196,119 @@ fn diff_names_the_plan_the_blocks_the_errors_and_the_blocker_among_many_one_offs
             "one-off commands; --limit 0",
         ],
     );
+}
+
+#[test]
+fn diff_names_a_stall_while_it_lasts_though_other_calls_have_finished() {
+    let collector = Collector::start(&[]);
+    incident::work(&collector, false);
+    let before = collector.temp.path().join("before");
+    fs::copy(collector.dir.join("snapshot"), &before).unwrap();
+    let client = incident::client(&collector);
+    let event = Event::new(QUEUED, Duration::from_millis(1));
+    client.backend(Labels::new()).record(event);
+    client.close();
+    collector.wait_for_calls(301);
+    incident::pile_up(&collector, || {
+        let diff = ["diff", before.to_str().unwrap(), "--scale", "none"];
+        let answer = collector.json(&diff);
+        let queued = row(&answer, QUEUED);
+        let told = ["change", "cause", "unfinished_ms", "added_ms"].map(|field| &queued[field]);
+        assert_eq!(json!(told), json!(["stalled", "waits", 3999.0, 3900.0]));
+        // Two commands have waited for 4 s, and 300 ms of calls are gone.
+        assert_eq!(answer["added_ms"], 7700.0);
+        let parts = [
+            "added: +7.70 s",
+            "stalled lock waits",
+            "FROM orders WHERE id = ? waited 4.00 s for Lock:relation, behind pid 11 (psql)",
+        ];
+        says(&collector, &diff, &parts);
+        let mut narrow = cmdstat();
+        narrow
+            .args(diff)
+            .arg("--dir")
+            .arg(&collector.dir)
+            .env("COLUMNS", "80");
+        let narrow = text(&narrow.output().unwrap().stdout);
+        assert!(
+            narrow.contains("CAUSE") && narrow.contains("lock waits"),
+            "{narrow}"
+        );
+        let gate = collector.read(&[&diff[..], &["--threshold", "500ms"]].concat());
+        assert!(text(&gate.stderr).contains(QUEUED), "{gate:?}");
+    });
+}
+
+#[test]
+fn diff_names_a_spill_that_cost_no_time_and_no_counter_that_barely_moved() {
+    let collector = Collector::start(&[]);
+    let send = |lines: [Value; 2], calls| {
+        let lines = lines.map(|line| format!("{line}\n")).concat();
+        assert!(collector.send(&[], &lines).status.success());
+        collector.wait_for_calls(calls);
+    };
+    let event = |command, ms, counters| json!({"command": command, "duration_ms": ms, "counters": counters});
+    send(
+        [event(BY_EMAIL, 10, json!({})), event(QUEUED, 10, json!({}))],
+        2,
+    );
+    let before = collector.temp.path().join("before");
+    fs::copy(collector.dir.join("snapshot"), &before).unwrap();
+    let spill = event(
+        BY_EMAIL,
+        10,
+        json!({"temp_blks_written": 318, "shared_blks_hit": 50}),
+    );
+    let noise = event(
+        QUEUED,
+        50,
+        json!({"wal_bytes": 5, "shared_blk_read_us": 20}),
+    );
+    send([spill, noise], 4);
+
+    let diff = ["diff", before.to_str().unwrap(), "--scale", "none"];
+    let answer = collector.json(&diff);
+    let (spill, noise) = (row(&answer, BY_EMAIL), row(&answer, QUEUED));
+    assert_eq!(
+        json!([
+            spill["change"],
+            spill["reasons"][0]["summary"],
+            spill["reasons"][1]
+        ]),
+        json!(["steady", "spills", null])
+    );
+    assert_eq!(
+        json!([noise["change"], noise["reasons"]]),
+        json!(["slower", []])
+    );
+    says(&collector, &diff, &["spills to disk"]);
+}
+
+#[test]
+fn episodes_follow_the_filters_that_a_backend_does_not_report() {
+    let collector = Collector::start(&[]);
+    incident::work(&collector, true);
+    incident::pile_up(&collector, || ());
+    let episodes = |flag, value| {
+        let waits = collector.json(&["waits", flag, value]);
+        waits["blocking"].as_array().unwrap().len()
+    };
+    let send = |command, route, error, calls| {
+        let line =
+            json!({"command": command, "duration_ms": 1, "error": error, "tags": {"route": route}});
+        assert!(collector.send(&[], &format!("{line}\n")).status.success());
+        collector.wait_for_calls(calls);
+    };
+    // This route runs a command that was blocked, but was not the one that waited.
+    send(QUEUED, "/orders", "", 303);
+    assert_eq!(episodes("--tag", "route=/orders"), 0);
+    assert_eq!(episodes("--tag", "route="), 1);
+    assert_eq!(episodes("--dialect", "mysql"), 0);
+    assert_eq!(episodes("--error", "40P01"), 0);
+    send(HOLDER, "/pay", "", 304);
+    assert_eq!(episodes("--tag", "route=/pay"), 1);
+    send(ALTER, "", "55P03", 305);
+    assert_eq!(episodes("--error", "55P03"), 1);
 }
 
 #[test]

@@ -123,6 +123,12 @@ fn an_added_n_plus_one_fails_with_its_statement_and_route_and_its_fix_passes() {
         0,
         &[],
     );
+    // Fewer statements do not make the same requests seem more.
+    ends(
+        &diff("diff bad good"),
+        0,
+        &["0 (+0.0%) to requests", "1 steady command"],
+    );
     let warning = "changes the verdict: with --scale none, ";
     ends(
         &diff("diff good bad --max-calls 2x --scale calls"),

@@ -30,6 +30,17 @@ pub fn has_unit(name: &str) -> bool {
     !matches!(unit(name), CounterUnit::Count)
 }
 
+/// The least rise for each call that could explain why a call takes `slower_ns` longer: a tenth of
+/// that time, 1 KiB, or else one of what is counted.
+pub fn least_rise(name: &str, slower_ns: f64) -> f64 {
+    let units = match unit(name) {
+        CounterUnit::Time(ns) => slower_ns / 10.0 / ns,
+        CounterUnit::Size(bytes) => 1024.0 / bytes,
+        CounterUnit::Count => 1.0,
+    };
+    units.max(1.0)
+}
+
 /// A counter's sum, or its value for each call, with its unit.
 pub fn text(name: &str, value: f64) -> String {
     match unit(name) {

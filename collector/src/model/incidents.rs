@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use ahash::{AHashMap, AHashSet};
+use cmdstat_protocol::State;
 use cmdstat_protocol::snapshot::{Backend, Episode, Incidents, Spell, Victim};
 
 use super::age_backend;
@@ -52,6 +53,50 @@ fn kept(backend: &Backend) -> Backend {
     let mut kept = backend.clone();
     kept.command = shortened(&backend.command);
     kept
+}
+
+/// The age of a backend's transaction, or else of its lasting command.
+fn work_ns(backend: &Backend) -> Option<u64> {
+    (backend.transaction_ns).or(backend.lasting.then_some(backend.running_ns))
+}
+
+/// Whether the blocker of an episode, which is now `root`, has ended the transaction that it was in.
+fn has_moved_on(episode: &Episode, root: &Backend, now_ns: u64) -> bool {
+    let passed_ns = now_ns.saturating_sub(episode.until_ns);
+    match (work_ns(&episode.blocker), work_ns(root)) {
+        // A report that comes late makes a transaction seem a little younger.
+        (Some(old_ns), Some(new_ns)) => {
+            old_ns.saturating_add(passed_ns).saturating_sub(new_ns) > BLOCKED.max(new_ns / 10)
+        }
+        (old_ns, new_ns) => old_ns.is_some() && new_ns.is_none(),
+    }
+}
+
+/// Whether a tree is more of an episode. It is not if all its waits are for a later transaction.
+/// An older wait is for a lock that the session holds, or its end has not been reported yet.
+fn goes_on(episode: &Episode, tree: &Tree<'_>, now_ns: u64) -> bool {
+    let is_older = |&(waiter, depth): &(&Backend, usize)| {
+        depth == 1
+            && work_ns(&tree.root).is_none_or(|ns| waited_ns(waiter) > ns.saturating_add(BLOCKED))
+    };
+    key(&episode.blocker) == key(&tree.root)
+        && (!has_moved_on(episode, &tree.root, now_ns) || tree.blocked.iter().any(is_older))
+}
+
+/// Keeps an episode's blocker as it was last seen in the transaction that blocks.
+fn follow_blocker(episode: &mut Episode, root: &Backend, now_ns: u64) {
+    if has_moved_on(episode, root, now_ns) {
+        return;
+    }
+    // A command that was only caught in passing, such as the COMMIT, is not what holds the others up.
+    if root.state == State::Active && !root.lasting {
+        age_backend(
+            &mut episode.blocker,
+            now_ns.saturating_sub(episode.until_ns),
+        );
+    } else {
+        episode.blocker = kept(root);
+    }
 }
 
 /// What is known of the incidents that go on, beyond their records.
@@ -114,9 +159,8 @@ impl IncidentTracker {
     ) -> bool {
         let mut counted = std::mem::take(&mut self.counted);
         for tree in trees {
-            let is_its = |one: &Episode| {
-                counted.contains_key(&one.id) && key(&one.blocker) == key(&tree.root)
-            };
+            let is_its =
+                |one: &Episode| counted.contains_key(&one.id) && goes_on(one, tree, now_ns);
             let at = episodes.iter().position(is_its).unwrap_or(episodes.len());
             if at == episodes.len() {
                 if self.counted.len() >= MAX_EPISODES / 2 {
@@ -153,10 +197,7 @@ impl IncidentTracker {
         counted: &mut AHashSet<Key>,
         now_ns: u64,
     ) {
-        age_backend(
-            &mut episode.blocker,
-            now_ns.saturating_sub(episode.until_ns),
-        );
+        follow_blocker(episode, &tree.root, now_ns);
         episode.until_ns = now_ns.max(episode.until_ns);
         for &(backend, depth) in &tree.blocked {
             let waited_ns = match self.blocked.contains(&key(backend)) {
@@ -307,106 +348,4 @@ fn make_room<T>(
 }
 
 #[cfg(test)]
-mod tests {
-    use cmdstat_protocol::State;
-
-    use super::{Backend, IncidentTracker, Incidents, MAX_EPISODES, MAX_SPELLS, SECOND};
-    use crate::model::blocking::tests::backend;
-
-    fn idle_for(pid: u32, seconds: u64) -> Backend {
-        let mut idle = backend(pid, &[]);
-        (idle.state, idle.transaction_ns) = (State::IdleInTransaction, Some(seconds * SECOND));
-        idle
-    }
-
-    fn waiting_for(pid: u32, blocker: u32, seconds: u64) -> Backend {
-        let mut waiter = backend(pid, &[blocker]);
-        (waiter.state, waiter.lasting, waiter.fingerprint) = (State::Active, true, pid.into());
-        (waiter.running_ns, waiter.waiting_ns) = (seconds * SECOND, seconds * SECOND);
-        waiter
-    }
-
-    #[test]
-    fn an_episode_has_its_root_and_each_wait_once() {
-        let (mut tracker, mut incidents) = (IncidentTracker::default(), Incidents::default());
-        for second in 0..12 {
-            let mut backends = vec![idle_for(1, 50 + second), idle_for(2, 70 + second)];
-            backends.extend(
-                (3..=8)
-                    .contains(&second)
-                    .then(|| waiting_for(3, 1, second - 2)),
-            );
-            backends.extend(
-                (6..=8)
-                    .contains(&second)
-                    .then(|| waiting_for(4, 3, second - 4)),
-            );
-            let is_news = tracker.observe(&mut incidents, &backends, (100 + second) * SECOND);
-            assert_eq!(
-                is_news,
-                second == 0 || (3..=9).contains(&second),
-                "{second}"
-            );
-        }
-        let [episode] = &incidents.episodes[..] else {
-            panic!("{incidents:?}");
-        };
-        assert_eq!(
-            (episode.since_ns, episode.until_ns),
-            (102 * SECOND, 108 * SECOND)
-        );
-        assert_eq!(
-            (episode.blocker.pid, episode.blocker.transaction_ns),
-            (1, Some(58 * SECOND))
-        );
-        assert_eq!(
-            (episode.blocked, episode.blocked_ns, episode.ongoing),
-            (2, 10 * SECOND, false)
-        );
-        let victims = episode
-            .victims
-            .iter()
-            .map(|one| (one.pids[0], one.direct, one.blocked_ns / SECOND));
-        assert_eq!(Vec::from_iter(victims), [(3, true, 6), (4, false, 4)]);
-        let spells = incidents
-            .spells
-            .iter()
-            .map(|one| (one.backend.pid, one.since_ns / SECOND, one.ongoing));
-        assert_eq!(
-            Vec::from_iter(spells),
-            [
-                (2, 99, true),
-                (1, 99, true),
-                (3, 102, false),
-                (4, 104, false)
-            ]
-        );
-    }
-
-    #[test]
-    fn a_storm_stays_within_bounds_keeps_its_worst_episode_and_counts_the_rest() {
-        let (mut tracker, mut incidents) = (IncidentTracker::default(), Incidents::default());
-        for round in 0..100 {
-            let pair = |pid: u32| {
-                [
-                    idle_for(pid, 1),
-                    waiting_for(pid + 1, pid, if pid == 40 { 9 } else { 1 }),
-                ]
-            };
-            let backends =
-                Vec::from_iter((0..10).flat_map(|number| pair(2 + round * 20 + 2 * number)));
-            tracker.observe(&mut incidents, &backends, u64::from(100 + round) * SECOND);
-        }
-        assert_eq!(
-            (incidents.episodes.len(), incidents.spells.len()),
-            (MAX_EPISODES, MAX_SPELLS)
-        );
-        assert!(
-            incidents
-                .episodes
-                .iter()
-                .any(|episode| episode.blocker.pid == 40)
-        );
-        assert_eq!(tracker.dropped as usize, 3000 - MAX_EPISODES - MAX_SPELLS);
-    }
-}
+mod tests;

@@ -12,6 +12,9 @@ const FIELDS: &str = "change cause added_ms by_calls_ms by_latency_ms over_thres
     incomplete before.calls after.calls before.errors after.errors before.total_ms after.total_ms \
     before.mean_ms after.mean_ms before.p99_ms after.p99_ms";
 
+/// From this width on, the command is shortened before its cause is left out.
+const ROOM_FOR_CAUSE: usize = 72;
+
 pub fn csv(diff: &Diff<'_>, by: &DimensionSet) -> anyhow::Result<String> {
     super::csv(&command_fields(by, FIELDS.split(' ')), &diff.changes)
 }
@@ -43,43 +46,54 @@ fn heading(diff: &Diff<'_>) -> Vec<String> {
         });
         format!("{name} {sums}, {}", human::range(diff.sides[at].covered))
     };
-    let added_to = |part: fn(Totals) -> Totals| {
-        let (added_ns, before_ns) = (
-            diff.added_ns(part),
-            part(diff.sides[0].totals).total_ns as f64 * diff.baseline.factor,
-        );
+    let added_to = |(before_ns, added_ns): (f64, f64)| {
         let share = (before_ns > 0.0).then(|| format!(" ({:+.1}%)", 100.0 * added_ns / before_ns));
         signed(added_ns) + &share.unwrap_or_default()
     };
-    let mut added = match (diff.sides.iter().map(|side| side.totals).sum::<Totals>()).is_mixed() {
+    let [statements, requests] = diff.before_and_added_ns();
+    let is_mixed = (diff.sides.iter().map(|side| side.totals).sum::<Totals>()).is_mixed();
+    let mut added = match is_mixed {
         true => format!(
             "added:  {} to statements, {} to requests",
-            added_to(Totals::statements),
-            added_to(|all| all.requests.into())
+            added_to(statements),
+            added_to(requests)
         ),
-        false => format!("added:  {}", added_to(|all| all)),
+        false => format!(
+            "added:  {}",
+            added_to((statements.0 + requests.0, statements.1 + requests.1))
+        ),
     };
-    if (diff.baseline.factor - 1.0).abs() >= 0.005 {
+    if diff.unfinished_ns.iter().any(|&ns| ns > 0.0) {
+        added += ", counting calls that have not finished";
+    }
+    let times = |factor: f64| {
+        let decimals = (2.0 - factor.log10().floor()).clamp(0.0, 9.0) as usize;
+        format!("{factor:.decimals$}×")
+    };
+    let (factor, request_factor) = (diff.baseline.factor, diff.baseline.request_factor);
+    if [factor, request_factor]
+        .iter()
+        .any(|factor| (factor - 1.0).abs() >= 0.005)
+    {
         let same = if diff.scale == Scale::Time {
             "length"
         } else {
             "number of calls"
         };
-        let decimals = (2.0 - diff.baseline.factor.log10().floor()).clamp(0.0, 9.0) as usize;
-        added += &format!(
-            ", with before scaled {:.decimals$}× to the same {same}",
-            diff.baseline.factor
-        );
+        added += &format!(", with before scaled {} to the same {same}", times(factor));
+        if times(request_factor) != times(factor) {
+            added += &format!(" (its requests {})", times(request_factor));
+        }
     }
     vec![side("before:", 0), side("after: ", 1), added]
 }
 
-fn kind(change: &Change<'_>, factor: f64) -> String {
+fn kind(change: &Change<'_>) -> String {
     let calls = || {
         let [before, after] = change
             .stats()
             .map(|side| side.map_or(0.0, |stats| stats.calls as f64));
-        after / (before * factor)
+        after / (before * change.factor)
     };
     let times = match change.kind {
         Kind::Slower | Kind::Faster => change.slowdown().unwrap_or(1.0),
@@ -94,10 +108,9 @@ fn kind(change: &Change<'_>, factor: f64) -> String {
 fn rows<'a>(diff: &'a Diff<'a>, width: Option<usize>) -> TextTable<'a, Change<'a>> {
     let mut table = TextTable::new(&diff.changes);
     table.figure("ADDED", ALWAYS, |change| signed(change.added_ns()));
-    table.figure("CHANGE", ALWAYS, |change| {
-        kind(change, diff.baseline.factor)
-    });
-    table.figure("CAUSE", 1, |change| {
+    table.figure("CHANGE", ALWAYS, kind);
+    let is_narrow = width.is_some_and(|width| width < ROOM_FOR_CAUSE);
+    table.figure("CAUSE", if is_narrow { 1 } else { ALWAYS }, |change| {
         let reason = change.reasons.first().map(|reason| reason.summary);
         reason.or(change.cause).unwrap_or("-").into()
     });

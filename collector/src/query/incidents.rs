@@ -2,14 +2,14 @@
 
 use std::borrow::Cow;
 
-use ahash::AHashMap;
-use cmdstat_protocol::snapshot::{Episode, Incidents, Victim};
+use ahash::{AHashMap, AHashSet};
+use cmdstat_protocol::snapshot::{Backend, Episode, Incidents, Victim};
 use serde::{Serialize, Serializer};
 
 use super::activity::{describe_state, name_of};
-use super::{CollectorState, Dataset, Filter, Scope};
+use super::{CollectorState, Dataset, Filter, Row, Scope, rows};
 use crate::model::value::{Fingerprint, Millis, Time, known};
-use crate::model::{Range, human, statement};
+use crate::model::{Group, Range, human, statement};
 use crate::store::history::{Absent, History};
 
 impl CollectorState {
@@ -51,6 +51,60 @@ fn replace_by_id<'a, T: Clone + 'a>(
     all.sort_by_key(id);
 }
 
+/// A backend reports no tags, dialect, plan or figures, so a filter on those is judged by the
+/// groups of its command.
+struct GroupsOfEpisodes<'a> {
+    all: AHashMap<u64, Vec<&'a Group>>,
+    admitted: AHashMap<u64, Vec<Row<'a>>>,
+}
+
+impl<'a> GroupsOfEpisodes<'a> {
+    /// `None` if the backends tell all that the filter asks.
+    fn new(episodes: &[Blocking], dataset: &'a Dataset, filter: &Filter) -> Option<Self> {
+        let backend = Backend::default();
+        let asks_dimension =
+            (filter.values.iter()).any(|(dimension, _)| dimension.of_backend(&backend).is_none());
+        let asks_figures = filter.failed || filter.min_calls > 0 || !filter.errors.is_empty();
+        (asks_dimension || asks_figures).then_some(())?;
+
+        let mut involved = AHashSet::new();
+        for Blocking { episode, .. } in episodes {
+            involved.insert(episode.blocker.fingerprint);
+            involved.extend(episode.victims.iter().map(|victim| victim.fingerprint));
+        }
+        let mut all = AHashMap::<u64, Vec<&Group>>::new();
+        for group in &dataset.groups.list {
+            let fingerprint = group.command().id.fingerprint;
+            if involved.contains(&fingerprint) {
+                all.entry(fingerprint).or_default().push(group);
+            }
+        }
+        let admitted = all.iter().map(|(&fingerprint, groups)| {
+            let groups = groups
+                .iter()
+                .copied()
+                .filter(|group| filter.admits_group(group));
+            let mut rows = rows::merge_with_running(groups, &Default::default());
+            rows.retain(|row| filter.admits_figures(row.stats()));
+            (fingerprint, rows)
+        });
+        let admitted = admitted.collect();
+        Some(Self { all, admitted })
+    }
+
+    fn admitted(&self, fingerprint: u64) -> &[Row<'a>] {
+        self.admitted.get(&fingerprint).map_or(&[], Vec::as_slice)
+    }
+
+    /// Where samples tell which of a command's callers waited, it must be an admitted one.
+    fn admits_victim(&self, victim: &Victim) -> bool {
+        let mut groups = self.all.get(&victim.fingerprint).into_iter().flatten();
+        let is_sampled = groups.any(|group| group.stats.waited_ns(&victim.wait) > 0);
+        (self.admitted(victim.fingerprint).iter())
+            .any(|row| !is_sampled || row.stats().waited_ns(&victim.wait) > 0)
+    }
+}
+
 /// An episode, with its host if it is a fleet's.
 pub struct Blocking {
     pub host: Option<String>,
@@ -85,12 +139,13 @@ impl Blocking {
         );
         all.iter_mut()
             .for_each(|one| one.episode.ongoing &= is_live);
-        all.retain(|one| one.passes(filter));
+        let groups = GroupsOfEpisodes::new(&all, dataset, filter);
+        all.retain(|one| one.passes(filter, groups.as_ref()));
         all.sort_by_key(|one| (std::cmp::Reverse(one.episode.blocked_ns), one.episode.id));
         Ok(all)
     }
 
-    fn passes(&self, filter: &Filter) -> bool {
+    fn passes(&self, filter: &Filter, groups: Option<&GroupsOfEpisodes<'_>>) -> bool {
         let Episode {
             blocker, victims, ..
         } = &self.episode;
@@ -99,8 +154,11 @@ impl Blocking {
             (backend.command, backend.fingerprint) = (victim.command.clone(), victim.fingerprint);
             backend.application = victim.application.clone();
             filter.admits_backend(&backend)
+                && groups.is_none_or(|groups| groups.admits_victim(victim))
         };
-        filter.admits_backend(blocker) || victims.iter().any(passes)
+        let has_group =
+            groups.is_none_or(|groups| !groups.admitted(blocker.fingerprint).is_empty());
+        (filter.admits_backend(blocker) && has_group) || victims.iter().any(passes)
     }
 
     /// How long a command waited in this episode.

@@ -26,7 +26,7 @@ pub struct Episode {
     pub until_ns: u64,
     /// It had not ended when the snapshot was taken.
     pub ongoing: bool,
-    /// The root blocker in the state that it was first found in, with its ages as of `until_ns`.
+    /// The root blocker as it was last seen in the transaction that blocked.
     pub blocker: Backend,
     /// How many backends waited for it, directly or behind others.
     pub blocked: u64,

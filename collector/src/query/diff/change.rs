@@ -4,8 +4,9 @@ use ahash::AHashMap;
 
 use crate::model::{DimensionSet, Group, Stats};
 use crate::query::{Dataset, Filter, Row, rows};
+use crate::sys::clock::MILLISECOND;
 
-use super::Reason;
+use super::{Reason, Scale};
 
 /// Calls or a mean that moved by less than this share have not changed.
 const NOISE: f64 = 0.1;
@@ -17,6 +18,10 @@ const MUCH: f64 = 0.01;
 const MINOR: f64 = 0.25;
 /// A command that is new or gone with no more calls than this is a one-off.
 const ONE_OFF: u64 = 2;
+/// The time that a sample usually stands for.
+const SAMPLE: u64 = 100 * MILLISECOND;
+/// Less sampled time than this says little.
+pub const FEW_SAMPLES: u64 = 3 * SAMPLE;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -28,7 +33,7 @@ pub enum Kind {
     LessFrequent,
     /// It is steady, but for its errors.
     Failing,
-    /// It was seen running, and no call has ended.
+    /// Most of the time that it added is in calls that have not finished.
     Stalled,
     Steady,
 }
@@ -57,8 +62,12 @@ pub struct Change<'a> {
     pub cause: Option<&'static str>,
     /// The time that the change in calls added, at the mean of before.
     pub by_calls_ns: f64,
-    /// The time that the change in the mean added, at the calls of after.
+    /// The time that the change in the mean added, at the calls of after, and `unfinished_ns`.
     pub by_latency_ns: f64,
+    /// The time of the calls that were still running at the end, as samples found it.
+    pub unfinished_ns: f64,
+    /// What its calls before are multiplied by.
+    pub factor: f64,
     /// What lies behind the change, the weightiest first.
     pub reasons: Vec<Reason<'a>>,
     /// It is over a threshold.
@@ -70,14 +79,61 @@ pub struct Change<'a> {
 pub struct Baseline {
     /// What their calls are multiplied by.
     pub factor: f64,
+    /// The same for requests, whose number does not follow that of their statements.
+    pub request_factor: f64,
     /// The time of all statements, so scaled; that of the requests if there are only those.
     pub total_ns: f64,
 }
 
 impl Baseline {
-    pub fn of(before: &Dataset, factor: f64) -> Self {
-        let total_ns = before.totals.main().total_ns as f64 * factor;
-        Self { factor, total_ns }
+    pub fn of(sides: &[Dataset; 2], scale: Scale) -> Self {
+        let ratio = |size: fn(&Dataset) -> u64| {
+            let [before, after] = sides.each_ref().map(size);
+            (before.min(after) > 0).then(|| after as f64 / before as f64)
+        };
+        let (factor, request_factor) = match scale {
+            Scale::Time => (
+                ratio(|side| side.covered.len_ns().saturating_sub(side.down_ns)),
+                None,
+            ),
+            Scale::Calls => (
+                ratio(|side| side.totals.calls),
+                ratio(|side| side.totals.requests.calls),
+            ),
+            Scale::None => (None, None),
+        };
+        let factor = factor.unwrap_or(1.0);
+        Self {
+            factor,
+            request_factor: request_factor.unwrap_or(factor),
+            total_ns: sides[0].totals.main().total_ns as f64 * factor,
+        }
+    }
+
+    pub fn factor_of(self, is_request: bool) -> f64 {
+        if is_request {
+            self.request_factor
+        } else {
+            self.factor
+        }
+    }
+}
+
+/// The sampled time that a command's finished calls do not account for, if it is more than chance.
+fn unfinished_ns(before: Option<&Stats>, after: &Stats) -> f64 {
+    let sampled_ns = after.sampled_ns() as f64;
+    if after.calls == 0 {
+        return sampled_ns;
+    }
+    // Samples may always see more of a call than its duration covers, such as its commit.
+    let usual_excess_ns = before.map_or(0.0, |stats| {
+        (stats.sampled_ns() as f64 - stats.total_ns as f64).max(0.0) / stats.calls.max(1) as f64
+    });
+    let expected_ns = after.total_ns as f64 + usual_excess_ns * after.calls as f64;
+    let by_chance_ns = (CHANCE * (expected_ns * SAMPLE as f64).sqrt()).max(NOISE * expected_ns);
+    match sampled_ns - expected_ns {
+        excess_ns if excess_ns > by_chance_ns + FEW_SAMPLES as f64 => excess_ns,
+        _ => 0.0,
     }
 }
 
@@ -117,19 +173,26 @@ fn compare(before: &Stats, after: &Stats, baseline: Baseline) -> (Kind, f64, f64
 impl<'a> Change<'a> {
     fn new(rows: [Option<Row<'a>>; 2], baseline: Baseline) -> Self {
         let time = |row: &Row<'_>| row.stats().total_ns as f64;
-        let (kind, by_calls_ns, by_latency_ns) = match &rows {
-            [_, Some(after)] if after.stats().calls == 0 => {
-                (Kind::Stalled, 0.0, after.stats().sampled_ns() as f64)
-            }
+        let factor = baseline.factor_of(rows.iter().flatten().any(Row::is_request));
+        let baseline = Baseline { factor, ..baseline };
+        let [before, after] = rows.each_ref().map(|row| row.as_ref().map(Row::stats));
+        let unfinished_ns = after.map_or(0.0, |after| unfinished_ns(before, after));
+        let (mut kind, by_calls_ns, mut by_latency_ns) = match &rows {
+            [_, Some(after)] if after.stats().calls == 0 => (Kind::Stalled, 0.0, 0.0),
             [Some(before), Some(after)] => compare(before.stats(), after.stats(), baseline),
             [Some(before), None] => (Kind::Gone, -time(before) * baseline.factor, 0.0),
             [None, after] => (Kind::New, after.as_ref().map_or(0.0, time), 0.0),
         };
+        if unfinished_ns > (by_calls_ns + by_latency_ns).max(0.0) {
+            kind = Kind::Stalled;
+        }
+        by_latency_ns += unfinished_ns;
         let [of_calls, of_latency] = [by_calls_ns.abs(), by_latency_ns.abs()];
         let together = (by_calls_ns > 0.0) == (by_latency_ns > 0.0);
         let cause = match kind {
             Kind::Steady => None,
             Kind::Stalled => Some("waits"),
+            Kind::New => Some("calls"),
             _ if together && of_calls.min(of_latency) > MINOR * (of_calls + of_latency) => {
                 Some("both")
             }
@@ -142,6 +205,8 @@ impl<'a> Change<'a> {
             cause,
             by_calls_ns,
             by_latency_ns,
+            unfinished_ns,
+            factor,
             reasons: Vec::new(),
             breach: false,
         }
@@ -263,7 +328,11 @@ mod tests {
     fn changes(sides: [&[Group]; 2], factor: f64, total_ns: f64) -> Vec<Change<'_>> {
         between(
             sides,
-            Baseline { factor, total_ns },
+            Baseline {
+                factor,
+                request_factor: factor,
+                total_ns,
+            },
             &Filter::default(),
             &Default::default(),
         )
@@ -283,6 +352,27 @@ mod tests {
         let (steady, frequent) = (("steady", None), ("more frequent", Some("calls")));
         assert_eq!(told(1e6), [steady, steady, frequent]);
         assert_eq!(told(1e5), [steady, ("slower", Some("latency")), frequent]);
+    }
+
+    #[test]
+    fn samples_beyond_the_finished_calls_are_a_stall_unless_chance_or_habit_explains_them() {
+        // 1,000 calls on each side, with their whole time and their sampled time.
+        let told = |total_ms: u64, sampled_ms: [u64; 2]| {
+            let [before, after] = sampled_ms.map(|sampled_ms| {
+                let mut side = groups(&[(1000, total_ms * 1000)]);
+                let mut extras = side[0].stats.extras().clone();
+                extras
+                    .waits
+                    .push(("IO:WALSync".into(), sampled_ms * 1_000_000));
+                side[0].stats.set_extras(extras);
+                side
+            });
+            let change = changes([&before, &after], 1.0, 1e9).remove(0);
+            (change.kind.name(), change.added_ns() / 1e6)
+        };
+        assert_eq!(told(100, [100, 6100]), ("stalled", 6000.0));
+        assert_eq!(told(10_000, [10_000, 12_000]), ("steady", 0.0));
+        assert_eq!(told(100, [6000, 6500]), ("steady", 0.0));
     }
 
     #[test]

@@ -45,7 +45,7 @@ impl Gate {
         let expected = if old == 0 {
             1.0
         } else {
-            old as f64 * baseline.factor
+            old as f64 * change.factor
         };
         let [old_errors, new_errors] =
             [before, after].map(|stats| stats.map_or(0, |stats| stats.errors()));
@@ -133,7 +133,7 @@ impl Gate {
         if diff.scale == Scale::None {
             return;
         }
-        let unscaled = Baseline::of(&diff.sides[0], 1.0);
+        let unscaled = Baseline::of(diff.sides, Scale::None);
         let groups = diff.sides.each_ref().map(|side| &side.groups.list[..]);
         let changes = change::between(groups, unscaled, &query.filter, &query.by);
         let over = changes

@@ -22,6 +22,7 @@ struct Document<'a> {
     after: Side,
     scale: Scale,
     factor: f64,
+    request_factor: f64,
     added_ms: Millis,
     over_threshold: usize,
     omitted: usize,
@@ -62,13 +63,15 @@ impl Side {
 
 impl Serialize for Diff<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let [(_, to_statements), (_, to_requests)] = self.before_and_added_ns();
         let document = Document {
             collector: self.sides[1].origin(),
             before: Side::of(&self.sides[0]),
             after: Side::of(&self.sides[1]),
             scale: self.scale,
             factor: self.baseline.factor,
-            added_ms: self.added_ns(|all| all).round().into(),
+            request_factor: self.baseline.request_factor,
+            added_ms: (to_statements + to_requests).round().into(),
             over_threshold: self.breaches.len(),
             omitted: self.beyond_limit,
             commands: &self.changes,
@@ -90,6 +93,7 @@ struct ChangeDocument<'a> {
     added_ms: Millis,
     by_calls_ms: Millis,
     by_latency_ms: Millis,
+    unfinished_ms: Millis,
     over_threshold: bool,
     nested: bool,
     incomplete: bool,
@@ -132,6 +136,7 @@ impl Serialize for Change<'_> {
             added_ms: self.added_ns().round().into(),
             by_calls_ms: self.by_calls_ns.round().into(),
             by_latency_ms: self.by_latency_ns.round().into(),
+            unfinished_ms: self.unfinished_ns.round().into(),
             over_threshold: self.breach,
             nested: command.id.nested,
             incomplete: command.incomplete,

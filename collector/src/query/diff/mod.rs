@@ -15,7 +15,6 @@ use self::change::Baseline;
 use self::reasons::Evidence;
 use super::routes::Routes;
 use super::{Blocking, Dataset, Query, Warnings};
-use crate::model::Totals;
 
 /// What the figures before are scaled to, to compare with those after.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -35,6 +34,8 @@ pub struct Diff<'a> {
     pub baseline: Baseline,
     /// Most time added first.
     pub changes: Vec<Change<'a>>,
+    /// The time of the calls after that have not finished: of statements, and of requests.
+    pub unfinished_ns: [f64; 2],
     /// A message for each change that is over a threshold.
     pub breaches: Vec<String>,
     /// Changes that the limit left out, and commands that were left out as steady.
@@ -53,29 +54,31 @@ impl<'a> Diff<'a> {
         (scale, gate): (Scale, Gate),
         has_bounds: bool,
     ) -> anyhow::Result<Self> {
-        let [before, after] = sides.each_ref().map(|side| match scale {
-            Scale::Time => side.covered.len_ns().saturating_sub(side.down_ns),
-            Scale::Calls => side.totals.calls,
-            Scale::None => 1,
-        });
-        let factor = match before.min(after) {
-            0 => 1.0,
-            _ => after as f64 / before as f64,
-        };
-        let baseline = Baseline::of(&sides[0], factor);
+        let baseline = Baseline::of(sides, scale);
         let groups = sides.each_ref().map(|side| &side.groups.list[..]);
+        let has_samples = groups[1].iter().any(|group| group.stats.sampled_ns() > 0);
+        let changes = change::between(groups, baseline, &query.filter, &query.by);
+        // Like the totals that it is added to, this is of all commands, whatever the filter.
+        let unfiltered = (has_samples && query.filter.words().is_some())
+            .then(|| change::between(groups, baseline, &Default::default(), &query.by));
+        let mut unfinished_ns = [0.0; 2];
+        for change in unfiltered.as_ref().unwrap_or(&changes) {
+            if !change.row().command().id.nested {
+                unfinished_ns[usize::from(change.row().is_request())] += change.unfinished_ns;
+            }
+        }
         let mut diff = Self {
             sides,
             scale,
             baseline,
-            changes: change::between(groups, baseline, &query.filter, &query.by),
+            changes,
+            unfinished_ns,
             breaches: Vec::new(),
             beyond_limit: 0,
             steady: 0,
             one_offs: 0,
             warnings: warnings(sides, query, has_bounds),
         };
-        let has_samples = groups[1].iter().any(|group| group.stats.sampled_ns() > 0);
         let blocking = has_samples.then(|| Blocking::of(&sides[1], &Default::default()));
         let evidence = Evidence {
             sides,
@@ -89,13 +92,17 @@ impl<'a> Diff<'a> {
         Ok(diff)
     }
 
-    /// The time that was added to some part of the totals.
-    pub fn added_ns(&self, part: impl Fn(Totals) -> Totals) -> f64 {
-        let [before, after] = self
-            .sides
-            .each_ref()
-            .map(|side| part(side.totals).total_ns as f64);
-        after - before * self.baseline.factor
+    /// The scaled time before, and the time that was added to it: of statements, and of requests.
+    pub fn before_and_added_ns(&self) -> [(f64, f64); 2] {
+        [false, true].map(|are_requests| {
+            let [before, after] = (self.sides.each_ref())
+                .map(|side| side.totals.of_same_kind(are_requests).total_ns as f64);
+            let before = before * self.baseline.factor_of(are_requests);
+            (
+                before,
+                after + self.unfinished_ns[usize::from(are_requests)] - before,
+            )
+        })
     }
 
     /// Leaves out the steady commands, unless they are over a threshold or their plan has changed.

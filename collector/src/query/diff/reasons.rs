@@ -2,12 +2,11 @@
 
 use serde::Serialize;
 
-use super::change::{Baseline, Change, Kind};
+use super::change::{Baseline, Change, FEW_SAMPLES, Kind};
 use crate::model::human::{count, duration, percent, plural};
 use crate::model::{CPU, Dimension, FOLDED, Stats, counter, statement};
 use crate::query::routes::Routes;
 use crate::query::{Blocking, Dataset, ErrorSum, Filter, PlanUse, Row};
-use crate::sys::clock::MILLISECOND;
 
 /// Errors are news if their share of the calls has risen by this much, and doubled.
 const MORE_ERRORS: f64 = 0.01;
@@ -15,11 +14,11 @@ const MORE_ERRORS: f64 = 0.01;
 const FEW_ERRORS: f64 = 3.0;
 /// A wait is a reason if it makes up this share of the time that the command's latency added.
 const MAIN_WAIT: f64 = 0.3;
-/// Less sampled time than this says little.
-const FEW_SAMPLES: u64 = 300 * MILLISECOND;
 /// A counter is a reason if it has risen by this factor for each call.
 const MORE_WORK: f64 = 2.0;
 const MAX_COUNTERS: usize = 2;
+/// What the extension and an imported log call the work that did not fit in memory.
+const SPILLS: [&str; 2] = ["temp_blks_written", "temp_bytes"];
 
 #[derive(Serialize)]
 pub struct Reason<'a> {
@@ -76,9 +75,7 @@ impl<'a> Evidence<'a, '_> {
             .then(|| self.calls(change));
         let (plan, counters) = (
             self.plan(change),
-            before
-                .filter(|_| has_slowed)
-                .map(|before| counters(before, after.stats())),
+            before.map(|before| counters(before, after.stats(), has_slowed)),
         );
         if change.kind == Kind::Steady && errors.is_some() {
             (change.kind, change.cause) = (Kind::Failing, Some("errors"));
@@ -279,17 +276,20 @@ fn errors<'a>(before: Option<&Stats>, after: &Stats) -> Option<Reason<'a>> {
     Some(Reason::new("errors", "errors", text))
 }
 
-/// The counters that rose the most for each call. A spill to disk comes first.
-fn counters<'a>(before: &Stats, after: &Stats) -> Vec<Reason<'a>> {
+/// The counters that rose the most for each call. A spill to disk comes first, and is news even
+/// if the command has not slowed.
+fn counters<'a>(before: &Stats, after: &Stats, has_slowed: bool) -> Vec<Reason<'a>> {
+    let slower_ns = after.mean_ns() - before.mean_ns();
     let rises = after.extras().counters.iter().filter_map(|(name, _)| {
         let [old, new] =
             [before, after].map(|stats| per_call(Some(stats), |stats| stats.counter(name)));
-        (new >= MORE_WORK * old && new - old >= 1.0).then_some((&**name, old, new))
+        let has_risen = new >= MORE_WORK * old && new - old >= counter::least_rise(name, slower_ns);
+        (has_risen && (has_slowed || SPILLS.contains(&&**name))).then_some((&**name, old, new))
     });
     let mut rises = Vec::from_iter(rises);
     let weight = |&(name, old, new): &(&str, f64, f64)| {
         (
-            matches!(name, "temp_blks_written" | "temp_bytes"),
+            SPILLS.contains(&name),
             name.contains("_blks_"),
             (new - old).to_bits(),
         )
@@ -297,7 +297,7 @@ fn counters<'a>(before: &Stats, after: &Stats) -> Vec<Reason<'a>> {
     rises.sort_by_key(|rise| std::cmp::Reverse(weight(rise)));
     let reason = |(name, old, new): (&str, f64, f64)| {
         let (summary, start) = match name {
-            "temp_blks_written" | "temp_bytes" => ("spills", "spills to disk: "),
+            _ if SPILLS.contains(&name) => ("spills", "spills to disk: "),
             _ if name.contains("_blks_") => ("more blocks", ""),
             _ => ("more work", ""),
         };
