@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::Duration;
 
-use cmdstat_client::{Event, Labels};
+use cmdstat_client::{Event, Labels, Plan, Prepared};
 use serde_json::{Value, json};
 
 use crate::support::incident::{self, ALTER, BY_EMAIL, HOLDER, PLANS, QUEUED, TRANSFER};
@@ -24,6 +24,18 @@ fn says(collector: &Collector, args: &[&str], parts: &[&str]) {
             text(&output.stderr)
         )
     });
+}
+
+#[track_caller]
+fn warns(collector: &Collector, args: &[&str], part: &str) {
+    let warnings = collector.json(args)["warnings"].to_string();
+    assert!(warnings.contains(part), "{part}: {warnings}");
+}
+
+fn at_80_columns(collector: &Collector, args: &[&str]) -> String {
+    let mut command = cmdstat();
+    command.env("COLUMNS", "80").args(args).arg("--dir");
+    text(&command.arg(&collector.dir).output().unwrap().stdout)
 }
 
 fn row<'a>(answer: &'a Value, command: &str) -> &'a Value {
@@ -58,6 +70,15 @@ fn a_pile_up_shows_while_it_lasts_and_afterwards_also_from_history_alone() {
             &collector,
             &["activity"],
             &["pid 11 (psql) blocks 2 backends", "└ 14", "10.0.0.7"],
+        );
+        let narrow = at_80_columns(&collector, &["activity"]);
+        for part in ["APPLICATION", "WAITED", "migrate", "ALTER TABLE orders"] {
+            assert!(narrow.contains(part), "{part}: {narrow}");
+        }
+        says(
+            &collector,
+            &["report", "--application", "shop"],
+            &["4.00 s went to commands"],
         );
         says(
             &collector,
@@ -136,6 +157,15 @@ fn a_pile_up_shows_while_it_lasts_and_afterwards_also_from_history_alone() {
         collector.json(&["activity", "--at", "1h"])["backends"],
         json!([])
     );
+    for (at, why) in [("3d", "begins at"), ("2199-01-01", "ends at")] {
+        says(
+            &collector,
+            &["activity", "--at", at],
+            &["Nothing is known of"],
+        );
+        warns(&collector, &["activity", "--at", at], why);
+    }
+    says(&collector, &["activity", "--at", "0s"], &["0 backends"]);
 }
 
 #[test]
@@ -380,6 +410,41 @@ fn plans_counters_and_errors_can_be_split_sorted_filtered_and_followed_over_time
         &["50 100% 40P01 deadlock_detected", "25.0%"],
     );
     says(&collector, &["show", "users"], &["Limit Seq Scan on users"]);
+    says(
+        &collector,
+        &["errors", "--error", "Deadlock_Detected"],
+        &["50 calls failed"],
+    );
+    says(
+        &collector,
+        &["report", "--error", "deadlock_detected"],
+        &[TRANSFER],
+    );
+    for reader in ["errors", "report"] {
+        warns(
+            &collector,
+            &[reader, "--error", "deadlock"],
+            "has 40P01 deadlock_detected",
+        );
+        assert_eq!(
+            collector.json(&[reader, "--error", "23505"])["warnings"],
+            json!([])
+        );
+    }
+    for flag in ["--sort", "--counters"] {
+        let wrong = ["report", flag, "shared_blks_hti"];
+        warns(&collector, &wrong, "shared_blks_hit, shared_blks_read");
+        assert_eq!(
+            collector.json(&["report", flag, "shared_blks_hit"])["warnings"],
+            json!([])
+        );
+    }
+    let narrow = at_80_columns(&collector, &["report", "--counters"]);
+    assert!(
+        narrow.contains("no room for 2 more counters: shared_blks_hit,"),
+        "{narrow}"
+    );
+    assert!(!at_80_columns(&collector, &["report", "--wide", "--counters"]).contains("no room"));
     // PostgreSQL leaves out counters that are 0, so this is no mistake, and the next is.
     assert!(
         collector
@@ -412,9 +477,11 @@ fn a_client_that_only_sets_its_wait_is_sampled_and_an_outline_loses_its_literals
         json!([command["application"], command["tags"], command["calls"]]),
         json!(["worker", {"job": "nightly"}, 0])
     );
-    backend.record(timer.stop().plan(&cmdstat_client::Plan::new(
-        "Scan on t (key = 'hunter2' AND pin = 73914)",
-    )));
+    backend.record(
+        timer
+            .stop()
+            .plan(&Plan::new("Scan on t (key = 'hunter2' AND pin = 73914)")),
+    );
     client.close();
     collector.wait_for_calls(1);
     assert_eq!(
@@ -424,5 +491,90 @@ fn a_client_that_only_sets_its_wait_is_sampled_and_an_outline_loses_its_literals
     collector.stop();
     for file in fs::read_dir(&collector.dir).unwrap() {
         assert!(!text(&fs::read(file.unwrap().path()).unwrap_or_default()).contains("hunter2"));
+    }
+}
+
+#[test]
+fn a_wait_before_planning_belongs_to_a_finished_command_and_has_a_row_by_plan() {
+    let collector = Collector::start(&[]);
+    let (client, second) = (incident::client(&collector), Duration::from_secs(1));
+    let backend = client.backend(Labels::new());
+    (0..30).for_each(|_| backend.record_sample(Event::new(QUEUED, second / 10), "Lock:relation"));
+    backend.record(Event::new(QUEUED, 3 * second).plan(&Plan::new(PLANS[0])));
+    client.close();
+    collector.wait_for_calls(1);
+    for args in [&["report"][..], &["report", "--by", "plan"]] {
+        let table = text(&collector.read(args).stdout);
+        assert!(
+            table.contains(QUEUED) && !table.contains("not finished"),
+            "{table}"
+        );
+    }
+    let report = collector.json(&["report", "--by", "plan"]);
+    let rows = report["commands"].as_array().unwrap().iter();
+    assert_eq!(
+        Value::from_iter(rows.map(|row| json!([row["calls"], row["waits"]]))),
+        json!([[1, null], [0, {"Lock:relation": 3000.0}]])
+    );
+}
+
+#[test]
+fn the_slowest_run_has_its_parameters_only_if_literals_are_kept() {
+    let short = "SELECT $1::text, $2::int".to_owned();
+    let long = format!("SELECT $1, $2 FROM long /* {} */", "x".repeat(100_000));
+    let kept = format!("SELECT $1, $2, {}id FROM prepared", "a_column, ".repeat(30));
+    let (prepared, parameters) = (Prepared::new(&kept), "$1 = 'hunter2', $2 = '7'");
+    for flags in [&["--keep-literals"][..], &[]] {
+        let mut collector = Collector::start(flags);
+        let client = collector.client();
+        let backend = client.backend(Labels::new());
+        for (ms, values) in [(1, "$1 = 'a'"), (9, parameters), (2, "$1 = 'b'")] {
+            let took = Duration::from_millis(ms);
+            backend.record(Event::new(&short, took).parameters(values));
+            backend.record(Event::new(&long, took).parameters(values));
+            backend.record(Event::new(&prepared, took).parameters(values));
+            client.flush();
+        }
+        client.close();
+        collector.wait_for_calls(9);
+        let expected = json!((!flags.is_empty()).then_some(parameters));
+        for words in ["::text", "FROM long", "FROM prepared"] {
+            let slowest = &collector.json(&["report", "--match", words])["commands"][0]["slowest"];
+            assert_eq!(
+                (&slowest["duration_ms"], &slowest["parameters"]),
+                (&json!(9.0), &expected)
+            );
+        }
+        if !flags.is_empty() {
+            let both = format!("text {short} parameters {parameters}");
+            says(&collector, &["show", "::text"], &[&both]);
+            collector.stop();
+            collector.restart();
+        }
+        collector.stop();
+        let snapshot = fs::read(collector.dir.join("snapshot")).unwrap();
+        assert!(!text(&snapshot).contains("hunter2"));
+    }
+}
+
+#[test]
+fn send_hides_the_strings_of_a_plan_as_its_dialect_writes_them() {
+    let collector = Collector::start(&[]);
+    let plan = r#"Filter: (a = $$secret$$ AND b = "Word")"#;
+    let cases = [("postgres", r#""Word""#), ("mysql", "?")];
+    let lines = cases.map(|(dialect, _)| {
+        let command = format!("TABLE in_{dialect}");
+        format!(
+            "{}\n",
+            json!({"command": command, "duration_ms": 1, "dialect": dialect, "plan": plan})
+        )
+    });
+    assert!(collector.send(&[], &lines.concat()).status.success());
+    collector.wait_for_calls(2);
+    for (dialect, word) in cases {
+        assert_eq!(
+            collector.json(&["show", &format!("in_{dialect}")])["plans"][0]["outline"],
+            format!("Filter: (a = ? AND b = {word})")
+        );
     }
 }

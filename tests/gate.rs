@@ -190,8 +190,12 @@ fn what_cannot_be_judged_is_told_apart_from_a_regression_and_saves_nothing() {
     ends(
         &run_script(temp, "--baseline good --max-calls 2x", "true"),
         1,
-        &["no events after"],
+        &["no events came"],
     );
+    for flags in ["", "--save empty", "--baseline good"] {
+        ends(&run_script(temp, flags, "true"), 1, &["no events came"]);
+    }
+    assert!(!temp.join("empty").exists());
 
     let mut run = command(
         temp,
@@ -218,6 +222,48 @@ fn what_cannot_be_judged_is_told_apart_from_a_regression_and_saves_nothing() {
         &["3 events lost, so this run cannot be judged"],
     );
     assert!(fs::read(temp.join("good")).unwrap() == good);
+}
+
+#[test]
+fn only_a_run_that_passes_replaces_its_own_baseline() {
+    let temp = TempDir::new().unwrap();
+    let (temp, flags) = (
+        temp.path(),
+        "--baseline main --save ./main --max-calls 1.5x",
+    );
+    let first = run(temp, "--save main", &suite(4, 0));
+    ends(&first, 0, &[]);
+    assert!(!text(&first.stderr).contains("never closed"));
+    for _ in 0..2 {
+        ends(&run(temp, flags, &suite(9, 0)), 3, &["stays as it was"]);
+    }
+    ends(&run(temp, flags, &suite(1, 0)), 0, &[]);
+    ends(
+        &run(temp, flags, &suite(4, 0)),
+        3,
+        &["ran 50 times and ran 20 before"],
+    );
+}
+
+#[test]
+fn a_sender_that_never_closed_is_warned_of() {
+    let temp = TempDir::new().unwrap();
+    let mut run = command(temp.path(), "run -- sh -c");
+    run.arg("echo $CMDSTAT_ADDRESS > at; mv at address; read nothing; true");
+    let run = run
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    let run = run.spawn().unwrap();
+    let address = wait_for("the program", || {
+        fs::read_to_string(temp.path().join("address")).ok()
+    });
+    Wire::to(address.trim(), 1).send(&[("SELECT 1", 5)]);
+    ends(
+        &run.wait_with_output().unwrap(),
+        0,
+        &["1 sender never closed"],
+    );
 }
 
 #[test]

@@ -191,7 +191,8 @@ pub struct Filters {
     /// Only commands that have failed at least once
     #[arg(long)]
     failed: bool,
-    /// Only commands that have failed with this code, as in 40P01 (repeatable)
+    /// Only commands that have failed with this code or name, as in 40P01 or deadlock_detected
+    /// (repeatable)
     #[arg(long, value_name = "CODE")]
     error: Vec<String>,
     /// Only commands with at least this many calls

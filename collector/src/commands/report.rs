@@ -119,7 +119,12 @@ pub fn show(
     counters: Option<&[String]>,
     output: &Output,
 ) -> anyhow::Result<()> {
-    let report = Report::new(dataset, query);
+    let mut report = Report::new(dataset, query);
+    for name in counters.unwrap_or_default() {
+        if query.sort != Sort::Counter(name.clone()) {
+            report.warnings.of_counter_name(name, dataset);
+        }
+    }
     print::emit(&match output.format {
         flags::Format::Table => print::report::table(&report, query, counters, output.width()),
         flags::Format::Json => query::json(&report)?,

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::Write;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
@@ -38,7 +39,7 @@ const LAST_EVENTS: Duration = Duration::from_secs(10);
 #[command(
     after_help = "The program finds the collector in CMDSTAT_ADDRESS. The exit status is the \
 program's if that failed, 3 if a threshold is crossed, and 1 if the run cannot be judged: the \
-baseline is missing, or events were lost.
+baseline is missing, events were lost, or none came.
 
 Examples:
   cmdstat run -- pytest
@@ -153,12 +154,15 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         wait_for_last_events(&mut collector, &signal)?;
         collector.stop()?;
         let dataset = query.dataset()?;
+        warn_of_open_senders(&dataset);
         let is_whole = check_whole(&dataset);
-        if let Some((file, path)) = saved
-            .zip(args.save.as_deref())
-            .filter(|_| code == 0 && is_whole.is_ok())
-        {
-            save(&dir, file, path).with_context(|| format!("cannot write {}", path.display()))?;
+        let mut saved = (saved.zip(args.save.as_deref())).filter(|_| code == 0 && is_whole.is_ok());
+        // Only a run that passes may replace its own baseline, or a second try would pass.
+        let next_baseline = saved.take_if(|(_, path)| {
+            (args.baseline.as_deref()).is_some_and(|baseline| is_same_file(baseline, path))
+        });
+        if let Some((file, path)) = saved {
+            save(&dir, file, path)?;
         }
         // What is missing from the figures must not pass for a change.
         let Some(baseline) = baseline.filter(|_| code == 0 && is_whole.is_ok()) else {
@@ -171,6 +175,16 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             &query,
             &args.output,
         )?;
+        match next_baseline {
+            Some((_, path)) if has_breach => {
+                say!(
+                    "a threshold is crossed, so the baseline {} stays as it was",
+                    path.display()
+                );
+            }
+            Some((file, path)) => save(&dir, file, path)?,
+            None => {}
+        }
         anyhow::Ok(if has_breach { REGRESSION } else { 0 })
     };
     match (code, judge()) {
@@ -210,9 +224,16 @@ fn begin_file(path: &Path) -> anyhow::Result<tempfile::NamedTempFile> {
     .with_context(|| format!("cannot write {}", path.display()))
 }
 
-fn save(dir: &Dir, mut file: tempfile::NamedTempFile, path: &Path) -> io::Result<()> {
-    file.write_all(&fs::read(dir.snapshot())?)?;
-    file.persist(path).map(drop).map_err(|error| error.error)
+fn save(dir: &Dir, mut file: tempfile::NamedTempFile, path: &Path) -> anyhow::Result<()> {
+    fs::read(dir.snapshot())
+        .and_then(|snapshot| file.write_all(&snapshot))
+        .and_then(|()| file.persist(path).map(drop).map_err(|error| error.error))
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn is_same_file(one: &Path, other: &Path) -> bool {
+    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    identity(one).is_some_and(|one| Some(one) == identity(other))
 }
 
 /// A signal that the terminal has not given to both is passed on to the program.
@@ -265,7 +286,20 @@ fn wait_for_last_events(collector: &mut OwnCollector, signal: &AtomicUsize) -> a
     })
 }
 
-/// It is an error unless every event is counted under its own command.
+/// What a sender held when it was killed is in no count, not even in that of lost events.
+fn warn_of_open_senders(dataset: &Dataset) {
+    let senders = (dataset.collector.iter()).flat_map(|state| &state.status.ledger.senders);
+    let open = senders.filter(|sender| sender.state != SenderState::Closed);
+    if let count @ 1.. = open.count() as u64 {
+        say!(
+            "warning: {} never closed, so the last events may be missing: killed, still running, \
+             or ended without closing the client",
+            plural(count, "sender")
+        );
+    }
+}
+
+/// It is an error unless events came, and each is counted under its own command.
 fn check_whole(dataset: &Dataset) -> anyhow::Result<()> {
     let (lost, unplaced) = (dataset.gaps.lost, dataset.groups.other_totals().calls);
     ensure!(
@@ -277,6 +311,11 @@ fn check_whole(dataset: &Dataset) -> anyhow::Result<()> {
         unplaced == 0,
         "{} went to `other`, so this run cannot be judged or saved",
         plural(unplaced, "event")
+    );
+    ensure!(
+        dataset.totals.calls > 0,
+        "no events came, so this run cannot be judged or saved: \
+         the program must report to the address in CMDSTAT_ADDRESS"
     );
     Ok(())
 }

@@ -36,7 +36,7 @@ pub mod value;
 
 pub use dimension::{Dimension, DimensionSet, FOLDED};
 pub use dimensions::Dimensions;
-pub use error_names::error_name;
+pub use error_names::{error_name, is_known_error};
 pub use event::Event;
 pub use figure::{Figure, Figures, Unit};
 pub use group::{Command, CommandId, Group, GroupKey, Interner};

@@ -66,6 +66,16 @@ pub struct RunTexts {
     pub text: Box<str>,
 }
 
+impl RunTexts {
+    /// In `text`, this stands between the command and its bind parameters, if it has any.
+    pub const BEFORE_PARAMETERS: &str = "\n-- cmdstat parameters: ";
+
+    /// The command as it ran, and its bind parameters. Each is empty if it is not known.
+    pub fn command_and_parameters(&self) -> (&str, &str) {
+        (self.text.split_once(Self::BEFORE_PARAMETERS)).unwrap_or((&self.text, ""))
+    }
+}
+
 impl Stats {
     /// Whether there is neither a call nor a sample.
     #[inline(always)]

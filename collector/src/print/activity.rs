@@ -13,12 +13,21 @@ use crate::query::activity::{Activity, BlockingTree, name_of};
 
 const FIELDS: &str = "pid state running_ms transaction_ms wait service database user application \
     fingerprint command sender id";
+/// Below this width, a blocking tree may go without the wait's name.
+const NARROW: usize = 100;
 
 pub fn csv(activity: &Activity) -> anyhow::Result<String> {
     super::csv(&Vec::from_iter(FIELDS.split(' ')), &activity.backends)
 }
 
 pub fn table(all: &Activity, collector: &CollectorState, width: Option<usize>) -> String {
+    if let Some(at) = all.at.filter(|_| all.is_unknown) {
+        return paragraph(
+            &format!("Nothing is known of {}.", human::time(at.0)),
+            0,
+            width,
+        );
+    }
     let mut heading = format!(
         "{}: {} active, {} idle in transaction, {} idle",
         plural(all.totals.backends, "backend"),
@@ -54,7 +63,7 @@ pub fn table(all: &Activity, collector: &CollectorState, width: Option<usize>) -
             one.blocked_by.is_empty() && !roots.contains(&(one.sender, one.id))
         }));
     if !rest.is_empty() {
-        out = out + "\n" + &rows(&rest).render(width);
+        out = out + "\n" + &rows(&rest, width).render(width);
     }
     if all.omitted.by_limit > 0 {
         let more = plural(all.omitted.by_limit, "more backend");
@@ -82,32 +91,39 @@ fn blocking(tree: &BlockingTree, width: Option<usize>) -> String {
         0 => String::new(),
         more => format!("and {}\n", plural(more as u64, "more waiter")),
     };
-    paragraph(&heading, 2, width) + &rows(&members).render(width) + &more
+    paragraph(&heading, 2, width) + &rows(&members, width).render(width) + &more
 }
 
 /// Backends, each with its depth in a tree.
-fn rows<'a>(rows: &'a [(&'a Backend, usize)]) -> TextTable<'a, (&'a Backend, usize)> {
+fn rows<'a>(
+    rows: &'a [(&'a Backend, usize)],
+    width: Option<usize>,
+) -> TextTable<'a, (&'a Backend, usize)> {
     let mut table = TextTable::new(rows);
     let age = |ns: Option<u64>| ns.map(|ns| duration(ns as f64)).unwrap_or_default();
     let pids = Vec::from_iter(
         rows.iter()
             .map(|(backend, depth)| indented_pid(backend, *depth).chars().count()),
     );
+    // A tree must say who blocks whom, and for how long. Other columns make room for that.
+    let is_tree = rows.iter().any(|(_, depth)| *depth > 0);
+    let [running, wait, waited, application] = match is_tree {
+        true if width.is_some_and(|width| width < NARROW) => [2, 1, ALWAYS, ALWAYS],
+        true => [2, ALWAYS, ALWAYS, ALWAYS],
+        false => [ALWAYS, ALWAYS, 1, 2],
+    };
     // Padded on the right, since the figures of a tree must line up on the left.
-    let widest = pids
-        .into_iter()
-        .max()
-        .filter(|_| rows.iter().any(|(_, depth)| *depth > 0));
+    let widest = pids.into_iter().max().filter(|_| is_tree);
     table.figure("PID", ALWAYS, |(backend, depth)| {
         format!("{:1$}", indented_pid(backend, *depth), widest.unwrap_or(0))
     });
     table.text("STATE", ALWAYS, |(backend, _)| short_state(backend).into());
-    table.figure("RUNNING", ALWAYS, |(backend, _)| {
+    table.figure("RUNNING", running, |(backend, _)| {
         age((backend.state == State::Active).then_some(backend.running_ns))
     });
     table.figure("IN TX", ALWAYS, |(backend, _)| age(backend.transaction_ns));
-    table.text("WAIT", ALWAYS, |(backend, _)| backend.wait.to_string());
-    table.figure("WAITED", 1, |(backend, _)| {
+    table.text("WAIT", wait, |(backend, _)| backend.wait.to_string());
+    table.figure("WAITED", waited, |(backend, _)| {
         age(Some(backend.waiting_ns).filter(|&ns| ns > 0))
     });
     for (rank, label) in (3..).zip(Dimension::LABELS) {
@@ -115,7 +131,7 @@ fn rows<'a>(rows: &'a [(&'a Backend, usize)]) -> TextTable<'a, (&'a Backend, usi
             label.of_backend(backend).unwrap_or_default().into()
         });
     }
-    table.text("APPLICATION", 2, |(backend, _)| {
+    table.text("APPLICATION", application, |(backend, _)| {
         known(&backend.application).unwrap_or(&backend.kind).into()
     });
     table.text("CLIENT", 6, |(backend, _)| backend.client.to_string());

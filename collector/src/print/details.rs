@@ -102,6 +102,7 @@ fn facts(details: &Details<'_>, row: &Row<'_>, width: Option<usize>) -> String {
         when(stats.slowest_ended_ns)
     );
     let [route, controller] = row.slowest_tags();
+    let (text, parameters) = run.command_and_parameters();
     let tag = |text: &str| known(text).map(String::from);
     let omitted = plural(omitted_values, "value") + " of counters that found no room";
     let facts = [
@@ -138,7 +139,8 @@ fn facts(details: &Details<'_>, row: &Row<'_>, width: Option<usize>) -> String {
         ("  route", tag(route)),
         ("  controller", tag(controller)),
         ("  trace", tag(&run.traceparent)),
-        ("  text", tag(&run.text)),
+        ("  text", tag(text)),
+        ("  parameters", tag(parameters)),
         ("omitted", (omitted_values > 0).then_some(omitted)),
         (
             "nested",

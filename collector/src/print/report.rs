@@ -7,7 +7,7 @@ use super::{
     MARKS, apart, blocks, command_columns, command_fields, marks, per_request_columns, short_id,
 };
 use crate::model::human::{self, count, duration, percent, plural};
-use crate::model::{Figure, Totals, counter, statement};
+use crate::model::{Figure, Totals, counter, escape, statement};
 use crate::query::{ErrorSum, Query, Report, Row, RowSum, Scope, Sort};
 
 /// The columns of CSV that follow the figures.
@@ -66,14 +66,26 @@ pub fn table(
     width: Option<usize>,
 ) -> String {
     let counters = counter_names(report, &query.sort, counters);
+    let (mut table, mut notes) = (rows(report, &query.sort, &counters, width), notes(report));
+    width.into_iter().for_each(|width| table.fit(width));
+    let cut = (counters.iter()).filter(|name| !table.has_column(&counter_heading(name)));
+    let cut = Vec::from_iter(cut.copied());
+    if !cut.is_empty() && !report.rows.is_empty() {
+        let (more, names) = (plural(cut.len() as u64, "more counter"), cut.join(", "));
+        notes.insert(0, format!("no room for {more}: {names}; --wide shows all"));
+    }
     blocks([
         heading(report)
             .iter()
             .map(|line| paragraph(line, 0, width))
             .collect(),
-        rows(report, &query.sort, &counters, width).render(width),
-        (notes(report).iter().map(|note| paragraph(note, 2, width))).collect(),
+        table.render(width),
+        (notes.iter().map(|note| paragraph(note, 2, width))).collect(),
     ])
+}
+
+fn counter_heading(name: &str) -> String {
+    escape::for_terminal(name).to_uppercase().replace('_', " ")
 }
 
 /// The time of nested rows is in no total, and is said apart.
@@ -137,8 +149,9 @@ fn rows<'a>(
             } else {
                 8
             };
-            table.figure("SINCE", rank, |row| {
-                human::age(dataset.now_ns.saturating_sub(row.stats().first_seen_ns)) + " ago"
+            table.figure("SINCE", rank, |row| match row.stats().calls {
+                0 => "-".into(),
+                _ => human::age(dataset.now_ns.saturating_sub(row.stats().first_seen_ns)) + " ago",
             });
         }
         let rank = match figure {
@@ -147,8 +160,9 @@ fn rows<'a>(
             _ => figure.column().1,
         };
         if let Some(rank) = rank {
-            table.figure(&figure.heading(), rank, |row| {
-                figure.text(row.stats(), dataset.now_ns)
+            table.figure(&figure.heading(), rank, |row| match row.stats().calls {
+                0 if figure != Figure::Calls => "-".into(),
+                _ => figure.text(row.stats(), dataset.now_ns),
             });
         }
         if figure == Figure::Total {
@@ -169,10 +183,7 @@ fn rows<'a>(
             .unwrap_or_default()
     });
     for (at, name) in counters.iter().enumerate() {
-        let heading = crate::model::escape::for_terminal(name)
-            .to_uppercase()
-            .replace('_', " ");
-        table.figure(&heading, u8::from(at > 0), |row| {
+        table.figure(&counter_heading(name), u8::from(at > 0), |row| {
             counter::text(name, row.stats().counter(name) as f64)
         });
     }
@@ -195,8 +206,7 @@ fn notes(report: &Report<'_>) -> Vec<String> {
         })
     };
     let mut notes = Vec::new();
-    let unfinished = (dataset.groups.list.iter()).filter(|group| group.stats.calls == 0);
-    let running_ns: u128 = unfinished.map(|group| group.stats.load_ns(false)).sum();
+    let running_ns = report.unfinished_ns;
     match (totals.calls, &dataset.scope, &dataset.collector) {
         (1.., ..) => {}
         _ if running_ns > 0 => notes.push("No command has finished in this period.".into()),
@@ -211,6 +221,12 @@ fn notes(report: &Report<'_>) -> Vec<String> {
         let time = duration(running_ns as f64);
         notes.push(format!(
             "{time} went to commands that had not finished: `cmdstat waits` shows what for"
+        ));
+    }
+    if report.rows.iter().any(|row| row.stats().calls == 0) {
+        let what = "`cmdstat waits --by plan` shows them";
+        notes.push(format!(
+            "A row with no calls has only waits, as before planning: {what}"
         ));
     }
     for found in report.n_plus_ones.iter().take(NAMED) {

@@ -95,7 +95,12 @@ impl<'a, R> TextTable<'a, R> {
         widths.sum::<usize>().saturating_sub(GAP)
     }
 
-    fn fit(&mut self, width: usize) {
+    pub fn has_column(&self, heading: &str) -> bool {
+        self.columns.iter().any(|column| column.cells[0] == heading)
+    }
+
+    /// Leaves out columns and narrows others, as rendering would.
+    pub fn fit(&mut self, width: usize) {
         if self.width() <= width {
             return;
         }

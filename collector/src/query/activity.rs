@@ -8,9 +8,10 @@ use cmdstat_protocol::snapshot::Backend;
 use serde::{Serialize, Serializer};
 
 use super::collector::Origin;
-use super::{CollectorState, Filter, Warnings};
+use super::{CollectorState, Condition, Filter, Warnings};
 use crate::model::value::{Fingerprint, Millis, Time, known, sender_id};
-use crate::model::{Range, age_backend, blocking, statement};
+use crate::model::{Range, age_backend, blocking, human, statement};
+use crate::store::history::{Absent, History};
 use crate::sys::clock::MILLISECOND;
 
 /// The collector looks at the backends twice a second, so a state may have lasted this much longer.
@@ -92,6 +93,28 @@ fn backends_at(collector: &CollectorState, at_ns: u64) -> anyhow::Result<Vec<Bac
     Ok(in_order(latest.into_values().collect()))
 }
 
+/// Why nothing is known of that time; `None` if a collector saw it, and its record is kept.
+fn why_unknown(collector: &CollectorState, at_ns: u64) -> anyhow::Result<Option<String>> {
+    let known = &collector.status.collector;
+    let history =
+        (collector.condition != Condition::Saved).then(|| History::finished(&collector.dir));
+    let begins_ns = match history {
+        None => known.since_ns,
+        Some(Err(error)) if error.is::<Absent>() => known.since_ns,
+        Some(history) => history?.extent()?.since_ns,
+    };
+    let ends_ns = known.taken_ns.saturating_add(collector.elapsed_ns());
+    let mut outages = known.outages.iter();
+    Ok(if at_ns < begins_ns {
+        Some(format!("the record begins at {}", human::time(begins_ns)))
+    } else if at_ns > ends_ns.saturating_add(UNSEEN) {
+        Some(format!("the record ends at {}", human::time(ends_ns)))
+    } else {
+        (outages.any(|outage| (outage.from_ns..outage.until_ns).contains(&at_ns)))
+            .then(|| "no collector ran then".into())
+    })
+}
+
 fn in_order(mut backends: Vec<Backend>) -> Vec<Backend> {
     backends.sort_by_key(|backend| {
         let state = STATES.iter().position(|(_, state)| *state == backend.state);
@@ -145,6 +168,9 @@ pub struct Activity {
     /// The time that is looked back to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub at: Option<Time>,
+    /// Nothing is known of that time, and a warning says why.
+    #[serde(skip)]
+    pub is_unknown: bool,
     pub totals: Totals,
     pub omitted: Omitted,
     pub backends: Vec<Row>,
@@ -197,7 +223,14 @@ impl Activity {
             Some(at_ns) => backends_at(collector, at_ns)?,
             None => backends(collector),
         };
-        let totals = Totals::of(&all);
+        let (totals, mut warnings) = (Totals::of(&all), Warnings::of_collector(collector));
+        let unknown = match selection.at_ns {
+            Some(at_ns) if all.is_empty() => why_unknown(collector, at_ns)?,
+            _ => None,
+        };
+        if let Some(why) = &unknown {
+            warnings.add("window", format!("nothing is known of that time: {why}"));
+        }
         let is_wanted = |backend: &Backend| {
             let age_ns = backend.running_ns.max(backend.transaction_ns.unwrap_or(0));
             (selection.states.is_empty() || selection.states.contains(&backend.state))
@@ -209,6 +242,7 @@ impl Activity {
         Ok(Self {
             collector: collector.origin(),
             at: selection.at_ns.map(Time),
+            is_unknown: unknown.is_some(),
             blocking,
             omitted: Omitted {
                 by_filter: totals.backends - all.len() as u64,
@@ -216,7 +250,7 @@ impl Activity {
             },
             totals,
             backends: all.into_iter().map(Row).collect(),
-            warnings: Warnings::of_collector(collector),
+            warnings,
         })
     }
 

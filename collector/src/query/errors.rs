@@ -130,12 +130,12 @@ impl<'a> Errors<'a> {
             errors.iter().take(LINES).map(|sum| &*sum.code),
             Stats::errors_with,
         );
+        let unattributed = filter.unattributed(&dataset.groups.list, &by);
+        let mut heading = period.heading(&trend.timeline, unattributed);
+        heading.warnings.of_error_names(filter, dataset);
         Self {
             dataset,
-            heading: period.heading(
-                &trend.timeline,
-                filter.unattributed(&dataset.groups.list, &by),
-            ),
+            heading,
             window: dataset.bounds(),
             errors,
             commands,

@@ -6,7 +6,9 @@ use cmdstat_protocol::snapshot::Backend;
 use super::Search;
 use crate::model::human::{plural, shortened};
 use crate::model::value::{Fingerprint, known};
-use crate::model::{Dimension, DimensionSet, Dimensions, FOLDED, Group, GroupName, Stats, Totals};
+use crate::model::{
+    Dimension, DimensionSet, Dimensions, FOLDED, Group, GroupName, Stats, Totals, error_name,
+};
 
 /// The default admits everything.
 #[derive(Clone, Debug, Default)]
@@ -22,7 +24,7 @@ pub struct Filter {
     pub fingerprints: Vec<String>,
     /// Only rows with an error.
     pub failed: bool,
-    /// Only rows that have failed with one of these codes.
+    /// Only rows that have failed with one of these codes, each of which may be given by its name.
     pub errors: Vec<String>,
     pub min_calls: u64,
     /// No nested commands.
@@ -168,15 +170,16 @@ impl Filter {
         (!self.failed || stats.errors() > 0)
             && stats.calls >= self.min_calls
             && (self.errors.is_empty()
-                || self.errors.iter().any(|code| stats.errors_with(code) > 0))
+                || (stats.extras().errors_by_code.iter())
+                    .any(|(code, calls)| *calls > 0 && self.admits_error(code)))
     }
 
     pub fn admits_error(&self, code: &str) -> bool {
-        self.errors.is_empty()
-            || self
-                .errors
-                .iter()
-                .any(|wanted| wanted.eq_ignore_ascii_case(code))
+        let is_it = |wanted: &String| {
+            wanted.eq_ignore_ascii_case(code)
+                || error_name(code).is_some_and(|name| wanted.eq_ignore_ascii_case(name))
+        };
+        self.errors.is_empty() || self.errors.iter().any(is_it)
     }
 
     /// The events of `groups` that this filter might admit, and whose value is not known in a

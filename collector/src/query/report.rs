@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer};
 use super::collector::Origin;
 use super::dataset::Bounds;
 use super::routes::Routes;
-use super::{Dataset, ErrorSum, NPlusOne, Query, Row, Warnings, rows};
+use super::{Dataset, ErrorSum, NPlusOne, Query, Row, Sort, Warnings, rows};
 use crate::model::value::serialize_millis;
 use crate::model::{Dimension, Group, Requests, Totals};
 
@@ -54,6 +54,8 @@ pub struct Report<'a> {
     pub n_plus_ones: Vec<NPlusOne<'a>>,
     /// The route that the filter asks for, with its requests, if they are reported.
     pub route: Option<(String, Requests)>,
+    /// The sampled time of the commands that pass the filter and have no finished call.
+    pub unfinished_ns: u128,
     unattributed: Totals,
     pub warnings: Warnings,
 }
@@ -66,7 +68,8 @@ impl<'a> Report<'a> {
         let routes = Routes::of(dataset);
         let mut n_plus_ones = routes.n_plus_ones(&admitted, filter);
         n_plus_ones.truncate(N_PLUS_ONES);
-        let mut rows = rows::merge(admitted, &query.by);
+        let mut rows = rows::merge_with_running(admitted, &query.by);
+        let unfinished_ns = drop_unfinished(&mut rows, query);
         if !refused.is_empty() {
             let shown: AHashSet<_> = rows.iter().map(Row::key).collect();
             for row in rows::merge(refused, &query.by) {
@@ -98,7 +101,8 @@ impl<'a> Report<'a> {
         };
         let route = filter.sole_value(Dimension::Route).map(with_requests);
         let unattributed = filter.unattributed(&dataset.groups.list, &query.by);
-        Self {
+        let warnings = Warnings::of(dataset, unattributed.clone());
+        let mut report = Self {
             dataset,
             rows,
             filter: words,
@@ -107,9 +111,15 @@ impl<'a> Report<'a> {
             errors,
             n_plus_ones,
             route: route.filter(|(_, requests)| !requests.is_empty()),
+            unfinished_ns,
             unattributed: unattributed.totals,
-            warnings: Warnings::of(dataset, unattributed),
+            warnings,
+        };
+        report.warnings.of_error_names(filter, dataset);
+        if let Sort::Counter(name) = &query.sort {
+            report.warnings.of_counter_name(name, dataset);
         }
+        report
     }
 
     /// The time that a row's is a share of: that of the selected requests, or statements. A nested
@@ -121,6 +131,28 @@ impl<'a> Report<'a> {
             false => top_level_ns,
         }
     }
+}
+
+/// Takes out the rows with no call, and returns the sampled time of the commands that have none.
+///
+/// A command has no plan while it waits for a table's lock. So if rows are kept apart by plan, a
+/// finished command's row with no call stays, for its waits.
+fn drop_unfinished(rows: &mut Vec<Row<'_>>, query: &Query) -> u128 {
+    let has_calls = |row: &Row<'_>| row.stats().calls > 0;
+    if rows.iter().all(has_calls) {
+        return 0;
+    }
+    let finished = rows.iter().filter(|row| has_calls(row));
+    let finished = AHashSet::from_iter(finished.map(|row| row.command().id));
+    let mut unfinished_ns = 0;
+    rows.retain(|row| {
+        let is_finished = finished.contains(&row.command().id);
+        if !is_finished && query.filter.admits_figures(row.stats()) {
+            unfinished_ns += u128::from(row.stats().sampled_ns());
+        }
+        has_calls(row) || (is_finished && query.by.contains(Dimension::Plan))
+    });
+    unfinished_ns
 }
 
 #[derive(Serialize)]

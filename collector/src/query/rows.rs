@@ -270,6 +270,8 @@ struct Slowest<'a> {
     controller: Option<&'a str>,
     traceparent: Option<&'a str>,
     text: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    parameters: Option<&'a str>,
 }
 
 fn by_name(sums: &[(CompactString, u64)]) -> BTreeMap<&str, u64> {
@@ -289,6 +291,7 @@ impl Serialize for Row<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (command, stats, extras) = (self.command(), self.stats(), self.stats().extras());
         let [route, controller] = self.slowest_tags().map(known);
+        let (text, parameters) = extras.slowest.command_and_parameters();
         let document = Document {
             fingerprint: Fingerprint(command.id.fingerprint),
             command: &command.text,
@@ -311,7 +314,8 @@ impl Serialize for Row<'_> {
                 route,
                 controller,
                 traceparent: known(&extras.slowest.traceparent),
-                text: known(&extras.slowest.text),
+                text: known(text),
+                parameters: known(parameters),
             },
             hit_ratio: counter::hits(stats).map(|(hit, all)| hit as f64 / all as f64),
             waits: waits_ms(stats),

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use ahash::AHashMap;
 use cmdstat_protocol::Syntax;
-use cmdstat_protocol::datagram::{Event, Labels, Sample, Tags};
+use cmdstat_protocol::datagram::{Event, Labels, Sample, Tags, cut};
 
 use super::open::Scope;
-use super::record::{add_named, add_sample, growth, run_texts};
+use super::record::{MAX_RUN_PARAMETERS, add_named, add_sample, growth, run_texts};
 use super::slab::NO_SLOT;
-use super::{Aggregator, Batch, EventSink, Lexed, tags};
+use super::{Aggregator, Batch, EventSink, Lexed, Raw, tags};
 use crate::model::{self, Dimensions, Stats, Totals};
 
 /// Stands for the text of an event that was counted without it.
@@ -73,6 +73,8 @@ pub struct DeferredFigures {
     labels: Arc<OwnedLabels>,
     /// Those of its slowest event, which differ from the others' only in their trace.
     tags: Box<[u8]>,
+    /// The bind parameters of its slowest event.
+    parameters: Box<[u8]>,
     plan: Option<u64>,
     nested: bool,
     query_id: Option<u64>,
@@ -85,6 +87,7 @@ impl DeferredFigures {
         Self {
             labels,
             tags: batch.tags_of(event).0.into(),
+            parameters: Box::default(),
             plan: event.plan,
             nested: event.nested,
             query_id: None,
@@ -111,6 +114,9 @@ impl DeferredFigures {
             stats.set_slowest(ended_ns, labels.pid, None);
             let before = std::mem::replace(&mut self.tags, batch.tags_of(event).0.into());
             grown += self.tags.len().saturating_sub(before.len());
+            let parameters = cut(event.parameters, MAX_RUN_PARAMETERS);
+            grown += parameters.len().saturating_sub(self.parameters.len());
+            self.parameters = parameters.into();
         }
         grown + add_named(stats, batch, event.error, event.counters)
     }
@@ -250,6 +256,10 @@ impl Aggregator {
             return self.count_in_other(&figures);
         };
         let stats = &mut figures.stats;
+        let raw = Raw {
+            parameters: &figures.parameters,
+            ..Raw::whole(raw)
+        };
         stats.set_slowest_texts(run_texts(
             &scope.tags.traceparent(),
             raw,

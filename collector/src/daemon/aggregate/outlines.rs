@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use ahash::AHashMap;
+use cmdstat_protocol::Dialect;
 
 use crate::model::{Group, Outlines};
 use crate::normalize::hide_literals;
@@ -30,7 +31,8 @@ impl KnownOutlines {
             self.by_plan.clear();
             self.bytes = 0;
         }
-        let outline = hide_literals(&String::from_utf8_lossy(outline));
+        // A definition has no dialect, so text in double quotes is taken for a name.
+        let outline = hide_literals(&String::from_utf8_lossy(outline), Dialect::Postgres.into());
         let outline = Arc::<str>::from(&outline[..outline.floor_char_boundary(MAX_OUTLINE)]);
         self.bytes += outline.len() + 64;
         if self.new.size() < MAX_BYTES {

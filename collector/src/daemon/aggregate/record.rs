@@ -11,6 +11,8 @@ use crate::model::{CPU, Requests, RunTexts, Stats};
 
 /// The most raw text that is kept of a slowest run.
 const MAX_RUN_TEXT: usize = 4096;
+/// The most that is kept of its bind parameters.
+pub(super) const MAX_RUN_PARAMETERS: usize = 4096;
 /// Stands for the text of an event whose batch has used up its budget for normalising.
 const UNREAD: &str = "(not normalised)";
 
@@ -91,7 +93,7 @@ impl Aggregator {
         let comments = self.comments.read(event.text, text, &mut self.lexer);
         let comments = self.comments.get(comments.unwrap_or_default());
         let tags = self.comments.keys.read([comments, batch.tags_of(&event)]);
-        let texts = run_texts(&tags.traceparent(), raw.command, self.keep_literals);
+        let texts = run_texts(&tags.traceparent(), raw, self.keep_literals);
         self.slab.describe_slowest(slot, event.nested, texts);
     }
 
@@ -110,7 +112,7 @@ impl Aggregator {
         let newcomer = scope.newcomer(lexed.command.id);
         let slot = (self.slab).find_or_open(newcomer, || Some(Arc::clone(&lexed.command)));
         if let (slot, true) = self.record(batch, &event, slot.unwrap_or(NO_SLOT)) {
-            let texts = run_texts(&scope.tags.traceparent(), raw.command, self.keep_literals);
+            let texts = run_texts(&scope.tags.traceparent(), raw, self.keep_literals);
             self.slab.describe_slowest(slot, event.nested, texts);
         }
         scope.tags.write(&mut self.shown_tags)
@@ -163,11 +165,18 @@ fn mark_request(other: &mut Stats, failed: bool, duration_ns: u64) {
 }
 
 /// Its route and controller are left out: the table takes them from the dimensions.
-pub(super) fn run_texts(traceparent: &str, raw: &[u8], keep_literals: bool) -> RunTexts {
-    let kept = if keep_literals { MAX_RUN_TEXT } else { 0 };
+pub(super) fn run_texts(traceparent: &str, raw: Raw<'_>, keep_literals: bool) -> RunTexts {
+    let mut text = String::new();
+    if keep_literals {
+        text += &String::from_utf8_lossy(cut(raw.command, MAX_RUN_TEXT));
+        if !raw.parameters.is_empty() {
+            text += RunTexts::BEFORE_PARAMETERS;
+            text += &String::from_utf8_lossy(cut(raw.parameters, MAX_RUN_PARAMETERS));
+        }
+    }
     RunTexts {
         traceparent: traceparent.into(),
-        text: String::from_utf8_lossy(cut(raw, kept)).into(),
+        text: text.into(),
         ..RunTexts::default()
     }
 }

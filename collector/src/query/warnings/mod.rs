@@ -1,6 +1,7 @@
 //! What is missing from the figures: how much, and what to change.
 
 mod causes;
+mod names;
 mod scope;
 
 use cmdstat_protocol::snapshot::Cause;

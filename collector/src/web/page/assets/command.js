@@ -157,6 +157,7 @@ function slowestCard({ slowest }) {
     ["Route", slowest.route],
     ["Controller", slowest.controller],
     ["Trace", slowest.traceparent],
+    ["Parameters", slowest.parameters ?? null],
   ]);
   const { text } = slowest;
   return card(

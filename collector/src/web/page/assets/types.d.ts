@@ -81,6 +81,7 @@ export interface Command extends Part, Named {
     controller: string | null;
     traceparent: string | null;
     text: string | null;
+    parameters?: string;
   };
 }
 
