@@ -58,6 +58,22 @@ fn a_text_that_repeats_is_defined_three_times_before_a_reference_travels_alone()
 }
 
 #[test]
+fn a_text_that_fits_no_datagram_is_named_from_its_second_use() {
+    let mut spy = Spy::new();
+    let builder = spy.builder().threadless().max_datagram(1400);
+    let client = builder.build().unwrap();
+    let backend = client.backend(Labels::new());
+    for (len, second_is_named) in [(3000, true), (30_000, true), (900, false)] {
+        let named = [(); 2].map(|()| {
+            backend.record(event(&text(1, len)));
+            client.flush();
+            spy.read().events.last().unwrap().referenced
+        });
+        assert_eq!(named, [false, second_is_named], "{len} bytes");
+    }
+}
+
+#[test]
 fn a_text_that_is_short_or_cut_or_never_repeats_travels_whole() {
     let mut spy = Spy::new();
     let client = spy.threadless();
@@ -210,6 +226,12 @@ mod trains {
             // A datagram that leaves alone takes this call.
             send_while_refused(libc::SYS_sendto, libc::EPERM, key);
         }
+    }
+
+    #[test]
+    fn after_an_error_that_may_pass_datagrams_still_wait_for_each_other() {
+        let spy = send_while_refused(libc::SYS_sendmsg, libc::ENOBUFS, None);
+        assert!(spy.wire[46..].iter().any(|datagram| datagram.len() == 1400));
     }
 
     #[test]

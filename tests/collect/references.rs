@@ -260,6 +260,82 @@ fn references_that_find_no_room_to_wait_go_to_other_at_once() {
     assert!(counted > 10_000);
 }
 
+#[test]
+fn events_with_too_many_dimensions_to_wait_keep_their_command_and_textless_records_are_counted() {
+    let mut collector = Collector::stopped(&["--max-memory=16MiB", "--log-min-duration=0"]);
+    let log = collector.temp.path().join("log");
+    collector.args.push(format!("--log=file:{}", log.display()));
+    collector.restart();
+    let mut wire = Wire::to(&collector.address, 1);
+    let texts = Vec::from_iter((0..500).map(|number| format!("SELECT id FROM t{number}")));
+    let digests = Vec::from_iter(texts.iter().map(|text| Digest::of(text.as_bytes())));
+    // Each datagram has a route of its own, and one of 40 databases.
+    for batch in 0..300 {
+        let mut encoder = Encoder::new(MAX_LEN);
+        let labels = encoder.labels(&datagram::Labels {
+            database: format!("d{}", batch % 40).as_bytes(),
+            ..datagram::Labels::default()
+        });
+        let tags = Some(encoder.tags([("route", format!("/r{batch}").as_str())]));
+        for (rows, digest) in (0..).zip(&digests) {
+            let text = encoder.reference(digest);
+            encoder.event(&datagram::Event {
+                text,
+                labels,
+                tags,
+                rows,
+                ..datagram::Event::default()
+            });
+            wire.header.events += 1;
+        }
+        wire.socket
+            .send(encoder.finish(&wire.header, None))
+            .unwrap();
+        wire.header.sequence += 1;
+        std::thread::sleep(5 * MS);
+    }
+    for (text, digest) in texts.iter().zip(digests) {
+        send(&mut wire, Some((digest, text)), []);
+        std::thread::sleep(MS);
+    }
+    wait_for_sent(&collector, 150_000);
+    let said = collector.read(&["status"]);
+    let said = text(&said.stdout) + &text(&said.stderr);
+    assert!(
+        said.contains("went to the log as `(text not received)`"),
+        "{said}"
+    );
+    let snapshot = collector.stop();
+    assert_eq!(
+        (
+            calls_under_own_command(&snapshot),
+            snapshot.health.unresolved
+        ),
+        (snapshot.ledger.total.counted, 0)
+    );
+    assert!(
+        snapshot
+            .groups
+            .iter()
+            .any(|group| &*group.database == "(other)")
+    );
+    let mut causes = snapshot.health.causes.iter();
+    let counted = causes
+        .find(|cause| cause.counter == "log_without_text")
+        .unwrap()
+        .count;
+    let logged = fs::read_to_string(log)
+        .unwrap()
+        .matches("(text not received)")
+        .count() as u64;
+    // A log that falls behind drops records.
+    let dropped = snapshot.collector.logs[0].dropped;
+    assert!(
+        (logged..=logged + dropped).contains(&counted),
+        "{counted} {logged} {dropped}"
+    );
+}
+
 /// JSON lines of `events` runs of the first `statements` statements.
 fn lines(statements: u64, events: u64) -> String {
     let line = |number| {

@@ -227,14 +227,30 @@ impl Dictionary {
                 .repeat(SIGHTING_SLOTS / FIRST_SIGHTING_SLOTS)
                 .into();
         }
-        let slot = &mut self.sightings[key.0[1] as usize & (self.sightings.len() - 1)];
-        let tag = (key.0[1] >> 32) as u16 & !3;
+        let (slot, tag) = self.sighting_slot(key);
         let sightings = if *slot & !3 == tag { *slot & 3 } else { 0 } + 1;
         *slot = tag | (sightings % SIGHTINGS_TO_KEEP);
         if sightings > 1 {
             self.new_in_a_row = 0;
         }
         sightings == SIGHTINGS_TO_KEEP && self.keep_repeated(key, text)
+    }
+
+    /// Where a text's sightings are counted, and the bits of its key that mark the count as its own.
+    #[inline(always)]
+    fn sighting_slot(&mut self, key: TextKey) -> (&mut u16, u16) {
+        let index = key.0[1] as usize & (self.sightings.len() - 1);
+        (&mut self.sightings[index], (key.0[1] >> 32) as u16 & !3)
+    }
+
+    /// Keeps a text that fits no datagram from its second sighting: unlike its chunks, its
+    /// definition is repeated. Returns whether it is newly kept.
+    pub fn keep_early(&mut self, key: TextKey, text: &[u8]) -> bool {
+        let (slot, tag) = self.sighting_slot(key);
+        *slot == tag | 2
+            && text.len() <= MAX_DEFINED
+            && self.texts.get(key).is_none()
+            && self.keep_repeated(key, text)
     }
 
     /// The command's key, whatever its length.
@@ -309,6 +325,14 @@ impl Dictionary {
         if freed > 0 {
             self.bytes -= freed;
             self.process_bytes.fetch_sub(freed, Relaxed);
+        }
+    }
+
+    /// Has the next use of each text bring its definition.
+    pub fn define_at_next_use(&mut self, now: i64) {
+        for text in self.texts.iter_mut() {
+            // A use may go by the time of the last send, which is a little earlier.
+            text.refresh_at = text.refresh_at.min(now - SECOND);
         }
     }
 
@@ -389,6 +413,21 @@ mod tests {
         assert!(text.is_due(4 * SECOND));
         text.refreshed(4 * SECOND);
         assert!(!text.is_due(4 * SECOND));
+    }
+
+    #[test]
+    fn a_text_that_was_just_defined_can_be_made_to_need_another_definition() {
+        let mut dictionary = Dictionary::new(Arc::default());
+        offer(&mut dictionary, 0, 100, 0);
+        let key = dictionary.texts.iter_mut().next().unwrap().key;
+        (0..2).for_each(|_| dictionary.get(key).unwrap().refreshed(0));
+        assert!(!dictionary.get(key).unwrap().needs_definition(SECOND));
+        dictionary.define_at_next_use(SECOND);
+        dictionary.sweep(SECOND);
+        let text = dictionary.get(key).unwrap();
+        assert!(text.needs_definition(SECOND));
+        text.refreshed(SECOND);
+        assert!(!text.needs_definition(2 * SECOND));
     }
 
     #[test]

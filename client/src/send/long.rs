@@ -187,6 +187,16 @@ impl Senders {
         };
         let len = command.len() + parameters.len();
         let capacity = sender.text_capacity(labels, event).max(MIN_HEAD);
+        if let Some(key) = key.filter(|_| command.len() > capacity) {
+            if is_first {
+                sender.dictionary.sight(key, command);
+            }
+            if sender.dictionary.keep_early(key, command)
+                && sender.add_with_reference(labels, event, key)
+            {
+                return;
+            }
+        }
         if len > capacity.max(MAX_UNPACED) {
             return self.queue(sender, labels, event);
         }

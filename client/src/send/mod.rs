@@ -11,31 +11,22 @@ mod stream;
 mod tag_index;
 mod text_table;
 
-use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 pub(crate) use endpoint::{Endpoint, Target};
 use sender::Sender;
-use shard::{SenderGuard, Shard};
+use shard::{LockedShard, SenderGuard, Shard};
 
 use crate::event::End;
 use crate::labels::KeyedLabels;
-use crate::sync::{Guard, MAX_CONCURRENT};
+use crate::sync::MAX_CONCURRENT;
 use crate::sys::clock::{self, MILLISECOND};
 use crate::wakeup::Wakeup;
 use crate::{Event, Stats};
 
 /// How soon a tick comes back for a sender that another thread held.
 pub(crate) const RETRY_AFTER: i64 = MILLISECOND;
-
-thread_local! {
-    /// The index of the shard that this thread used last.
-    static LAST_SHARD: Cell<usize> = const { Cell::new(0) };
-}
-
-/// A shard and its lock. It may have no sender yet.
-type LockedShard<'a> = (&'a Shard, Guard<'a, Option<Box<Sender>>>);
 
 pub(crate) struct Senders {
     /// A shard gets its sender only when those before it were in use.
@@ -102,21 +93,7 @@ impl Senders {
 
     #[inline(always)]
     fn free_shard(&self) -> Option<LockedShard<'_>> {
-        let shard = &self.shards[LAST_SHARD.get() % MAX_CONCURRENT];
-        match shard.sender.try_lock() {
-            Some(guard) => Some((shard, guard)),
-            None => self.other_shard(),
-        }
-    }
-
-    /// `None` if as many threads as there are shards were preempted in the middle of a report.
-    #[cold]
-    fn other_shard(&self) -> Option<LockedShard<'_>> {
-        self.shards.iter().enumerate().find_map(|(index, shard)| {
-            let guard = shard.sender.try_lock()?;
-            LAST_SHARD.set(index);
-            Some((shard, guard))
-        })
+        shard::free_shard(&self.shards)
     }
 
     /// Gives the shard a sender, if it has none.
@@ -148,9 +125,10 @@ impl Senders {
     /// The next [`tick`](Self::tick) sends what the caller adds.
     pub fn for_activity(&self) -> Option<SenderGuard<'_>> {
         let shard = &self.shards[0];
+        let visit = shard.visit();
         let held = self.open((shard, shard.sender.try_lock_briefly()?));
         shard.tick_due.store(true, Ordering::Relaxed);
-        Some(held)
+        Some(held.during(visit))
     }
 
     pub fn count_dropped(&self, events: u64) {

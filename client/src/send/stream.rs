@@ -54,6 +54,8 @@ pub(super) struct Stream {
     can_segment: bool,
     /// The events of the last send, which the next one may show was refused.
     unconfirmed: u64,
+    /// A datagram has found no collector since this was last taken.
+    pub was_refused: bool,
     /// Events that never left. Refused ones are not among them: ICMP is only a hint, and the
     /// collector's ledger needs a count that is certain.
     unsent: u64,
@@ -74,6 +76,7 @@ impl Stream {
             train: Train::default(),
             can_segment: cfg!(target_os = "linux"),
             unconfirmed: 0,
+            was_refused: false,
             unsent: 0,
             stats: Stats::default(),
             closed: false,
@@ -182,14 +185,14 @@ impl Stream {
             Err(error) => error,
         };
         // Kernels and devices refuse segments with several errors, which other faults give too.
-        // It was segmenting that they refused if single datagrams pass. Any of those that fail
-        // now count as lost on the way: the others' headers have reported them as sent.
+        // It was segmenting that they refused if it is one of those and single datagrams pass. Any
+        // that fail now count as lost on the way: the others' headers have reported them as sent.
         let singles = bytes.chunks(segment);
         let left = singles.filter(|datagram| self.write(|socket| socket.send(datagram)).is_ok());
         match left.count() {
             0 => Err(refusal),
             datagrams => {
-                self.can_segment = false;
+                self.can_segment &= !socket::may_refuse_segments(&refusal);
                 Ok(datagrams)
             }
         }
@@ -236,6 +239,7 @@ impl Stream {
 
     fn note_refusal(&mut self) {
         let refused = std::mem::take(&mut self.unconfirmed);
+        self.was_refused = true;
         self.stats.sent -= refused;
         self.stats.dropped += refused;
         self.endpoint.note_failure();

@@ -74,6 +74,15 @@ impl Drop for Socket {
     }
 }
 
+/// Whether a kernel or a device that cannot segment gives this error. Others, like ENOBUFS, pass.
+pub fn may_refuse_segments(error: &io::Error) -> bool {
+    use libc::{EINVAL, EIO, EMSGSIZE, ENOPROTOOPT, EOPNOTSUPP};
+    matches!(
+        error.raw_os_error(),
+        Some(EINVAL | EIO | EMSGSIZE | ENOPROTOOPT | EOPNOTSUPP)
+    )
+}
+
 /// Sends `bytes` in one call as datagrams of `segment` bytes, of which the last may be shorter.
 #[cfg(target_os = "linux")]
 pub fn send_segments(socket: &UdpSocket, bytes: &[u8], segment: usize) -> io::Result<usize> {

@@ -347,6 +347,10 @@ impl Sender {
 
     /// Sends the batch with the first definitions that are due, or else a heartbeat if one is.
     pub(super) fn tick(&mut self, now: i64) {
+        if std::mem::take(&mut self.stream.was_refused) {
+            // The next collector will start without texts.
+            self.dictionary.define_at_next_use(now);
+        }
         self.dictionary.sweep(now);
         self.resend(RESEND_UNPACED);
         if !self.encoder.is_empty()

@@ -1,5 +1,6 @@
 //! Events that are counted later, because their text is not here yet.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use ahash::AHashMap;
@@ -8,9 +9,9 @@ use cmdstat_protocol::datagram::{Event, Labels, Sample, Tags, cut};
 
 use super::open::Scope;
 use super::record::{MAX_RUN_PARAMETERS, add_named, add_sample, growth, run_texts};
-use super::slab::NO_SLOT;
+use super::slab::{NO_SLOT, Newcomer};
 use super::{Aggregator, Batch, EventSink, Lexed, Raw, tags};
-use crate::model::{self, Dimensions, Stats, Totals};
+use crate::model::{self, Dimension, Dimensions, FOLDED, GroupKey, Stats, Totals};
 
 /// Stands for the text of an event that was counted without it.
 pub const UNRESOLVED: &str = "(text not received)";
@@ -60,12 +61,30 @@ impl OwnedLabels {
     }
 }
 
+/// Which dimensions a sum gives up, so that it can stand for more events.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Folding {
+    Nothing,
+    /// Application, tags and plan.
+    Details,
+    /// The labels too. Only the command is exact.
+    All,
+}
+
+impl Folding {
+    fn folds(self, dimension: Dimension, value: &str) -> bool {
+        let is_covered = self == Self::All || self == Self::Details && dimension.is_detail();
+        is_covered && dimension != Dimension::Dialect && !value.is_empty()
+    }
+}
+
 /// Events of one text that have the same key end up in the same group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FiguresKey {
     dimensions: u64,
     syntax: Syntax,
     nested: bool,
+    folding: Folding,
 }
 
 /// The sum of the events and samples of one text and one [`FiguresKey`].
@@ -77,6 +96,7 @@ pub struct DeferredFigures {
     parameters: Box<[u8]>,
     plan: Option<u64>,
     nested: bool,
+    folding: Folding,
     query_id: Option<u64>,
     stats: Stats,
 }
@@ -90,9 +110,15 @@ impl DeferredFigures {
             parameters: Box::default(),
             plan: event.plan,
             nested: event.nested,
+            folding: Folding::Nothing,
             query_id: None,
             stats: Stats::default(),
         }
+    }
+
+    /// For events that are like it but for what is folded.
+    pub fn with_folding(self, folding: Folding) -> Self {
+        Self { folding, ..self }
     }
 
     /// The memory that they take while they are empty.
@@ -163,14 +189,29 @@ impl DeferredRecord {
 
 impl Aggregator {
     /// The key of one of the events of the batch that was counted last.
-    pub fn figures_key(&self, labels: &OwnedLabels, event: &Event<'_>) -> FiguresKey {
-        let tags_id = event.tags.map_or(0, |tags| self.tag_ids[usize::from(tags)]);
+    pub fn figures_key(
+        &self,
+        batch: &impl Batch,
+        labels: &OwnedLabels,
+        event: &Event<'_>,
+        folding: Folding,
+    ) -> FiguresKey {
+        let dimensions = if folding == Folding::Nothing {
+            let tags_id = event.tags.map_or(0, |tags| self.tag_ids[usize::from(tags)]);
+            labels.dimensions ^ tags_id ^ event.plan.map_or(0, Dimensions::hash_of_plan)
+        } else {
+            let tags = self.comments.keys.read([batch.tags_of(event)]);
+            let values = tags.dimensions(labels.labels(), event.plan);
+            Dimensions::id_of(values.map(|(one, value)| match folding.folds(one, &value) {
+                true => (one, Cow::from(FOLDED)),
+                false => (one, value),
+            }))
+        };
         FiguresKey {
-            dimensions: labels.dimensions
-                ^ tags_id
-                ^ event.plan.map_or(0, Dimensions::hash_of_plan),
+            dimensions,
             syntax: labels.syntax,
             nested: event.nested,
+            folding,
         }
     }
 
@@ -249,7 +290,23 @@ impl Aggregator {
             plan: figures.plan,
             duration_ns: figures.stats.max_ns,
         };
-        let newcomer = scope.newcomer(lexed.command.id);
+        // Tags in the text's comments are the same for all its events, and so stay exact.
+        let own_tags = self.comments.keys.read([Tags(&figures.tags)]);
+        let folded = Vec::from_iter(
+            (own_tags.dimensions(scope.labels, scope.plan))
+                .filter_map(|(one, value)| figures.folding.folds(one, &value).then_some(one)),
+        );
+        let values = (scope.tags.dimensions(scope.labels, scope.plan)).map(|(one, value)| {
+            match folded.contains(&one) {
+                true => (one, Cow::from(FOLDED)),
+                false => (one, value),
+            }
+        });
+        let newcomer = Newcomer {
+            key: GroupKey::new(lexed.command.id, Dimensions::id_of(values.clone())),
+            values,
+            is_slow: scope.newcomer(lexed.command.id).is_slow,
+        };
         let slot = (self.slab).find_or_open(newcomer, || Some(Arc::clone(&lexed.command)));
         let Some(group) = self.slab.activate(slot.unwrap_or(NO_SLOT)) else {
             self.overflowed += figures.stats.calls;

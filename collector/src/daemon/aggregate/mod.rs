@@ -28,7 +28,7 @@ use std::sync::Arc;
 use cmdstat_protocol::datagram::Sample;
 
 pub use batch::{Batch, Raw};
-pub use deferred::{DeferredFigures, DeferredRecord, FiguresKey, OwnedLabels, UNRESOLVED};
+pub use deferred::{DeferredFigures, DeferredRecord, FiguresKey, Folding, OwnedLabels, UNRESOLVED};
 pub use lexer::{Lexed, Lexer};
 pub use tags::{MAX_NAMED_KEYS, TagKeys};
 

@@ -420,6 +420,9 @@ impl IngestState {
             let held =
                 (self.unresolved).hold(&datagram, &mut self.aggregator, &mut self.log, time.awake);
             self.ledger.defer(&header.sender, held.waiting);
+            if held.logged_without_text > 0 {
+                health.cause("log_without_text", "no_room").count += held.logged_without_text;
+            }
             if held.without_room > 0 {
                 self.note_unresolved(Some(&header.sender), held.without_room, "no_room", health);
             }

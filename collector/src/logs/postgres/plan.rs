@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use cmdstat_protocol::Dialect;
+
 use crate::normalize::hide_literals;
 
 /// So much of an outline is kept.
@@ -17,7 +19,8 @@ pub fn read(explained: &[u8]) -> Option<(Vec<u8>, String)> {
         None => of_json(&serde_json::from_str(&explained).ok()?)?,
     };
     outline.truncate(outline.floor_char_boundary(MAX_OUTLINE));
-    Some((statement.into(), hide_literals(outline.trim_end())))
+    let outline = hide_literals(outline.trim_end(), Dialect::Postgres.into());
+    Some((statement.into(), outline))
 }
 
 fn add_node(outline: &mut String, depth: usize, name: &str) {

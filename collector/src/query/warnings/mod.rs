@@ -29,8 +29,10 @@ pub struct Warnings(pub Vec<Warning>);
 /// Whether datagrams were refused that may have been a sender's. They leave a gap, as loss does.
 fn has_refused_senders(status: &Status) -> bool {
     let of_a_sender = |cause: &Cause| {
-        !matches!(&*cause.counter, "incomplete" | "unresolved" | "overflowed")
-            && cause.name != "foreign"
+        !matches!(
+            &*cause.counter,
+            "incomplete" | "unresolved" | "overflowed" | "log_without_text"
+        ) && cause.name != "foreign"
     };
     (status.health.causes.iter()).any(|cause| cause.count > 0 && of_a_sender(cause))
 }
@@ -299,6 +301,12 @@ impl Warnings {
 
     /// Adds what concerns the statement log, which only `status` speaks of.
     pub(super) fn of_logs(&mut self, status: &Status) {
+        let causes = status.health.causes.iter();
+        for cause in causes.filter(|cause| cause.counter == "log_without_text") {
+            let rest = "went to the log as `(text not received)`, since too many were waiting for \
+                        their texts: raise --max-memory or --log-min-duration";
+            self.count("log_without_text", cause.count, "record", rest);
+        }
         for log in &status.collector.logs {
             let mend = match log.error.is_empty() {
                 true => "it was failing, or too slow; if this goes on, raise --log-min-duration",
