@@ -53,5 +53,5 @@ fn the_example_counts_what_pg_stat_statements_does_under_its_routes() {
 #[test]
 fn the_page_quotes_the_example() {
     let source = "client/tracing/example/src/main.rs";
-    application::assert_examples_are_from("docs/tracing.md", "rust", source);
+    application::assert_examples_are_from("docs/reference/tracing.md", "rust", source);
 }

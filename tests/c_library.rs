@@ -260,7 +260,7 @@ fn make(target: &str, prefix: &Path) {
     succeed(make.arg(format!("BUILT={}", c_library().display())), "");
 }
 
-/// Installs the library, and builds an example by the commands of docs/c.md.
+/// Installs the library, and builds an example by the commands of docs/reference/c.md.
 fn example(collector: &Collector, name: &str, shared: bool) -> Command {
     let prefix = collector.temp.path().join("prefix");
     make("install", &prefix);

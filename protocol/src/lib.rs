@@ -3,7 +3,7 @@
 //! To report commands, use `cmdstat-client`. To read what a collector has gathered, turn on
 //! the `snapshot` feature and start at `snapshot::Snapshot::open`.
 
-// The bytes are stable and specified in docs/datagram.md; these Rust items are not.
+// The bytes are stable and specified in docs/reference/datagram.md; these Rust items are not.
 #[doc(hidden)]
 pub mod datagram;
 mod key;

@@ -1,4 +1,4 @@
-//! The datagram format. The golden files were written from docs/datagram.md by a program in
+//! The datagram format. The golden files were written from docs/reference/datagram.md by a program in
 //! another language, and sealed with libsodium.
 
 mod seeded;

@@ -170,7 +170,7 @@ fn the_manual_s_queries_give_what_the_report_gives() {
     collector.wait_for_calls(801);
     collector.stop();
     let top = &collector.json(&["report"])["commands"][0];
-    let blocks = include_str!("../../docs/history.md")
+    let blocks = include_str!("../../docs/reference/history.md")
         .split("```sql\n")
         .skip(1);
     let last_of_first_row = |block: &str| {

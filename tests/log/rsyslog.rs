@@ -30,7 +30,7 @@ impl Rsyslog {
 
 /// Runs a script of the manual: the first that follows these words.
 fn as_documented(words: &str, input: &[u8]) -> Vec<u8> {
-    let manual = include_str!("../../docs/log.md")
+    let manual = include_str!("../../docs/reference/log.md")
         .split_once(words)
         .unwrap()
         .1;

@@ -10,7 +10,7 @@ use crate::support::application::{self, Application};
 use crate::support::hosts::succeed;
 use crate::support::libraries::workspace;
 
-/// The shop, with the variables that docs/otlp.md gives to every application.
+/// The shop, with the variables that docs/reference/otlp.md gives to every application.
 fn shop(relay: &Relay) -> Command {
     static INSTALLED: Once = Once::new();
     let folder = workspace().join("tests/otlp/shop");
@@ -19,7 +19,7 @@ fn shop(relay: &Relay) -> Command {
     let mut node = Command::new("node");
     node.current_dir(folder)
         .args(["--require", "./tracing.js", "shop.js"]);
-    let page = fs::read_to_string(workspace().join("docs/otlp.md")).unwrap();
+    let page = fs::read_to_string(workspace().join("docs/reference/otlp.md")).unwrap();
     for setting in page
         .lines()
         .filter_map(|line| line.strip_prefix("export OTEL_"))

@@ -47,7 +47,7 @@ fn run_cleanly(python: &mut Command, input: &str) {
 
 /// The block of code on the package's page that has this file's name in its first line.
 fn example(name: &str) -> String {
-    let page = fs::read_to_string(workspace().join("docs/python.md")).unwrap();
+    let page = fs::read_to_string(workspace().join("docs/reference/python.md")).unwrap();
     let (_, rest) = page.split_once(&format!("```python\n# {name}\n")).unwrap();
     rest.split_once("```").unwrap().0.into()
 }

@@ -46,7 +46,7 @@ use crate::sys::message::{self, say};
 /// How long an exiting collector waits for its disk.
 const LAST_WRITE: Duration = Duration::from_secs(30);
 
-/// What the operator chose. `docs/collector.md` describes each.
+/// What the operator chose. `docs/reference/collector.md` describes each.
 pub struct Config {
     pub listen: SocketAddr,
     pub recv_buffer: u64,

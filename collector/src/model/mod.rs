@@ -3,7 +3,7 @@
 //! A [`Group`] is a [`Command`] with one set of [`Dimensions`], and its [`Stats`]. In a table it
 //! has a part for each set of details, such as a route. [`Groups`] are
 //! the figures of any stretch of time, and a [`Table`] adds them up within limits.
-//! `docs/architecture.md` defines the words.
+//! `docs/development/architecture.md` defines the words.
 
 pub mod blocking;
 pub mod counter;

@@ -16,7 +16,7 @@ const STILL_RUNNING: u64 = 300 * MILLISECOND;
 /// What the allocator takes for a small block beyond its contents.
 const BLOCK: usize = 24;
 
-/// The figures of a set of events, as `docs/snapshot.md` defines them.
+/// The figures of a set of events, as `docs/reference/snapshot.md` defines them.
 #[derive(Clone, Debug, Default, PartialEq)]
 // What every event touches comes first, to share cache lines.
 #[repr(C)]

@@ -36,7 +36,7 @@ use crate::store::dir::Dir;
 use crate::store::snapshot::Part;
 use crate::sys::message::say;
 
-/// What the operator chose. `docs/serve.md` describes each.
+/// What the operator chose. `docs/reference/serve.md` describes each.
 pub struct Config {
     /// `None` for the default directory.
     pub dir: Option<PathBuf>,

@@ -1,4 +1,4 @@
-//! The datagram format, as docs/datagram.md specifies it: a header, then records.
+//! The datagram format, as docs/reference/datagram.md specifies it: a header, then records.
 
 mod cursor;
 mod decode;

@@ -1,4 +1,4 @@
-//! The order of the fields in a snapshot, as docs/snapshot.md specifies it.
+//! The order of the fields in a snapshot, as docs/reference/snapshot.md specifies it.
 
 use super::codec::{self, Field};
 use super::{Backend, Group, Histogram, Run, Snapshot, Stats};

@@ -1,4 +1,4 @@
-//! The statement log, as `docs/log.md` describes it.
+//! The statement log, as `docs/reference/log.md` describes it.
 //!
 //! ```text
 //!                                            ┌─▶ queue ─▶ thread ─▶ file

@@ -11,7 +11,7 @@ const MAX_FILES: u64 = 1000;
 /// A chunk and its header must fit in a datagram.
 const MAX_DATAGRAM_CHUNK: u64 = 60 << 10;
 
-/// Each is the flag of its name in `docs/log.md`. Sizes are in bytes.
+/// Each is the flag of its name in `docs/reference/log.md`. Sizes are in bytes.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
     pub targets: Vec<Target>,
