@@ -1,6 +1,7 @@
 //! The insides of the `cmdstat` binary. Nothing here is a public API.
 //!
-//! A folder imports only from the rows below its own; `docs/development/architecture.md` says what each holds.
+//! A folder imports only from the rows below its own; `docs/development/architecture.md` says what
+//! each holds.
 //!
 //! ```text
 //! commands

@@ -1,5 +1,5 @@
-//! The datagram format. The golden files were written from docs/reference/datagram.md by a program in
-//! another language, and sealed with libsodium.
+//! The datagram format. The golden files were written from docs/reference/datagram.md by a program
+//! in another language, and sealed with libsodium.
 
 mod seeded;
 

@@ -1,7 +1,7 @@
 //! Grouping: from a command as it ran to its normalised text and fingerprint.
 //!
-//! One linear pass per dialect writes the text, which is then hashed. `docs/reference/grouping.md` has
-//! the rules. A change that alters any command's text must raise [`VERSION`].
+//! One linear pass per dialect writes the text, which is then hashed. `docs/reference/grouping.md`
+//! has the rules. A change that alters any command's text must raise [`VERSION`].
 
 mod http;
 mod outline;

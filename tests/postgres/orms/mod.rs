@@ -8,7 +8,8 @@ use crate::support::{run_with_input, text};
 /// The scripts call each site for so many batches.
 const BATCHES: f64 = 16.0;
 
-/// The call sites for which docs/reference/grouping.md allows more than two groups, and how many they give.
+/// The call sites for which docs/reference/grouping.md allows more than two groups, and how many
+/// they give.
 const EXCEPTIONS: [(&str, usize); 3] = [
     ("server default", 4),
     ("changed columns", 3),

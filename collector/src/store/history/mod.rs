@@ -1,4 +1,5 @@
-//! History: what each period added to the statistics, in SQLite. docs/reference/history.md is its manual.
+//! History: what each period added to the statistics, in SQLite. docs/reference/history.md is its
+//! manual.
 //!
 //! The period that has not ended is in a file of its own. An event enters one period, and nothing
 //! is ever subtracted. [`History`] is the readers' side and [`write`] the collector's; the other

@@ -1,4 +1,5 @@
-//! Snapshot files, as `docs/reference/snapshot.md` specifies them, read into the model and written from it.
+//! Snapshot files, as `docs/reference/snapshot.md` specifies them, read into the model and written
+//! from it.
 //!
 //! `cmdstat_protocol::snapshot` reads the same files for other programs. This reader streams, so a
 //! file is never in memory beside its groups, and it can leave the groups out.
