@@ -35,7 +35,7 @@ pub use {commands::main, sys::memory::Allocator};
 #[doc(hidden)]
 pub mod fuzz {
     pub use crate::commands::otlp::fuzz::otlp;
-    pub use crate::daemon::fuzz::{datagrams, normalizer, snapshot};
+    pub use crate::daemon::fuzz::{datagrams, log, normalizer, snapshot};
 }
 
 /// What the benchmarks and the tests drive directly.

@@ -110,15 +110,13 @@ impl<'a> Record<'a> {
     ) -> Result<(), String> {
         let (text, error, counters) = (self.command()?, self.error()?, self.counters()?);
         let counters = Vec::from_iter(counters.iter().map(|(name, value)| (&**name, *value)));
-        // Literals are hidden before an outline is hashed, or each value would make a plan of its own.
-        let syntax = self.syntax(flags)?;
+        let (pid, syntax) = (self.pid()?, self.syntax(defaults)?);
         // Literals are hidden before an outline is hashed, or each value would make a plan.
         let (tags, plan) = (self.tags()?, hide_literals(&self.plan()?, syntax));
         let tags = Vec::from_iter(tags.iter().map(|(key, value)| (&**key, &**value)));
         let (duration_ns, rows) = (self.duration()?.as_nanos() as u64, self.rows()?);
         let (nested, query_id, names) = (self.nested()?, self.query_id()?, self.labels()?);
         let [service, database, user, application] = names.each_ref().map(|name| name.as_bytes());
-        let (pid, syntax) = (self.pid()?, self.syntax(defaults)?);
         take(Entry {
             duration_ns,
             text,
