@@ -7,6 +7,7 @@ mod callers;
 mod causes;
 mod collect;
 mod gate;
+mod guide;
 mod history;
 mod import;
 mod legible;

@@ -21,7 +21,7 @@ use crate::support::{Collector, run_with_input, text};
 
 /// An interpreter that reports to the collector. It finds the package, the applications, and
 /// modules in the collector's temporary folder, where it runs.
-fn python(collector: &Collector) -> Command {
+pub fn python(collector: &Collector) -> Command {
     let mut python = python_in("tests/python");
     let apps = workspace().join("tests/python/apps");
     let path = [package::installed(), &apps, collector.temp.path()];
