@@ -4,12 +4,12 @@ use std::fs::{File, OpenOptions};
 use std::io::{BufRead, BufReader, Read};
 use std::net::TcpListener;
 use std::os::unix::fs::OpenOptionsExt;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::thread;
 
 use super::{ALL_AT_ONCE, destination, numbers, parse, planned, records};
 use super::{report_numbered, wait_for_log};
-use crate::support::{Collector, signal, text, wait_for, wait_for_exit};
+use crate::support::{Collector, KillOnDrop, signal, text, wait_for, wait_for_exit};
 
 /// With `command`, these are over ten times what a queue, a pipe and a socket's buffers hold.
 const EVENTS: u64 = 10_000;
@@ -82,19 +82,10 @@ fn a_stalled_pipe_is_reported_and_once_it_recovers_the_log_says_what_is_missing(
     assert_eq!(numbers(&records(&path), "rows"), Vec::from_iter(0..=EVENTS));
 }
 
-struct Ended(Child);
-
-impl Drop for Ended {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
-
 #[test]
 fn a_stalled_standard_error_delays_no_exit_and_the_counts_match_what_it_took() {
     let (mut collector, path) = planned_with(|_| "stderr".into());
-    let mut child = Ended(collector.command().stderr(Stdio::piped()).spawn().unwrap());
+    let mut child = KillOnDrop(collector.command().stderr(Stdio::piped()).spawn().unwrap());
     let mut stderr = BufReader::new(child.0.stderr.take().unwrap());
     collector.address = (stderr.by_ref().lines().map(Result::unwrap))
         .find_map(|line| {
@@ -109,7 +100,7 @@ fn a_stalled_standard_error_delays_no_exit_and_the_counts_match_what_it_took() {
         .unwrap();
 
     flood(&collector, &path);
-    signal(child.0.id(), "TERM");
+    signal(child.id(), "TERM");
     assert!(wait_for_exit(&mut child.0).success());
 
     let mut said = Vec::new();

@@ -3,12 +3,12 @@
 use std::fs;
 use std::net::UdpSocket;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command};
+use std::process::Command;
 
 use super::rsyslog::joined;
 use super::{ALL_AT_ONCE, long_statement, parse, report_numbered};
 use crate::support::hosts::succeed;
-use crate::support::{Collector, wait_for};
+use crate::support::{Collector, KillOnDrop, wait_for};
 
 /// Debian's package cannot be installed beside rsyslog, so it is unpacked in the target folder.
 fn unpacked_syslogd() -> PathBuf {
@@ -23,15 +23,6 @@ fn unpacked_syslogd() -> PathBuf {
         );
     }
     program
-}
-
-struct Syslogd(Child);
-
-impl Drop for Syslogd {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
 }
 
 #[test]
@@ -52,7 +43,7 @@ fn inetutils_syslogd_cuts_no_message_by_unix_socket_or_udp() {
         let daemon = Command::new(unpacked_syslogd())
             .args(flags.split(' '))
             .spawn();
-        let _daemon = Syslogd(daemon.unwrap());
+        let _daemon = KillOnDrop(daemon.unwrap());
         wait_for("syslogd to listen", || {
             fs::read_to_string(folder.join("own")).ok()?.find("restart")
         });

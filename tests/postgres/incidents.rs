@@ -5,13 +5,13 @@ use serde_json::Value;
 use super::readers::{
     QUICK_HISTORY, list, next_period, number, row, wait_for_activity, wait_for_calls_of,
 };
-use crate::support::cluster::Background;
+use crate::support::KillOnDrop;
 use crate::support::postgres::Cluster;
 use crate::support::session::Session;
 use crate::support::{Collector, wait_for};
 
 struct Stage {
-    load: Background,
+    load: KillOnDrop,
     cluster: Cluster,
     collector: Collector,
     admin: Session,

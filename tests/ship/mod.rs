@@ -8,13 +8,13 @@ mod replicated;
 
 use std::fs::{self, File};
 use std::path::PathBuf;
-use std::process::{Child, Command};
+use std::process::Command;
 use std::time::Duration;
 
 use cmdstat_client::{Dialect, Event, Labels};
 use serde_json::Value;
 
-use crate::support::{Collector, cmdstat, tenants, text, wait_for};
+use crate::support::{Collector, KillOnDrop, cmdstat, tenants, text, wait_for};
 use clickhouse::ClickHouse;
 
 const PERIOD: [&str; 2] = ["--history-period", "1s"];
@@ -85,25 +85,24 @@ fn agrees(server: &ClickHouse, flags: &[&str], collectors: &[&Collector]) {
     }
 }
 
-struct Shipper(Child, PathBuf);
+struct Shipper {
+    _child: KillOnDrop,
+    log: PathBuf,
+}
 
 impl Shipper {
     fn start(server: &ClickHouse, collector: &Collector, host: &str) -> Self {
         let log = collector.temp.path().join("ship.log");
         let mut command = ship(server, collector, host);
         let child = command.stderr(File::create(&log).unwrap()).spawn();
-        Self(child.unwrap(), log)
+        Self {
+            _child: KillOnDrop(child.unwrap()),
+            log,
+        }
     }
 
     fn says(&self, part: &str) {
-        wait_for(part, || fs::read_to_string(&self.1).ok()?.find(part));
-    }
-}
-
-impl Drop for Shipper {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
+        wait_for(part, || fs::read_to_string(&self.log).ok()?.find(part));
     }
 }
 

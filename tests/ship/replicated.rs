@@ -2,16 +2,16 @@
 
 use std::fs;
 use std::net::{TcpListener, TcpStream};
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
 
 use super::clickhouse::ClickHouse;
 use super::{agrees, ship, succeeds, work};
-use crate::support::{Collector, cmdstat, wait_for};
+use crate::support::{Collector, KillOnDrop, cmdstat, wait_for};
 
 struct ZooKeeper {
-    child: Child,
+    _child: KillOnDrop,
     port: u16,
     _home: TempDir,
 }
@@ -40,7 +40,7 @@ impl ZooKeeper {
             .stdout(Stdio::null())
             .stderr(Stdio::null());
         let keeper = Self {
-            child: java.spawn().unwrap(),
+            _child: KillOnDrop(java.spawn().unwrap()),
             port,
             _home: home,
         };
@@ -48,13 +48,6 @@ impl ZooKeeper {
             TcpStream::connect(("127.0.0.1", port)).ok()
         });
         keeper
-    }
-}
-
-impl Drop for ZooKeeper {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
     }
 }
 

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::process::{Child, Command};
+use std::process::Command;
 
 use super::cluster::Cluster;
 use super::libraries::workspace;
-use super::{Collector, signal, wait_for, wait_for_exit};
+use super::{Collector, KillOnDrop, signal, wait_for, wait_for_exit};
 use crate::serve::http::request;
 
 /// The events of [`Application::visit`], with the statement that a shop runs at its start.
@@ -25,7 +25,7 @@ pub fn database() -> Cluster {
 }
 
 pub struct Application {
-    child: Child,
+    child: KillOnDrop,
     pub address: String,
 }
 
@@ -34,11 +34,11 @@ impl Application {
     pub fn start(command: &mut Command, cluster: &Cluster) -> Self {
         let log = tempfile::NamedTempFile::new().unwrap();
         command.arg("127.0.0.1:0").envs(cluster.environment());
-        let child = command.stdout(File::create(&log).unwrap()).spawn().unwrap();
+        let child = KillOnDrop(command.stdout(File::create(&log).unwrap()).spawn().unwrap());
         let address = String::new();
         let mut application = Self { child, address };
         application.address = wait_for("the application to listen", || {
-            assert!(application.child.try_wait().unwrap().is_none(), "it ended");
+            assert!(application.child.is_running(), "it ended");
             let said = fs::read_to_string(&log).unwrap();
             let rest = said.split_once("serving 8 products on ")?.1;
             Some(rest.split_once('\n')?.0.to_owned())
@@ -62,13 +62,6 @@ impl Application {
     pub fn stop(mut self) {
         signal(self.child.id(), "INT");
         assert!(wait_for_exit(&mut self.child).success());
-    }
-}
-
-impl Drop for Application {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
     }
 }
 

@@ -12,7 +12,7 @@ use std::sync::LazyLock;
 
 use tempfile::TempDir;
 
-use super::process::{signal, succeed, text, wait_for, wait_for_exit};
+use super::process::{KillOnDrop, signal, succeed, text, wait_for, wait_for_exit};
 use super::session::{Failure, Session};
 
 /// PostgreSQL refuses to run as root.
@@ -27,22 +27,6 @@ pub fn pg_config(option: &str) -> String {
 }
 
 static PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| pg_config("--bindir").into());
-
-/// A program that is killed when this is dropped.
-pub struct Background(Child);
-
-impl Background {
-    pub fn is_running(&mut self) -> bool {
-        self.0.try_wait().unwrap().is_none()
-    }
-}
-
-impl Drop for Background {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
 
 pub struct Cluster {
     temp: TempDir,
@@ -148,10 +132,10 @@ impl Cluster {
     }
 
     /// Runs pgbench until the result is dropped.
-    pub fn pgbench_in_background(&self, options: &str) -> Background {
+    pub fn pgbench_in_background(&self, options: &str) -> KillOnDrop {
         let mut pgbench = self.program("pgbench");
         pgbench.args(["-n", "-T", "600"]).args(options.split(' '));
-        Background(pgbench.stdout(Stdio::null()).spawn().unwrap())
+        KillOnDrop(pgbench.stdout(Stdio::null()).spawn().unwrap())
     }
 
     /// Adds lines to postgresql.conf.

@@ -2,21 +2,22 @@
 
 use std::fs::{self, File};
 use std::path::PathBuf;
-use std::process::{Child, Command, ExitStatus, Output};
+use std::process::{Command, ExitStatus, Output};
 
 use cmdstat_client::Client;
 use cmdstat_protocol::snapshot::Snapshot;
 use tempfile::TempDir;
 
-use super::{cmdstat, run_with_input, signal, text, wait_for, wait_for_exit};
+use super::{KillOnDrop, cmdstat, run_with_input, signal, text, wait_for, wait_for_exit};
 
 pub struct Collector {
+    /// The first field, so that the process ends before its directory is removed.
+    child: Option<KillOnDrop>,
     pub address: String,
     pub dir: PathBuf,
     /// Holds `dir`, and any other file of the test.
     pub temp: TempDir,
     pub args: Vec<String>,
-    child: Option<Child>,
 }
 
 impl Collector {
@@ -57,7 +58,7 @@ impl Collector {
     pub fn restart_as(&mut self, mut command: Command) {
         assert!(self.child.is_none(), "it is still running");
         let stderr = File::create(self.temp.path().join("stderr")).unwrap();
-        self.child = Some(command.stderr(stderr).spawn().unwrap());
+        self.child = Some(KillOnDrop(command.stderr(stderr).spawn().unwrap()));
         self.address = wait_for("the collector to listen", || {
             let ended = self.child.as_mut().unwrap().try_wait().unwrap();
             let said = self.stderr();
@@ -129,14 +130,5 @@ impl Collector {
         let mut command = cmdstat();
         command.args(["send", "--to", &self.address]).args(args);
         run_with_input(&mut command, lines.as_bytes())
-    }
-}
-
-impl Drop for Collector {
-    fn drop(&mut self) {
-        if let Some(child) = &mut self.child {
-            let _ = child.kill();
-            let _ = child.wait();
-        }
     }
 }

@@ -1,8 +1,39 @@
 //! Running programs, and waiting for them. The benchmarks use this too.
 
 use std::io::Write;
+use std::ops::{Deref, DerefMut};
 use std::process::{Child, Command, ExitStatus, Output, Stdio};
 use std::time::{Duration, Instant};
+
+/// A child process that is killed when this is dropped, so that a failed test leaves none behind.
+pub struct KillOnDrop(pub Child);
+
+impl KillOnDrop {
+    pub fn is_running(&mut self) -> bool {
+        self.0.try_wait().unwrap().is_none()
+    }
+}
+
+impl Deref for KillOnDrop {
+    type Target = Child;
+
+    fn deref(&self) -> &Child {
+        &self.0
+    }
+}
+
+impl DerefMut for KillOnDrop {
+    fn deref_mut(&mut self) -> &mut Child {
+        &mut self.0
+    }
+}
+
+impl Drop for KillOnDrop {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
 
 /// Runs a command to its end, with `input` on its standard input.
 pub fn run_with_input(command: &mut Command, input: &[u8]) -> Output {

@@ -4,11 +4,11 @@
 use std::fs;
 use std::net::{TcpStream, UdpSocket};
 use std::path::PathBuf;
-use std::process::{Child, Command};
+use std::process::Command;
 
 use tempfile::TempDir;
 
-use super::process::wait_for;
+use super::process::{KillOnDrop, wait_for};
 
 /// Gives a program a `/dev` of its own, in a private mount namespace, where `log` is `$0`.
 const WITH_DEV_LOG: &str = r#"set -e
@@ -21,7 +21,7 @@ mount --bind dev /dev
 exec unshare --map-user=1 --map-group=1 "$@""#;
 
 pub struct Rsyslog {
-    child: Child,
+    child: KillOnDrop,
     folder: TempDir,
     pub udp_port: u16,
     pub tcp_port: u16,
@@ -52,7 +52,7 @@ impl Rsyslog {
         let mut command = Command::new("/usr/sbin/rsyslogd");
         command.args(["-n", "-iNONE", "-f", &format!("{at}/conf")]);
         let mut rsyslog = Self {
-            child: command.spawn().expect("rsyslog is installed"),
+            child: KillOnDrop(command.spawn().expect("rsyslog is installed")),
             folder,
             udp_port,
             tcp_port: 0,
@@ -87,12 +87,5 @@ impl Rsyslog {
 
     pub fn pid(&self) -> u32 {
         self.child.id()
-    }
-}
-
-impl Drop for Rsyslog {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
     }
 }
