@@ -1,5 +1,7 @@
 //! Why a command was slow: waits, blockers, plans, counters and errors, from any client.
 
+mod diff;
+
 use std::fs;
 use std::time::Duration;
 
@@ -7,15 +9,13 @@ use cmdstat_client::{Event, Labels, Plan, Prepared};
 use serde_json::{Value, json};
 
 use crate::support::incident::{self, ALTER, BY_EMAIL, HOLDER, PLANS, QUEUED, TRANSFER};
-use crate::support::{Collector, cmdstat, text, wait_for};
+use crate::support::readers::{row_of, unwrapped};
+use crate::support::{Collector, text, wait_for};
 
 #[track_caller]
 fn says(collector: &Collector, args: &[&str], parts: &[&str]) {
     let output = collector.read(args);
-    let said = text(&output.stdout)
-        .split_whitespace()
-        .collect::<Vec<_>>()
-        .join(" ");
+    let said = unwrapped(&output.stdout);
     parts.iter().for_each(|part| {
         assert!(
             said.contains(part),
@@ -33,15 +33,7 @@ fn warns(collector: &Collector, args: &[&str], part: &str) {
 }
 
 fn at_80_columns(collector: &Collector, args: &[&str]) -> String {
-    let mut command = cmdstat();
-    command.env("COLUMNS", "80").args(args).arg("--dir");
-    text(&command.arg(&collector.dir).output().unwrap().stdout)
-}
-
-fn row<'a>(answer: &'a Value, command: &str) -> &'a Value {
-    let mut rows = answer["commands"].as_array().unwrap().iter();
-    rows.find(|row| row["command"] == command)
-        .unwrap_or_else(|| panic!("{command}: {answer}"))
+    text(&collector.read_at_width(80, args).stdout)
 }
 
 fn sum(values: &Value) -> f64 {
@@ -108,7 +100,7 @@ fn a_pile_up_shows_while_it_lasts_and_afterwards_also_from_history_alone() {
         (&json!("Lock:relation"), &json!(8000.0))
     );
     assert_eq!(
-        row(&waits, ALTER)["waits"],
+        row_of(&waits, ALTER)["waits"],
         json!({"Lock:relation": 4000.0})
     );
     assert_eq!(sum(&waits["trend"]["lines"][0]["values"]), 8000.0);
@@ -166,152 +158,6 @@ fn a_pile_up_shows_while_it_lasts_and_afterwards_also_from_history_alone() {
         warns(&collector, &["activity", "--at", at], why);
     }
     says(&collector, &["activity", "--at", "0s"], &["0 backends"]);
-}
-
-#[test]
-fn diff_names_the_plan_the_blocks_the_errors_and_the_blocker_among_many_one_offs() {
-    let collector = Collector::start(&[]);
-    incident::work(&collector, false);
-    let before = collector.temp.path().join("before");
-    fs::copy(collector.dir.join("snapshot"), &before).unwrap();
-    incident::work(&collector, true);
-    incident::pile_up(&collector, || ());
-    let client = incident::client(&collector);
-    let backend = client.backend(Labels::new());
-    (0..50).for_each(|number| {
-        backend.record(Event::new(
-            &format!("VACUUM t{number}"),
-            Duration::from_millis(3990),
-        ))
-    });
-    client.close();
-    collector.wait_for_calls(652);
-
-    let diff = ["diff", before.to_str().unwrap(), "--scale", "none"];
-    let answer = collector.json(&diff);
-    let told = |command| {
-        let row = row(&answer, command);
-        let kinds = row["reasons"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|reason| reason["kind"].clone());
-        json!([row["change"], row["cause"], Value::from_iter(kinds)])
-    };
-    assert_eq!(
-        told(BY_EMAIL),
-        json!(["slower", "latency", ["plan", "counter", "counter"]])
-    );
-    assert_eq!(told(TRANSFER), json!(["failing", "errors", ["errors"]]));
-    assert_eq!(told(ALTER), json!(["new", "waits", ["waits"]]));
-    assert_eq!(told(QUEUED), json!(["slower", "latency", ["waits"]]));
-    assert_eq!(
-        row(&answer, BY_EMAIL)["reasons"][0]["plans"][1]["outline"],
-        PLANS[1]
-    );
-    assert_eq!(row(&answer, QUEUED)["after"]["max_ms"], 4000.0);
-    assert_eq!(
-        row(&answer, BY_EMAIL)["after"]["counters_per_call"]["shared_blks_hit"],
-        900.0
-    );
-    says(
-        &collector,
-        &diff,
-        &[
-            "plan changed: Index Scan using by_email on users → Seq Scan on users",
-            "shared_blks_hit 24 KiB → 7.0 MiB per call",
-            "50 calls failed (50.0%, up from 0%): 40P01 deadlock_detected",
-            "waited 4.00 s for Lock:relation, behind pid 11 (psql), idle in transaction for",
-            QUEUED,
-            "one-off commands; --limit 0",
-        ],
-    );
-}
-
-#[test]
-fn diff_names_a_stall_while_it_lasts_though_other_calls_have_finished() {
-    let collector = Collector::start(&[]);
-    incident::work(&collector, false);
-    let before = collector.temp.path().join("before");
-    fs::copy(collector.dir.join("snapshot"), &before).unwrap();
-    let client = incident::client(&collector);
-    let event = Event::new(QUEUED, Duration::from_millis(1));
-    client.backend(Labels::new()).record(event);
-    client.close();
-    collector.wait_for_calls(301);
-    incident::pile_up(&collector, || {
-        let diff = ["diff", before.to_str().unwrap(), "--scale", "none"];
-        let answer = collector.json(&diff);
-        let queued = row(&answer, QUEUED);
-        let told = ["change", "cause", "unfinished_ms", "added_ms"].map(|field| &queued[field]);
-        assert_eq!(json!(told), json!(["stalled", "waits", 3999.0, 3900.0]));
-        // Two commands have waited for 4 s, and 300 ms of calls are gone.
-        assert_eq!(answer["added_ms"], 7700.0);
-        let parts = [
-            "added: +7.70 s",
-            "stalled lock waits",
-            "FROM orders WHERE id = ? waited 4.00 s for Lock:relation, behind pid 11 (psql)",
-        ];
-        says(&collector, &diff, &parts);
-        let mut narrow = cmdstat();
-        narrow
-            .args(diff)
-            .arg("--dir")
-            .arg(&collector.dir)
-            .env("COLUMNS", "80");
-        let narrow = text(&narrow.output().unwrap().stdout);
-        assert!(
-            narrow.contains("CAUSE") && narrow.contains("lock waits"),
-            "{narrow}"
-        );
-        let gate = collector.read(&[&diff[..], &["--threshold", "500ms"]].concat());
-        assert!(text(&gate.stderr).contains(QUEUED), "{gate:?}");
-    });
-}
-
-#[test]
-fn diff_names_a_spill_that_cost_no_time_and_no_counter_that_barely_moved() {
-    let collector = Collector::start(&[]);
-    let send = |lines: [Value; 2], calls| {
-        let lines = lines.map(|line| format!("{line}\n")).concat();
-        assert!(collector.send(&[], &lines).status.success());
-        collector.wait_for_calls(calls);
-    };
-    let event = |command, ms, counters| json!({"command": command, "duration_ms": ms, "counters": counters});
-    send(
-        [event(BY_EMAIL, 10, json!({})), event(QUEUED, 10, json!({}))],
-        2,
-    );
-    let before = collector.temp.path().join("before");
-    fs::copy(collector.dir.join("snapshot"), &before).unwrap();
-    let spill = event(
-        BY_EMAIL,
-        10,
-        json!({"temp_blks_written": 318, "shared_blks_hit": 50}),
-    );
-    let noise = event(
-        QUEUED,
-        50,
-        json!({"wal_bytes": 5, "shared_blk_read_us": 20}),
-    );
-    send([spill, noise], 4);
-
-    let diff = ["diff", before.to_str().unwrap(), "--scale", "none"];
-    let answer = collector.json(&diff);
-    let (spill, noise) = (row(&answer, BY_EMAIL), row(&answer, QUEUED));
-    assert_eq!(
-        json!([
-            spill["change"],
-            spill["reasons"][0]["summary"],
-            spill["reasons"][1]
-        ]),
-        json!(["steady", "spills", null])
-    );
-    assert_eq!(
-        json!([noise["change"], noise["reasons"]]),
-        json!(["slower", []])
-    );
-    says(&collector, &diff, &["spills to disk"]);
 }
 
 #[test]

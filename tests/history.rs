@@ -12,9 +12,9 @@ use std::time::{Duration, SystemTime};
 use cmdstat_client::{Event, Labels};
 use serde_json::{Value, json};
 
+use crate::support::readers::{QUICK_HISTORY, next_period, row_of};
 use crate::support::{Collector, cmdstat, text, wait_for};
 
-const QUICK: [&str; 2] = ["--history-period", "1s"];
 const ORDERS: &str = "SELECT * FROM orders WHERE id = ?";
 const USERS: &str = "SELECT * FROM users WHERE id = ?";
 
@@ -36,23 +36,9 @@ fn now() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap()
 }
 
-/// Waits for the next period of a second to begin, and returns that time as a flag takes it.
-fn next_period() -> String {
-    let second = now().as_secs() + 1;
-    wait_for("the next second", || {
-        (now().as_secs() >= second).then_some(())
-    });
-    format!("@{second}")
-}
-
 fn calls(collector: &Collector) -> u64 {
     let report = collector.json(&["report", "--since", "1h"]);
     report["totals"]["calls"].as_u64().unwrap()
-}
-
-fn find<'a>(document: &'a Value, command: &str) -> &'a Value {
-    let mut all = document["commands"].as_array().unwrap().iter();
-    (all.find(|row| row["command"] == command)).unwrap_or_else(|| panic!("{command}: {document}"))
 }
 
 fn warns(document: &Value, kind: &str) -> bool {
@@ -90,7 +76,7 @@ fn assert_figures(row: &Value, micros: &[u64]) {
 
 #[test]
 fn a_statement_that_turns_slower_is_named_first_and_each_half_is_right() {
-    let collector = Collector::start(&QUICK);
+    let collector = Collector::start(&QUICK_HISTORY);
     let start = next_period();
     run(
         &collector,
@@ -114,8 +100,8 @@ fn a_statement_that_turns_slower_is_named_first_and_each_half_is_right() {
     let second = collector.json(&["report", "--since", &middle]);
     for (half, scale) in [(&first, 1), (&second, 5)] {
         assert_eq!(half["totals"]["calls"], 801);
-        assert_figures(find(half, ORDERS), &spread(scale));
-        assert_figures(find(half, USERS), &spread(20));
+        assert_figures(row_of(half, ORDERS), &spread(scale));
+        assert_figures(row_of(half, USERS), &spread(20));
     }
     assert_eq!(first["window"]["until"], second["window"]["since"]);
 
@@ -207,7 +193,7 @@ fn a_window_reaches_the_last_snapshot_and_says_what_it_covers() {
 
 #[test]
 fn restarts_resets_and_evictions_leave_every_event_in_history_once() {
-    let mut collector = Collector::start(&[&QUICK[..], &["--max-commands", "3"]].concat());
+    let mut collector = Collector::start(&[&QUICK_HISTORY[..], &["--max-commands", "3"]].concat());
     let commands: Vec<_> = (0..10).map(|n| format!("SELECT * FROM t{n}")).collect();
     let load: Vec<_> = commands
         .iter()
@@ -239,7 +225,7 @@ fn restarts_resets_and_evictions_leave_every_event_in_history_once() {
 
 #[test]
 fn killed_at_any_moment_history_accounts_for_what_the_snapshot_has() {
-    let mut collector = Collector::start(&QUICK);
+    let mut collector = Collector::start(&QUICK_HISTORY);
     let client = collector.client();
     let backend = client.backend(Labels::new());
     for _ in 0..4 {
@@ -280,7 +266,7 @@ fn saved_snapshots_are_added_up_and_compared() {
     let (late, other) = (save(0, "late"), save(1, "other"));
 
     let merged = collectors[0].json(&["report", &early, &other, &late]);
-    assert_figures(find(&merged, ORDERS), &[1, 3, 5].map(spread).concat());
+    assert_figures(row_of(&merged, ORDERS), &[1, 3, 5].map(spread).concat());
     assert!(warns(&merged, "same_statistics"));
 
     for (diff, scale) in [
@@ -289,7 +275,7 @@ fn saved_snapshots_are_added_up_and_compared() {
         (&["diff", &early, &other], 3),
     ] {
         let document = collectors[0].json(diff);
-        let after = &find(&document, ORDERS)["after"];
+        let after = &row_of(&document, ORDERS)["after"];
         let mut micros = spread(scale);
         micros.sort_unstable();
         assert_eq!(after["calls"], 400);
@@ -324,7 +310,7 @@ fn a_later_snapshot_keeps_none_of_the_earlier_one_s_errors_or_warnings() {
     send("", 4);
 
     let diff = collector.json(&["diff", early.to_str().unwrap()]);
-    let row = find(&diff, ORDERS);
+    let row = row_of(&diff, ORDERS);
     assert_eq!([&row["before"]["errors"], &row["after"]["errors"]], [2, 0]);
     let warning = diff["warnings"][0]["message"].as_str().unwrap();
     assert!(warning.starts_with("before: 1 datagram"), "{warning}");
@@ -332,7 +318,7 @@ fn a_later_snapshot_keeps_none_of_the_earlier_one_s_errors_or_warnings() {
 
 #[test]
 fn without_a_window_a_short_history_is_compared_by_its_halves() {
-    let mut collector = Collector::start(&QUICK);
+    let mut collector = Collector::start(&QUICK_HISTORY);
     run(&collector, &[(ORDERS, &spread(1))]);
     let begun = collector.snapshot().collector.started_ns;
     let first_half = now() - Duration::from_nanos(begun) + Duration::from_secs(1);
@@ -341,14 +327,14 @@ fn without_a_window_a_short_history_is_compared_by_its_halves() {
     run(&collector, &[(ORDERS, &spread(5))]);
     collector.stop();
     let diff = collector.json(&["diff"]);
-    let row = find(&diff, ORDERS);
+    let row = row_of(&diff, ORDERS);
     assert_eq!([&row["before"]["calls"], &row["after"]["calls"]], [400; 2]);
     assert!(!warns(&diff, "window"));
 }
 
 #[test]
 fn show_gives_one_command_in_full_and_keeps_its_text_harmless() {
-    let collector = Collector::start(&QUICK);
+    let collector = Collector::start(&QUICK_HISTORY);
     let hostile = "=run \u{1b}[2J orders";
     let lines = [
         json!({"command": hostile, "duration_ms": 1, "service": "shop"}),

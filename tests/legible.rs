@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use cmdstat_client::{Event, Labels};
 
-use crate::support::{Collector, cmdstat, text, wait_for};
+use crate::support::{Collector, text, wait_for};
 
 const CONDITIONS: [&str; 5] = [
     r#""email" = 'a@example.com'"#,
@@ -46,12 +46,7 @@ fn shop() -> Collector {
 }
 
 fn shown(collector: &Collector, columns: usize, args: &[&str]) -> (String, String) {
-    let mut command = cmdstat();
-    command.args(args).arg("--dir").arg(&collector.dir);
-    let output = command
-        .env("COLUMNS", columns.to_string())
-        .output()
-        .unwrap();
+    let output = collector.read_at_width(columns, args);
     assert!(output.status.success(), "{output:?}");
     (text(&output.stdout), text(&output.stderr))
 }

@@ -1,13 +1,14 @@
 //! `report`, `activity` and `status`.
 
 use std::fs;
-use std::process::{Command, Output, Stdio};
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use cmdstat_client::{Activity, Labels, State};
 use cmdstat_protocol::snapshot::{LogDestination, Snapshot};
 use serde_json::{Value, json};
 
+use crate::support::readers::unwrapped;
 use crate::support::{Collector, cmdstat, signal, text, wait_for};
 
 const READERS: [&str; 3] = ["report", "activity", "status"];
@@ -58,7 +59,7 @@ fn assert_has(actual: &Value, expected: Value) {
 
 #[track_caller]
 fn assert_says(bytes: &[u8], phrases: &[&str]) {
-    let said = text(bytes).split_whitespace().collect::<Vec<_>>().join(" ");
+    let said = unwrapped(bytes);
     for phrase in phrases {
         assert!(said.contains(phrase), "{phrase:?} is not in: {said}");
     }
@@ -70,12 +71,6 @@ fn rewrite(collector: &mut Collector, change: impl FnOnce(&mut Snapshot)) {
     change(&mut snapshot);
     snapshot.encode(&mut bytes);
     fs::write(collector.dir.join("snapshot"), bytes).unwrap();
-}
-
-fn at_width(collector: &Collector, args: &[&str], width: usize) -> Output {
-    let mut command = cmdstat();
-    command.args(args).arg("--dir").arg(&collector.dir);
-    command.env("COLUMNS", width.to_string()).output().unwrap()
 }
 
 #[test]
@@ -193,7 +188,7 @@ fn a_backends_text_stays_text_in_every_format_and_tables_fit() {
             assert!(!printed.contains(['\u{1b}', '\u{7}', '\u{9b}', '\u{202e}']));
             assert!(!printed.contains(",@") && !printed.contains(",\"="));
         }
-        let table = text(&at_width(&collector, args, 80).stdout);
+        let table = text(&collector.read_at_width(80, args).stdout);
         let width = |line: &str| line.chars().count() + line.matches('表').count();
         assert!(table.lines().all(|line| width(line) <= 80), "{table}");
     }
@@ -271,7 +266,7 @@ fn activity_puts_the_longest_running_first_and_keeps_idle_backends_from_swamping
         &table,
         &["2,000 backends: 2 active", "2h 00m", "1,990 more backends"],
     );
-    let narrow = at_width(&collector, &["activity"], 80).stdout;
+    let narrow = collector.read_at_width(80, &["activity"]).stdout;
     assert_says(&narrow, &["IN TX", "Lock: trans"]);
     let long = collector.json(&["activity", "--state", "active", "--min-duration", "1h"]);
     assert_eq!(column(&long["backends"], "pid"), json!([21]));

@@ -6,7 +6,7 @@ use std::path::Path;
 use rusqlite::Connection;
 
 use super::files::wait_until_stored;
-use super::{ORDERS, QUICK, calls, run, warns};
+use super::{ORDERS, QUICK_HISTORY, calls, run, warns};
 use crate::support::{Collector, text, wait_for};
 
 const COMMANDS: u64 = 300;
@@ -101,7 +101,7 @@ fn readers_name_the_damage_and_a_starting_collector_mends_it() {
 
 #[test]
 fn a_database_or_a_log_that_is_removed_under_the_collector_loses_nothing() {
-    let mut collector = with_history(&QUICK);
+    let mut collector = with_history(&QUICK_HISTORY);
     for (round, name) in (1..).zip(["history.db-wal", "history.db-shm", "history.db"]) {
         run(&collector, &[(ORDERS, &[1000])]);
         wait_until_stored(&collector);
@@ -119,7 +119,7 @@ fn a_database_or_a_log_that_is_removed_under_the_collector_loses_nothing() {
 #[test]
 fn periods_that_a_damaged_log_took_are_unrecorded_and_keep_their_numbers() {
     for (damage, running) in [(cut_to_nothing as fn(&Path), true), (overwrite, false)] {
-        let mut collector = with_history(&QUICK);
+        let mut collector = with_history(&QUICK_HISTORY);
         run(&collector, &[(ORDERS, &[1000; 5])]);
         wait_until_stored(&collector);
         let path = collector.dir.join("history.db");

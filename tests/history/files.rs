@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use rusqlite::Connection;
 
-use super::{ORDERS, QUICK, USERS, calls, next_period, run, spread, warns};
+use super::{ORDERS, QUICK_HISTORY, USERS, calls, next_period, run, spread, warns};
 use crate::support::{Collector, cmdstat, text, wait_for};
 
 /// The contents and the time of change of each of history's files.
@@ -59,7 +59,7 @@ fn files_follow_the_mode_and_hold_literals_only_if_asked() {
 
 #[test]
 fn neither_a_quiet_collector_nor_a_reader_writes() {
-    let mut collector = Collector::start(&QUICK);
+    let mut collector = Collector::start(&QUICK_HISTORY);
     run(&collector, &[(ORDERS, &[1000])]);
     wait_until_stored(&collector);
     // The collector's next read moves a mark in the log's index to the last frame, once.
@@ -87,7 +87,7 @@ fn neither_a_quiet_collector_nor_a_reader_writes() {
 
 #[test]
 fn a_damaged_database_is_set_aside_and_a_newer_one_refused() {
-    let mut collector = Collector::start(&QUICK);
+    let mut collector = Collector::start(&QUICK_HISTORY);
     let path = collector.dir.join("history.db");
     collector.stop();
     let damaged = vec![b'x'; 8192];
@@ -130,7 +130,7 @@ fn a_damaged_database_is_set_aside_and_a_newer_one_refused() {
 
 #[test]
 fn damaged_rows_cost_the_whole_statistics_only_their_trend() {
-    let mut collector = Collector::start(&QUICK);
+    let mut collector = Collector::start(&QUICK_HISTORY);
     run(&collector, &[(ORDERS, &[1000])]);
     collector.stop();
     let db = Connection::open(collector.dir.join("history.db")).unwrap();
@@ -146,7 +146,7 @@ fn damaged_rows_cost_the_whole_statistics_only_their_trend() {
 
 #[test]
 fn a_database_that_cannot_be_written_delays_no_snapshot_and_shows_in_status() {
-    let collector = Collector::start(&QUICK);
+    let collector = Collector::start(&QUICK_HISTORY);
     let db = Connection::open(collector.dir.join("history.db")).unwrap();
     db.execute_batch("BEGIN IMMEDIATE").unwrap();
     run(&collector, &[(ORDERS, &[1000])]);
@@ -163,7 +163,7 @@ fn a_database_that_cannot_be_written_delays_no_snapshot_and_shows_in_status() {
 #[test]
 #[ignore = "needs sqlite3"]
 fn the_manual_s_queries_give_what_the_report_gives() {
-    let mut collector = Collector::start(&QUICK);
+    let mut collector = Collector::start(&QUICK_HISTORY);
     run(&collector, &[(ORDERS, &spread(5)), (USERS, &spread(1))]);
     let failed = r#"{"command": "COMMIT", "duration_ms": 1, "error": "40001"}"#;
     collector.send(&[], failed);
@@ -209,7 +209,7 @@ fn after_mounting(script: &str, dir: &Path, command: &Command) -> Command {
 #[test]
 #[ignore = "needs a mount namespace"]
 fn a_read_only_directory_can_be_read_however_the_collector_ended() {
-    let mut collector = Collector::start(&QUICK);
+    let mut collector = Collector::start(&QUICK_HISTORY);
     for (round, signal) in (1..).zip([None, Some("KILL"), Some("TERM")]) {
         run(&collector, &[(ORDERS, &[1000])]);
         wait_until_stored(&collector);
@@ -233,7 +233,7 @@ fn a_read_only_directory_can_be_read_however_the_collector_ended() {
 #[test]
 #[ignore = "needs a mount namespace"]
 fn history_outlasts_a_full_disk_and_loses_nothing() {
-    let mut collector = Collector::stopped(&QUICK);
+    let mut collector = Collector::stopped(&QUICK_HISTORY);
     let snapshot = collector.temp.path().join("snapshot");
     collector
         .args

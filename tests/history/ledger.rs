@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::files::wait_until_stored;
-use super::{ORDERS, QUICK};
+use super::{ORDERS, QUICK_HISTORY};
 use crate::support::Collector;
 use crate::support::wire::Wire;
 
@@ -37,7 +37,7 @@ fn loss_that_only_the_last_snapshot_before_a_crash_has_is_in_the_window() {
 
 #[test]
 fn a_late_datagram_takes_back_the_loss_of_a_period_that_has_ended() {
-    let mut collector = Collector::start(&QUICK);
+    let mut collector = Collector::start(&QUICK_HISTORY);
     let mut wire = Wire::to(&collector.address, 1);
     wire.send(&[(ORDERS, 1)]);
     let late = wire.datagram(&[(ORDERS, 1); 4]);

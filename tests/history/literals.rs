@@ -8,7 +8,7 @@ use rusqlite::Connection;
 use serde_json::Value;
 
 use super::files::wait_until_stored;
-use super::{ORDERS, QUICK, USERS, calls, run, warns};
+use super::{ORDERS, QUICK_HISTORY, USERS, calls, run, warns};
 use crate::support::{Collector, text, wait_for};
 
 /// The names of the files under `folder` that have the literal of [`run`] in their bytes.
@@ -111,7 +111,7 @@ fn after_a_start_without_the_flag_they_are_hidden_and_said_to_remain_until_erase
         document.to_string().contains("s3cret")
     };
     assert!(shows(&collector, &["report"]));
-    collector.args.extend(QUICK.map(String::from));
+    collector.args.extend(QUICK_HISTORY.map(String::from));
     for _ in 0..2 {
         collector.restart();
         assert!(!shows(&collector, &["report"]) && !shows(&collector, &["show", "orders"]));

@@ -86,7 +86,7 @@ fn a_stalled_pipe_is_reported_and_once_it_recovers_the_log_says_what_is_missing(
 fn a_stalled_standard_error_delays_no_exit_and_the_counts_match_what_it_took() {
     let (mut collector, path) = planned_with(|_| "stderr".into());
     let mut child = KillOnDrop(collector.command().stderr(Stdio::piped()).spawn().unwrap());
-    let mut stderr = BufReader::new(child.0.stderr.take().unwrap());
+    let mut stderr = BufReader::new(child.stderr.take().unwrap());
     collector.address = (stderr.by_ref().lines().map(Result::unwrap))
         .find_map(|line| {
             Some(
@@ -101,7 +101,7 @@ fn a_stalled_standard_error_delays_no_exit_and_the_counts_match_what_it_took() {
 
     flood(&collector, &path);
     signal(child.id(), "TERM");
-    assert!(wait_for_exit(&mut child.0).success());
+    assert!(wait_for_exit(&mut child).success());
 
     let mut said = Vec::new();
     stderr.read_to_end(&mut said).unwrap();

@@ -2,11 +2,10 @@
 
 use serde_json::Value;
 
-use super::readers::{
-    QUICK_HISTORY, list, next_period, number, row, wait_for_activity, wait_for_calls_of,
-};
+use super::readers::{list, number, row, wait_for_activity, wait_for_calls_of};
 use crate::support::KillOnDrop;
 use crate::support::postgres::Cluster;
+use crate::support::readers::{QUICK_HISTORY, next_period};
 use crate::support::session::Session;
 use crate::support::{Collector, wait_for};
 

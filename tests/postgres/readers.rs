@@ -1,21 +1,8 @@
 //! Looks into what the readers print.
 
-use std::time::SystemTime;
-
 use serde_json::Value;
 
 use crate::support::{Collector, wait_for};
-
-/// For a collector whose windows are whole seconds.
-pub const QUICK_HISTORY: [&str; 2] = ["--history-period", "1s"];
-
-/// Waits for the next period of a second to begin, and returns that time as a flag takes it.
-pub fn next_period() -> String {
-    let now = || SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
-    let second = now() + 1;
-    wait_for("the next second", || (now() >= second).then_some(()));
-    format!("@{second}")
-}
 
 #[track_caller]
 pub fn list(value: &Value) -> &[Value] {

@@ -2,10 +2,11 @@
 
 use serde_json::Value;
 
-use super::readers::{QUICK_HISTORY, next_period, number, row, rows, wait_for_calls_of};
+use super::readers::{number, row, rows, wait_for_calls_of};
 use super::{finish, start};
 use crate::ship::clickhouse::ClickHouse;
 use crate::support::postgres::Cluster;
+use crate::support::readers::{QUICK_HISTORY, next_period};
 use crate::support::{Collector, wait_for};
 
 /// A sorted line for each row of a command: its values at these JSON pointers, and its calls.

@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use super::clickhouse::{ClickHouse, PASSWORD, client};
-use super::{PERIOD, json, ship, succeeds, work};
+use super::{QUICK_HISTORY, json, ship, succeeds, work};
 use crate::support::{Collector, text};
 
 #[track_caller]
@@ -33,7 +33,7 @@ fn credentials_in_a_url_are_refused_and_not_repeated() {
 #[ignore = "needs clickhouse-server"]
 fn https_needs_a_trusted_certificate_and_the_right_password() {
     let server = ClickHouse::start();
-    let mut collector = Collector::start(&PERIOD);
+    let mut collector = Collector::start(&QUICK_HISTORY);
     work(&collector, 1, 1);
     collector.stop();
     let login = server.file("login");

@@ -14,10 +14,10 @@ use std::time::Duration;
 use cmdstat_client::{Dialect, Event, Labels};
 use serde_json::Value;
 
+use crate::support::readers::QUICK_HISTORY;
 use crate::support::{Collector, KillOnDrop, cmdstat, tenants, text, wait_for};
 use clickhouse::ClickHouse;
 
-const PERIOD: [&str; 2] = ["--history-period", "1s"];
 const HOSTILE: &str = "x'); DROP TABLE cmdstat.periods; -- \\ \"\t\n\u{1b}[2J 表";
 
 /// Reports 207 events, of every kind that a sample can hold, and waits until they are counted.
@@ -118,7 +118,10 @@ fn wait_for_shipped(server: &ClickHouse, calls: u64) {
 #[ignore = "needs clickhouse-server"]
 fn two_hosts_add_up_exactly_though_the_server_a_shipper_and_a_collector_are_restarted() {
     let mut server = ClickHouse::start();
-    let (mut one, mut two) = (Collector::start(&PERIOD), Collector::start(&PERIOD));
+    let (mut one, mut two) = (
+        Collector::start(&QUICK_HISTORY),
+        Collector::start(&QUICK_HISTORY),
+    );
     let first = Shipper::start(&server, &one, "one");
     let mut second = Shipper::start(&server, &two, HOSTILE);
     work(&one, 1, 1);
@@ -248,7 +251,7 @@ fn diff_over_a_sharded_fleet_names_the_statement_that_slowed_on_one_host() {
         server.sql(&sql.replace("'cmdstat_local'", "''"));
     }
 
-    let mut hosts = [(); 2].map(|()| Collector::start(&PERIOD));
+    let mut hosts = [(); 2].map(|()| Collector::start(&QUICK_HISTORY));
     hosts.iter().for_each(|collector| work(collector, 1, 1));
     let now = || jiff::Timestamp::now().as_second();
     let middle = now() + 2;
@@ -323,7 +326,7 @@ fn a_host_ships_a_period_only_after_its_own_delay() {
 fn statements_are_exact_in_a_fleet_whose_hosts_fold_their_databases() {
     let server = ClickHouse::start();
     for host in ["one", "two"] {
-        let mut collector = Collector::start(&PERIOD);
+        let mut collector = Collector::start(&QUICK_HISTORY);
         tenants::report(&collector);
         collector.stop();
         succeeds(ship(&server, &collector, host).arg("--once"));

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::clickhouse::ClickHouse;
-use super::{PERIOD, json, ship, succeeds};
+use super::{QUICK_HISTORY, json, ship, succeeds};
 use crate::support::incident::{self, PLANS};
 use crate::support::{Collector, cmdstat, released, shop};
 
@@ -26,7 +26,7 @@ fn read(server: &ClickHouse, args: &[&str]) -> Value {
 #[ignore = "needs clickhouse-server"]
 fn a_fleet_has_every_dimension_and_the_waits_blockers_plans_and_errors() {
     let server = ClickHouse::start();
-    let flags = [&PERIOD[..], &["--tag-key", "tenant"]].concat();
+    let flags = [&QUICK_HISTORY[..], &["--tag-key", "tenant"]].concat();
     let mut hosts = [Collector::start(&flags), Collector::start(&flags)];
     serve_shop(&hosts[0], 20);
     serve_shop(&hosts[1], 2);
@@ -110,7 +110,7 @@ fn a_fleet_has_every_dimension_and_the_waits_blockers_plans_and_errors() {
 #[test]
 #[ignore = "needs clickhouse-server"]
 fn a_fleet_that_the_release_began_gains_its_tables_and_both_readers_count_all_of_it() {
-    let (server, mut collector) = (ClickHouse::start(), Collector::start(&PERIOD));
+    let (server, mut collector) = (ClickHouse::start(), Collector::start(&QUICK_HISTORY));
     let released = |args: &[&str]| {
         let mut command = released::cmdstat();
         command.args(server.cmdstat(args).get_args());

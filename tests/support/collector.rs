@@ -114,12 +114,22 @@ impl Collector {
 
     /// Runs a reader, such as `["report", "--limit", "0"]`, on the directory.
     pub fn read(&self, args: &[&str]) -> Output {
-        let mut command = cmdstat();
-        command.args(args).arg("--dir").arg(&self.dir);
-        command.output().unwrap()
+        self.reader(args).output().unwrap()
     }
 
-    /// The same with `--format json`, parsed.
+    /// Runs a reader as on a terminal with so many columns.
+    pub fn read_at_width(&self, columns: usize, args: &[&str]) -> Output {
+        let mut reader = self.reader(args);
+        reader.env("COLUMNS", columns.to_string()).output().unwrap()
+    }
+
+    fn reader(&self, args: &[&str]) -> Command {
+        let mut command = cmdstat();
+        command.args(args).arg("--dir").arg(&self.dir);
+        command
+    }
+
+    /// Runs a reader with `--format json`, and parses what it prints.
     pub fn json(&self, args: &[&str]) -> serde_json::Value {
         let output = self.read(&[args, &["--format", "json"]].concat());
         serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"))

@@ -10,6 +10,7 @@ pub mod libraries;
 pub mod postgres;
 mod process;
 pub mod python;
+pub mod readers;
 pub mod released;
 pub mod rsyslog;
 pub mod session;
