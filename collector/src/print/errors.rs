@@ -32,13 +32,15 @@ pub fn table(errors: &Errors<'_>, width: Option<usize>) -> String {
     codes.text("ERROR", ALWAYS, |sum| ErrorSum::words(&sum.code));
 
     let mut commands = TextTable::new(&errors.commands);
-    commands.figure("ERRORS", ALWAYS, |one| count(one.errors));
-    commands.figure("OF ITS CALLS", 1, |one| {
-        percent(one.errors.into(), one.calls.into())
+    commands.figure("ERRORS", ALWAYS, |failure| count(failure.errors));
+    commands.figure("OF ITS CALLS", 1, |failure| {
+        percent(failure.errors.into(), failure.calls.into())
     });
-    commands.text("CODE", ALWAYS, |one| one.code.clone());
-    id_column(&mut commands, width, |one| one.fingerprint.0);
-    commands.commands("COMMAND", |one| (String::new(), one.command));
+    commands.text("CODE", ALWAYS, |failure| failure.code.clone());
+    id_column(&mut commands, width, |failure| {
+        failure.command.fingerprint.0
+    });
+    commands.commands("COMMAND", |failure| (String::new(), failure.command.text));
     let more = (errors.omitted > 0).then(|| {
         format!(
             "and {} more; --limit 0 shows all\n",

@@ -233,11 +233,11 @@ fn notes(report: &Report<'_>) -> Vec<String> {
         let (route, each, command) = (
             found.route,
             found.calls_per_request,
-            statement::abridge(found.command, 80),
+            statement::abridge(found.command.text, 80),
         );
         notes.push(format!(
             "likely N+1: {route} runs {} {each:.0} times per request: {command}",
-            short_id(found.fingerprint.0)
+            short_id(found.command.fingerprint.0)
         ));
     }
     if report.n_plus_ones.len() > NAMED {

@@ -1,6 +1,5 @@
 //! Failures by their code, and over time.
 
-use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use ahash::AHashMap;
@@ -8,9 +7,8 @@ use serde::Serialize;
 
 use super::dataset::Bounds;
 use super::timeline::Heading;
-use super::{Dataset, Filter, Lines, Period, Query, Row, rows};
-use crate::model::value::Fingerprint;
-use crate::model::{GroupName, Stats, error_name, statement};
+use super::{CommandFields, Dataset, Filter, Lines, Period, Query, Row, rows};
+use crate::model::{GroupName, Stats, error_name};
 use crate::store::clickhouse::SeriesOf;
 
 /// The most codes that have a line.
@@ -60,9 +58,8 @@ impl ErrorSum {
 /// One command's calls that failed with one code.
 #[derive(Serialize)]
 pub struct Failure<'a> {
-    pub fingerprint: Fingerprint,
-    pub command: &'a str,
-    short: Cow<'a, str>,
+    #[serde(flatten)]
+    pub command: CommandFields<'a>,
     pub code: String,
     pub name: Option<&'static str>,
     pub errors: u64,
@@ -98,9 +95,7 @@ impl<'a> Errors<'a> {
             let codes = row.stats().extras().errors_by_code.iter();
             commands.extend(codes.filter(|(code, _)| filter.admits_error(code)).map(
                 |(code, errors)| Failure {
-                    fingerprint: Fingerprint(row.command().id.fingerprint),
-                    command: &row.command().text,
-                    short: statement::short(&row.command().text),
+                    command: CommandFields::of(row.command()),
                     code: code.to_string(),
                     name: error_name(code),
                     errors: *errors,
@@ -108,8 +103,9 @@ impl<'a> Errors<'a> {
                 },
             ));
         }
-        commands
-            .sort_by(|a, b| (b.errors, a.command, &a.code).cmp(&(a.errors, b.command, &b.code)));
+        commands.sort_by(|a, b| {
+            (b.errors, a.command.text, &a.code).cmp(&(a.errors, b.command.text, &b.code))
+        });
         let omitted = commands.drain(query.limit.min(commands.len())..).count();
 
         let errors = ErrorSum::of(&rows, filter);

@@ -1,16 +1,15 @@
 //! The load over time, stacked by whatever makes the most of it.
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use ahash::{AHashMap, AHashSet};
 use serde::Serialize;
 
 use super::timeline::{Heading, StepTotals, Timeline};
-use super::{Dataset, Filter, Period, Query, STEPS, rows};
-use crate::model::value::{Fingerprint, Millis};
+use super::{CommandFields, Dataset, Filter, Period, Query, STEPS, rows};
+use crate::model::value::Millis;
 use crate::model::{
-    CPU, CommandId, Dimension, DimensionSet, Group, GroupName, Stats, Totals, error_name, statement,
+    CPU, CommandId, Dimension, DimensionSet, Group, GroupName, Stats, Totals, error_name,
 };
 
 /// The page has as many colours.
@@ -58,9 +57,8 @@ pub struct Load<'a> {
 
 #[derive(Serialize)]
 struct CommandLine<'a> {
-    fingerprint: Fingerprint,
-    command: &'a str,
-    short: Cow<'a, str>,
+    #[serde(flatten)]
+    command: CommandFields<'a>,
     #[serde(flatten)]
     sums: Sums,
 }
@@ -271,9 +269,7 @@ impl<'a> Load<'a> {
             }
         };
         let commands = rows.iter().enumerate().map(|(line, row)| CommandLine {
-            fingerprint: Fingerprint(row.command().id.fingerprint),
-            command: &row.command().text,
-            short: statement::short(&row.command().text),
+            command: CommandFields::of(row.command()),
             sums: sums(&[line]),
         });
         let lines = names.iter().enumerate().map(|(line, &name)| NamedLine {

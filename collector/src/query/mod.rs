@@ -48,7 +48,7 @@ pub use incidents::Blocking;
 pub use load::{Load, Stack};
 pub use report::{Report, RowSum};
 pub use routes::{NPlusOne, PerRequest};
-pub use rows::{Labels, Row};
+pub use rows::{CommandFields, Labels, Row};
 pub use search::Search;
 pub use sort::Sort;
 pub use timeline::{Lines, Period, STEPS};

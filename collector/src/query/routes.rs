@@ -7,9 +7,9 @@ use ahash::AHashMap;
 use cmdstat_protocol::Dialect;
 use serde::Serialize;
 
-use super::{Dataset, Filter, Row, rows};
-use crate::model::value::{Fingerprint, serialize_millis};
-use crate::model::{Dimension, DimensionSet, FOLDED, Group, Requests, Totals, statement};
+use super::{CommandFields, Dataset, Filter, Row, rows};
+use crate::model::value::serialize_millis;
+use crate::model::{Dimension, DimensionSet, FOLDED, Group, Requests, Totals};
 use crate::normalize::{Normalizer, Options};
 
 /// A statement that runs so often in each request is likely to be in a loop.
@@ -29,9 +29,8 @@ pub struct PerRequest {
 /// A statement that a route seems to run in a loop.
 #[derive(Serialize)]
 pub struct NPlusOne<'a> {
-    pub fingerprint: Fingerprint,
-    pub command: &'a str,
-    short: Cow<'a, str>,
+    #[serde(flatten)]
+    pub command: CommandFields<'a>,
     pub route: &'a str,
     pub calls: u64,
     pub calls_per_request: f64,
@@ -166,9 +165,7 @@ impl<'a> Routes<'a> {
         rows.retain(|row| row.per_request.as_ref().is_some_and(|per| per.n_plus_one));
         rows::sort(&mut rows, &Default::default(), usize::MAX);
         let found = |row: &Row<'a>| NPlusOne {
-            fingerprint: Fingerprint(row.command().id.fingerprint),
-            command: &row.command().text,
-            short: statement::short(&row.command().text),
+            command: CommandFields::of(row.command()),
             route: row.groups()[0].dimensions().get(Dimension::Route),
             calls: row.stats().calls,
             calls_per_request: row

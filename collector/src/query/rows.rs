@@ -230,11 +230,29 @@ pub fn sort(rows: &mut Vec<Row<'_>>, by: &Sort, limit: usize) {
     rows.extend(sized.into_iter().map(|(_, row)| row));
 }
 
+/// The fields that name a command in every JSON document that lists commands.
+#[derive(Serialize)]
+pub struct CommandFields<'a> {
+    pub fingerprint: Fingerprint,
+    #[serde(rename = "command")]
+    pub text: &'a str,
+    short: Cow<'a, str>,
+}
+
+impl<'a> CommandFields<'a> {
+    pub fn of(command: &'a Command) -> Self {
+        Self {
+            fingerprint: Fingerprint(command.id.fingerprint),
+            text: &command.text,
+            short: statement::short(&command.text),
+        }
+    }
+}
+
 #[derive(Serialize)]
 struct Document<'a> {
-    fingerprint: Fingerprint,
-    command: &'a str,
-    short: Cow<'a, str>,
+    #[serde(flatten)]
+    command: CommandFields<'a>,
     #[serde(flatten)]
     labels: Labels<'a>,
     #[serde(flatten)]
@@ -293,9 +311,7 @@ impl Serialize for Row<'_> {
         let [route, controller] = self.slowest_tags().map(known);
         let (text, parameters) = extras.slowest.command_and_parameters();
         let document = Document {
-            fingerprint: Fingerprint(command.id.fingerprint),
-            command: &command.text,
-            short: statement::short(&command.text),
+            command: CommandFields::of(command),
             labels: self.labels(),
             figures: Figures(stats, Figure::measures()),
             nested: command.id.nested,

@@ -1,6 +1,5 @@
 //! Where the time went: what running commands waited for, and who blocked them.
 
-use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
@@ -9,9 +8,9 @@ use serde::{Serialize, Serializer};
 use super::dataset::Bounds;
 use super::load::leaves_out_requests;
 use super::timeline::Heading;
-use super::{Blocking, Dataset, Labels, Lines, Period, Query, Row, rows};
-use crate::model::value::{Fingerprint, Millis};
-use crate::model::{Group, GroupName, Stats, statement};
+use super::{Blocking, CommandFields, Dataset, Labels, Lines, Period, Query, Row, rows};
+use crate::model::value::Millis;
+use crate::model::{Group, GroupName, Stats};
 use crate::store::clickhouse::SeriesOf;
 
 /// The most waits that have a line.
@@ -167,9 +166,8 @@ struct Document<'a> {
 
 #[derive(Serialize)]
 struct Command<'a> {
-    fingerprint: Fingerprint,
-    command: &'a str,
-    short: Cow<'a, str>,
+    #[serde(flatten)]
+    command: CommandFields<'a>,
     #[serde(flatten)]
     labels: Labels<'a>,
     calls: u64,
@@ -180,9 +178,7 @@ struct Command<'a> {
 impl Serialize for Waits<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let commands = self.commands.iter().map(|row| Command {
-            fingerprint: Fingerprint(row.command().id.fingerprint),
-            command: &row.command().text,
-            short: statement::short(&row.command().text),
+            command: CommandFields::of(row.command()),
             labels: row.labels(),
             calls: row.stats().calls,
             sampled_ms: row.stats().sampled_ns().into(),

@@ -1,16 +1,15 @@
 //! A diff as JSON.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use serde::{Serialize, Serializer};
 
 use super::{Change, Diff, Reason, Scale};
 use crate::model::Figure::{self, Calls, Errors, Max, Mean, P50, P95, P99, Rows, Total};
-use crate::model::value::{Fingerprint, Millis, Time};
-use crate::model::{Figures, Requests, Stats, statement};
+use crate::model::value::{Millis, Time};
+use crate::model::{Figures, Requests, Stats};
 use crate::query::collector::Origin;
-use crate::query::{Dataset, Labels, Warnings};
+use crate::query::{CommandFields, Dataset, Labels, Warnings};
 
 /// The figures that hold when one snapshot is subtracted from another.
 const FIGURES: &[Figure] = &[Calls, Errors, Rows, Total, Mean, P50, P95, P99, Max];
@@ -83,9 +82,8 @@ impl Serialize for Diff<'_> {
 
 #[derive(Serialize)]
 struct ChangeDocument<'a> {
-    fingerprint: Fingerprint,
-    command: &'a str,
-    short: Cow<'a, str>,
+    #[serde(flatten)]
+    command: CommandFields<'a>,
     #[serde(flatten)]
     labels: Labels<'a>,
     change: &'static str,
@@ -127,9 +125,7 @@ impl Serialize for Change<'_> {
         let [before, after] = (self.stats()).map(|side| side.map(ChangeSide::of));
         let command = self.row().command();
         let document = ChangeDocument {
-            fingerprint: Fingerprint(command.id.fingerprint),
-            command: &command.text,
-            short: statement::short(&command.text),
+            command: CommandFields::of(command),
             labels: self.row().labels(),
             change: self.kind.name(),
             cause: self.cause,
