@@ -51,7 +51,7 @@ fn spread(scale: u64) -> Vec<u64> {
 
 #[track_caller]
 fn assert_figures(row: &Value, micros: &[u64]) {
-    let mut ms: Vec<f64> = micros.iter().map(|&it| it as f64 / 1e3).collect();
+    let mut ms: Vec<f64> = micros.iter().map(|&us| us as f64 / 1e3).collect();
     ms.sort_by(f64::total_cmp);
     let (count, total) = (ms.len() as f64, ms.iter().sum::<f64>());
     let squares: f64 = ms

@@ -78,8 +78,8 @@ proptest! {
         durations.sort_unstable();
         let count = durations.len();
         assert_eq!((stats.min_ns, stats.max_ns), (durations[0], durations[count - 1]));
-        assert_eq!(stats.total_ns, durations.iter().map(|&it| u128::from(it)).sum::<u128>());
-        let squares = durations.iter().map(|&it| (it as f64 - stats.mean_ns()).powi(2));
+        assert_eq!(stats.total_ns, durations.iter().map(|&ns| u128::from(ns)).sum::<u128>());
+        let squares = durations.iter().map(|&ns| (ns as f64 - stats.mean_ns()).powi(2));
         let deviation = (squares.sum::<f64>() / count as f64).sqrt();
         assert!((stats.stddev_ns() - deviation).abs() <= deviation * 1e-9);
         for percent in [1, 50, 95, 99, 100] {

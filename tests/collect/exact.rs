@@ -9,7 +9,7 @@ use cmdstat_client::{Dialect, Event, Labels, Prepared};
 
 use super::{group, report};
 use crate::support::Collector;
-use crate::support::wire::{Dice, Wire};
+use crate::support::wire::{SeededRng, Wire};
 
 #[derive(Clone, Default)]
 struct Expected {
@@ -20,13 +20,13 @@ struct Expected {
 
 #[test]
 fn a_million_events_from_four_processes_are_exact_and_no_snapshot_is_torn() {
-    let (mut dice, mut expected) = (Dice(1), vec![Expected::default(); 40]);
+    let (mut rng, mut expected) = (SeededRng(1), vec![Expected::default(); 40]);
     let inputs = [(); 4].map(|()| {
         let mut lines = String::new();
         for _ in 0..250_000 {
-            let (table, id, rows) = (dice.below(40), dice.below(1_000_000), dice.below(9));
-            let (scale, failed) = (dice.below(33), dice.below(50) == 0);
-            let us = 1 + dice.below(1 << scale);
+            let (table, id, rows) = (rng.below(40), rng.below(1_000_000), rng.below(9));
+            let (scale, failed) = (rng.below(33), rng.below(50) == 0);
+            let us = 1 + rng.below(1 << scale);
             let (ms, error) = (
                 us as f64 / 1e3,
                 if failed { r#","error":"40001""# } else { "" },

@@ -8,7 +8,7 @@ use cmdstat_client::{Client, Event, Labels};
 use cmdstat_protocol::snapshot::{SenderState, Snapshot};
 
 use super::report;
-use crate::support::wire::{Dice, Relay, Wire};
+use crate::support::wire::{Relay, SeededRng, Wire};
 use crate::support::{Collector, signal, text, wait_for};
 
 /// Keeps `clients` at work while `fault` runs.
@@ -53,8 +53,8 @@ fn balanced(collector: &Collector, clients: &[Client]) -> Snapshot {
 #[test]
 fn it_balances_through_a_relay_that_drops_duplicates_and_reorders() {
     let collector = Collector::start(&[]);
-    let (mut dice, mut delayed) = (Dice(3), Vec::new());
-    let relay = Relay::start(&collector.address, move |datagram| match dice.below(100) {
+    let (mut rng, mut delayed) = (SeededRng(3), Vec::new());
+    let relay = Relay::start(&collector.address, move |datagram| match rng.below(100) {
         0..10 => vec![],
         10..15 => vec![datagram.clone(), datagram],
         15..35 if datagram.len() > 1000 => {
@@ -92,7 +92,7 @@ fn it_balances_over_a_stop_under_load_and_shows_the_kernels_drops() {
 
 #[test]
 fn it_balances_over_fifty_crashes() {
-    let (mut collector, mut dice) = (Collector::start(&[]), Dice(4));
+    let (mut collector, mut rng) = (Collector::start(&[]), SeededRng(4));
     let builder = Client::builder()
         .address(&collector.address)
         .max_datagram(4000);
@@ -104,7 +104,7 @@ fn it_balances_over_fifty_crashes() {
                 collector.wait_for_calls(resumed + 1);
             }
             // Not a wait for anything: it picks the moment of the crash.
-            thread::sleep(Duration::from_millis(dice.below(60)));
+            thread::sleep(Duration::from_millis(rng.below(60)));
             collector.end_with("KILL");
             collector.restart();
             assert!(collector.snapshot().calls() >= resumed);

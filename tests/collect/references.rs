@@ -9,7 +9,7 @@ use cmdstat_protocol::snapshot::Snapshot;
 use serde_json::Value;
 
 use super::{group, under};
-use crate::support::wire::{Dice, Relay, Wire};
+use crate::support::wire::{Relay, SeededRng, Wire};
 use crate::support::{Collector, cmdstat, released, run_with_input, text};
 
 const MS: Duration = Duration::from_millis(1);
@@ -21,13 +21,13 @@ fn statement(number: u64) -> String {
 }
 
 /// Reports events of 100 statements, a few of them often. The rows say which statement it was.
-fn report(client: &Client, dice: &mut Dice, events: u64) {
+fn report(client: &Client, rng: &mut SeededRng, events: u64) {
     let texts: Vec<_> = (0..100).map(statement).collect();
     let prepared: Vec<_> = texts.iter().map(Prepared::new).collect();
     let backend = client.backend(Labels::new().unlisted());
     for sent in 0..events {
-        let bound = dice.below(100) + 1;
-        let number = dice.below(bound) as usize;
+        let bound = rng.below(100) + 1;
+        let number = rng.below(bound) as usize;
         let event = match sent % 2 {
             0 => Event::new(&texts[number], MS),
             _ => Event::new(&prepared[number], MS),
@@ -70,18 +70,18 @@ fn wait_for_sent(collector: &Collector, events: u64) -> Snapshot {
 #[test]
 fn under_ten_percent_loss_nearly_every_counted_event_has_its_command() {
     for (max_datagram, events) in [(1400, 30_000), (65_000, 30_000), (65_000, 2000)] {
-        let (collector, mut dice) = (Collector::start(&[]), Dice(1));
+        let (collector, mut rng) = (Collector::start(&[]), SeededRng(1));
         let relay = Relay::start(&collector.address, move |datagram| {
             let is_goodbye = datagram[5] & 2 != 0;
             // The fourth holds some of the first definitions, and is always lost.
-            let is_lost = dice.below(10) == 0 || datagram[32..40] == 3_u64.to_le_bytes();
+            let is_lost = rng.below(10) == 0 || datagram[32..40] == 3_u64.to_le_bytes();
             Vec::from_iter((is_goodbye || !is_lost).then_some(datagram))
         });
         let client = Client::builder()
             .address(&relay.address)
             .max_datagram(max_datagram);
         let client = client.build().unwrap();
-        report(&client, &mut Dice(2), events);
+        report(&client, &mut SeededRng(2), events);
         client.close();
         let snapshot = wait_for_sent(&collector, events);
         let total = snapshot.ledger.total;
@@ -95,8 +95,8 @@ fn under_ten_percent_loss_nearly_every_counted_event_has_its_command() {
 fn over_a_restart_every_event_is_counted_and_logged_under_its_command() {
     for closes in [true, false] {
         let mut collector = Collector::start(&["--keep-literals", "--log-min-duration", "0"]);
-        let (client, mut dice) = (collector.client(), Dice(3));
-        report(&client, &mut dice, 5000);
+        let (client, mut rng) = (collector.client(), SeededRng(3));
+        report(&client, &mut rng, 5000);
         collector.wait_for_calls(5000);
         collector.stop();
 
@@ -106,7 +106,7 @@ fn over_a_restart_every_event_is_counted_and_logged_under_its_command() {
             "--log-format=jsonl".into(),
         ]);
         collector.restart();
-        report(&client, &mut dice, 1000);
+        report(&client, &mut rng, 1000);
         let backend = client.backend(Labels::new().user("ann"));
         backend.record(
             Event::new(&statement(0), 9 * MS)
@@ -374,7 +374,7 @@ fn a_released_collector_says_that_it_cannot_read_references_and_miscounts_nothin
     let mut collector = Collector::stopped(&[]);
     collector.restart_as(collector.command_of(released::cmdstat()));
     let client = collector.client();
-    report(&client, &mut Dice(4), 2000);
+    report(&client, &mut SeededRng(4), 2000);
     client.close();
     let snapshot = collector.stop();
     let total = snapshot.ledger.total;

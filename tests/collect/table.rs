@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::group;
 use crate::support::Collector;
-use crate::support::wire::{Dice, Wire};
+use crate::support::wire::{SeededRng, Wire};
 
 #[derive(Default)]
 struct Workload {
@@ -37,9 +37,9 @@ impl Workload {
 #[test]
 fn hot_and_rare_slow_commands_outlive_a_flood_of_distinct_ones() {
     for (distinct, room) in [(1_000_000, 10_000), (100_000, 100)] {
-        let (mut workload, mut dice) = (Workload::default(), Dice(2));
+        let (mut workload, mut rng) = (Workload::default(), SeededRng(2));
         for n in 0..distinct {
-            workload.add(&format!("SELECT * FROM once_{n}"), 1 + dice.below(5));
+            workload.add(&format!("SELECT * FROM once_{n}"), 1 + rng.below(5));
             if n % 20 == 0 {
                 workload.add(&format!("SELECT * FROM hot_{}", n / 20 % 50), 1);
             }

@@ -36,7 +36,7 @@ fn flood(collector: &Collector, path: &std::path::Path) {
             lines += (&mut file)
                 .bytes()
                 .flatten()
-                .filter(|&it| it == b'\n')
+                .filter(|&byte| byte == b'\n')
                 .count() as u64;
             (lines == first + 1000).then_some(())
         });

@@ -73,7 +73,7 @@ fn pgbadger_counts_the_same_calls_as_the_report() {
             by_table(
                 their_groups
                     .iter()
-                    .map(|(text, it)| (&**text, &it["count"]))
+                    .map(|(text, entry)| (&**text, &entry["count"]))
             ),
             by_table(our_groups.map(|group| (group["command"].as_str().unwrap(), &group["calls"])))
         );

@@ -12,7 +12,7 @@ use super::{ALL_AT_ONCE, report_numbered, wait_for_lines, wait_for_log};
 use super::{MS, logging_all, long_statement, parse, planned, report};
 use crate::support::wait_for;
 
-const PATIENCE: Option<Duration> = Some(Duration::from_secs(60));
+const READ_TIMEOUT: Option<Duration> = Some(Duration::from_secs(60));
 
 fn datagram(receive: impl FnOnce(&mut [u8]) -> std::io::Result<usize>) -> String {
     let mut bytes = vec![0; 65_536];
@@ -24,7 +24,7 @@ fn accept(server: &TcpListener) -> BufReader<TcpStream> {
     server.set_nonblocking(true).unwrap();
     let (stream, _) = wait_for("a connection", || server.accept().ok());
     stream.set_nonblocking(false).unwrap();
-    stream.set_read_timeout(PATIENCE).unwrap();
+    stream.set_read_timeout(READ_TIMEOUT).unwrap();
     BufReader::new(stream)
 }
 
@@ -52,8 +52,8 @@ fn each_transport_has_the_header_that_its_daemons_expect() {
     let unix_stream = UnixListener::bind(folder.path().join("s")).unwrap();
     let udp = UdpSocket::bind("127.0.0.1:0").unwrap();
     let tcp = TcpListener::bind("127.0.0.1:0").unwrap();
-    unix.set_read_timeout(PATIENCE).unwrap();
-    udp.set_read_timeout(PATIENCE).unwrap();
+    unix.set_read_timeout(READ_TIMEOUT).unwrap();
+    udp.set_read_timeout(READ_TIMEOUT).unwrap();
     let (mut collector, path) = planned(&ALL_AT_ONCE);
     collector.args.extend([
         format!("--log=syslog+unix:{}/d", folder.path().display()),
@@ -158,8 +158,8 @@ fn records_wait_while_a_daemon_is_away_and_follow_when_it_is_back() {
     let unix = UnixDatagram::bind(&socket).unwrap();
     let udp = UdpSocket::bind(udp_address).unwrap();
     let mut tcp = accept(&TcpListener::bind(tcp_address).unwrap());
-    unix.set_read_timeout(PATIENCE).unwrap();
-    udp.set_read_timeout(PATIENCE).unwrap();
+    unix.set_read_timeout(READ_TIMEOUT).unwrap();
+    udp.set_read_timeout(READ_TIMEOUT).unwrap();
     for expected in 0..40 {
         assert_eq!(number(&datagram(|bytes| unix.recv(bytes))), expected);
         assert_eq!(number(&datagram(|bytes| udp.recv(bytes))), expected);

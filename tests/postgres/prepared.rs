@@ -9,7 +9,7 @@ use super::secrets::{assert_no_password, logging};
 use super::{assert_groups, find, finish, group, start};
 use crate::support::postgres::Cluster;
 use crate::support::session::Session;
-use crate::support::wire::Dice;
+use crate::support::wire::SeededRng;
 use crate::support::{Collector, wait_for};
 
 /// A pool of 256 kB, and so a text store of 64 kB.
@@ -192,14 +192,14 @@ fn a_statement_that_is_freed_before_its_event_is_written_keeps_its_text() {
 
 /// Statements whose texts tell how many rows they return.
 struct Numbered {
-    dice: Dice,
+    rng: SeededRng,
     runs: u64,
 }
 
 impl Numbered {
     /// Replaces the statement of this name.
     fn prepare(&mut self, session: &mut Session, name: &str) {
-        let rows = 1 + self.dice.below(60);
+        let rows = 1 + self.rng.below(60);
         let sql = format!("SELECT $1::int AS rows_{rows} FROM t LIMIT {rows}");
         // All are of one size, so that the server reuses their addresses.
         let sql = padded(&sql, 2000 - sql.len());
@@ -215,8 +215,8 @@ impl Numbered {
 
     /// A few messages, chosen at random.
     fn step(&mut self, session: &mut Session) {
-        let name = ["", "a", "b", "c"][self.dice.below(4) as usize];
-        match self.dice.below(6) {
+        let name = ["", "a", "b", "c"][self.rng.below(4) as usize];
+        match self.rng.below(6) {
             0 => self.prepare(session, name),
             // A portal outlives its statement, whose name another takes.
             1 => {
@@ -252,7 +252,7 @@ fn no_order_of_messages_and_no_overflow_puts_an_event_under_another_text() {
     let mut admin = cluster.untracked();
     admin.run("CREATE TABLE t AS SELECT generate_series(1, 60)");
     let mut numbered = Numbered {
-        dice: Dice(13),
+        rng: SeededRng(13),
         runs: 0,
     };
     for round in 0..6 {

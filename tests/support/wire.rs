@@ -126,9 +126,9 @@ impl Drop for Relay {
 }
 
 /// The same numbers in every run.
-pub struct Dice(pub u64);
+pub struct SeededRng(pub u64);
 
-impl Dice {
+impl SeededRng {
     pub fn below(&mut self, bound: u64) -> u64 {
         self.0 = self
             .0

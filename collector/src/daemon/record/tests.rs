@@ -36,7 +36,7 @@ fn group(id: u64, durations_ns: &[u64]) -> Group {
 }
 
 /// A recorder, and the collector around it. Times are counted from `T0`.
-struct Rig {
+struct Fixture {
     recorder: Option<Recorder>,
     settings: Settings,
     status: Status,
@@ -44,23 +44,23 @@ struct Rig {
     _temp: TempDir,
 }
 
-impl Rig {
+impl Fixture {
     fn new(settings: Settings) -> Self {
         let temp = TempDir::new().unwrap();
         // These mean something in a URI.
         let dir = Dir(temp.path().join("a?b#c%41 d"));
         fs::create_dir(dir.path()).unwrap();
-        let mut rig = Self {
+        let mut fixture = Self {
             recorder: None,
             settings,
             status: Status::default(),
             dir,
             _temp: temp,
         };
-        rig.status.collector.since_ns = T0;
-        rig.status.collector.keep_literals = true;
-        rig.start(0);
-        rig
+        fixture.status.collector.since_ns = T0;
+        fixture.status.collector.keep_literals = true;
+        fixture.start(0);
+        fixture
     }
 
     /// A recorder that is still running ends as in a crash.

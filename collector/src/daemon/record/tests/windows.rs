@@ -6,7 +6,7 @@ use std::{env, fs};
 use proptest::prelude::{ProptestConfig, any, proptest};
 use proptest::test_runner::RngSeed;
 
-use super::{HOUR, MINUTE, Rig, SECOND, SETTINGS, Settings, T0, group, range};
+use super::{Fixture, HOUR, MINUTE, SECOND, SETTINGS, Settings, T0, group, range};
 use crate::model::tests::full_group;
 use crate::model::{self, Group, Groups, Range, Status};
 use crate::store::dir::Dir;
@@ -15,16 +15,19 @@ use crate::store::history::{files, open};
 
 #[test]
 fn every_field_survives_the_open_period_the_minute_and_the_hour() {
-    let mut rig = Rig::new(SETTINGS);
-    rig.record(SECOND, [full_group(T0)]);
+    let mut fixture = Fixture::new(SETTINGS);
+    fixture.record(SECOND, [full_group(T0)]);
     for (at, minutes, hours) in [(2 * SECOND, 0, 0), (MINUTE, 1, 0), (50 * HOUR, 0, 1)] {
-        rig.record(at, []);
+        fixture.record(at, []);
         assert_eq!(
-            rig.sql("SELECT count(*) FROM periods WHERE NOT hourly"),
+            fixture.sql("SELECT count(*) FROM periods WHERE NOT hourly"),
             minutes
         );
-        assert_eq!(rig.sql("SELECT count(*) FROM periods WHERE hourly"), hours);
-        assert_eq!(rig.all().groups.list, [full_group(T0)]);
+        assert_eq!(
+            fixture.sql("SELECT count(*) FROM periods WHERE hourly"),
+            hours
+        );
+        assert_eq!(fixture.all().groups.list, [full_group(T0)]);
     }
 }
 
@@ -96,31 +99,31 @@ fn flat(mut groups: Groups) -> (Vec<String>, model::Outlines) {
 
 #[test]
 fn parts_waits_and_outlines_survive_the_open_period_the_minute_and_the_hour_and_then_go() {
-    let mut rig = Rig::new(SETTINGS);
-    rig.record(SECOND, [group(9, &[1])]);
-    rig.record_groups(2 * SECOND, detailed());
+    let mut fixture = Fixture::new(SETTINGS);
+    fixture.record(SECOND, [group(9, &[1])]);
+    fixture.record_groups(2 * SECOND, detailed());
     let mut expected = detailed();
     expected.list.push(group(9, &[1]));
     for at in [3 * SECOND, MINUTE, 50 * HOUR] {
-        rig.record(at, []);
-        assert_eq!(flat(rig.all().groups), flat(expected.clone()), "{at}");
+        fixture.record(at, []);
+        assert_eq!(flat(fixture.all().groups), flat(expected.clone()), "{at}");
     }
     // The released view has a row for each group that had a call, and nothing else.
     assert_eq!(
         (
-            rig.sql("SELECT count(*) FROM history"),
-            rig.sql("SELECT min(calls) FROM history")
+            fixture.sql("SELECT count(*) FROM history"),
+            fixture.sql("SELECT min(calls) FROM history")
         ),
         (3, 1)
     );
     assert_eq!(
-        rig.sql("SELECT calls FROM history_parts WHERE tags ->> 'tenant' = '\"7\"'"),
+        fixture.sql("SELECT calls FROM history_parts WHERE tags ->> 'tenant' = '\"7\"'"),
         300
     );
-    rig.record(2000 * HOUR, []);
+    fixture.record(2000 * HOUR, []);
     for table in ["groups", "commands", "parts", "scopes", "plans"] {
         assert_eq!(
-            rig.sql(&format!("SELECT count(*) FROM {table}")),
+            fixture.sql(&format!("SELECT count(*) FROM {table}")),
             0,
             "{table}"
         );
@@ -168,7 +171,7 @@ fn a_database_of_the_first_release_stays_readable_and_a_collector_only_adds_tabl
         .unwrap()
         .finish();
     assert_eq!(read()[0], group(1, &[1000; 3]));
-    let mut fresh = Rig::new(SETTINGS);
+    let mut fresh = Fixture::new(SETTINGS);
     fresh.stop();
     let migrated = schema(&files(&dir)[0]);
     assert!(
@@ -182,17 +185,17 @@ fn a_database_of_the_first_release_stays_readable_and_a_collector_only_adds_tabl
 /// `UPDATE_GOLDEN=1` writes the files, which is for a new format's only.
 #[test]
 fn a_database_and_an_open_period_with_parts_stay_readable_and_their_schema_is_ours() {
-    let mut rig = Rig::new(SETTINGS);
-    rig.record_groups(SECOND, detailed());
-    rig.record_groups(2 * SECOND, detailed());
+    let mut fixture = Fixture::new(SETTINGS);
+    fixture.record_groups(SECOND, detailed());
+    fixture.record_groups(2 * SECOND, detailed());
     let is_update = env::var_os("UPDATE_GOLDEN").is_some();
     if is_update {
-        fs::copy(open::path(&rig.dir), golden("period-with-parts")).unwrap();
+        fs::copy(open::path(&fixture.dir), golden("period-with-parts")).unwrap();
     }
-    let expected = flat(rig.all().groups);
-    rig.stop();
+    let expected = flat(fixture.all().groups);
+    fixture.stop();
     if is_update {
-        fs::copy(&files(&rig.dir)[0], golden("history-with-parts.db")).unwrap();
+        fs::copy(&files(&fixture.dir)[0], golden("history-with-parts.db")).unwrap();
     }
     let (_copy, dir) = copy_of_golden("history-with-parts.db");
     let history = History::open(&dir, &Status::default()).unwrap();
@@ -200,16 +203,16 @@ fn a_database_and_an_open_period_with_parts_stay_readable_and_their_schema_is_ou
         flat(history.window(Range::since(0)).unwrap().groups),
         expected
     );
-    assert_eq!(schema(&files(&dir)[0]), schema(&files(&rig.dir)[0]));
+    assert_eq!(schema(&files(&dir)[0]), schema(&files(&fixture.dir)[0]));
     let period = open::Open::read(&golden("period-with-parts"), SETTINGS.limits, true);
     assert_eq!(flat(period.unwrap().unwrap().table.into_groups()), expected);
 }
 
 #[test]
 fn a_bound_inside_a_period_moves_to_its_edge_and_says_so() {
-    let mut rig = Rig::new(SETTINGS);
+    let mut fixture = Fixture::new(SETTINGS);
     for step in 0..30 {
-        rig.record(step * 10 * SECOND + SECOND, [group(1, &[1000])]);
+        fixture.record(step * 10 * SECOND + SECOND, [group(1, &[1000])]);
     }
     for (asked, covered, calls) in [
         ((60, 180), (60, 180), 12),
@@ -217,27 +220,27 @@ fn a_bound_inside_a_period_moves_to_its_edge_and_says_so() {
         ((100, 190), (120, 180), 6),
         ((65, 70), (60, 120), 6),
     ] {
-        let window = rig.window(asked.0 * SECOND, asked.1 * SECOND);
+        let window = fixture.window(asked.0 * SECOND, asked.1 * SECOND);
         assert_eq!(
             window.covered,
             range(covered.0 * SECOND, covered.1 * SECOND)
         );
         assert_eq!(window.groups.totals().calls, calls, "{asked:?}");
     }
-    assert_eq!(rig.all().covered, range(0, 291 * SECOND + 1));
-    assert_eq!(rig.window(HOUR, 2 * HOUR).covered.len_ns(), 0);
+    assert_eq!(fixture.all().covered, range(0, 291 * SECOND + 1));
+    assert_eq!(fixture.window(HOUR, 2 * HOUR).covered.len_ns(), 0);
 }
 
 #[test]
 fn a_series_has_quiet_steps_and_coarsens_where_only_hours_are_left() {
-    let mut rig = Rig::new(Settings {
+    let mut fixture = Fixture::new(Settings {
         detail_ns: HOUR,
         ..SETTINGS
     });
-    rig.steady([0, 1, 120, 123]);
-    rig.record(124 * MINUTE, [group(1, &[5]), group(2, &[7])]);
+    fixture.steady([0, 1, 120, 123]);
+    fixture.record(124 * MINUTE, [group(1, &[5]), group(2, &[7])]);
     let calls = |since| {
-        let history = rig.history();
+        let history = fixture.history();
         let series = history.series(Range::since(T0 + since), 1).unwrap();
         let (mut total, mut line) = (vec![0; series.steps.len()], vec![0; series.steps.len()]);
         (history.each_sum(
@@ -263,19 +266,19 @@ proptest! {
         steps in proptest::collection::vec((1..900_u64, 0..4_u64, 0..12_u8), 1..40),
         bounds in proptest::collection::vec(any::<(u16, u16)>(), 12),
     ) {
-        let mut rig = Rig::new(Settings { detail_ns: HOUR, ..SETTINGS });
+        let mut fixture = Fixture::new(Settings { detail_ns: HOUR, ..SETTINGS });
         let (mut at, mut events) = (0, Vec::new());
         for (wait, id, fate) in steps {
             at += if fate % 2 == 0 { wait * SECOND } else { (wait % 30 + 1) * SECOND };
             match fate {
-                0 | 1 => rig.start(at - SECOND / 2),
-                2 | 3 => { rig.stop(); rig.start(at - SECOND / 2) }
+                0 | 1 => fixture.start(at - SECOND / 2),
+                2 | 3 => { fixture.stop(); fixture.start(at - SECOND / 2) }
                 _ => {}
             }
-            rig.record(at, [group(id, &[wait])]);
+            fixture.record(at, [group(id, &[wait])]);
             events.push((T0 + at, u128::from(wait)));
         }
-        let history = rig.history();
+        let history = fixture.history();
         let random = bounds.iter().map(|&(a, b)| {
             let [since, until] = [a.min(b), a.max(b)].map(|part| at / 60_000 * u64::from(part));
             range(since, until)
@@ -289,9 +292,9 @@ proptest! {
             history.each_sum(&series, |_| Some(()), |_, (), stats| total_ns += stats.total_ns).unwrap();
             assert_eq!(total_ns, expected);
         }
-        assert_eq!(rig.all().groups.totals().calls, events.len() as u64);
+        assert_eq!(fixture.all().groups.totals().calls, events.len() as u64);
         drop(history);
-        rig.stop();
-        assert_eq!(rig.sql("SELECT sum(calls) FROM history"), events.len() as i64);
+        fixture.stop();
+        assert_eq!(fixture.sql("SELECT sum(calls) FROM history"), events.len() as i64);
     }
 }
