@@ -51,7 +51,7 @@ impl Drop for ProcessBinding {
     /// The ticker sees that the slot has no other owner, and reports the backend as closed.
     fn drop(&mut self) {
         if self.slot.take().is_some() {
-            self.process.senders.wakeup.stir_after_fence();
+            self.process.senders.wakeup.schedule_tick_after_fence();
         }
     }
 }
@@ -245,7 +245,7 @@ impl Backend {
     fn change_slot(&self, change: impl FnOnce(&Slot)) {
         if let Some((slot, wakeup)) = self.slot() {
             change(slot);
-            wakeup.stir_after_fence();
+            wakeup.schedule_tick_after_fence();
         }
     }
 

@@ -214,7 +214,7 @@ impl Client {
     pub fn count_dropped(&self, events: u64) {
         if let Some(process) = self.process() {
             process.senders.count_dropped(events);
-            process.senders.wakeup.stir();
+            process.senders.wakeup.schedule_tick();
         }
     }
 

@@ -118,7 +118,7 @@ impl Process {
         let slot = Arc::new(Slot::new(self.endpoint.config.sample_grid));
         if !self.closed.load(Ordering::Relaxed) {
             self.new_backends.add(&slot, labels, listing);
-            self.senders.wakeup.stir();
+            self.senders.wakeup.schedule_tick();
         }
         slot
     }
@@ -133,7 +133,7 @@ impl Process {
 
     pub fn record_sample(&self, labels: &KeyedLabels, sample: &Event<'_>, wait: &[u8]) {
         self.senders.record_sample(labels, sample, wait);
-        self.senders.wakeup.stir();
+        self.senders.wakeup.schedule_tick();
     }
 
     /// Sends an event of a quiet process at once, so that the ticker need not wake for it. One that

@@ -90,7 +90,7 @@ impl Stopwatch {
             .slot()
             .filter(|(slot, _)| slot.start(command, tags, started));
         // A system call is no part of the command's time.
-        if shown.is_some_and(|(_, wakeup)| wakeup.stir()) {
+        if shown.is_some_and(|(_, wakeup)| wakeup.schedule_tick()) {
             started = clock::monotonic();
         }
         Self {

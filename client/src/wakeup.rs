@@ -17,7 +17,7 @@ const TICKING: u8 = 0;
 /// It comes only for the next heartbeat.
 const ASLEEP: u8 = 1;
 /// It comes within a tick, but the process has had no event since it fell asleep.
-const STIRRED: u8 = 2;
+const TICK_SCHEDULED: u8 = 2;
 
 pub(crate) struct Wakeup {
     state: AtomicU8,
@@ -69,22 +69,25 @@ impl Wakeup {
     /// Makes sure of a tick for a change that the caller has made by a sequentially consistent
     /// write or under a lock. Returns whether that took a system call.
     #[inline(always)]
-    pub fn stir(&self) -> bool {
-        self.state.load(SeqCst) == ASLEEP && self.stir_sleeper()
+    pub fn schedule_tick(&self) -> bool {
+        self.state.load(SeqCst) == ASLEEP && self.schedule_tick_if_asleep()
     }
 
     /// The same for a change that was made in any way.
     #[inline]
-    pub fn stir_after_fence(&self) {
+    pub fn schedule_tick_after_fence(&self) {
         if self.alarm.is_some() {
             fence(SeqCst);
-            self.stir();
+            self.schedule_tick();
         }
     }
 
     #[cold]
-    fn stir_sleeper(&self) -> bool {
-        let was_asleep = (self.state.compare_exchange(ASLEEP, STIRRED, SeqCst, SeqCst)).is_ok();
+    fn schedule_tick_if_asleep(&self) -> bool {
+        let was_asleep = (self
+            .state
+            .compare_exchange(ASLEEP, TICK_SCHEDULED, SeqCst, SeqCst))
+        .is_ok();
         if was_asleep {
             self.set_alarm_to_next_tick();
         }

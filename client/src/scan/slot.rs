@@ -35,20 +35,20 @@ pub(crate) struct Slot {
     wait: DoubleBuffer<Vec<u8>>,
     /// Whether `details` applies.
     has_details: AtomicBool,
-    details: DoubleBuffer<Details>,
+    details: DoubleBuffer<ReportedDetails>,
     grid: Option<SampleGrid>,
 }
 
 /// What only `set_activity` tells of a backend.
 #[derive(Default)]
-struct Details {
+struct ReportedDetails {
     aborted: bool,
     kind: Vec<u8>,
     client: Vec<u8>,
     blocked_by: Vec<[u8; 4]>,
 }
 
-impl Details {
+impl ReportedDetails {
     fn set(&mut self, activity: &Activity<'_>) {
         self.aborted = activity.aborted;
         cut(activity.kind.as_bytes(), MAX_CODE).clone_into(&mut self.kind);
@@ -302,7 +302,7 @@ pub(super) struct SlotCopy {
     status: Status,
     pub command: CommandCopy,
     wait: Vec<u8>,
-    details: Details,
+    details: ReportedDetails,
 }
 
 impl SlotCopy {
@@ -330,7 +330,7 @@ impl SlotCopy {
         }
         match self.status.has_details {
             true => self.details.copy_from(&*slot.details.read()?),
-            false => self.details.copy_from(&Details::default()),
+            false => self.details.copy_from(&ReportedDetails::default()),
         }
         Some(self.status)
     }

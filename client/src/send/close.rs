@@ -55,7 +55,7 @@ impl Senders {
         // Each round pays one of the definitions that are owed for a text, in datagrams of its own.
         for _ in 0..REDUNDANCY {
             self.each(deadline, |sender| {
-                if sender.dictionary.call_in_debts() {
+                if sender.dictionary.schedule_owed_definitions() {
                     sender.send_batch();
                 }
             });
@@ -77,7 +77,8 @@ impl Senders {
     /// [`close`](Self::close) must follow.
     pub fn try_close(&self) -> bool {
         let mut owes = false;
-        let all_seen = self.try_each(|sender| owes |= sender.dictionary.call_in_debts());
+        let all_seen =
+            self.try_each(|sender| owes |= sender.dictionary.schedule_owed_definitions());
         if owes || !all_seen || !self.long.is_empty() {
             self.try_flush();
             return false;
@@ -100,7 +101,7 @@ impl Senders {
                 budget -= self.long.send_part(sender, budget);
             }
             self.long.abandon(sender);
-            while budget > 0 && sender.dictionary.call_in_debts() {
+            while budget > 0 && sender.dictionary.schedule_owed_definitions() {
                 sender.send_batch();
                 budget = budget.saturating_sub(sender.resend(budget));
             }

@@ -337,7 +337,7 @@ impl Dictionary {
     }
 
     /// Makes every text due for which a definition is owed. Returns whether there is any.
-    pub fn call_in_debts(&mut self) -> bool {
+    pub fn schedule_owed_definitions(&mut self) -> bool {
         self.due.clear();
         for text in self.texts.iter_mut().filter(|text| text.is_owed()) {
             text.resend_at = i64::MIN;
@@ -355,7 +355,7 @@ mod tests {
     use super::{Dictionary, KEEP_UNUSED, MAX_BYTES, MAX_PROCESS_BYTES, MAX_TEXTS, SECOND};
 
     /// Uses a text three times at `now`, and returns whether it is kept.
-    fn offer(dictionary: &mut Dictionary, number: usize, len: usize, now: i64) -> bool {
+    fn use_until_kept(dictionary: &mut Dictionary, number: usize, len: usize, now: i64) -> bool {
         let text = format!("{number:len$}");
         let key = dictionary.secret.key(text.as_bytes());
         let kept = (0..3).any(|_| dictionary.sight(key, text.as_bytes()));
@@ -364,7 +364,9 @@ mod tests {
     }
 
     fn fill(dictionary: &mut Dictionary, len: usize) -> usize {
-        (0..).take_while(|&n| offer(dictionary, n, len, 0)).count()
+        (0..)
+            .take_while(|&n| use_until_kept(dictionary, n, len, 0))
+            .count()
     }
 
     #[test]
@@ -389,7 +391,12 @@ mod tests {
     fn texts_keep_their_own_bytes_when_others_are_forgotten() {
         let mut dictionary = Dictionary::new(Arc::default());
         let used_at = |number: usize| (number % 3) as i64 * KEEP_UNUSED;
-        assert!((0..1000).all(|number| offer(&mut dictionary, number, 40, used_at(number))));
+        assert!((0..1000).all(|number| use_until_kept(
+            &mut dictionary,
+            number,
+            40,
+            used_at(number)
+        )));
         dictionary.sweep(3 * KEEP_UNUSED / 2);
         for number in 0..1000 {
             let text = format!("{number:40}").into_bytes();
@@ -404,7 +411,7 @@ mod tests {
     #[test]
     fn a_text_that_a_use_has_defined_is_no_longer_due() {
         let mut dictionary = Dictionary::new(Arc::default());
-        offer(&mut dictionary, 0, 100, 0);
+        use_until_kept(&mut dictionary, 0, 100, 0);
         let key = dictionary.texts.iter_mut().next().unwrap().key;
         dictionary.get(key).unwrap().count_event();
         dictionary.sweep(4 * SECOND);
@@ -418,7 +425,7 @@ mod tests {
     #[test]
     fn a_text_that_was_just_defined_can_be_made_to_need_another_definition() {
         let mut dictionary = Dictionary::new(Arc::default());
-        offer(&mut dictionary, 0, 100, 0);
+        use_until_kept(&mut dictionary, 0, 100, 0);
         let key = dictionary.texts.iter_mut().next().unwrap().key;
         (0..2).for_each(|_| dictionary.get(key).unwrap().refreshed(0));
         assert!(!dictionary.get(key).unwrap().needs_definition(SECOND));
@@ -435,7 +442,7 @@ mod tests {
         let mut dictionary = Dictionary::new(Arc::default());
         fill(&mut dictionary, 1 << 15);
         dictionary.sweep(5 * SECOND);
-        assert!(offer(&mut dictionary, 0, 100, 5 * SECOND));
+        assert!(use_until_kept(&mut dictionary, 0, 100, 5 * SECOND));
         dictionary.sweep(KEEP_UNUSED);
         assert_eq!(dictionary.process_bytes.load(Relaxed), 100);
         dictionary.sweep(2 * KEEP_UNUSED);
