@@ -26,8 +26,8 @@ const BATCH_BYTES: usize = 64 << 10;
 /// A log is nearly in order. An entry of a period that has been closed opens another for that time.
 const OPEN_PERIODS: usize = 4;
 
-/// An event whose strings lie in [`Entries::bytes`].
-struct Stored {
+/// An event whose strings lie in [`EntryBatch::bytes`].
+struct StoredEvent {
     event: Event<'static>,
     labels: Labels<'static>,
     /// Service, database, user, application, tags, and error code.
@@ -38,16 +38,16 @@ struct Stored {
 
 /// A batch in which each event has labels and tags of its own.
 #[derive(Default)]
-struct Entries {
+struct EntryBatch {
     bytes: Vec<u8>,
     texts: Vec<(Range<u32>, bool)>,
     counters: Vec<[u8; Counter::LEN]>,
-    events: Vec<Stored>,
+    events: Vec<StoredEvent>,
     /// The events that have tags.
     tagged: Vec<u16>,
 }
 
-impl Entries {
+impl EntryBatch {
     #[inline]
     fn keep(&mut self, bytes: &[u8]) -> Range<u32> {
         let start = self.bytes.len() as u32;
@@ -109,7 +109,7 @@ impl Entries {
         let [service, database, user, application] =
             [service, database, user, application].map(|label| self.keep(cut(label, MAX_LABEL)));
         let error = self.keep(cut(entry.error.unwrap_or("").as_bytes(), MAX_CODE));
-        self.events.push(Stored {
+        self.events.push(StoredEvent {
             event,
             labels: Labels {
                 syntax,
@@ -132,7 +132,7 @@ impl Entries {
     }
 }
 
-impl Batch for Entries {
+impl Batch for EntryBatch {
     fn base_ns(&self) -> u64 {
         0
     }
@@ -209,7 +209,7 @@ impl EventSink for NoLog {
 
 struct Period {
     span: Span,
-    batch: Entries,
+    batch: EntryBatch,
     table: Table,
 }
 
@@ -258,7 +258,7 @@ impl Replay {
                     first_ns: time_ns,
                     last_ns: time_ns,
                 },
-                batch: Entries::default(),
+                batch: EntryBatch::default(),
                 table: Table::new(self.limits),
             });
             self.periods.len() - 1
@@ -336,7 +336,7 @@ impl Sink for Replay {
         let span = &mut self.periods[0].span;
         (span.first_ns, span.last_ns) = (span.first_ns.min(time_ns), span.last_ns.max(time_ns));
         if let Some(wait) = entry.wait {
-            let mut one = Entries::default();
+            let mut one = EntryBatch::default();
             one.push(entry, None);
             self.switch_to(0);
             let sample = Sample {

@@ -28,12 +28,12 @@ fn process(backend: &Backend) -> Process {
 pub fn trees<'a>(backends: &'a [Backend], counts: impl Fn(&Backend) -> bool) -> Vec<Tree<'a>> {
     let blocked = backends
         .iter()
-        .filter(|one| !one.blocked_by.is_empty() && counts(one));
+        .filter(|backend| !backend.blocked_by.is_empty() && counts(backend));
     let mut blocked = Vec::from_iter(blocked);
     if blocked.is_empty() {
         return Vec::new();
     }
-    blocked.sort_by_key(|one| (std::cmp::Reverse(one.waiting_ns), process(one)));
+    blocked.sort_by_key(|backend| (std::cmp::Reverse(backend.waiting_ns), process(backend)));
     let mut waiters = AHashMap::<Process, Vec<&Backend>>::new();
     for backend in &blocked {
         for &pid in &backend.blocked_by {
@@ -43,12 +43,13 @@ pub fn trees<'a>(backends: &'a [Backend], counts: impl Fn(&Backend) -> bool) -> 
                 .push(backend);
         }
     }
-    let by_process = AHashMap::from_iter(blocked.iter().map(|&one| (process(one), one)));
+    let by_process =
+        AHashMap::from_iter(blocked.iter().map(|&backend| (process(backend), backend)));
     let mut roots = Vec::from_iter(
         waiters
             .keys()
             .copied()
-            .filter(|one| !by_process.contains_key(one)),
+            .filter(|process| !by_process.contains_key(process)),
     );
     roots.sort_unstable();
     roots.truncate(MAX_TREES);
@@ -66,10 +67,12 @@ pub fn trees<'a>(backends: &'a [Backend], counts: impl Fn(&Backend) -> bool) -> 
     }
 
     found.sort_by_key(|(_, blocked)| std::cmp::Reverse(blocked.len()));
-    let all = AHashMap::from_iter(backends.iter().map(|one| (process(one), one)));
+    let all = AHashMap::from_iter(backends.iter().map(|backend| (process(backend), backend)));
     let tree = |(root, blocked)| Tree {
-        root: (all.get(&root))
-            .map_or_else(|| Cow::Owned(unreported(root)), |&one| Cow::Borrowed(one)),
+        root: (all.get(&root)).map_or_else(
+            || Cow::Owned(unreported(root)),
+            |&backend| Cow::Borrowed(backend),
+        ),
         blocked,
     };
     found.into_iter().map(tree).collect()
@@ -108,7 +111,7 @@ fn below<'a>(
         children[&blocker]
             .iter()
             .rev()
-            .map(move |&one| (one, depth))
+            .map(move |&waiter| (waiter, depth))
     };
     let (mut ordered, mut stack) = (Vec::new(), Vec::from_iter(under(root, 1)));
     while let Some((backend, depth)) = stack.pop() {
@@ -120,7 +123,7 @@ fn below<'a>(
 
 /// Follows first blockers from `start`, which has no root, until they come round.
 fn lowest_of_cycle(start: Process, blocked: &AHashMap<Process, &Backend>) -> Process {
-    let blocker_of = |one: &Process| Some((one.0, *blocked.get(one)?.blocked_by.first()?));
+    let blocker_of = |waiter: &Process| Some((waiter.0, *blocked.get(waiter)?.blocked_by.first()?));
     let mut path = Vec::new();
     for one in std::iter::successors(Some(start), blocker_of) {
         if let Some(at) = path.iter().position(|&known| known == one) {

@@ -151,8 +151,11 @@ impl Pools {
             let add = |(sum, sum_before): &mut (Group, Stats)| {
                 let (own, its) = (sum.dimensions(), group.dimensions());
                 let known = own.iter().chain(its.iter()).map(|(dimension, _)| dimension);
-                let common =
-                    own.folded(&known.filter(|&one| own.get(one) != its.get(one)).collect());
+                let common = own.folded(
+                    &known
+                        .filter(|&dimension| own.get(dimension) != its.get(dimension))
+                        .collect(),
+                );
                 *sum = sum.clone().with_dimensions(Arc::new(common));
                 sum.stats.merge(&group.stats);
                 sum_before.merge(before);

@@ -108,7 +108,9 @@ impl Dimension {
             Self::Database => labels.database,
             Self::User => labels.user,
             Self::Application => labels.application,
-            Self::Dialect => (labels.syntax.dialect()).map_or(&[], |one| one.name().as_bytes()),
+            Self::Dialect => {
+                (labels.syntax.dialect()).map_or(&[], |dialect| dialect.name().as_bytes())
+            }
             _ => &[],
         }
     }

@@ -102,7 +102,10 @@ impl Dimensions {
 
     /// The id of only the values in `set`.
     pub fn id_within(&self, set: &DimensionSet) -> u64 {
-        Self::id_of(set.iter().map(|&one| (one, self.get(one))))
+        Self::id_of(
+            set.iter()
+                .map(|&dimension| (dimension, self.get(dimension))),
+        )
     }
 
     #[inline]
@@ -122,7 +125,9 @@ impl Dimensions {
 
     /// The values that are known, in the order of their dimensions.
     pub fn iter(&self) -> impl Iterator<Item = (Dimension, &str)> + Clone {
-        let fixed = Dimension::FIXED.iter().map(|&one| (one, self.get(one)));
+        let fixed = Dimension::FIXED
+            .iter()
+            .map(|&dimension| (dimension, self.get(dimension)));
         let named = (self.named_tags())
             .filter_map(|(key, value)| Some((Dimension::named(key).ok()?, value)));
         fixed.chain(named).filter(|(_, value)| !value.is_empty())
@@ -157,7 +162,7 @@ impl Dimensions {
     /// The same values, but [`FOLDED`] for the dimensions in `set`.
     pub fn folded(&self, set: &DimensionSet) -> Self {
         let kept = self.iter().filter(|(one, _)| !set.contains(*one));
-        Self::new(kept.chain(set.iter().map(|&one| (one, FOLDED))))
+        Self::new(kept.chain(set.iter().map(|&dimension| (dimension, FOLDED))))
     }
 
     /// The dimensions whose value is [`FOLDED`].

@@ -109,7 +109,7 @@ pub(super) struct Candidates<'a> {
 
 /// Where a group's events go.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Fate {
+pub(super) enum EvictionOutcome {
     Stays,
     /// To the group of its command in which these dimensions are folded.
     Folded(DimensionSet),
@@ -138,7 +138,7 @@ impl Candidates<'_> {
     }
 
     /// A new command with no more merit than this would be the first to go again.
-    pub fn admission_bar(&self, all: EvictionScore) -> f32 {
+    pub fn admission_threshold(&self, all: EvictionScore) -> f32 {
         let weight = match self.groups.len() - self.commands {
             0 => 1.0,
             detail if self.has_overflowed && detail <= self.limits.groups / DETAIL_RESERVE => {
@@ -152,7 +152,7 @@ impl Candidates<'_> {
 
     /// The fate of each group, to shed `excess`. One plan at best halves a command's groups, so
     /// the table plans again while it is over its limits.
-    pub fn plan(&self, mut excess: Limits) -> Vec<Fate> {
+    pub fn plan(&self, mut excess: Limits) -> Vec<EvictionOutcome> {
         let (groups, all) = (self.groups, self.all());
         let command_at = |position: usize| groups[position].key().command();
         let mut positions: Vec<usize> = (0..groups.len()).collect();
@@ -196,7 +196,7 @@ impl Candidates<'_> {
             reserve = reserve.plus(groups / DETAIL_RESERVE, bytes / DETAIL_RESERVE);
         }
 
-        let mut fates = vec![Fate::Stays; groups.len()];
+        let mut outcomes = vec![EvictionOutcome::Stays; groups.len()];
         // By the values that stay, the first group to be folded; `None` once a second has joined it.
         let mut targets = AHashMap::<GroupKey, Option<usize>>::new();
         while excess != Limits::default() {
@@ -210,7 +210,10 @@ impl Candidates<'_> {
                     let set = finest(groups, siblings.positions);
                     for &position in siblings.positions {
                         let dimensions = groups[position].dimensions();
-                        if set.iter().all(|&one| dimensions.get(one) == super::FOLDED) {
+                        if set
+                            .iter()
+                            .all(|&dimension| dimensions.get(dimension) == super::FOLDED)
+                        {
                             targets.insert(groups[position].labels_key_without(&set), None);
                         }
                     }
@@ -218,8 +221,8 @@ impl Candidates<'_> {
                 });
                 let is_target = set
                     .iter()
-                    .all(|&one| group.dimensions().get(one) == super::FOLDED);
-                if is_target || fates[position] != Fate::Stays {
+                    .all(|&dimension| group.dimensions().get(dimension) == super::FOLDED);
+                if is_target || outcomes[position] != EvictionOutcome::Stays {
                     continue;
                 }
                 // A group that is folded alone frees nothing, so it waits for a second.
@@ -228,7 +231,9 @@ impl Candidates<'_> {
                     .or_insert(Some(position));
                 if *waiting != Some(position) {
                     let folded = waiting.take().into_iter().chain([position]);
-                    folded.for_each(|position| fates[position] = Fate::Folded(set.clone()));
+                    folded.for_each(|position| {
+                        outcomes[position] = EvictionOutcome::Folded(set.clone())
+                    });
                     let bytes = if by_size { group.size() } else { 0 };
                     for total in [&mut excess, &mut detail, &mut siblings.left] {
                         *total = total.minus(1, bytes);
@@ -238,14 +243,15 @@ impl Candidates<'_> {
                 let Siblings {
                     positions, left, ..
                 } = commands[command];
-                (positions.iter()).for_each(|&position| fates[position] = Fate::Other);
+                (positions.iter())
+                    .for_each(|&position| outcomes[position] = EvictionOutcome::Other);
                 excess = excess.minus(left.groups, left.bytes);
                 detail = detail.minus(left.groups - 1, 0);
             } else {
                 break;
             }
         }
-        fates
+        outcomes
     }
 }
 
@@ -253,7 +259,11 @@ impl Candidates<'_> {
 /// as many groups would be left.
 fn finest(groups: &[Group], positions: &[usize]) -> DimensionSet {
     let siblings = || positions.iter().map(|&position| &groups[position]);
-    let mut by_values = Vec::from_iter(Dimension::FIXED.into_iter().filter(|one| !one.is_detail()));
+    let mut by_values = Vec::from_iter(
+        Dimension::FIXED
+            .into_iter()
+            .filter(|dimension| !dimension.is_detail()),
+    );
     by_values.sort_by_cached_key(|&dimension| {
         let set = DimensionSet::from_iter([dimension]);
         let values = siblings().map(|group| group.dimensions().id_within(&set));

@@ -100,7 +100,8 @@ impl Figure {
     /// By any of its names, in any case.
     pub fn named(name: &str) -> Option<Self> {
         let names = |figure: Self| figure.aliases().chain([figure.name()]);
-        (Self::ALL.iter().copied()).find(|&one| names(one).any(|n| n.eq_ignore_ascii_case(name)))
+        (Self::ALL.iter().copied())
+            .find(|&figure| names(figure).any(|n| n.eq_ignore_ascii_case(name)))
     }
 
     /// The heading of its column.

@@ -127,18 +127,20 @@ impl IncidentTracker {
         let in_trees = trees.iter().flat_map(|tree| &tree.blocked);
         let blocked = AHashSet::from_iter(in_trees.map(|(backend, _)| key(backend)));
         let roots = AHashSet::from_iter(trees.iter().map(|tree| key(&tree.root)));
-        let is_involved = |one: &Backend| blocked.contains(&key(one)) || roots.contains(&key(one));
+        let is_involved =
+            |backend: &Backend| blocked.contains(&key(backend)) || roots.contains(&key(backend));
 
         let is_news = self.follow_episodes(&mut incidents.episodes, &trees, now_ns)
             | self.follow_spells(&mut incidents.spells, backends, is_involved, now_ns);
         (self.looked_ns, self.blocked) = (now_ns, blocked);
-        let of_episode = |one: &Episode| (one.ongoing, one.until_ns, one.blocked_ns);
+        let of_episode =
+            |episode: &Episode| (episode.ongoing, episode.until_ns, episode.blocked_ns);
         self.dropped += make_room(&mut incidents.episodes, MAX_EPISODES, now_ns, of_episode);
-        let of_spell = |one: &Spell| {
+        let of_spell = |spell: &Spell| {
             (
-                one.ongoing,
-                one.until_ns,
-                one.until_ns.saturating_sub(one.since_ns),
+                spell.ongoing,
+                spell.until_ns,
+                spell.until_ns.saturating_sub(spell.since_ns),
             )
         };
         self.dropped += make_room(&mut incidents.spells, MAX_SPELLS, now_ns, of_spell);
@@ -159,15 +161,16 @@ impl IncidentTracker {
     ) -> bool {
         let mut counted = std::mem::take(&mut self.counted);
         for tree in trees {
-            let is_its =
-                |one: &Episode| counted.contains_key(&one.id) && goes_on(one, tree, now_ns);
+            let is_its = |episode: &Episode| {
+                counted.contains_key(&episode.id) && goes_on(episode, tree, now_ns)
+            };
             let at = episodes.iter().position(is_its).unwrap_or(episodes.len());
             if at == episodes.len() {
                 if self.counted.len() >= MAX_EPISODES / 2 {
                     self.dropped += u64::from(
                         tree.blocked
                             .iter()
-                            .any(|one| !self.blocked.contains(&key(one.0))),
+                            .any(|waiter| !self.blocked.contains(&key(waiter.0))),
                     );
                     continue;
                 }
@@ -228,17 +231,21 @@ impl IncidentTracker {
         let known =
             (spells.iter().enumerate()).filter(|(_, spell)| changed_ns.contains_key(&spell.id));
         let known = AHashMap::from_iter(known.map(|(at, spell)| (key(&spell.backend), at)));
-        let age = |one: &Backend| {
-            (u64::from(one.lasting) * one.running_ns).max(one.transaction_ns.unwrap_or(0))
+        let age = |backend: &Backend| {
+            (u64::from(backend.lasting) * backend.running_ns)
+                .max(backend.transaction_ns.unwrap_or(0))
         };
         let mut notable = Vec::from_iter(
             backends
                 .iter()
-                .filter(|one| age(one) >= LONG || is_involved(one)),
+                .filter(|backend| age(backend) >= LONG || is_involved(backend)),
         );
         // Root blockers first, then the oldest.
-        notable.sort_by_key(|one| {
-            std::cmp::Reverse((is_involved(one) && one.blocked_by.is_empty(), age(one)))
+        notable.sort_by_key(|backend| {
+            std::cmp::Reverse((
+                is_involved(backend) && backend.blocked_by.is_empty(),
+                age(backend),
+            ))
         });
         notable.truncate(MAX_SPELLS / 2);
 
@@ -284,12 +291,12 @@ impl IncidentTracker {
 }
 
 fn is_same_state(old: &Backend, new: &Backend) -> bool {
-    let state = |one: &Backend| {
+    let state = |backend: &Backend| {
         (
-            one.state,
-            one.aborted,
-            one.fingerprint,
-            one.blocked_by.first().copied(),
+            backend.state,
+            backend.aborted,
+            backend.fingerprint,
+            backend.blocked_by.first().copied(),
         )
     };
     // A command that is busy changes its wait all the time, and one that is blocked does not.
@@ -304,8 +311,8 @@ fn victim_of<'a>(
     backend: &Backend,
     direct: bool,
 ) -> Option<&'a mut Victim> {
-    let is_its = |one: &Victim| {
-        (one.fingerprint, &one.application, one.direct)
+    let is_its = |victim: &Victim| {
+        (victim.fingerprint, &victim.application, victim.direct)
             == (backend.fingerprint, &backend.application, direct)
     };
     let at = victims.iter().position(is_its).unwrap_or(victims.len());
@@ -332,7 +339,7 @@ fn make_room<T>(
     if excess == 0 {
         return 0;
     }
-    let worth = |one: &T| match facts(one) {
+    let worth = |incident: &T| match facts(incident) {
         (false, until_ns, _) if until_ns.saturating_add(STORED_AFTER) < now_ns => (0, until_ns),
         (ongoing, _, size) => (1 + u8::from(ongoing), size),
     };

@@ -26,9 +26,9 @@ impl Registry {
 
 /// Remembers what evicted groups had earned, as long as their place here is not needed. Without
 /// it, a command that comes once in each interval would never rise above those that come only once.
-struct Ghosts(Box<[(u32, f32, f32)]>);
+struct EvictionHistory(Box<[(u32, f32, f32)]>);
 
-impl Ghosts {
+impl EvictionHistory {
     fn new(groups: usize) -> Self {
         Self(vec![(0, 0.0, 0.0); (16 * groups).clamp(1 << 16, 1 << 21)].into())
     }
@@ -58,7 +58,7 @@ impl Ghosts {
 pub struct LiveTable {
     table: Table,
     limits: Limits,
-    ghosts: Ghosts,
+    eviction_history: EvictionHistory,
     registry: Arc<Registry>,
     /// The time that has passed since the last interval with events.
     idle_ns: u64,
@@ -74,7 +74,7 @@ impl LiveTable {
         let mut live = Self {
             table: Table::new(limits),
             limits,
-            ghosts: Ghosts::new(limits.groups),
+            eviction_history: EvictionHistory::new(limits.groups),
             registry,
             idle_ns: 0,
             evicted: 0,
@@ -125,9 +125,12 @@ impl LiveTable {
         let refused = self.refusals(&groups.list, &newcomers);
         for (&at, &is_refused) in newcomers.iter().zip(&refused) {
             let group = &groups.list[at];
-            let (key, inherited) = (group.labels_key(), self.ghosts.recall(group.labels_key()));
+            let (key, inherited) = (
+                group.labels_key(),
+                self.eviction_history.recall(group.labels_key()),
+            );
             if is_refused {
-                (self.ghosts).remember(key, inherited.plus(Weight::of(&group.stats)));
+                (self.eviction_history).remember(key, inherited.plus(Weight::of(&group.stats)));
                 self.table.add_to_other(group);
                 self.evicted += 1;
             } else {
@@ -168,14 +171,14 @@ impl LiveTable {
         let (mut all, mut scores) = (candidates.all(), AHashMap::with_capacity(newcomers.len()));
         for group in newcomers.iter().map(|&at| &groups[at]) {
             let (inherited, recent) = (
-                self.ghosts.recall(group.labels_key()),
+                self.eviction_history.recall(group.labels_key()),
                 Weight::of(&group.stats),
             );
             let score = EvictionScore::of(&group.stats, Credit { inherited, recent });
             let sum: &mut EvictionScore = scores.entry(group.key().command()).or_default();
             (*sum, all) = (sum.plus(score), all.plus(score));
         }
-        let bar = candidates.admission_bar(all);
+        let bar = candidates.admission_threshold(all);
         let commands = newcomers.iter().map(|&at| groups[at].key().command());
         (commands.map(|id| scores[&id].merit(all) <= bar && !self.table.has_command(id))).collect()
     }
@@ -191,7 +194,7 @@ impl LiveTable {
         // A folded group may have been folded again, so the last moves are looked at first.
         for eviction in self.table.trim().into_iter().rev() {
             let (key, command) = (eviction.key, eviction.key.command());
-            self.ghosts.remember(key, eviction.earned);
+            self.eviction_history.remember(key, eviction.earned);
             let Some(into) = eviction.into else {
                 self.evicted += 1;
                 self.registry.0.remove(&command);

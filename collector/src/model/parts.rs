@@ -149,7 +149,7 @@ fn fold_least(mut parts: Vec<Group>, set: &DimensionSet, goal: usize) -> Vec<Gro
     parts.sort_by_cached_key(|part| Reverse(Weight::of(&part.stats).share_of(all).to_bits()));
     let is_folded = |part: &mut Group| {
         set.iter()
-            .all(|&one| part.dimensions().get(one) == super::FOLDED)
+            .all(|&dimension| part.dimensions().get(dimension) == super::FOLDED)
     };
     let mut targets = Vec::from_iter(parts.extract_if(.., is_folded));
     let mut positions: AHashMap<_, _> = (targets

@@ -39,21 +39,21 @@ pub struct Stats {
 }
 
 /// Sums by name.
-pub type Named = Vec<(CompactString, u64)>;
+pub type NamedSums = Vec<(CompactString, u64)>;
 
 /// The figures that many groups lack.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Extras {
     pub errors: u64,
     /// Codes that found no room are summed under [`FOLDED`].
-    pub errors_by_code: Named,
-    pub counters: Named,
+    pub errors_by_code: NamedSums,
+    pub counters: NamedSums,
     /// How often a value was left out because its counter's name found no room.
     pub counters_omitted: u64,
     pub slowest: RunTexts,
     /// The nanoseconds that samples found the command running, by what it waited for. They count
     /// when they are taken, so there can be some with no call.
-    pub waits: Named,
+    pub waits: NamedSums,
 }
 
 /// Where the slowest event came from. A text that is not known is empty.
@@ -319,13 +319,13 @@ impl Stats {
     }
 }
 
-fn sum_named(sums: &Named, name: &str) -> u64 {
+fn sum_named(sums: &NamedSums, name: &str) -> u64 {
     let found = sums.iter().find(|(known, _)| known == name);
     found.map_or(0, |(_, sum)| *sum)
 }
 
 /// A name that finds no room is summed under [`FOLDED`].
-fn add_or_fold(sums: &mut Named, name: &[u8], value: u64) {
+fn add_or_fold(sums: &mut NamedSums, name: &[u8], value: u64) {
     if !add_named(sums, 0, name, value, MAX_NAMES) {
         add_named(sums, 0, FOLDED.as_bytes(), value, usize::MAX);
     }

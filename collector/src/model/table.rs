@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ahash::AHashMap;
 
-use super::evict::{Candidates, Credit, Fate, Weight};
+use super::evict::{Candidates, Credit, EvictionOutcome, Weight};
 use super::{CommandId, Dimensions, Group, GroupKey, Groups, Outlines, Stats};
 
 /// So many groups are fetched from memory at a time, so that the waits for them overlap.
@@ -271,14 +271,14 @@ impl Table {
         let mut evictions = Vec::new();
         let mut targets = AHashMap::<u64, Arc<Dimensions>>::new();
         while self.excess(self.limits) != Limits::default() {
-            let (fates, mut folded) =
+            let (outcomes, mut folded) =
                 (self.candidates().plan(self.excess(self.limits)), Vec::new());
             // From the end, since a removal moves the last group.
-            for (position, fate) in fates.into_iter().enumerate().rev() {
-                let set = match fate {
-                    Fate::Stays => continue,
-                    Fate::Folded(set) => Some(set),
-                    Fate::Other => None,
+            for (position, outcome) in outcomes.into_iter().enumerate().rev() {
+                let set = match outcome {
+                    EvictionOutcome::Stays => continue,
+                    EvictionOutcome::Folded(set) => Some(set),
+                    EvictionOutcome::Other => None,
                 };
                 let (group, credit) = self.remove(position);
                 let into = set.map(|set| {

@@ -182,7 +182,7 @@ fn a_difference_keeps_every_label_that_both_states_know() {
     let added = groups(&later).since(&groups(&earlier));
     let labels = |group: &Group| {
         Dimension::LABELS
-            .map(|one| group.dimensions().get(one))
+            .map(|dimension| group.dimensions().get(dimension))
             .join("/")
     };
     // Either of the first two may have taken `a/d/u`.

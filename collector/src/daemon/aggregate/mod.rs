@@ -34,7 +34,7 @@ pub use tags::{MAX_NAMED_KEYS, TagKeys};
 
 use self::comments::CommentTags;
 use self::outlines::KnownOutlines;
-use self::recognizer::{Interpretation, Known, Recognizer, Rules};
+use self::recognizer::{Interpretation, KnownText, Recognizer, Rules};
 use self::slab::{NO_SLOT, Slab};
 use crate::model::{self, Command, CommandId, Dimensions, GroupKey};
 use crate::model::{Interval, Limits, Registry};
@@ -100,7 +100,7 @@ struct Lookup {
     dimensions: u64,
     nested: bool,
     has_tags: bool,
-    known: Known,
+    known: KnownText,
     key: GroupKey,
     /// First the hash of `key`, or 0 if that is not known, and then its likely slot.
     slot: u32,

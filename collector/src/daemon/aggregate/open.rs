@@ -6,7 +6,7 @@ use cmdstat_protocol::datagram::{Event, Labels};
 
 use super::slab::{NO_SLOT, Newcomer};
 use super::tags::TagValues;
-use super::{Aggregator, Batch, Known, Raw, lexer};
+use super::{Aggregator, Batch, KnownText, Raw, lexer};
 use crate::model::{CommandId, Dimensions, GroupKey};
 use crate::sys::clock::MILLISECOND;
 
@@ -45,7 +45,7 @@ impl Aggregator {
         batch: &impl Batch,
         event: &Event<'_>,
         raw: Raw<'_>,
-    ) -> (Known, u32) {
+    ) -> (KnownText, u32) {
         let rules = self.origins[usize::from(event.labels)].rules;
         let recalled = self.recognizer.recall(batch, event, raw, rules);
         if let Some(known) = recalled
@@ -56,7 +56,7 @@ impl Aggregator {
         self.normalize_and_open(batch, event, raw)
             .unwrap_or_else(|| {
                 self.over_budget += u64::from(!self.is_sampling);
-                (Known::default(), NO_SLOT)
+                (KnownText::default(), NO_SLOT)
             })
     }
 
@@ -66,7 +66,7 @@ impl Aggregator {
         batch: &impl Batch,
         event: &Event<'_>,
         raw: Raw<'_>,
-        known: Known,
+        known: KnownText,
     ) -> Option<u32> {
         let origin = self.origins[usize::from(event.labels)];
         let text = (raw, origin.rules, known.places());
@@ -98,12 +98,12 @@ impl Aggregator {
         batch: &impl Batch,
         event: &Event<'_>,
         raw: Raw<'_>,
-    ) -> Option<(Known, u32)> {
+    ) -> Option<(KnownText, u32)> {
         let rules = self.origins[usize::from(event.labels)].rules;
         let found = self.lexer.normalize(raw.command, rules.syntax, raw.whole)?;
         let (fingerprint, places) = (found.fingerprint, found.tagged);
         let comments = (self.comments).read(event.text, (raw, rules, places), &mut self.lexer)?;
-        let known = Known::new(fingerprint, self.comments.id(comments), places);
+        let known = KnownText::new(fingerprint, self.comments.id(comments), places);
         let slot = self.find_or_open(batch, event, raw, known)?;
         (self.recognizer).learn(
             event.text,

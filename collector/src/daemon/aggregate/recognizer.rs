@@ -21,13 +21,13 @@ const WORTH_OF_A_REPEAT: u32 = 3;
 
 /// What is known of a raw text.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Known {
+pub(super) struct KnownText {
     pub fingerprint: u64,
     /// The id of the tags in its comments, with their places in the spare bits.
     tags: u64,
 }
 
-impl Known {
+impl KnownText {
     #[inline(always)]
     pub fn new(fingerprint: u64, tags_id: u64, places: TagPlaces) -> Self {
         let tags = tags_id | u64::from(places.0);
@@ -112,9 +112,9 @@ impl Interpretation {
 
 /// What was found for one of the batch's texts.
 #[derive(Clone, Copy, Default)]
-struct Memo {
+struct TextMemo {
     interpretation: Interpretation,
-    known: Option<Known>,
+    known: Option<KnownText>,
     /// The hash of its digest, or of itself. It is left out for a text that is likely to be fresh.
     text: Option<Hash>,
     by_digest: bool,
@@ -124,12 +124,12 @@ struct Memo {
 
 pub(super) struct Recognizer {
     /// Apart from `texts`, where those that never repeat would displace them.
-    digests: Cache<Known>,
-    texts: Cache<Known>,
+    digests: Cache<KnownText>,
+    texts: Cache<KnownText>,
     shapes: Cache<Shape>,
     shaper: Shaper,
     /// One for each of the batch's texts.
-    memos: Vec<Memo>,
+    memos: Vec<TextMemo>,
     /// The texts that are yet to be looked up.
     expected: Vec<(u16, Rules)>,
     /// Rises with each text that only its shape tells, and falls with each that has come before.
@@ -154,7 +154,7 @@ impl Recognizer {
     /// Gets ready for a batch with so many texts.
     pub fn begin(&mut self, texts: usize) {
         self.memos.clear();
-        self.memos.resize(texts, Memo::default());
+        self.memos.resize(texts, TextMemo::default());
     }
 
     /// Says that an event will ask for its text, and returns how it reads that.
@@ -193,7 +193,7 @@ impl Recognizer {
         batch: &impl Batch,
         mut tags_id: impl FnMut(u16, (Raw<'_>, Rules, TagPlaces)) -> Option<u64>,
     ) {
-        let command = |position: u16, memo: &Memo| {
+        let command = |position: u16, memo: &TextMemo| {
             &batch.text(position).bytes[..memo.interpretation.len as usize]
         };
         self.expected.retain(|&(position, rules)| {
@@ -225,7 +225,7 @@ impl Recognizer {
                     (Raw::whole(command(position, memo)), rules, places),
                 ),
             };
-            memo.known = id.map(|id| Known::new(fingerprint, id, places));
+            memo.known = id.map(|id| KnownText::new(fingerprint, id, places));
             if let Some((hash, known)) = memo.text.zip(memo.known) {
                 self.texts.put(hash, known);
                 self.freshness = (self.freshness + 1).min(2 * FRESH);
@@ -235,7 +235,7 @@ impl Recognizer {
 
     /// What [`look_up`](Self::look_up) or [`learn`](Self::learn) has found for a text.
     #[inline(always)]
-    pub fn found(&self, position: u16, interpretation: Interpretation) -> Option<Known> {
+    pub fn found(&self, position: u16, interpretation: Interpretation) -> Option<KnownText> {
         let memo = &self.memos[usize::from(position)];
         memo.known.filter(|_| memo.interpretation == interpretation)
     }
@@ -247,7 +247,7 @@ impl Recognizer {
         event: &Event<'_>,
         raw: Raw<'_>,
         rules: Rules,
-    ) -> Option<Known> {
+    ) -> Option<KnownText> {
         let digest = batch.digest(event.text);
         let interpretation = match digest {
             Some(_) => Interpretation::of_event(batch, event, rules),
@@ -255,10 +255,10 @@ impl Recognizer {
         };
         let memo = &mut self.memos[usize::from(event.text)];
         if memo.interpretation != interpretation {
-            *memo = Memo {
+            *memo = TextMemo {
                 interpretation,
                 by_digest: digest.is_some(),
-                ..Memo::default()
+                ..TextMemo::default()
             };
         }
         if memo.known.is_none() && memo.text.is_none() {
@@ -285,7 +285,7 @@ impl Recognizer {
         &mut self,
         position: u16,
         (command, syntax): (&[u8], Syntax),
-        known: Known,
+        known: KnownText,
         lexer: &mut Lexer,
     ) {
         let memo = &mut self.memos[usize::from(position)];

@@ -6,7 +6,7 @@ use cmdstat_protocol::datagram::{Counter, Event, MAX_COUNTER_NAME, Sample, Tags,
 
 use super::open::Scope;
 use super::slab::NO_SLOT;
-use super::{Aggregator, Batch, EventSink, Known, Lexed, Raw, lexer};
+use super::{Aggregator, Batch, EventSink, KnownText, Lexed, Raw, lexer};
 use crate::model::{CPU, Requests, RunTexts, Stats};
 
 /// The most raw text that is kept of a slowest run.
@@ -24,7 +24,7 @@ impl Aggregator {
         batch: &impl Batch,
         event: &Event<'_>,
         raw: impl Fn() -> Raw<'a>,
-        (known, slot): (Known, u32),
+        (known, slot): (KnownText, u32),
         sink: &mut impl EventSink,
     ) {
         if sink.wants(event.duration_ns, event.error.is_some()) {
@@ -37,7 +37,7 @@ impl Aggregator {
     }
 
     #[inline(always)]
-    fn may_have_trace(&self, event: &Event<'_>, known: Known) -> bool {
+    fn may_have_trace(&self, event: &Event<'_>, known: KnownText) -> bool {
         !known.places().is_empty() || event.tags.is_some_and(|_| self.has_traces)
     }
 
@@ -83,7 +83,7 @@ impl Aggregator {
         batch: &impl Batch,
         event: Event<'_>,
         raw: Raw<'_>,
-        (known, slot): (Known, u32),
+        (known, slot): (KnownText, u32),
     ) {
         let text = (
             raw,
@@ -124,7 +124,7 @@ impl Aggregator {
         batch: &impl Batch,
         event: Event<'_>,
         raw: Raw<'_>,
-        (known, slot): (Known, u32),
+        (known, slot): (KnownText, u32),
         sink: &mut impl EventSink,
     ) {
         let mut shown = batch.describe(&event, raw);
@@ -150,7 +150,8 @@ impl Aggregator {
             self.unplaced.get(&known.fingerprint)
         });
         shown.fingerprint = known.fingerprint;
-        (shown.text, shown.cut) = command.map_or((UNREAD, false), |one| (&one.text, one.cut));
+        (shown.text, shown.cut) =
+            command.map_or((UNREAD, false), |command| (&command.text, command.cut));
         sink.take(&shown);
     }
 }

@@ -17,7 +17,7 @@ use crate::sys::prefetch;
 /// The slot of an event that goes to `other`.
 pub(super) const NO_SLOT: u32 = u32::MAX;
 /// How far ahead of the handover a slot is fetched from memory.
-const AHEAD: usize = 8;
+const PREFETCH_DISTANCE: usize = 8;
 
 #[repr(align(64))]
 struct Slot(Group);
@@ -284,14 +284,14 @@ impl Slab {
         self.active.sort_unstable();
         let mut list = Vec::with_capacity(self.active.len());
         for (at, &slot) in self.active.iter().enumerate() {
-            if let Some(&ahead) = self.active.get(at + AHEAD) {
+            if let Some(&ahead) = self.active.get(at + PREFETCH_DISTANCE) {
                 prefetch(
                     Arc::as_ptr(self.slots[ahead as usize].0.command())
                         .cast::<u8>()
                         .wrapping_sub(16),
                 );
             }
-            if let Some(&further) = self.active.get(at + 2 * AHEAD) {
+            if let Some(&further) = self.active.get(at + 2 * PREFETCH_DISTANCE) {
                 self.prefetch(further);
                 prefetch(self.slots[further as usize].0.command());
             }

@@ -159,7 +159,12 @@ impl<'a> TagValues<'a> {
 pub fn of_labels(labels: Labels<'_>) -> impl Iterator<Item = (Dimension, Cow<'_, str>)> + Clone {
     use Dimension::{Application, Database, Dialect, Service, User};
     let all = [Service, Database, User, Dialect, Application].iter();
-    all.map(move |one| (*one, String::from_utf8_lossy(one.of_labels(&labels))))
+    all.map(move |dimension| {
+        (
+            *dimension,
+            String::from_utf8_lossy(dimension.of_labels(&labels)),
+        )
+    })
 }
 
 pub fn is_request(labels: &Labels<'_>) -> bool {

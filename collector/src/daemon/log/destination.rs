@@ -58,7 +58,7 @@ fn connect(sink: &mut dyn Sink, queue: &Queue) {
     queue.moved(0, false);
     while let Err(error) = sink.connect() {
         queue.failed(&error);
-        if queue.outlook().closing {
+        if queue.status().closing {
             return;
         }
         queue.back_off(back_off);
@@ -72,15 +72,15 @@ fn deliver(sink: &mut dyn Sink, queue: &Queue, block: &Block, counts: bool) -> b
     let mut back_off = FIRST_BACK_OFF;
     let mut done = 0;
     while done < block.lines.len() {
-        let outlook = queue.outlook();
-        if outlook.ended {
+        let status = queue.status();
+        if status.ended {
             return false;
         }
-        let ready = match outlook.reopen {
+        let ready = match status.reopen {
             true => sink.reopen().map(drop),
             false => Ok(()),
         };
-        match ready.and_then(|()| sink.write(block, done, outlook.behind)) {
+        match ready.and_then(|()| sink.write(block, done, status.behind)) {
             Ok(records) => {
                 // A full disk takes the start of a record again and again: that is no recovery.
                 queue.moved(if counts { records } else { 0 }, records > 0);
@@ -95,7 +95,7 @@ fn deliver(sink: &mut dyn Sink, queue: &Queue, block: &Block, counts: bool) -> b
                 // What came before must not wait for a full disk to be mended.
                 let _ = sink.sync();
                 queue.failed(&error);
-                if outlook.closing {
+                if status.closing {
                     return false;
                 }
                 queue.back_off(back_off);

@@ -149,7 +149,7 @@ impl Merger {
             }
             self.order.recycle(keys);
         }
-        self.hand_on();
+        self.send_block();
         if self.refused > 0 {
             let gap = Gap {
                 records: std::mem::take(&mut self.refused),
@@ -173,11 +173,11 @@ impl Merger {
             self.vacant.push(key.batch);
         }
         if self.block.is_full() {
-            self.hand_on();
+            self.send_block();
         }
     }
 
-    fn hand_on(&mut self) {
+    fn send_block(&mut self) {
         if !self.block.lines.is_empty() {
             let block = self.pool.seal(&mut self.block);
             self.queues.iter().for_each(|queue| queue.push(&block));

@@ -44,7 +44,7 @@ use crate::sys::message::say;
 
 /// A batch that is not full leaves at most this often, so that a trickle of records neither
 /// wakes the log thread for each one nor ties up a buffer for each one.
-const HAND_ON_EVERY: u64 = 25 * MILLISECOND;
+const SEND_EVERY: u64 = 25 * MILLISECOND;
 /// More batches than the budget allows for.
 const IN_FLIGHT: usize = 1024;
 /// The empty batches that lie ready for the receiver.
@@ -154,7 +154,7 @@ impl Log {
     #[cold]
     fn renew(&mut self, bytes: usize) -> bool {
         if self.batch.records() > 0 {
-            self.hand_on();
+            self.send_batch();
         }
         if !self.batch.has_buffers() && self.batch.charge(&self.budget, RecordBatch::SIZE) {
             self.batch.take_buffers(self.spare.try_recv().ok());
@@ -162,7 +162,7 @@ impl Log {
         self.batch.has_room(bytes)
     }
 
-    fn hand_on(&mut self) {
+    fn send_batch(&mut self) {
         if let Err(TrySendError::Full(batch) | TrySendError::Disconnected(batch)) =
             self.full.try_send(mem::take(&mut self.batch))
         {
@@ -175,8 +175,8 @@ impl Log {
     #[inline]
     pub fn tick(&mut self, now: u64) -> Option<u64> {
         if !self.batch.is_empty() && now >= self.next_turn {
-            self.next_turn = now + HAND_ON_EVERY;
-            self.hand_on();
+            self.next_turn = now + SEND_EVERY;
+            self.send_batch();
         }
         (!self.batch.is_empty()).then_some(self.next_turn)
     }

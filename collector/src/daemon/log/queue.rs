@@ -203,9 +203,9 @@ impl Queue {
     }
 
     /// What the thread should know before its next write.
-    pub fn outlook(&self) -> QueueState {
+    pub fn status(&self) -> QueueStatus {
         let mut state = self.lock();
-        QueueState {
+        QueueStatus {
             reopen: mem::take(&mut state.reopen),
             behind: state.bytes > self.limit / 2,
             closing: state.closing,
@@ -251,7 +251,7 @@ impl Queue {
     }
 }
 
-pub struct QueueState {
+pub struct QueueStatus {
     pub reopen: bool,
     /// The queue is more than half full.
     pub behind: bool,

@@ -16,29 +16,29 @@ const SWEEP_EVERY: u64 = 2 * SECOND;
 /// What an entry takes beyond its text, in the map and in the allocator.
 const OVERHEAD: usize = 128;
 
-struct Defined {
+struct DefinedText {
     text: Box<[u8]>,
     /// When it was last defined: on the awake clock, as are all times here.
     used: u64,
 }
 
 /// A text of which some pieces have come.
-struct Partial {
+struct PartialText {
     text: Box<[u8]>,
     has_byte: Box<[bool]>,
     missing: usize,
     since: u64,
 }
 
-impl Partial {
+impl PartialText {
     fn size(len: usize) -> usize {
         2 * len + OVERHEAD
     }
 }
 
 pub struct Dictionary {
-    texts: AHashMap<Digest, Defined>,
-    partials: AHashMap<Digest, Partial>,
+    texts: AHashMap<Digest, DefinedText>,
+    partials: AHashMap<Digest, PartialText>,
     bytes: usize,
     partial_bytes: usize,
     /// For whole texts. Partial ones may take half as much again.
@@ -89,7 +89,7 @@ impl Dictionary {
             &self
                 .texts
                 .entry(piece.digest)
-                .or_insert(Defined { text, used })
+                .or_insert(DefinedText { text, used })
                 .text,
         )
     }
@@ -99,10 +99,10 @@ impl Dictionary {
         let mut entry = match self.partials.entry(piece.digest) {
             Entry::Occupied(entry) if entry.get().text.len() == len => entry,
             Entry::Vacant(entry)
-                if self.partial_bytes + Partial::size(len) <= self.max_bytes / 2 =>
+                if self.partial_bytes + PartialText::size(len) <= self.max_bytes / 2 =>
             {
-                self.partial_bytes += Partial::size(len);
-                entry.insert_entry(Partial {
+                self.partial_bytes += PartialText::size(len);
+                entry.insert_entry(PartialText {
                     text: vec![0; len].into(),
                     has_byte: vec![false; len].into(),
                     missing: len,
@@ -121,7 +121,7 @@ impl Dictionary {
         partial.missing -= has_byte.iter().filter(|&&has| !has).count();
         has_byte.fill(true);
         (partial.missing == 0).then(|| {
-            self.partial_bytes -= Partial::size(len);
+            self.partial_bytes -= PartialText::size(len);
             entry.remove().text
         })
     }
@@ -159,7 +159,7 @@ impl Dictionary {
             .partials
             .extract_if(|_, partial| now - partial.since > KEEP_PARTIAL)
         {
-            self.partial_bytes -= Partial::size(partial.text.len());
+            self.partial_bytes -= PartialText::size(partial.text.len());
         }
     }
 }

@@ -14,7 +14,7 @@ use super::datagram::Datagram;
 use super::dictionary::Dictionary;
 use super::ledger::{Ledger, Refusal};
 use super::long::{self, DeferredEvent, Job, Worker};
-use super::reassembly::{GivenUp, Reassembled, Reassembly};
+use super::reassembly::{AbandonReason, Reassembled, Reassembly};
 use super::unresolved::{Unresolved, Waiting};
 use crate::daemon::aggregate::{Aggregator, Batch, EventSink, Lexed, Raw, Settings};
 use crate::daemon::handover::ReceiverStatus;
@@ -448,15 +448,15 @@ impl IngestState {
     }
 
     /// Names the cause of a text that was given up, whose event came under `header`.
-    fn cause_of(&self, why: GivenUp, header: &Header) -> &'static str {
+    fn cause_of(&self, why: AbandonReason, header: &Header) -> &'static str {
         match (why, self.ledger.account(&header.sender)) {
-            (GivenUp::NoRoom, _) => "no_room",
-            (GivenUp::Contradicted, _) => "contradicted",
-            (GivenUp::TooSlow, _) => "too_slow",
+            (AbandonReason::NoRoom, _) => "no_room",
+            (AbandonReason::Contradicted, _) => "contradicted",
+            (AbandonReason::TooSlow, _) => "too_slow",
             (_, Some(account)) if account.has_gap_after(header.sequence) => "chunks_lost",
             (_, Some(account)) if account.sender.state == SenderState::Closed => "client_closed",
-            (GivenUp::Stalled, _) => "stalled",
-            (GivenUp::Stopped, _) => "stopped",
+            (AbandonReason::Stalled, _) => "stalled",
+            (AbandonReason::Stopped, _) => "stopped",
         }
     }
 

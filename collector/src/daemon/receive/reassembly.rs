@@ -20,7 +20,7 @@ type Key = (SenderId, u32);
 
 /// Why a text was given up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum GivenUp {
+pub enum AbandonReason {
     NoRoom,
     Contradicted,
     Stalled,
@@ -47,7 +47,7 @@ struct Partial<E> {
 pub struct Reassembled<E> {
     pub event: E,
     /// The whole text in order, or why it was given up.
-    pub pieces: Result<Vec<Vec<u8>>, GivenUp>,
+    pub pieces: Result<Vec<Vec<u8>>, AbandonReason>,
     /// To be given to [`Reassembly::release`] when the pieces are freed.
     pub bytes: usize,
 }
@@ -85,11 +85,11 @@ impl<E> Reassembly<E> {
         let room = self.bytes + size + head.len() + TRANSFER_OVERHEAD + PIECE_OVERHEAD <= MAX_BYTES;
         let known = self.partials.get(&key);
         if !room || known.is_some_and(|partial| partial.doomed) {
-            return self.give_up(event, GivenUp::NoRoom);
+            return self.give_up(event, AbandonReason::NoRoom);
         }
         let fits = |partial: &Partial<E>| partial.event.is_none() && partial.len == transfer.len;
         if head.len() > transfer.len as usize || !known.is_none_or(fits) {
-            return self.give_up(event, GivenUp::Contradicted);
+            return self.give_up(event, AbandonReason::Contradicted);
         }
         let partial = self.open(key, transfer.len, now);
         partial.event = Some(event);
@@ -106,7 +106,7 @@ impl<E> Reassembly<E> {
             self.refused += 1;
             if known.is_some() {
                 // Its bytes may let another text finish.
-                self.abandon(key, GivenUp::NoRoom);
+                self.abandon(key, AbandonReason::NoRoom);
                 self.open(key, chunk.transfer.len, now).doomed = true;
             }
         } else if self.open(key, chunk.transfer.len, now).len == chunk.transfer.len {
@@ -168,7 +168,7 @@ impl<E> Reassembly<E> {
         }
     }
 
-    fn give_up(&mut self, event: E, why: GivenUp) {
+    fn give_up(&mut self, event: E, why: AbandonReason) {
         self.done.push(Reassembled {
             event,
             pieces: Err(why),
@@ -176,7 +176,7 @@ impl<E> Reassembly<E> {
         });
     }
 
-    fn abandon(&mut self, key: Key, why: GivenUp) {
+    fn abandon(&mut self, key: Key, why: AbandonReason) {
         if let Some(partial) = self.partials.remove(&key) {
             self.bytes -= partial.bytes;
             partial
@@ -197,10 +197,10 @@ impl<E> Reassembly<E> {
             }
             ahead = (key.0, partial.moved);
             if now - partial.moved > STALLED_AFTER {
-                let why = [GivenUp::Stalled, GivenUp::Contradicted];
+                let why = [AbandonReason::Stalled, AbandonReason::Contradicted];
                 stalled.push((key, why[usize::from(partial.contradicted)]));
             } else if now - partial.began > MAX_AGE {
-                stalled.push((key, GivenUp::TooSlow));
+                stalled.push((key, AbandonReason::TooSlow));
             }
         }
         stalled
@@ -210,7 +210,7 @@ impl<E> Reassembly<E> {
 
     pub fn abandon_all(&mut self) {
         while let Some((&key, _)) = self.partials.first_key_value() {
-            self.abandon(key, GivenUp::Stopped);
+            self.abandon(key, AbandonReason::Stopped);
         }
     }
 

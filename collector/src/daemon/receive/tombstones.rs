@@ -12,7 +12,7 @@ use cmdstat_protocol::snapshot::Tombstone;
 use crate::sys::clock::SECOND;
 
 /// A clock that leads by less is taken to be right.
-const AHEAD: u64 = SECOND;
+const CLOCK_TOLERANCE: u64 = SECOND;
 
 pub struct Tombstones {
     /// The highest sequence number and the latest send time of each sender.
@@ -40,7 +40,7 @@ impl Tombstones {
 
     /// Whether a new sender's datagram is dated ahead, and such senders have used up their half.
     pub fn is_crowded_for(&self, sent_ns: u64, now_ns: u64) -> bool {
-        self.ahead >= self.capacity / 2 && sent_ns > now_ns + AHEAD
+        self.ahead >= self.capacity / 2 && sent_ns > now_ns + CLOCK_TOLERANCE
     }
 
     /// Adds a tombstone. Returns the latest send time of those that made way for it, or 0.
@@ -53,7 +53,7 @@ impl Tombstones {
         }
         let last = self.last.entry(sender).or_default();
         *last = (sequence, sent_ns.max(last.1));
-        self.ahead += usize::from(sent_ns > now_ns + AHEAD);
+        self.ahead += usize::from(sent_ns > now_ns + CLOCK_TOLERANCE);
         watermark
     }
 
@@ -62,7 +62,7 @@ impl Tombstones {
         let mut watermark = 0;
         self.ahead = 0;
         self.last.retain(|_, &mut (_, sent_ns)| {
-            self.ahead += usize::from(sent_ns > now_ns + AHEAD);
+            self.ahead += usize::from(sent_ns > now_ns + CLOCK_TOLERANCE);
             if sent_ns <= until_ns {
                 watermark = watermark.max(sent_ns);
             }

@@ -44,7 +44,7 @@ pub struct Recorder {
     /// Where the last period ended.
     ended_ns: u64,
     /// Roll-up or retention may be due.
-    untidy: bool,
+    is_upkeep_due: bool,
     retry_ns: u64,
     /// Why the database, and the open period's file, could not be written last time.
     errors: [Option<String>; 2],
@@ -65,7 +65,7 @@ impl Recorder {
             mark: Watermark::of(resumed),
             incidents: resumed.incidents.clone(),
             ended_ns: 0,
-            untidy: true,
+            is_upkeep_due: true,
             retry_ns: 0,
             errors: [None, None],
         };
@@ -146,7 +146,7 @@ impl Recorder {
                 Some(_) => Ok(()),
                 None => schema::set_mark(db, &mark),
             });
-            self.tell(&outcome);
+            self.note_outcome(&outcome);
         }
         let path = self.open_path();
         if self
@@ -168,7 +168,7 @@ impl Recorder {
     pub fn record(&mut self, batch: &Groups, folded: u64, mark: Watermark) {
         let (now, period) = (mark.taken_ns, self.settings.period_ns);
         let before = std::mem::replace(&mut self.mark, mark);
-        self.untidy |= now / period != before.taken_ns / period;
+        self.is_upkeep_due |= now / period != before.taken_ns / period;
         let over = |open: &Open| {
             now >= open.head.span.end_ns || now + CLOCK_SLACK < open.head.span.last_ns
         };
@@ -230,7 +230,7 @@ impl Recorder {
         match self.attempt(|db| db.store(&open, &incidents)) {
             Ok(()) => {
                 self.ended_ns = open.head.span.end_ns;
-                (self.unshared, self.untidy) = (true, true);
+                (self.unshared, self.is_upkeep_due) = (true, true);
             }
             Err(_) => self.open = Some(open),
         }
@@ -262,7 +262,7 @@ impl Recorder {
 
     /// Does one step of roll-up or retention, and returns whether there may be more to do.
     pub fn tidy(&mut self) -> bool {
-        if !self.untidy || !self.may_try() {
+        if !self.is_upkeep_due || !self.may_try() {
             return false;
         }
         let (now, settings) = (self.mark.taken_ns, self.settings);
@@ -277,8 +277,8 @@ impl Recorder {
             true => self.supervisor.run(self.begins_ns(), step),
             false => self.attempt(step),
         };
-        self.untidy = outcome.unwrap_or(false);
-        self.untidy
+        self.is_upkeep_due = outcome.unwrap_or(false);
+        self.is_upkeep_due
     }
 
     /// Ends the open period early.
@@ -300,11 +300,11 @@ impl Recorder {
     /// Works on the database, and tells of a failure.
     fn attempt<T>(&mut self, work: impl Fn(&mut Database) -> Result<T>) -> Result<T> {
         let outcome = self.supervisor.run(self.begins_ns(), work);
-        self.tell(&outcome);
+        self.note_outcome(&outcome);
         outcome
     }
 
-    fn tell<T>(&mut self, outcome: &Result<T>) {
+    fn note_outcome<T>(&mut self, outcome: &Result<T>) {
         if outcome.is_err() {
             self.retry_ns = self.mark.taken_ns + RETRY_AFTER;
         }

@@ -56,12 +56,12 @@ fn an_episode_has_its_root_and_each_wait_once() {
     let victims = episode
         .victims
         .iter()
-        .map(|one| (one.pids[0], one.direct, one.blocked_ns / SECOND));
+        .map(|victim| (victim.pids[0], victim.direct, victim.blocked_ns / SECOND));
     assert_eq!(Vec::from_iter(victims), [(3, true, 6), (4, false, 4)]);
     let spells = incidents
         .spells
         .iter()
-        .map(|one| (one.backend.pid, one.since_ns / SECOND, one.ongoing));
+        .map(|spell| (spell.backend.pid, spell.since_ns / SECOND, spell.ongoing));
     assert_eq!(
         Vec::from_iter(spells),
         [

@@ -1,7 +1,7 @@
 //! `csv`: RFC 4180, with lines that end in a newline alone.
 
 use super::numbers::{Time, hex, integer, milliseconds, query_id};
-use super::{Parts, Record, UNUSUAL, escape, flag, marks, put};
+use super::{FormattedParts, Record, UNUSUAL, escape, flag, marks, put};
 
 pub const HEADER: &[u8] = b"time,duration_ms,fingerprint,command,rows,error,pid,service,\
     database,user,application,query_id,parameters,marks,sample_rate,missing\n";
@@ -53,7 +53,7 @@ pub fn labels(pid: u32, labels: [&[u8]; 4], out: &mut Vec<u8>) {
 }
 
 #[inline]
-pub fn record(record: &Record<'_>, parts: &Parts<'_>, out: &mut Vec<u8>) {
+pub fn record(record: &Record<'_>, parts: &FormattedParts<'_>, out: &mut Vec<u8>) {
     let Record { head, flags, .. } = *record;
     parts.time.put(out);
     put!(out, b"Z,");

@@ -1,7 +1,7 @@
 //! `jsonl`: an object on each line, without the fields that do not apply.
 
 use super::numbers::{Time, hex, integer, milliseconds, query_id};
-use super::{Parts, Record, UNUSUAL, escape, flag, marks, put};
+use super::{FormattedParts, Record, UNUSUAL, escape, flag, marks, put};
 
 fn string(name: &[u8], value: &[u8], out: &mut Vec<u8>) {
     put!(out, b",\"", name, b"\":\"");
@@ -31,7 +31,7 @@ pub fn tags(record: &Record<'_>, out: &mut Vec<u8>) {
 }
 
 #[inline]
-pub fn record(record: &Record<'_>, parts: &Parts<'_>, out: &mut Vec<u8>) {
+pub fn record(record: &Record<'_>, parts: &FormattedParts<'_>, out: &mut Vec<u8>) {
     let Record { head, flags, .. } = *record;
     put!(out, br#"{"time":""#);
     parts.time.put(out);

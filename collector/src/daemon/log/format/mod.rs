@@ -53,7 +53,7 @@ pub struct Formatter {
 }
 
 /// The parts of a record that were formatted before.
-struct Parts<'a> {
+struct FormattedParts<'a> {
     time: Time<'a>,
     labels: &'a [u8],
     sample_rate: &'a [u8],
@@ -89,7 +89,7 @@ impl Formatter {
         if out.capacity() - out.len() < texts {
             out.reserve_exact(texts + texts / 8 + 4096);
         }
-        let parts = Parts {
+        let parts = FormattedParts {
             time: self.calendar.time(record.head.end_ns),
             labels,
             sample_rate: self.sample_rate.as_bytes(),

@@ -1,7 +1,7 @@
 //! `text`: the lines of PostgreSQL's own log, with a prefix whose keys pgBadger knows.
 
 use super::numbers::{Time, hex, integer, milliseconds, query_id};
-use super::{Parts, Record, UNUSUAL, escape, flag, marks, put};
+use super::{FormattedParts, Record, UNUSUAL, escape, flag, marks, put};
 
 /// As in PostgreSQL, a tab begins each further line, so that none can pass for a record.
 #[inline]
@@ -40,7 +40,7 @@ pub fn labels(pid: u32, [service, database, user, application]: [&[u8]; 4], out:
 }
 
 #[inline]
-pub fn record(record: &Record<'_>, parts: &Parts<'_>, out: &mut Vec<u8>) {
+pub fn record(record: &Record<'_>, parts: &FormattedParts<'_>, out: &mut Vec<u8>) {
     let Record { head, flags, .. } = *record;
     let start = out.len();
     parts.time.put(out);

@@ -7,7 +7,7 @@ use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt, OpenOptionsExt, Permi
 use std::path::{Path, PathBuf};
 
 use super::rotate::Rotation;
-use super::{Sink, doing, patiently};
+use super::{Sink, with_context, write_with_wait};
 use crate::daemon::log::Settings;
 use crate::daemon::log::block::Block;
 use crate::sys::message::say;
@@ -24,10 +24,10 @@ pub struct FileSink {
     rotation: Option<Rotation>,
     fsync: bool,
     /// None while it cannot be opened.
-    open: Option<Open>,
+    open: Option<OpenFile>,
 }
 
-struct Open {
+struct OpenFile {
     file: File,
     /// Its device and inode.
     identity: (u64, u64),
@@ -69,7 +69,7 @@ impl FileSink {
         Ok(sink)
     }
 
-    fn open_anew(&self) -> io::Result<Open> {
+    fn open_anew(&self) -> io::Result<OpenFile> {
         let file = match &self.path {
             Some(path) => self.append_to(path)?,
             // A descriptor of its own, so that a stalled write does not hold the process's lock.
@@ -80,9 +80,9 @@ impl FileSink {
         // Its name must last too, whether it was made here or by logrotate.
         if let Some(path) = own.filter(|_| self.fsync) {
             let sync = || File::open(fs::canonicalize(path)?.with_file_name(""))?.sync_all();
-            sync().map_err(doing("cannot sync its directory"))?;
+            sync().map_err(with_context("cannot sync its directory"))?;
         }
-        Ok(Open {
+        Ok(OpenFile {
             file,
             identity: (about.dev(), about.ino()),
             is_regular: about.is_file(),
@@ -116,7 +116,7 @@ impl FileSink {
 
     /// Readies the file for the record that starts a write, and returns how many bytes the
     /// write should keep within.
-    fn make_room(&mut self, record: usize) -> io::Result<(&mut Open, usize)> {
+    fn make_room(&mut self, record: usize) -> io::Result<(&mut OpenFile, usize)> {
         let mut len = 0;
         if let Some(open) = self
             .open
@@ -134,7 +134,8 @@ impl FileSink {
                 && len > self.header.len() as u64
             {
                 self.sync()?;
-                (rotation.rotate(&path, record as u64)).map_err(doing("cannot rotate it"))?;
+                (rotation.rotate(&path, record as u64))
+                    .map_err(with_context("cannot rotate it"))?;
                 self.open = None;
             }
         }
@@ -160,10 +161,10 @@ impl FileSink {
     }
 }
 
-impl Open {
+impl OpenFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.unsynced = true;
-        match patiently(&self.file, || (&self.file).write(bytes))? {
+        match write_with_wait(&self.file, || (&self.file).write(bytes))? {
             0 => Err(ErrorKind::WriteZero.into()),
             written => Ok(written),
         }
@@ -184,7 +185,7 @@ impl Open {
 impl Sink for FileSink {
     fn connect(&mut self) -> io::Result<()> {
         if self.open.is_none() {
-            self.open = Some(self.open_anew().map_err(doing("cannot open it"))?);
+            self.open = Some(self.open_anew().map_err(with_context("cannot open it"))?);
         }
         Ok(())
     }
@@ -212,8 +213,8 @@ impl Sink for FileSink {
         let synced = self.sync();
         // The old one is closed last, or the reader of a named pipe would see its end.
         let mut old = self.open.take();
-        old.iter_mut().for_each(Open::take_back);
-        let new = self.open_anew().map_err(doing("cannot open it"))?;
+        old.iter_mut().for_each(OpenFile::take_back);
+        let new = self.open_anew().map_err(with_context("cannot open it"))?;
         self.open = old.filter(|old| old.identity == new.identity).or(Some(new));
         synced.map(|()| true)
     }
@@ -222,7 +223,9 @@ impl Sink for FileSink {
         match &mut self.open {
             Some(open) if self.fsync && open.is_regular && open.unsynced => {
                 open.unsynced = false;
-                open.file.sync_data().map_err(doing("cannot sync it"))
+                open.file
+                    .sync_data()
+                    .map_err(with_context("cannot sync it"))
             }
             _ => Ok(()),
         }

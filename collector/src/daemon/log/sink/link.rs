@@ -10,7 +10,7 @@ use std::time::Duration;
 use socket2::{Domain, SockAddr, Socket, Type};
 
 use super::frame::{Framing, Messages};
-use super::{doing, patiently};
+use super::{with_context, write_with_wait};
 use crate::daemon::log::target::Daemon;
 use crate::sys::outlet;
 
@@ -38,7 +38,7 @@ impl Link {
     /// Looks the host up anew. `attempt` chooses which of its addresses is tried first.
     pub fn connect(daemon: &Daemon, attempt: usize) -> io::Result<Self> {
         let (socket, framing) = match daemon {
-            Daemon::Unix(path) => local(path).map_err(doing(format_args!(
+            Daemon::Unix(path) => local(path).map_err(with_context(format_args!(
                 "no syslog daemon answers at {}",
                 path.display()
             )))?,
@@ -66,7 +66,9 @@ impl Link {
         let socket = &self.socket;
         if self.framing != Framing::Datagram {
             self.check_open()?;
-            return Ok(sent + patiently(socket, || (&*socket).write(&messages.bytes[sent..]))?);
+            return Ok(
+                sent + write_with_wait(socket, || (&*socket).write(&messages.bytes[sent..]))?
+            );
         }
 
         let mut ends = &messages.ends[messages.ends.partition_point(|&end| end <= sent)..];
@@ -76,7 +78,7 @@ impl Link {
         {
             ends = &ends[..1];
         }
-        let count = patiently(socket, || {
+        let count = write_with_wait(socket, || {
             outlet::send_datagrams(socket.as_fd(), &messages.bytes, sent, ends)
         })?;
         if let Some(listener) = &mut self.udp {
@@ -128,7 +130,7 @@ fn local(path: &Path) -> io::Result<(Socket, Framing)> {
 fn remote(host: &str, port: u16, kind: Type, attempt: usize) -> io::Result<Socket> {
     let found = (host, port).to_socket_addrs();
     let mut addresses: Vec<_> =
-        (found.map_err(doing(format_args!("cannot find {host}")))?).collect();
+        (found.map_err(with_context(format_args!("cannot find {host}")))?).collect();
     let first = attempt % addresses.len().max(1);
     addresses.rotate_left(first);
     let connect = |address: SocketAddr| {
@@ -138,7 +140,7 @@ fn remote(host: &str, port: u16, kind: Type, attempt: usize) -> io::Result<Socke
     let mut result = Err(io::Error::other(format!("{host} has no address")));
     for address in addresses {
         result = result.or_else(|_| {
-            connect(address).map_err(doing(format_args!("cannot connect to {address}")))
+            connect(address).map_err(with_context(format_args!("cannot connect to {address}")))
         });
     }
     result

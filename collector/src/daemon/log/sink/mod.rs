@@ -18,7 +18,7 @@ use super::target::{Place, Target};
 use crate::sys::outlet;
 
 /// A sink that is stalled returns this often, so that its thread hears of a reopen or the end.
-const PATIENCE: Duration = Duration::from_millis(200);
+const WRITE_TIMEOUT: Duration = Duration::from_millis(200);
 
 pub trait Sink: Send {
     /// Opens the file or the connection, unless it is open.
@@ -51,10 +51,10 @@ pub fn open(target: &Target, settings: &Settings, file_mode: u32) -> io::Result<
 }
 
 /// Tries a write, and if it would block, tries again once there is room.
-fn patiently<T>(to: &impl AsFd, mut write: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+fn write_with_wait<T>(to: &impl AsFd, mut write: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     match write() {
         Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-            outlet::wait_for_room(to.as_fd(), PATIENCE);
+            outlet::wait_for_room(to.as_fd(), WRITE_TIMEOUT);
             write()
         }
         result => result,
@@ -62,6 +62,6 @@ fn patiently<T>(to: &impl AsFd, mut write: impl FnMut() -> io::Result<T>) -> io:
 }
 
 /// Says what was being done when an error came.
-fn doing(what: impl std::fmt::Display) -> impl FnOnce(io::Error) -> io::Error {
+fn with_context(what: impl std::fmt::Display) -> impl FnOnce(io::Error) -> io::Error {
     move |error| io::Error::other(format!("{what}: {error}"))
 }

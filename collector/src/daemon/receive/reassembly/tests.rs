@@ -1,6 +1,6 @@
 use cmdstat_protocol::datagram::{Chunk, Transfer};
 
-use super::{GivenUp, MAX_BYTES, Reassembly};
+use super::{AbandonReason, MAX_BYTES, Reassembly};
 use crate::sys::clock::SECOND;
 
 const SENDER: [u8; 16] = [1; 16];
@@ -22,7 +22,7 @@ fn piece(reassembly: &mut Reassembly<u32>, id: u32, range: std::ops::Range<usize
     reassembly.chunk(SENDER, &chunk, now);
 }
 
-fn done(reassembly: &mut Reassembly<u32>) -> Option<(u32, Result<Vec<u8>, GivenUp>)> {
+fn done(reassembly: &mut Reassembly<u32>) -> Option<(u32, Result<Vec<u8>, AbandonReason>)> {
     let done = reassembly.next_done()?;
     reassembly.release(done.bytes);
     Some((done.event, done.pieces.map(|pieces| pieces.concat())))
@@ -60,7 +60,7 @@ fn overlapping_pieces_never_fill_a_hole() {
     reassembly.sweep(3 * SECOND);
     assert_eq!(
         (done(&mut reassembly), reassembly.bytes),
-        (Some((7, Err(GivenUp::Contradicted))), 0)
+        (Some((7, Err(AbandonReason::Contradicted))), 0)
     );
 }
 
@@ -79,7 +79,10 @@ fn a_text_waits_its_turn_behind_one_that_moves() {
         [Some((1, Ok(TEXT.into()))), None]
     );
     reassembly.sweep(13 * SECOND);
-    assert_eq!(done(&mut reassembly), Some((2, Err(GivenUp::Stalled))));
+    assert_eq!(
+        done(&mut reassembly),
+        Some((2, Err(AbandonReason::Stalled)))
+    );
 }
 
 #[test]
@@ -134,7 +137,7 @@ fn texts_that_were_given_up_do_not_crowd_out_the_rest() {
     let outcomes = std::iter::from_fn(|| reassembly.next_done()).map(|done| done.pieces.err());
     let given_up: Vec<_> = outcomes.collect();
     let count = |why| given_up.iter().filter(|&&other| other == why).count();
-    assert_eq!((count(None), count(Some(GivenUp::NoRoom))), (4, 8));
+    assert_eq!((count(None), count(Some(AbandonReason::NoRoom))), (4, 8));
 }
 
 #[test]
@@ -143,5 +146,8 @@ fn a_text_that_moves_but_never_ends_is_too_slow() {
     piece(&mut reassembly, 1, 0..1, 0);
     piece(&mut reassembly, 1, 1..2, 90 * SECOND);
     reassembly.sweep(91 * SECOND);
-    assert_eq!(done(&mut reassembly), Some((1, Err(GivenUp::TooSlow))));
+    assert_eq!(
+        done(&mut reassembly),
+        Some((1, Err(AbandonReason::TooSlow)))
+    );
 }
