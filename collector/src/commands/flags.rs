@@ -22,8 +22,8 @@ pub fn one_of<T: Copy + Send + Sync>(
     PossibleValuesParser::new(names).try_map(|typed| {
         choices
             .iter()
-            .find(|one| one.1 == typed)
-            .map(|one| one.0)
+            .find(|choice| choice.1 == typed)
+            .map(|choice| choice.0)
             .ok_or(typed)
     })
 }

@@ -16,7 +16,7 @@ use crate::store::snapshot::Part;
 use crate::sys::child::{end_with_parent, send_signal};
 
 /// Each step takes about a second; this allows for a very busy machine.
-const PATIENCE: Duration = Duration::from_secs(60);
+const STEP_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub fn temporary_dir(prefix: &str) -> anyhow::Result<tempfile::TempDir> {
     let failure = || {
@@ -34,7 +34,7 @@ pub fn wait_for<T>(
     signal: &AtomicUsize,
     mut check: impl FnMut() -> anyhow::Result<Option<T>>,
 ) -> anyhow::Result<T> {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + STEP_TIMEOUT;
     while signal.load(Ordering::SeqCst) == 0 && Instant::now() < deadline {
         if let Some(value) = check()? {
             return Ok(value);

@@ -166,8 +166,13 @@ fn blocks(blocks: impl IntoIterator<Item = String>) -> String {
 
 /// The fields that name a row of commands in CSV, and then `rest`.
 fn command_fields<'a>(by: &DimensionSet, rest: impl Iterator<Item = &'a str>) -> Vec<String> {
-    let field =
-        |one: &Dimension| format!("{}{}", if one.is_tag() { "tags." } else { "" }, one.name());
+    let field = |dimension: &Dimension| {
+        format!(
+            "{}{}",
+            if dimension.is_tag() { "tags." } else { "" },
+            dimension.name()
+        )
+    };
     let names = ["fingerprint", "command"].map(String::from).into_iter();
     (names
         .chain(by.iter().map(field))

@@ -11,7 +11,7 @@ const LAST_COLUMN: usize = 40;
 /// Any other text is cut to a sixth of the width, but no shorter than this.
 const LABEL: usize = 12;
 /// No text is cut shorter than this.
-const LEAST: usize = 8;
+const MIN_TEXT_WIDTH: usize = 8;
 
 struct Column {
     /// The heading, then one cell for each row.
@@ -28,7 +28,7 @@ impl Column {
     fn abridge(&mut self) {
         let Some(marks) = &self.marks else { return };
         let cells = (self.cells[1..].iter().zip(marks)).map(|(cell, &len)| cell.split_at(len));
-        let room = |marks: &str| self.width.saturating_sub(marks.len()).max(LEAST);
+        let room = |marks: &str| self.width.saturating_sub(marks.len()).max(MIN_TEXT_WIDTH);
         let texts = Vec::from_iter(cells.clone().map(|(marks, text)| (text, room(marks))));
         let short = cells.zip(statement::tell_apart(&texts));
         let short = Vec::from_iter(short.map(|((marks, _), text)| format!("{marks}{text}")));
@@ -120,8 +120,8 @@ impl<'a, R> TextTable<'a, R> {
                 self.columns.remove(at);
                 continue;
             }
-            let texts =
-                (self.columns.iter_mut()).filter(|column| column.is_text && column.width > LEAST);
+            let texts = (self.columns.iter_mut())
+                .filter(|column| column.is_text && column.width > MIN_TEXT_WIDTH);
             match texts.max_by_key(|column| column.width) {
                 Some(widest) => widest.width -= 1,
                 None => return,

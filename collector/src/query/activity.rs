@@ -141,8 +141,12 @@ fn is_zero(count: &u64) -> bool {
 
 impl Totals {
     pub fn of(backends: &[Backend]) -> Self {
-        let [active, idle_in_transaction, idle] = STATES
-            .map(|(_, state)| backends.iter().filter(|one| one.state == state).count() as u64);
+        let [active, idle_in_transaction, idle] = STATES.map(|(_, state)| {
+            backends
+                .iter()
+                .filter(|backend| backend.state == state)
+                .count() as u64
+        });
         Self {
             backends: backends.len() as u64,
             active,
@@ -150,7 +154,7 @@ impl Totals {
             idle,
             blocked: backends
                 .iter()
-                .filter(|one| !one.blocked_by.is_empty())
+                .filter(|backend| !backend.blocked_by.is_empty())
                 .count() as u64,
         }
     }

@@ -76,8 +76,9 @@ impl<'a> Callers<'a> {
             (Reverse(times), caller.value)
         });
         let omitted = callers.drain(query.limit.min(callers.len())..).count();
-        for caller in (callers.iter_mut()).filter(|one| is_by_route && !one.value.is_empty()) {
-            let requests = routes.requests(caller.value, |one| filter.sole_value(one));
+        for caller in (callers.iter_mut()).filter(|caller| is_by_route && !caller.value.is_empty())
+        {
+            let requests = routes.requests(caller.value, |dimension| filter.sole_value(dimension));
             caller.requests = requests.into();
         }
         let unattributed = filter.unattributed(&dataset.groups.list, &by);

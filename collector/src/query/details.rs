@@ -63,7 +63,7 @@ impl<'a> PlanUse<'a> {
             }
         };
         let uses = row.split([Dimension::Plan]).into_iter().map(plan_use);
-        uses.filter(|one| !one.plan.is_empty()).collect()
+        uses.filter(|plan_use| !plan_use.plan.is_empty()).collect()
     }
 }
 
@@ -79,7 +79,7 @@ impl<'a> Details<'a> {
         let known = own.iter().flat_map(|group| group.dimensions().details());
         let who = known
             .map(|(one, _)| one)
-            .filter(|one| one.is_tag() || *one == Dimension::Application);
+            .filter(|dimension| dimension.is_tag() || *dimension == Dimension::Application);
         let who = DimensionSet::from_iter(who);
 
         let (routes, split) = (Routes::of(dataset), |by: &[Dimension]| {
@@ -103,15 +103,15 @@ impl<'a> Details<'a> {
         let mut plans = row
             .as_ref()
             .map_or_else(Vec::new, |row| PlanUse::of(row, dataset));
-        plans.sort_by_key(|one| std::cmp::Reverse(one.row.stats().last_seen_ns));
+        plans.sort_by_key(|plan_use| std::cmp::Reverse(plan_use.row.stats().last_seen_ns));
         let (timeline, steps) =
             period.parts(steps, id, |(stats, calls): &mut (Stats, Vec<u64>), part| {
                 if filter.admits_dimensions(part.dimensions()) {
                     stats.merge(&part.stats);
                     calls.resize(plans.len(), 0);
-                    let plan = plans
-                        .iter()
-                        .position(|one| one.plan == part.dimensions().get(Dimension::Plan));
+                    let plan = plans.iter().position(|plan_use| {
+                        plan_use.plan == part.dimensions().get(Dimension::Plan)
+                    });
                     plan.inspect(|&at| calls[at] = calls[at].saturating_add(part.stats.calls));
                 }
             });
@@ -144,8 +144,8 @@ impl<'a> Details<'a> {
                 Vec::new()
             }
         };
-        blocking.retain(|one| one.blocked_ns_of(id.fingerprint) > 0);
-        blocking.sort_by_key(|one| std::cmp::Reverse(one.blocked_ns_of(id.fingerprint)));
+        blocking.retain(|blocking| blocking.blocked_ns_of(id.fingerprint) > 0);
+        blocking.sort_by_key(|blocking| std::cmp::Reverse(blocking.blocked_ns_of(id.fingerprint)));
         blocking.truncate(LISTED);
         Self {
             dataset,

@@ -158,8 +158,8 @@ impl Filter {
 
     /// Conditions on tags, which a backend does not report, let it pass.
     pub fn admits_backend(&self, backend: &Backend) -> bool {
-        let admits = |one: Dimension| {
-            (one.of_backend(backend)).is_none_or(|value| self.admits_value(one, value))
+        let admits = |dimension: Dimension| {
+            (dimension.of_backend(backend)).is_none_or(|value| self.admits_value(dimension, value))
         };
         self.values.iter().all(|&(one, _)| admits(one))
             && self.admits_command(&backend.command, backend.fingerprint)
@@ -194,8 +194,13 @@ impl Filter {
         let mut found = Unattributed::default();
         for group in groups {
             let value = |dimension| group.dimensions().get(dimension);
-            let unknown = asked.iter().copied().filter(|&one| value(one) == FOLDED);
-            let may_match = |one| value(one) == FOLDED || self.admits_value(one, value(one));
+            let unknown = asked
+                .iter()
+                .copied()
+                .filter(|&dimension| value(dimension) == FOLDED);
+            let may_match = |dimension| {
+                value(dimension) == FOLDED || self.admits_value(dimension, value(dimension))
+            };
             if unknown.clone().next().is_some()
                 && asked.iter().copied().all(may_match)
                 && self.admits_command_of(group)

@@ -30,11 +30,11 @@ impl CollectorState {
         } = &self.status.incidents;
         let episodes = episodes
             .iter()
-            .filter(|one| reaches(one.since_ns, one.until_ns, one.ongoing));
+            .filter(|episode| reaches(episode.since_ns, episode.until_ns, episode.ongoing));
         replace_by_id(&mut all.episodes, episodes, |episode| episode.id);
         let spells = spells
             .iter()
-            .filter(|one| reaches(one.since_ns, one.until_ns, one.ongoing));
+            .filter(|spell| reaches(spell.since_ns, spell.until_ns, spell.ongoing));
         replace_by_id(&mut all.spells, spells, |spell| spell.id);
         Ok(all)
     }
@@ -45,8 +45,8 @@ fn replace_by_id<'a, T: Clone + 'a>(
     newer: impl Iterator<Item = &'a T>,
     id: fn(&T) -> u64,
 ) {
-    let newer = AHashMap::from_iter(newer.map(|one| (id(one), one)));
-    all.retain(|one| !newer.contains_key(&id(one)));
+    let newer = AHashMap::from_iter(newer.map(|incident| (id(incident), incident)));
+    all.retain(|incident| !newer.contains_key(&id(incident)));
     all.extend(newer.into_values().cloned());
     all.sort_by_key(id);
 }
@@ -138,10 +138,15 @@ impl Blocking {
                 .map(|(host, episode)| Self { host, episode }),
         );
         all.iter_mut()
-            .for_each(|one| one.episode.ongoing &= is_live);
+            .for_each(|blocking| blocking.episode.ongoing &= is_live);
         let groups = GroupsOfEpisodes::new(&all, dataset, filter);
-        all.retain(|one| one.passes(filter, groups.as_ref()));
-        all.sort_by_key(|one| (std::cmp::Reverse(one.episode.blocked_ns), one.episode.id));
+        all.retain(|blocking| blocking.passes(filter, groups.as_ref()));
+        all.sort_by_key(|blocking| {
+            (
+                std::cmp::Reverse(blocking.episode.blocked_ns),
+                blocking.episode.id,
+            )
+        });
         Ok(all)
     }
 

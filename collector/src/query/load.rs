@@ -48,10 +48,10 @@ pub struct Load<'a> {
     /// The lines, if they are anything else.
     lines: Vec<NamedLine>,
     /// The rest of what the filters let through, requests too.
-    other: Sums,
+    other: LineSums,
     /// The same without the requests, if there are statements too. Draw this one.
     #[serde(skip_serializing_if = "Option::is_none")]
-    other_statements: Option<Sums>,
+    other_statements: Option<LineSums>,
     services: Vec<&'a str>,
 }
 
@@ -60,7 +60,7 @@ struct CommandLine<'a> {
     #[serde(flatten)]
     command: CommandFields<'a>,
     #[serde(flatten)]
-    sums: Sums,
+    sums: LineSums,
 }
 
 #[derive(Serialize)]
@@ -70,11 +70,11 @@ struct NamedLine {
     #[serde(skip_serializing_if = "Option::is_none")]
     meaning: Option<&'static str>,
     #[serde(flatten)]
-    sums: Sums,
+    sums: LineSums,
 }
 
 #[derive(Serialize)]
-struct Sums {
+struct LineSums {
     #[serde(flatten)]
     totals: StepTotals,
     /// The time that commands ran within each step, whenever they ended.
@@ -90,14 +90,14 @@ struct Cell {
 
 /// What a step has.
 #[derive(Clone, Default)]
-struct Step {
+struct StepCells {
     /// The lines, the rest, and the requests that are left out of the chart.
     cells: [Cell; TOP + 2],
     /// For each command that has samples, and each line: its finished time and its sampled time.
     times: AHashMap<(CommandId, usize), [u128; 2]>,
 }
 
-impl Step {
+impl StepCells {
     /// Adds the load of the commands that have samples. Samples may lack the tags or the plan of
     /// their calls, so the choice between the two times is made for a whole command.
     fn settle(&mut self, has_long_runs: impl Fn(CommandId) -> bool) {
@@ -205,9 +205,9 @@ impl<'a> Load<'a> {
                 Stack::Dimension(one) => names
                     .iter()
                     .position(|known| *known == name.dimensions.get(one)),
-                _ => rows
-                    .iter()
-                    .position(|row| Some(row.command().id) == name.command.map(|one| one.id)),
+                _ => rows.iter().position(|row| {
+                    Some(row.command().id) == name.command.map(|command| command.id)
+                }),
             };
             let id = name.command.map(|command| command.id);
             is_admitted.then(|| (line.unwrap_or(REST), id.filter(|id| sampled.contains(id))))
@@ -221,7 +221,7 @@ impl<'a> Load<'a> {
         let (timeline, mut steps) = period.sums(
             (STEPS, None),
             classify,
-            |step: &mut Step, (line, sampled_id), stats| match stack {
+            |step: &mut StepCells, (line, sampled_id), stats| match stack {
                 Stack::Wait if line != LEFT_OUT => {
                     (stats.extras().waits.iter()).for_each(|(wait, ns)| {
                         step.cells[line_of(wait)].load_ns += u128::from(*ns)
@@ -259,7 +259,7 @@ impl<'a> Load<'a> {
                     .iter()
                     .map(|step| lines.iter().map(|&line| step.cells[line]))
             };
-            Sums {
+            LineSums {
                 totals: cells()
                     .map(|cells| cells.map(|cell| cell.totals).sum())
                     .collect(),

@@ -55,7 +55,7 @@ struct Recent {
     load_ns: u128,
 }
 
-struct Step {
+struct MeterStep {
     flow: Flow,
     /// Emptied once the step has left the window.
     rows: Vec<(GroupKey, Recent)>,
@@ -67,7 +67,7 @@ pub struct Meter {
     /// Up to when the steps reach, on the monotonic clock.
     until_ns: u64,
     /// The newest first.
-    steps: VecDeque<Step>,
+    steps: VecDeque<MeterStep>,
     /// The number of steps that recent figures are of.
     window: usize,
     filter: Filter,
@@ -104,7 +104,7 @@ impl Meter {
     pub fn add(&mut self, new: Dataset) {
         let old = std::mem::replace(&mut self.latest, Rc::new(new));
         let (new, now_ns) = (&self.latest, instant(&self.latest));
-        let [before, after] = [&old, new].map(|one| &collector(one).status.collector);
+        let [before, after] = [&old, new].map(|dataset| &collector(dataset).status.collector);
         let len_ns = now_ns.saturating_sub(self.until_ns);
         // After a crash, the latest figures may be gone again.
         if after.started_ns != before.started_ns || after.serial < before.serial {
@@ -151,7 +151,7 @@ impl Meter {
         let busy = |(key, row): &(_, Recent)| (*key, row.load_ns as f32 / len_ns as f32);
         let busy = rows.iter().map(busy).collect();
         self.steps.truncate(STEPS - 1);
-        self.steps.push_front(Step { flow, rows, busy });
+        self.steps.push_front(MeterStep { flow, rows, busy });
         if let Some(left) = self.steps.get_mut(self.window) {
             left.rows = Vec::new();
         }
@@ -160,7 +160,7 @@ impl Meter {
 
     pub fn view(&self) -> View {
         let (mut recent, mut by_row) = (Flow::default(), AHashMap::<_, Box<Recent>>::new());
-        for Step { flow, rows, .. } in self.steps.iter().take(self.window) {
+        for MeterStep { flow, rows, .. } in self.steps.iter().take(self.window) {
             recent.totals.add(flow.totals);
             recent.lost = recent.lost.saturating_add(flow.lost);
             recent.len_ns += flow.len_ns;
@@ -184,7 +184,7 @@ impl Meter {
             });
         let until_ns = (state.status.collector.taken_ns).saturating_add(state.elapsed_ns());
         let of_requests = dataset.totals.calls > 0 && dataset.totals.statements().calls == 0;
-        let load = |Step { flow, .. }: &Step| flow.load(of_requests) as f32;
+        let load = |MeterStep { flow, .. }: &MeterStep| flow.load(of_requests) as f32;
         let unattributed = self.filter.unattributed(&dataset.groups.list, &self.by);
         let len_ns = until_ns.saturating_sub(dataset.covered.since_ns);
         View {

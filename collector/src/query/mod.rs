@@ -125,7 +125,9 @@ impl Query {
             .filter_map(|dataset| dataset.collector.as_ref());
         let keys = Vec::from_iter(collectors.flat_map(|state| &state.status.collector.tag_keys));
         let filtered = self.filter.values.iter().map(|(dimension, _)| dimension);
-        for tag in (self.by.iter().chain(filtered)).filter(|one| matches!(one, Dimension::Tag(_))) {
+        for tag in (self.by.iter().chain(filtered))
+            .filter(|dimension| matches!(dimension, Dimension::Tag(_)))
+        {
             let is_known = keys.iter().any(|key| *key == tag.name())
                 || groups().any(|group| !group.dimensions().get(*tag).is_empty());
             if !is_known {

@@ -96,7 +96,7 @@ impl<'a> Report<'a> {
         let with_requests = |route: &str| {
             (
                 route.into(),
-                routes.requests(route, |one| filter.sole_value(one)),
+                routes.requests(route, |dimension| filter.sole_value(dimension)),
             )
         };
         let route = filter.sole_value(Dimension::Route).map(with_requests);

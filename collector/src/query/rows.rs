@@ -50,7 +50,7 @@ impl<'a> Labels<'a> {
     }
 
     pub fn iter(self) -> impl Iterator<Item = (&'a Dimension, &'a str)> + Clone {
-        (self.by.iter()).map(move |one| (one, self.dimensions.get(*one)))
+        (self.by.iter()).map(move |dimension| (dimension, self.dimensions.get(*dimension)))
     }
 
     /// Those that are known in words, as in `route /cart, application shop`.

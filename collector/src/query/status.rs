@@ -23,7 +23,8 @@ impl<'a> StatusReport<'a> {
     pub fn new(state: &'a CollectorState, limit: usize) -> Self {
         let mut senders: Vec<&Sender> = state.status.ledger.senders.iter().collect();
         senders.sort_by_key(|sender| {
-            let state = [SenderState::Vanished, SenderState::Live].map(|one| sender.state == one);
+            let state =
+                [SenderState::Vanished, SenderState::Live].map(|state| sender.state == state);
             (
                 Reverse((sender.counts.lost(), state, sender.counts.sent)),
                 sender.id,

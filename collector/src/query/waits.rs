@@ -158,14 +158,14 @@ struct Document<'a> {
     sampled_ms: Millis,
     load: f64,
     waits: Vec<WaitSum<'a>>,
-    commands: Vec<Command<'a>>,
+    commands: Vec<CommandWaits<'a>>,
     blocking: &'a [Blocking],
     omitted: BTreeMap<&'static str, usize>,
     trend: Lines<Millis>,
 }
 
 #[derive(Serialize)]
-struct Command<'a> {
+struct CommandWaits<'a> {
     #[serde(flatten)]
     command: CommandFields<'a>,
     #[serde(flatten)]
@@ -177,7 +177,7 @@ struct Command<'a> {
 
 impl Serialize for Waits<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let commands = self.commands.iter().map(|row| Command {
+        let commands = self.commands.iter().map(|row| CommandWaits {
             command: CommandFields::of(row.command()),
             labels: row.labels(),
             calls: row.stats().calls,

@@ -91,14 +91,14 @@ async fn accept<F: Future<Output = Reply> + Send + 'static>(
         };
         let answer = Arc::clone(&answer);
         tokio::spawn(async move {
-            converse(stream, &*answer, timeout).await;
+            answer_connection(stream, &*answer, timeout).await;
             drop(place);
         });
     }
 }
 
 /// One request to a connection, so that one deadline also covers a client that does not read.
-async fn converse<F: Future<Output = Reply>>(
+async fn answer_connection<F: Future<Output = Reply>>(
     stream: TcpStream,
     answer: &impl Fn(Request<Incoming>) -> F,
     timeout: Duration,

@@ -15,7 +15,7 @@ const PRODUCTS: u64 = 500;
 const CUSTOMERS: u64 = 1000;
 const ORDERS: u64 = 5000;
 /// How long a statement waits for the lock before it fails.
-const PATIENCE: Duration = Duration::from_secs(30);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum Role {
@@ -78,7 +78,7 @@ pub fn create(path: &Path) -> rusqlite::Result<()> {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let connection = Connection::open(&args.database)?;
-    connection.busy_timeout(PATIENCE)?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
     connection.pragma_update(None, "synchronous", "OFF")?;
     connection.query_row("SELECT count(*) FROM products", [], |_| Ok(()))?;
     // From here on a session waits for the lock itself, and so can say that it does.
@@ -146,7 +146,7 @@ impl Session {
         let is_busy =
             |error: &rusqlite::Error| error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy);
         let mut result = self.rows_of(sql);
-        while result.as_ref().is_err_and(is_busy) && started.elapsed() < PATIENCE {
+        while result.as_ref().is_err_and(is_busy) && started.elapsed() < BUSY_TIMEOUT {
             self.backend.set_wait("Lock:database");
             sleep(Duration::from_millis(2));
             result = self.rows_of(sql);

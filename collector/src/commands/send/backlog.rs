@@ -9,10 +9,10 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 /// Leaves a buffer of 208 KiB room for several senders that all looked at the same moment.
-const ROOMY: u64 = 48 << 10;
+const MAX_BACKLOG: u64 = 48 << 10;
 /// A collector that reads nothing for this long is stopped, and is not waited for.
-const PATIENCE: Duration = Duration::from_secs(1);
-const NAP: Duration = Duration::from_micros(500);
+const STALL_TIMEOUT: Duration = Duration::from_secs(1);
+const POLL_EVERY: Duration = Duration::from_micros(500);
 const TABLES: [&str; 2] = ["/proc/net/udp", "/proc/net/udp6"];
 
 pub struct Backlog {
@@ -35,16 +35,16 @@ impl Backlog {
 
     pub fn wait_for_room(&mut self) {
         let (mut last, mut moved) = (0, Instant::now());
-        while let Some(bytes) = self.bytes().filter(|&bytes| bytes > ROOMY) {
+        while let Some(bytes) = self.bytes().filter(|&bytes| bytes > MAX_BACKLOG) {
             if bytes < last {
                 moved = Instant::now();
             }
             last = bytes;
-            self.given_up |= moved.elapsed() > PATIENCE;
+            self.given_up |= moved.elapsed() > STALL_TIMEOUT;
             if self.given_up {
                 return;
             }
-            thread::sleep(NAP);
+            thread::sleep(POLL_EVERY);
         }
         self.given_up = false;
     }
@@ -54,7 +54,7 @@ impl Backlog {
 pub fn has_room(address: SocketAddr) -> bool {
     let given_up = false;
     match (Backlog { address, given_up }).bytes() {
-        Some(bytes) => bytes <= ROOMY,
+        Some(bytes) => bytes <= MAX_BACKLOG,
         None => fs::File::open(TABLES[0]).is_err(),
     }
 }

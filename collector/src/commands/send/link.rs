@@ -27,10 +27,10 @@ const BLIND_CHUNK_RATE: u64 = 12 << 20;
 const LOOKUP_EVERY: Duration = Duration::from_secs(30);
 
 /// Two threads that met in the client would become two senders in the ledger, so they take turns.
-static TURN: Mutex<()> = Mutex::new(());
+static CLIENT_LOCK: Mutex<()> = Mutex::new(());
 
-fn in_turn<T>(work: impl FnOnce() -> T) -> T {
-    let _turn = TURN.lock();
+fn with_client_lock<T>(work: impl FnOnce() -> T) -> T {
+    let _guard = CLIENT_LOCK.lock();
     work()
 }
 
@@ -81,7 +81,7 @@ impl Link {
             Error::Address(_) => Usage(format!("--to: {error}")).into(),
             error => anyhow::Error::from(error),
         })?;
-        attend(&client, to).context("cannot start a thread")?;
+        spawn_ticker(&client, to).context("cannot start a thread")?;
         Ok(Self {
             client,
             local: local.filter(|_| paced),
@@ -116,7 +116,7 @@ impl Link {
         if self.follows_backlog && self.unchecked >= LOCAL_DATAGRAM {
             self.wait_for_room();
         }
-        in_turn(|| backend.record(event));
+        with_client_lock(|| backend.record(event));
         if bytes > LONG {
             self.send_chunks();
         }
@@ -124,13 +124,13 @@ impl Link {
 
     /// Records a sample. They are few, and need no pacing.
     pub fn send_sample(&self, backend: &Backend, sample: Event<'_>, wait: &str) {
-        in_turn(|| backend.record_sample(sample, wait));
+        with_client_lock(|| backend.record_sample(sample, wait));
     }
 
     /// Sends all that has been recorded.
     pub fn flush(&mut self) {
         self.wait_for_room();
-        in_turn(|| self.client.flush());
+        with_client_lock(|| self.client.flush());
     }
 
     fn wait_for_room(&mut self) {
@@ -142,7 +142,7 @@ impl Link {
     fn send_chunks(&mut self) {
         loop {
             self.wait_for_room();
-            match in_turn(|| self.client.tick()) {
+            match with_client_lock(|| self.client.tick()) {
                 soon if soon <= CHUNK_TICK => thread::sleep(soon),
                 _ => return self.client.flush(),
             }
@@ -180,7 +180,7 @@ fn close_at_signal(client: &Client) -> io::Result<()> {
     let (mut signals, closer) = (Signals::new([SIGINT, SIGTERM])?, client.clone());
     thread::Builder::new().spawn(move || {
         for signal in signals.forever() {
-            in_turn(|| closer.close());
+            with_client_lock(|| closer.close());
             let _ = signal_hook::low_level::emulate_default_handler(signal);
         }
     })?;
@@ -188,12 +188,12 @@ fn close_at_signal(client: &Client) -> io::Result<()> {
 }
 
 /// Looks after the client while the main thread waits for input.
-fn attend(client: &Client, to: &str) -> io::Result<()> {
+fn spawn_ticker(client: &Client, to: &str) -> io::Result<()> {
     let (client, to) = (client.clone(), to.to_owned());
     let (mut looked_up, mut warned) = (Instant::now(), false);
     thread::Builder::new().spawn(move || {
         loop {
-            let (soon, stats) = in_turn(|| (client.tick(), client.stats()));
+            let (soon, stats) = with_client_lock(|| (client.tick(), client.stats()));
             if !warned && stats.dropped > 0 {
                 say!("warning: events are being dropped: no collector answers at {to}");
                 warned = true;

@@ -147,9 +147,9 @@ impl State {
             );
         }
         let listed = ahash::AHashSet::from_iter(rows.iter().map(|(one, _)| (one.sender, one.id)));
-        let rest = all
-            .iter()
-            .filter(|one| is_wanted(one) && !listed.contains(&(one.sender, one.id)));
+        let rest = all.iter().filter(|backend| {
+            is_wanted(backend) && !listed.contains(&(backend.sender, backend.id))
+        });
         rows.extend(rest.map(|backend| (backend.clone(), 0)));
         rows
     }

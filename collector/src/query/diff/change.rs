@@ -13,7 +13,7 @@ const NOISE: f64 = 0.1;
 /// Nor have those that moved by fewer standard errors than this, unless that cost much time.
 const CHANCE: f64 = 3.0;
 /// Much time is this share of all the time before.
-const MUCH: f64 = 0.01;
+const SIGNIFICANT_SHARE: f64 = 0.01;
 /// A cause that makes up less than this share of both is not named.
 const MINOR: f64 = 0.25;
 /// A command that is new or gone with no more calls than this is a one-off.
@@ -147,7 +147,8 @@ fn compare(before: &Stats, after: &Stats, baseline: Baseline) -> (Kind, f64, f64
     let moved = |from: f64, to: f64, variance: f64, added_ns: f64| {
         let step = (to - from).abs();
         step > NOISE * from
-            && (step > CHANCE * variance.sqrt() || added_ns.abs() > MUCH * baseline.total_ns)
+            && (step > CHANCE * variance.sqrt()
+                || added_ns.abs() > SIGNIFICANT_SHARE * baseline.total_ns)
     };
     // Calls are taken to arrive at random, so that a count's variance is the count.
     let of_calls = calls + expected * baseline.factor;

@@ -17,8 +17,8 @@ const FIGURES: &[Figure] = &[Calls, Errors, Rows, Total, Mean, P50, P95, P99, Ma
 #[derive(Serialize)]
 struct Document<'a> {
     collector: Origin,
-    before: Side,
-    after: Side,
+    before: SideTotals,
+    after: SideTotals,
     scale: Scale,
     factor: f64,
     request_factor: f64,
@@ -30,7 +30,7 @@ struct Document<'a> {
 }
 
 #[derive(Serialize)]
-struct Side {
+struct SideTotals {
     since: Time,
     until: Time,
     calls: u64,
@@ -43,7 +43,7 @@ struct Side {
     requests: Requests,
 }
 
-impl Side {
+impl SideTotals {
     fn of(dataset: &Dataset) -> Self {
         let (totals, other) = (dataset.totals, dataset.groups.other_totals());
         Self {
@@ -65,8 +65,8 @@ impl Serialize for Diff<'_> {
         let [(_, to_statements), (_, to_requests)] = self.before_and_added_ns();
         let document = Document {
             collector: self.sides[1].origin(),
-            before: Side::of(&self.sides[0]),
-            after: Side::of(&self.sides[1]),
+            before: SideTotals::of(&self.sides[0]),
+            after: SideTotals::of(&self.sides[1]),
             scale: self.scale,
             factor: self.baseline.factor,
             request_factor: self.baseline.request_factor,

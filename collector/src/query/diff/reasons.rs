@@ -164,19 +164,19 @@ impl<'a> Evidence<'a, '_> {
             PlanUse::of(before, &self.sides[0]),
             PlanUse::of(after, &self.sides[1]),
         );
-        let new = new.into_iter().find(|one| one.plan != FOLDED)?;
-        let share = |one: &PlanUse<'_>, all: &Row<'_>| {
-            one.row.stats().calls as f64 / all.stats().calls.max(1) as f64
+        let new = new.into_iter().find(|plan_use| plan_use.plan != FOLDED)?;
+        let share = |plan_use: &PlanUse<'_>, all: &Row<'_>| {
+            plan_use.row.stats().calls as f64 / all.stats().calls.max(1) as f64
         };
         let share_before = old
             .iter()
-            .find(|one| one.plan == new.plan)
-            .map_or(0.0, |one| share(one, before));
+            .find(|plan_use| plan_use.plan == new.plan)
+            .map_or(0.0, |plan_use| share(plan_use, before));
         (share_before < share(&new, after) / 2.0).then_some(())?;
         let others = old
             .into_iter()
-            .filter(|one| one.plan != new.plan && one.plan != FOLDED);
-        let old = others.max_by_key(|one| one.row.stats().calls)?;
+            .filter(|plan_use| plan_use.plan != new.plan && plan_use.plan != FOLDED);
+        let old = others.max_by_key(|plan_use| plan_use.row.stats().calls)?;
         let text = format!(
             "plan changed: {} → {}",
             what_differs(&old, &new),
@@ -212,8 +212,8 @@ impl<'a> Evidence<'a, '_> {
         let episodes = self
             .blocking
             .iter()
-            .filter(|one| one.blocked_ns_of(fingerprint) > 0);
-        let worst = episodes.max_by_key(|one| one.blocked_ns_of(fingerprint));
+            .filter(|blocking| blocking.blocked_ns_of(fingerprint) > 0);
+        let worst = episodes.max_by_key(|blocking| blocking.blocked_ns_of(fingerprint));
         if let Some(blocking) = worst {
             text += &format!(", behind {}", blocking.who());
             let command = &blocking.episode.blocker.command;
@@ -232,9 +232,10 @@ impl<'a> Evidence<'a, '_> {
 
 /// The nodes of one plan that the other lacks, or else its id.
 fn what_differs(plan: &PlanUse<'_>, other: &PlanUse<'_>) -> String {
-    let nodes = |one: &PlanUse<'_>| {
+    let nodes = |plan_use: &PlanUse<'_>| {
         Vec::from_iter(
-            one.outline
+            plan_use
+                .outline
                 .unwrap_or("")
                 .lines()
                 .map(|line| line.trim().to_owned()),

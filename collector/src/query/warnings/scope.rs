@@ -115,8 +115,13 @@ impl Warnings {
     fn of_hosts(&mut self, hosts: &Hosts, until_ns: u64) {
         let is_behind = |host: &&Host| host.shipped_until.0.saturating_add(BEHIND) < until_ns;
         let behind: Vec<_> = hosts.list.iter().filter(is_behind).collect();
-        let last =
-            |one: &&Host| format!("{} (until {})", one.host, human::time(one.shipped_until.0));
+        let last = |host: &&Host| {
+            format!(
+                "{} (until {})",
+                host.host,
+                human::time(host.shipped_until.0)
+            )
+        };
         let named: Vec<_> = behind.iter().take(NAMED).map(last).collect();
         let rest = format!(
             "shipped nothing of the window's end, being idle, down or behind: {}{}",

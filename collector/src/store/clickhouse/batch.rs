@@ -118,7 +118,8 @@ impl InsertBatch {
                 &[&json!({"plan": Fingerprint(plan), "outline": &**outline})],
             );
         }
-        (period.episodes.iter()).for_each(|one| push(&mut self.episodes, &[&episode(from, one)]));
+        (period.episodes.iter())
+            .for_each(|blocking| push(&mut self.episodes, &[&episode(from, blocking)]));
         let account = json!({
             "start_ns": span.start_ns, "end_ns": span.end_ns, "first_ns": span.first_ns,
             "last_ns": span.last_ns, "calls": calls, "lost": gaps.lost,

@@ -95,7 +95,7 @@ impl Server {
     /// A server refuses an insert with a setting that it does not know, or that is locked.
     fn insert_settings(&self) -> anyhow::Result<&[Setting]> {
         #[derive(Deserialize)]
-        struct Known {
+        struct ServerSetting {
             name: String,
             /// Old servers lack the column.
             #[serde(default)]
@@ -105,7 +105,7 @@ impl Server {
             return Ok(settings);
         }
         let names = NO_DEDUPLICATION.map(|(name, _)| literal(name)).join(", ");
-        let known: Vec<Known> = self.all(&format!(
+        let known: Vec<ServerSetting> = self.all(&format!(
             "SELECT * FROM system.settings WHERE name IN ({names})"
         ))?;
         let may_set = |(name, _): &Setting| {

@@ -23,15 +23,20 @@ const COLUMNS: [Dimension; 7] = [
 /// The columns that the rows of one [`Sum`] have in common, and the same as it is selected.
 /// `of_parts` says which table they are from.
 pub fn key(by_host: bool, of_parts: bool) -> [String; 2] {
-    let is_apart =
-        |one: &Dimension| (by_host || *one != Dimension::Host) && (of_parts || !one.is_detail());
-    let values = COLUMNS
-        .each_ref()
-        .map(|one| if is_apart(one) { one.name() } else { "''" });
+    let is_apart = |dimension: &Dimension| {
+        (by_host || *dimension != Dimension::Host) && (of_parts || !dimension.is_detail())
+    };
+    let values = COLUMNS.each_ref().map(|dimension| {
+        if is_apart(dimension) {
+            dimension.name()
+        } else {
+            "''"
+        }
+    });
     let columns = Vec::from_iter(
         COLUMNS
             .iter()
-            .filter(|one| is_apart(one))
+            .filter(|dimension| is_apart(dimension))
             .map(Dimension::name),
     );
     let tags = if of_parts { ", tags" } else { "" };

@@ -10,7 +10,7 @@ use super::schema::{self, Result};
 use crate::model::Range;
 
 /// The newest so many are kept, and none for longer than the periods of their time.
-const MOST: [(&str, u32); 2] = [("episodes", 10_000), ("spells", 50_000)];
+const MAX_ROWS: [(&str, u32); 2] = [("episodes", 10_000), ("spells", 50_000)];
 
 pub fn to_bytes(record: &impl Field) -> Vec<u8> {
     let mut bytes = Vec::new();
@@ -50,7 +50,7 @@ pub fn store(db: &Connection, incidents: &Incidents, number: u64) -> Result<()> 
             [spell.id, spell.until_ns, spell.since_ns].map(u64::cast_signed);
         insert.execute((id, until_ns, since_ns, to_bytes(spell)))?;
     }
-    for (table, most) in MOST
+    for (table, most) in MAX_ROWS
         .into_iter()
         .filter(|_| *incidents != Incidents::default())
     {
@@ -62,7 +62,7 @@ pub fn store(db: &Connection, incidents: &Incidents, number: u64) -> Result<()> 
 
 /// Removes those that ended before history begins.
 pub fn forget_before(db: &Connection, begins_ns: u64) -> Result<()> {
-    for (table, _) in MOST {
+    for (table, _) in MAX_ROWS {
         // An id is the time at which its incident was first seen.
         let sql = format!("DELETE FROM {table} WHERE id < ?1 AND until_ns < ?1");
         db.execute(&sql, [Wide(begins_ns)])?;

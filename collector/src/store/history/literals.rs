@@ -13,7 +13,7 @@ use crate::model::Limits;
 use crate::store::Store;
 
 /// How long readers and the collector are waited for.
-const PATIENCE: Duration = Duration::from_secs(30);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 /// A row of `samples` that has a raw text, or is so damaged that it may.
 const HAS_TEXT: &str = "CASE WHEN details IS NULL THEN false
     WHEN json_valid(details) THEN json_type(details, '$.text') NOTNULL ELSE true END";
@@ -54,7 +54,7 @@ fn rewrite(path: &Path) -> Result<()> {
         return Err(Error::Emptied);
     }
     let db = Connection::open_with_flags(path::absolute(path)?, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-    db.busy_timeout(PATIENCE)?;
+    db.busy_timeout(BUSY_TIMEOUT)?;
     // The log and its index stay, since a reader that may not write cannot make them.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     if !schema::check(&db)? {
@@ -70,7 +70,7 @@ fn rewrite(path: &Path) -> Result<()> {
     ))?;
     // The old pages are in the file and in the log until a checkpoint gets past every reader.
     // SQLite does not wait for a checkpoint of the collector's, so it may have to be tried again.
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + BUSY_TIMEOUT;
     while db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))? {
         if Instant::now() >= deadline {
             return Err(Error::Held);

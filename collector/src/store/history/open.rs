@@ -176,14 +176,12 @@ impl Open {
     /// Writes the whole period as one segment.
     pub(super) fn write(&mut self, file: &mut File) -> io::Result<()> {
         (self.head.gaps, self.table.evicted_calls) = (self.gaps(), 0);
-        let (
-            Groups {
-                list,
-                other,
-                outlines,
-            },
-            mut bytes,
-        ) = (self.table.groups(), self.head.to_line()?);
+        let Groups {
+            list,
+            other,
+            outlines,
+        } = self.table.groups();
+        let mut bytes = self.head.to_line()?;
         for chunk in list.chunks(CHUNK) {
             put_part(
                 (chunk, &Default::default(), &Outlines::default()),

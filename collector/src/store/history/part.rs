@@ -18,14 +18,14 @@ use crate::model::{Extras, Stats};
 /// What most rows lack.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-struct Details {
+struct PartDetails {
     #[serde(skip_serializing_if = "is_default")]
     errors: BTreeMap<CompactString, u64>,
     #[serde(skip_serializing_if = "is_default")]
     waits_ns: BTreeMap<CompactString, u64>,
 }
 
-impl FromSql for Details {
+impl FromSql for PartDetails {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
         serde_json::from_slice(value.as_bytes()?).map_err(FromSqlError::other)
     }
@@ -42,7 +42,7 @@ pub fn put(
     stats: &Stats,
     whole: Option<&Stats>,
 ) -> Result<()> {
-    let details = Details {
+    let details = PartDetails {
         errors: stats.extras().errors_by_code.iter().cloned().collect(),
         waits_ns: stats.extras().waits.iter().cloned().collect(),
     };
@@ -66,7 +66,7 @@ pub fn put(
 pub fn take(row: &Row<'_>) -> rusqlite::Result<Stats> {
     let mut stats = Stats::default();
     (stats.calls, stats.total_ns) = (Wide::at(row, 2)?, Wide::at(row, 4)?);
-    if let Some(details) = row.get::<_, Option<Details>>(5)? {
+    if let Some(details) = row.get::<_, Option<PartDetails>>(5)? {
         stats.set_extras(Extras {
             errors: Wide::at(row, 3)?,
             errors_by_code: details.errors.into_iter().collect(),

@@ -46,7 +46,7 @@ impl<T: TryFrom<u128>> Wide<T> {
 /// What most samples lack.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-struct Details {
+struct SampleDetails {
     #[serde(skip_serializing_if = "is_default")]
     errors: BTreeMap<CompactString, u64>,
     #[serde(skip_serializing_if = "is_default")]
@@ -67,15 +67,15 @@ pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-impl FromSql for Details {
+impl FromSql for SampleDetails {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
         serde_json::from_slice(value.as_bytes()?).map_err(FromSqlError::other)
     }
 }
 
-struct Counts(Vec<u64>);
+struct BucketCounts(Vec<u64>);
 
-impl FromSql for Counts {
+impl FromSql for BucketCounts {
     // A report over a day parses ten million of these numbers, and serde_json is slower at it.
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
         let text = value.as_bytes()?.strip_prefix(b"[");
@@ -97,7 +97,7 @@ pub const INSERT: &str = "INSERT INTO samples VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,
 pub fn put(insert: &mut Statement<'_>, period: i64, group: i64, stats: &Stats) -> Result<()> {
     let (mut counts, extras, run) = (Vec::new(), stats.extras(), &stats.extras().slowest);
     let first_bucket = stats.histogram.to_counts(&mut counts);
-    let details = Details {
+    let details = SampleDetails {
         errors: extras.errors_by_code.iter().cloned().collect(),
         counters: extras.counters.iter().cloned().collect(),
         counters_omitted: extras.counters_omitted,
@@ -141,10 +141,11 @@ pub fn take(row: &Row<'_>) -> rusqlite::Result<Stats> {
     stats.slowest_ended_ns = Wide::at(row, 11)?;
     stats.slowest_pid = row.get(12)?;
     let first_bucket = row.get(13)?;
-    stats.histogram = Histogram::from_counts(first_bucket, &row.get::<_, Counts>(14)?.0).ok_or(
-        rusqlite::Error::IntegralValueOutOfRange(13, first_bucket.into()),
-    )?;
-    let details = row.get::<_, Option<Details>>(15)?.unwrap_or_default();
+    stats.histogram =
+        Histogram::from_counts(first_bucket, &row.get::<_, BucketCounts>(14)?.0).ok_or(
+            rusqlite::Error::IntegralValueOutOfRange(13, first_bucket.into()),
+        )?;
+    let details = row.get::<_, Option<SampleDetails>>(15)?.unwrap_or_default();
     stats.set_extras(Extras {
         errors: Wide::at(row, 3)?,
         errors_by_code: details.errors.into_iter().collect(),

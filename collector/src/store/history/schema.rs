@@ -119,7 +119,7 @@ pub fn add_parts(db: &Connection) -> Result<()> {
 }
 
 /// The same for a reader, which gets empty tables of its own.
-pub fn pretend_parts(db: &Connection) -> Result<()> {
+pub fn add_temporary_parts(db: &Connection) -> Result<()> {
     if !has_parts(db)? {
         db.execute_batch(&include_str!("parts.sql").replace("CREATE TABLE", "CREATE TEMP TABLE"))?;
     }

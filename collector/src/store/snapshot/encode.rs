@@ -174,14 +174,12 @@ pub fn put_snapshot(
 impl super::Snapshot {
     /// The contents of its file.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let (
-            Groups {
-                list,
-                other,
-                outlines,
-            },
-            mut bytes,
-        ) = (&self.groups, Vec::new());
+        let Groups {
+            list,
+            other,
+            outlines,
+        } = &self.groups;
+        let mut bytes = Vec::new();
         put_snapshot(&self.status, (list, other, outlines), |_| true, &mut bytes);
         bytes
     }

@@ -106,20 +106,27 @@ impl ActivityAnswer {
                 longest_ms: ages.max().unwrap_or(0).into(),
             }
         };
-        let active = count(|one| (one.state == State::Active).then_some(one.running_ns));
-        let waiting = count(|one| {
-            (one.state == State::Active && !one.wait.is_empty()).then_some(one.waiting_ns)
+        let active =
+            count(|backend| (backend.state == State::Active).then_some(backend.running_ns));
+        let waiting = count(|backend| {
+            (backend.state == State::Active && !backend.wait.is_empty())
+                .then_some(backend.waiting_ns)
         });
-        let blocked = count(|one| (!one.blocked_by.is_empty()).then_some(one.waiting_ns));
-        let in_transaction = count(|one| {
-            (one.state == State::IdleInTransaction).then_some(one.transaction_ns.unwrap_or(0))
+        let blocked =
+            count(|backend| (!backend.blocked_by.is_empty()).then_some(backend.waiting_ns));
+        let in_transaction = count(|backend| {
+            (backend.state == State::IdleInTransaction)
+                .then_some(backend.transaction_ns.unwrap_or(0))
         });
         let summary = BTreeMap::from([
             ("active", active),
             ("waiting", waiting),
             ("blocked", blocked),
             ("idle_in_transaction", in_transaction),
-            ("idle", count(|one| (one.state == State::Idle).then_some(0))),
+            (
+                "idle",
+                count(|backend| (backend.state == State::Idle).then_some(0)),
+            ),
         ]);
         let activity = activity.limited(limit);
         Ok(Self { activity, summary })

@@ -26,7 +26,7 @@ pub const FILTERS: &[&str] = &[
 
 pub struct Parameters(Vec<(String, String)>);
 
-fn wrong(name: &str, why: impl Display) -> anyhow::Error {
+fn bad_parameter(name: &str, why: impl Display) -> anyhow::Error {
     Usage(format!("wrong {name}: {why}")).into()
 }
 
@@ -60,9 +60,9 @@ impl Parameters {
         parse: impl Fn(&str) -> Result<T, E>,
     ) -> anyhow::Result<Option<T>> {
         if self.values(name).count() > 1 {
-            bail!(wrong(name, "it cannot be used multiple times"));
+            bail!(bad_parameter(name, "it cannot be used multiple times"));
         }
-        (self.values(name).next().map(parse).transpose()).map_err(|why| wrong(name, why))
+        (self.values(name).next().map(parse).transpose()).map_err(|why| bad_parameter(name, why))
     }
 
     /// The values of a parameter that may be repeated, and be a list with commas.
@@ -72,7 +72,7 @@ impl Parameters {
         parse: impl Fn(&str) -> Result<T, String>,
     ) -> anyhow::Result<Vec<T>> {
         let items = self.values(name).flat_map(|list| list.split(','));
-        (items.map(parse).collect::<Result<_, _>>()).map_err(|why| wrong(name, why))
+        (items.map(parse).collect::<Result<_, _>>()).map_err(|why| bad_parameter(name, why))
     }
 
     pub fn switch(&self, name: &str) -> anyhow::Result<bool> {
@@ -96,12 +96,12 @@ impl Parameters {
         for dimension in Dimension::FILTERS {
             for text in self.values(dimension.name()) {
                 let value = Filter::parse_value(dimension, text)
-                    .map_err(|why| wrong(dimension.name(), why))?;
+                    .map_err(|why| bad_parameter(dimension.name(), why))?;
                 values.push((dimension, value));
             }
         }
         for text in self.values("tag") {
-            values.push(Filter::parse_tag(text).map_err(|why| wrong("tag", why))?);
+            values.push(Filter::parse_tag(text).map_err(|why| bad_parameter("tag", why))?);
         }
         let fingerprints = self.values("fingerprint").map(Filter::parse_fingerprint);
         Ok(Filter {
@@ -115,7 +115,7 @@ impl Parameters {
             text: self.one("match", str::parse)?,
             search: (self.one("search", str::parse::<String>)?.as_deref()).and_then(Search::new),
             fingerprints: (fingerprints.collect::<Result<_, _>>())
-                .map_err(|why| wrong("fingerprint", why))?,
+                .map_err(|why| bad_parameter("fingerprint", why))?,
             failed: self.switch("failed")?,
             min_calls: self.one("min_calls", str::parse)?.unwrap_or(0),
             top_level: self.switch("top_level")?,

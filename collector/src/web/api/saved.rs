@@ -134,7 +134,10 @@ impl Saved {
             self.add("callers", &format!("by={name}"), &callers)?;
             let load = Load::new(period, query, Stack::Dimension(dimension));
             self.add("load", &format!("stack={name}"), &load)?;
-            let named = callers.callers.iter().filter(|one| !one.value.is_empty());
+            let named = callers
+                .callers
+                .iter()
+                .filter(|caller| !caller.value.is_empty());
             for caller in named.take(CALLERS) {
                 query.filter = narrowed(filter, dimension, caller.value);
                 query.filter.prefer_statements(period.dataset);

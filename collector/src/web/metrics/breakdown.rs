@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Step;
+use super::Continuity;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Breakdown {
@@ -31,15 +31,21 @@ struct Series {
 impl Breakdown {
     /// `parts` are labels with their sums, in the order in which they get a series. `total` also
     /// has what no labels name; without it, the parts are of different things and have no rest.
-    pub fn advance(&mut self, parts: &[(&str, u128)], total: Option<u128>, step: Step, cap: usize) {
-        if step == Step::Anew {
+    pub fn advance(
+        &mut self,
+        parts: &[(&str, u128)],
+        total: Option<u128>,
+        continuity: Continuity,
+        cap: usize,
+    ) {
+        if continuity == Continuity::Anew {
             (self.seen, self.crowded) = (0, false);
             self.series.values_mut().for_each(|series| series.seen = 0);
         }
         let sums = BTreeMap::from_iter(parts.iter().copied());
         self.admit(parts, &sums, cap);
-        let mut gained = match (step, total) {
-            (Step::Restored, _) => 0,
+        let mut gained = match (continuity, total) {
+            (Continuity::Restored, _) => 0,
             (_, Some(total)) => total.saturating_sub(self.seen),
             (_, None) => u128::MAX,
         };

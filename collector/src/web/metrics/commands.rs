@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, VecDeque};
 use ahash::AHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::Step;
+use super::Continuity;
 use super::command_counters::CommandCounters;
 use super::ranking::Ranking;
 use super::text::{Exposition, label};
@@ -87,7 +87,14 @@ impl Member {
 }
 
 impl Commands {
-    pub fn advance(&mut self, all: &Groups, taken_ns: u64, step: Step, cap: usize, now: u64) {
+    pub fn advance(
+        &mut self,
+        all: &Groups,
+        taken_ns: u64,
+        continuity: Continuity,
+        cap: usize,
+        now: u64,
+    ) {
         let mut groups = ByCommand::new();
         let mut totals = all.other.each_ref().map(CommandCounters::of);
         for group in all.list.iter().filter(|group| group.stats.calls > 0) {
@@ -96,7 +103,7 @@ impl Commands {
             let key = (id.fingerprint, id.nested);
             groups.entry(key).or_default().push(group);
         }
-        if step == Step::Anew {
+        if continuity == Continuity::Anew {
             (self.seen, self.crowded) = Default::default();
             self.members
                 .iter_mut()
@@ -108,29 +115,34 @@ impl Commands {
         self.fill(&groups, cap);
         // Before the count, so that what a leaving member gained is shown, in `other`.
         self.review(&groups, now);
-        self.count(&groups, totals, step);
+        self.count(&groups, totals, continuity);
         let present = |member: &&Member| groups.contains_key(&member.key);
         self.crowded = self.members.iter().filter(present).count() < groups.len();
         (self.seen, self.seen_at_ns) = (totals, taken_ns);
     }
 
-    fn count(&mut self, groups: &ByCommand<'_>, totals: [CommandCounters; 2], step: Step) {
+    fn count(
+        &mut self,
+        groups: &ByCommand<'_>,
+        totals: [CommandCounters; 2],
+        continuity: Continuity,
+    ) {
         // An older snapshot brings back groups that were evicted since.
-        let new_from_ns = match step {
-            Step::Restarted => self.seen_at_ns,
+        let new_from_ns = match continuity {
+            Continuity::Restarted => self.seen_at_ns,
             _ => 0,
         };
         let mut rest = [0, 1].map(|at| totals[at].over(&self.seen[at]));
         for member in &mut self.members {
             let own = groups.get(&member.key).map_or(&[][..], Vec::as_slice);
             let gain = member.follow(own, new_from_ns);
-            if step != Step::Restored {
+            if continuity != Continuity::Restored {
                 member.shown.add(&gain);
                 let rest = &mut rest[usize::from(member.key.1)];
                 *rest = rest.over(&gain);
             }
         }
-        if step != Step::Restored {
+        if continuity != Continuity::Restored {
             (self.other.iter_mut().zip(&rest)).for_each(|(other, rest)| other.add(rest));
         }
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Step;
+use super::Continuity;
 use super::text::{Exposition, label};
 use crate::model::Status;
 
@@ -72,12 +72,16 @@ struct MonotonicCounter {
 
 impl Counters {
     /// `restarted` says that another process wrote the snapshot, whatever the step.
-    pub fn advance(&mut self, status: &Status, step: Step, restarted: bool) {
+    pub fn advance(&mut self, status: &Status, continuity: Continuity, restarted: bool) {
         for (name, _, labels, figure) in SOURCES {
-            self.follow(name, labels, figure(status), step);
+            self.follow(name, labels, figure(status), continuity);
         }
         // The logs' figures begin with the process, and outlast a reset.
-        let step = if restarted { Step::Anew } else { Step::Next };
+        let continuity = if restarted {
+            Continuity::Anew
+        } else {
+            Continuity::Next
+        };
         let mut logs = BTreeMap::<_, [u64; 2]>::new();
         for log in &status.collector.logs {
             let sums = logs.entry(label("destination", &log.name)).or_default();
@@ -87,18 +91,18 @@ impl Counters {
             let family = self.0.entry(name.into()).or_default();
             family.retain(|labels, _| logs.contains_key(labels));
             for (labels, figures) in &logs {
-                self.follow(name, labels, figures[at], step);
+                self.follow(name, labels, figures[at], continuity);
             }
         }
     }
 
-    fn follow(&mut self, name: &str, labels: &str, figure: u64, step: Step) {
+    fn follow(&mut self, name: &str, labels: &str, figure: u64, continuity: Continuity) {
         let family = self.0.entry(name.into()).or_default();
         let counter = family.entry(labels.into()).or_default();
-        let before = match step {
-            Step::Next | Step::Restarted => counter.seen,
-            Step::Anew => 0,
-            Step::Restored => figure,
+        let before = match continuity {
+            Continuity::Next | Continuity::Restarted => counter.seen,
+            Continuity::Anew => 0,
+            Continuity::Restored => figure,
         };
         counter.risen = counter.risen.saturating_add(figure.saturating_sub(before));
         counter.fallen = counter.fallen.saturating_add(before.saturating_sub(figure));

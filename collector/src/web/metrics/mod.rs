@@ -28,7 +28,7 @@ pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 /// How a snapshot follows on the one before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Step {
+enum Continuity {
     /// The same collector process wrote this snapshot and the last.
     Next,
     /// Another process carried on, perhaps from an older snapshot.

@@ -9,7 +9,7 @@ use std::path::{self, Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
-use super::Step;
+use super::Continuity;
 use super::commands::Commands;
 use super::counters::Counters;
 use super::sums::Sums;
@@ -52,18 +52,18 @@ impl State {
     pub fn advance(&mut self, status: &Status, groups: &Groups, max_commands: usize, now: u64) {
         let collector = &status.collector;
         let restarted = (self.seen).is_none_or(|seen| seen.started_ns != collector.started_ns);
-        let step = match self.seen {
-            Some(seen) if seen.since_ns == collector.since_ns && restarted => Step::Restarted,
-            Some(seen) if seen.since_ns == collector.since_ns => Step::Next,
+        let continuity = match self.seen {
+            Some(seen) if seen.since_ns == collector.since_ns && restarted => Continuity::Restarted,
+            Some(seen) if seen.since_ns == collector.since_ns => Continuity::Next,
             Some(seen) if collector.since_ns < seen.since_ns && collector.resets <= seen.resets => {
-                Step::Restored
+                Continuity::Restored
             }
-            _ => Step::Anew,
+            _ => Continuity::Anew,
         };
-        self.counters.advance(status, step, restarted);
+        self.counters.advance(status, continuity, restarted);
         self.commands
-            .advance(groups, collector.taken_ns, step, max_commands, now);
-        self.sums.advance(groups, step);
+            .advance(groups, collector.taken_ns, continuity, max_commands, now);
+        self.sums.advance(groups, continuity);
         self.seen = Some(SnapshotId {
             since_ns: collector.since_ns,
             resets: collector.resets,

@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use ahash::AHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::Step;
+use super::Continuity;
 use super::breakdown::Breakdown;
 use super::text::{Exposition, label};
 use crate::model::{Dimension, FOLDED, Groups, Named, Stats, Totals, error_name, is_own_counter};
@@ -69,7 +69,7 @@ fn borrowed(parts: &Parts) -> Vec<(&str, u128)> {
 }
 
 impl SumsOfKind {
-    fn advance(&mut self, groups: &Groups, of_requests: bool, step: Step) {
+    fn advance(&mut self, groups: &Groups, of_requests: bool, continuity: Continuity) {
         let own = groups.list.iter().filter(|group| {
             !group.command().id.nested && group.dimensions().is_request() == of_requests
         });
@@ -94,7 +94,12 @@ impl SumsOfKind {
         databases.sort_by_cached_key(|(labels, totals)| (Reverse(totals.total_ns), labels.clone()));
         let by_database = |breakdown: &mut Breakdown, figure: fn(&Totals) -> u128| {
             let parts = (databases.iter()).map(|(labels, totals)| (&**labels, figure(totals)));
-            breakdown.advance(&Vec::from_iter(parts), Some(figure(&all)), step, MAX_SERIES);
+            breakdown.advance(
+                &Vec::from_iter(parts),
+                Some(figure(&all)),
+                continuity,
+                MAX_SERIES,
+            );
         };
         by_database(&mut self.calls, |totals| totals.calls.into());
         by_database(&mut self.errors, |totals| totals.errors.into());
@@ -104,20 +109,28 @@ impl SumsOfKind {
         let other = (!of_requests).then_some(&groups.other[0]);
         let stats = Vec::from_iter(own.map(|group| &group.stats).chain(other));
         let waits = by_name(&stats, |stats| &stats.extras().waits, wait_labels);
-        let sampled_ns = stats.iter().map(|one| u128::from(one.sampled_ns())).sum();
-        (self.waits).advance(&borrowed(&waits), Some(sampled_ns), step, MAX_SERIES);
+        let sampled_ns = stats
+            .iter()
+            .map(|stats| u128::from(stats.sampled_ns()))
+            .sum();
+        (self.waits).advance(&borrowed(&waits), Some(sampled_ns), continuity, MAX_SERIES);
         let codes = by_name(&stats, |stats| &stats.extras().errors_by_code, code_labels);
-        (self.error_codes).advance(&borrowed(&codes), Some(all.errors.into()), step, MAX_SERIES);
+        (self.error_codes).advance(
+            &borrowed(&codes),
+            Some(all.errors.into()),
+            continuity,
+            MAX_SERIES,
+        );
         let counter_labels = |name: &str| label("counter", name);
         let counters = by_name(&stats, |stats| &stats.extras().counters, counter_labels);
-        (self.counters).advance(&borrowed(&counters), None, step, MAX_SERIES);
+        (self.counters).advance(&borrowed(&counters), None, continuity, MAX_SERIES);
     }
 }
 
 impl Sums {
-    pub fn advance(&mut self, groups: &Groups, step: Step) {
+    pub fn advance(&mut self, groups: &Groups, continuity: Continuity) {
         for (sums, (_, of_requests)) in self.0.iter_mut().zip(KINDS) {
-            sums.advance(groups, of_requests, step);
+            sums.advance(groups, of_requests, continuity);
         }
     }
 

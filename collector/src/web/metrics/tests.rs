@@ -15,13 +15,13 @@ const CAP: usize = 3;
 
 /// A collector, and the state of a server that follows it.
 #[derive(Default)]
-struct World {
+struct Fixture {
     snapshot: Snapshot,
     state: State,
     now: u64,
 }
 
-impl World {
+impl Fixture {
     fn run(&mut self, command: u64, user: u64, duration_ns: u64) {
         self.snapshot.status.collector.taken_ns += 1;
         self.snapshot.status.ledger.total.counted += 1;
@@ -113,21 +113,21 @@ impl World {
     }
 }
 
-fn crowded() -> World {
-    let mut world = World::default();
-    (1..=4).for_each(|command| world.run(command, 0, 1000 / command));
-    assert_eq!(world.members(), [(1, 1.0), (2, 1.0), (3, 1.0)].into());
-    world
+fn crowded() -> Fixture {
+    let mut fixture = Fixture::default();
+    (1..=4).for_each(|command| fixture.run(command, 0, 1000 / command));
+    assert_eq!(fixture.members(), [(1, 1.0), (2, 1.0), (3, 1.0)].into());
+    fixture
 }
 
 #[test]
 fn a_command_that_stays_costly_takes_the_idlest_place_and_starts_from_zero() {
-    let mut world = crowded();
+    let mut fixture = crowded();
     let mut period = || {
         [1, 3, 4]
             .into_iter()
-            .for_each(|command| world.run(command, 0, 500));
-        world.members()
+            .for_each(|command| fixture.run(command, 0, 500));
+        fixture.members()
     };
     assert_eq!(period(), [(1, 2.0), (2, 1.0), (3, 2.0)].into());
     assert_eq!(period(), [(1, 3.0), (3, 3.0), (4, 0.0)].into());
@@ -136,56 +136,56 @@ fn a_command_that_stays_costly_takes_the_idlest_place_and_starts_from_zero() {
 
 #[test]
 fn commands_that_come_once_start_no_series() {
-    let mut world = crowded();
+    let mut fixture = crowded();
     for command in 10..30 {
-        world.run(command, 0, 1_000_000_000);
-        assert_eq!(Vec::from_iter(world.members().into_keys()), [1, 2, 3]);
+        fixture.run(command, 0, 1_000_000_000);
+        assert_eq!(Vec::from_iter(fixture.members().into_keys()), [1, 2, 3]);
     }
 }
 
 #[test]
 fn a_group_that_a_crash_brings_back_is_not_counted_again() {
-    let mut world = crowded();
-    let older = world.snapshot.clone();
-    world.evict(0);
-    world.run(2, 0, 5);
-    world.scrape();
-    world.crash(&older);
-    assert_eq!(world.members(), [(1, 1.0), (2, 2.0), (3, 1.0)].into());
+    let mut fixture = crowded();
+    let older = fixture.snapshot.clone();
+    fixture.evict(0);
+    fixture.run(2, 0, 5);
+    fixture.scrape();
+    fixture.crash(&older);
+    assert_eq!(fixture.members(), [(1, 1.0), (2, 2.0), (3, 1.0)].into());
 }
 
 #[test]
 fn waits_beyond_the_cap_are_other_and_take_the_places_of_those_that_are_gone() {
-    let mut world = World::default();
-    let waits = |world: &mut World| {
-        let mut samples = world.scrape();
+    let mut fixture = Fixture::default();
+    let waits = |fixture: &mut Fixture| {
+        let mut samples = fixture.scrape();
         samples
             .retain(|series, _| series.starts_with("cmdstat_wait_seconds_total{kind=\"statement"));
         samples
     };
     let of =
         |wait: &str| format!("cmdstat_wait_seconds_total{{kind=\"statement\",wait=\"{wait}\"}}");
-    (0..150).for_each(|command| world.run(command, 0, 1));
-    let first = waits(&mut world);
+    (0..150).for_each(|command| fixture.run(command, 0, 1));
+    let first = waits(&mut fixture);
     assert_eq!((first.len(), first[&of("(other)")]), (101, 50.0));
 
-    world.reset();
-    world.run(999, 0, 1);
+    fixture.reset();
+    fixture.run(999, 0, 1);
     let after = [(of("(other)"), 50.0), (of("wait 999"), 1.0)];
-    assert_eq!(waits(&mut world), after.into());
+    assert_eq!(waits(&mut fixture), after.into());
 }
 
 #[test]
 fn folding_one_database_takes_no_calls_from_another() {
-    let mut world = World::default();
+    let mut fixture = Fixture::default();
     let mut scrape = |databases: [(&str, u64); 2]| {
         let groups = databases.map(|(database, calls)| {
             let mut group = group(1, &format!("shop/{database}/"), &[]);
             group.stats.calls = calls;
             group
         });
-        world.snapshot.groups.list = groups.into();
-        world.scrape()
+        fixture.snapshot.groups.list = groups.into();
+        fixture.scrape()
     };
     scrape([("main", 10), ("rare", 5)]);
     let samples = scrape([("main", 13), ("(other)", 5)]);
@@ -210,13 +210,13 @@ proptest! {
         steps in proptest::collection::vec((0..40_u8, 0..7_u64, 0..2_u64), 200),
         crashes in any::<bool>(),
     ) {
-        let mut world = World::default();
-        let (mut older, mut ran) = (world.snapshot.clone(), [0.0; 7]);
+        let mut fixture = Fixture::default();
+        let (mut older, mut ran) = (fixture.snapshot.clone(), [0.0; 7]);
         let mut last = BTreeMap::<String, f64>::new();
         for (kind, command, user) in steps.into_iter().chain([(0, 0, 0)]) {
             // What no scrape saw before a reset cannot be counted.
             if kind < 6 {
-                let samples = world.scrape();
+                let samples = fixture.scrape();
                 assert!(samples.keys().filter(|series| series.contains("command_calls_")).count() <= CAP + 2);
                 for (series, value) in samples {
                     let before = last.insert(series.clone(), value).unwrap_or(0.0);
@@ -226,16 +226,16 @@ proptest! {
             match kind {
                 0..5 => {}
                 5 => {
-                    world.reset();
-                    older = world.snapshot.clone();
+                    fixture.reset();
+                    older = fixture.snapshot.clone();
                 }
-                6..10 => world.evict(command as usize),
-                13..16 => world.fold(command as usize),
-                10 => world.restart_server(),
-                11 => older = world.snapshot.clone(),
-                12 if crashes => world.crash(&older),
+                6..10 => fixture.evict(command as usize),
+                13..16 => fixture.fold(command as usize),
+                10 => fixture.restart_server(),
+                11 => older = fixture.snapshot.clone(),
+                12 if crashes => fixture.crash(&older),
                 _ => {
-                    world.run(command, user, 40_000 << (2 * command));
+                    fixture.run(command, user, 40_000 << (2 * command));
                     ran[command as usize] += 1.0;
                 }
             }

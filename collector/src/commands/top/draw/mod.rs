@@ -13,14 +13,14 @@ use super::state::{Page, State};
 use crate::model::human;
 use text::{BOLD, CHOSEN, DIM, cell, colour, rate, short, sparkline, wrapped};
 
-const LEAST: (u16, u16) = (40, 10);
+const MIN_SIZE: (u16, u16) = (40, 10);
 const BANNER_LINES: usize = 2;
 
 pub fn all(frame: &mut Frame<'_>, state: &mut State) {
     let area = frame.area();
     let width = usize::from(area.width);
-    if area.width < LEAST.0 || area.height < LEAST.1 {
-        let message = format!("Too small: top needs {}×{}", LEAST.0, LEAST.1);
+    if area.width < MIN_SIZE.0 || area.height < MIN_SIZE.1 {
+        let message = format!("Too small: top needs {}×{}", MIN_SIZE.0, MIN_SIZE.1);
         return frame.render_widget(Text::from(wrapped(&message, width, BOLD)), area);
     }
     let banner = banner(state, width);

@@ -220,7 +220,7 @@ fn totals(sheet: &mut TextPage, view: &View, row: &Row<'_>) {
         .flat_map(|group| group.dimensions().details());
     let callers = details
         .map(|(one, _)| one)
-        .filter(|one| one.is_tag() || *one == Dimension::Application);
+        .filter(|dimension| dimension.is_tag() || *dimension == Dimension::Application);
     for dimension in Dimension::LABELS
         .into_iter()
         .chain(BTreeSet::from_iter(callers))

@@ -90,7 +90,7 @@ impl History {
             };
             let mut history = Self::finished(dir)?;
             history.damage.extend(damage);
-            let mark = history.take_up(open);
+            let mark = history.adopt_open_period(open);
             let mark = history.explain(mark)?.unwrap_or_default();
             let same_process = mark.started_ns == wanted.started_ns;
             let caught_up = (same_process && mark.taken_ns >= wanted.taken_ns)
@@ -154,7 +154,7 @@ impl History {
                 Some(known) => known.loss(&Position::of(&db)?),
                 None => None,
             };
-            schema::pretend_parts(&db)?;
+            schema::add_temporary_parts(&db)?;
             Ok(ready.then_some((db, loss)))
         };
         let connected = connect().map_err(|error| explain(&path, error))?;
@@ -171,7 +171,7 @@ impl History {
     }
 
     /// Keeps the open period unless the database has it, and returns how far history has got.
-    fn take_up(&mut self, open: Option<Open>) -> Result<Option<Watermark>> {
+    fn adopt_open_period(&mut self, open: Option<Open>) -> Result<Option<Watermark>> {
         match open {
             Some(open) if !schema::holds(&self.db, open.head.token)? => {
                 Ok(Some(self.open.insert(open).head.mark))

@@ -2,7 +2,7 @@
 
 use ahash::AHashMap;
 
-use super::window::Choice;
+use super::window::PeriodSelection;
 use super::{History, READER_LIMITS};
 use crate::model::value::Fingerprint;
 use crate::model::{CommandId, Group, GroupName, HOUR, Range, Stats, Steps};
@@ -15,7 +15,7 @@ use crate::store::history::sums::{Sample, SampleReader};
 /// The periods of a range, and the steps that they fall into.
 pub struct Series {
     pub steps: Steps,
-    choice: Choice,
+    choice: PeriodSelection,
 }
 
 impl History {

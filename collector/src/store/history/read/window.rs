@@ -25,7 +25,7 @@ fn bounds(range: Range) -> [i64; 2] {
 
 /// The periods that make up a range.
 #[derive(Default)]
-pub(super) struct Choice {
+pub(super) struct PeriodSelection {
     pub stored: Vec<Stored>,
     pub open: bool,
     pub covered: Range,
@@ -72,7 +72,7 @@ impl History {
     }
 
     /// With `hours`, an hour that is wholly in the range stands for its minutes, which is faster.
-    pub(super) fn choose(&self, range: Range, hours: bool) -> Result<Choice> {
+    pub(super) fn choose(&self, range: Range, hours: bool) -> Result<PeriodSelection> {
         let rest = "last_ns >= ? AND first_ns < ? ORDER BY first_number, hourly DESC";
         let mut stored = schema::periods(&self.db, rest, bounds(range))?;
         let first_minute =
@@ -117,7 +117,7 @@ impl History {
             }
         }
         stored.retain(|period| chosen(&period.span));
-        Ok(Choice {
+        Ok(PeriodSelection {
             stored,
             open: open.is_some_and(|span| chosen(&span)),
             covered: covered.within(self.bounds()?),

@@ -17,7 +17,7 @@ impl Database {
             && first.span.start_ns / HOUR != open_ns / HOUR
         {
             self.roll_up(&first, settings, open_ns)?;
-        } else if let Some(period) = self.next_to_go(settings, now_ns, rolled)? {
+        } else if let Some(period) = self.next_to_expire(settings, now_ns, rolled)? {
             let aged = period.span.end_ns.saturating_add(settings.max_age_ns) <= now_ns;
             match period.last_number > rolled && !aged {
                 // The running hour alone is too large, so what there is of it is rolled up now.
@@ -87,7 +87,12 @@ impl Database {
     }
 
     /// Minutes up to the number `rolled` are in an hour as well.
-    fn next_to_go(&self, settings: &Settings, now_ns: u64, rolled: u64) -> Result<Option<Stored>> {
+    fn next_to_expire(
+        &self,
+        settings: &Settings,
+        now_ns: u64,
+        rolled: u64,
+    ) -> Result<Option<Stored>> {
         let (minute, hour) = (schema::next(self, false, 0)?, schema::next(self, true, 0)?);
         let older = |end_ns: u64, age_ns: u64| end_ns.saturating_add(age_ns) <= now_ns;
         let spare = minute.filter(|period| period.last_number <= rolled);
