@@ -204,7 +204,7 @@ impl Process {
         clock::between(clock::monotonic(), next_tick)
     }
 
-    /// Returns when there is more.
+    /// Returns the time at which more work is due.
     fn do_due_work(&self, Schedule { next_scan, scan }: &mut Schedule) -> i64 {
         let now = clock::monotonic();
         // A host's timer may fire a little early, which must not cost it another wake-up.

@@ -14,9 +14,9 @@ use crate::sys::clock;
 
 /// The ticker comes within a tick.
 const TICKING: u8 = 0;
-/// It comes only for the next heartbeat.
+/// The ticker comes only for the next heartbeat.
 const ASLEEP: u8 = 1;
-/// It comes within a tick, but the process has had no event since it fell asleep.
+/// The ticker comes within a tick, but the process has had no event since it fell asleep.
 const TICK_SCHEDULED: u8 = 2;
 
 pub(crate) struct Wakeup {
@@ -73,7 +73,7 @@ impl Wakeup {
         self.state.load(SeqCst) == ASLEEP && self.schedule_tick_if_asleep()
     }
 
-    /// The same for a change that was made in any way.
+    /// Like [`schedule_tick`](Self::schedule_tick), for a change made with any memory ordering.
     #[inline]
     pub fn schedule_tick_after_fence(&self) {
         if self.alarm.is_some() {
@@ -138,7 +138,7 @@ impl Wakeup {
         drop((self.condition).wait_timeout_while(guard, timeout, not_requested));
     }
 
-    /// For a ticker that ends.
+    /// Called when the ticker ends.
     pub fn close(&self) {
         self.state.store(TICKING, SeqCst);
         self.alarm.iter().for_each(Alarm::close);

@@ -56,7 +56,7 @@ struct ListedBackend {
 pub(crate) struct NewBackends {
     /// A thread adds to the first list that is free.
     opened: Box<[TryLock<Vec<ListedBackend>>]>,
-    /// A list may hold some.
+    /// Set when a list in `opened` may hold a backend.
     any: AtomicBool,
 }
 

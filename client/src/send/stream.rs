@@ -246,7 +246,7 @@ impl Stream {
     }
 
     pub fn count_dropped(&mut self, events: u64) -> u64 {
-        // So that no argument can make a count wrap.
+        // Capped, so that no argument can make a count wrap.
         let events = events.min((u64::MAX / 2).saturating_sub(self.stats.events));
         self.stats.events += events;
         self.stats.dropped += events;

@@ -104,7 +104,7 @@ mod linux {
 
 #[cfg(not(target_os = "linux"))]
 mod elsewhere {
-    /// Other systems have none.
+    /// Systems other than Linux have no timerfd, and so no alarm.
     pub enum Alarm {}
 
     impl Alarm {

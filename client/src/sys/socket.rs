@@ -115,7 +115,7 @@ pub fn send_segments(socket: &UdpSocket, bytes: &[u8], segment: usize) -> io::Re
     usize::try_from(sent).map_err(|_| io::Error::last_os_error())
 }
 
-/// Only Linux can.
+/// Only Linux has segmentation offload for UDP.
 #[cfg(not(target_os = "linux"))]
 pub fn send_segments(_: &UdpSocket, _: &[u8], _: usize) -> io::Result<usize> {
     Err(io::ErrorKind::Unsupported.into())

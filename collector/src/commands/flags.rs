@@ -85,7 +85,7 @@ impl From<ByFlag> for DimensionSet {
 #[derive(Debug)]
 struct ValueFlags<const FROM: usize, const TO: usize>(Vec<(Dimension, String)>);
 
-/// So many of them are a backend's too.
+/// How many of the first [`Dimension::FILTERS`] apply to backends too.
 const OF_BACKENDS: usize = 4;
 
 impl<const FROM: usize, const TO: usize> clap::Args for ValueFlags<FROM, TO> {
@@ -159,7 +159,7 @@ impl From<BackendFilters> for Filter {
     }
 }
 
-// Those, and the filters on what only events have.
+// The backend filters, and the filters on what only events have.
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Filters")]
 pub struct NameFilters {
@@ -182,7 +182,7 @@ impl From<NameFilters> for Filter {
     }
 }
 
-// Those, and the filters on figures.
+// The name filters, and the filters on figures.
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Filters")]
 pub struct Filters {

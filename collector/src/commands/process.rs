@@ -15,7 +15,7 @@ use crate::store::dir::Dir;
 use crate::store::snapshot::Part;
 use crate::sys::child::{end_with_parent, send_signal};
 
-/// Each step takes about a second; this allows for a very busy machine.
+/// Starting or stopping a process takes about a second; this allows for a very busy machine.
 const STEP_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub fn temporary_dir(prefix: &str) -> anyhow::Result<tempfile::TempDir> {

@@ -31,7 +31,7 @@ use crate::sys::message::say;
 const REGRESSION: u8 = 3;
 /// A sender that outlives the program, such as a database server, has sent all by then.
 const QUIET: Duration = Duration::from_millis(1500);
-/// One that never falls quiet is not waited for any longer.
+/// A sender that never falls quiet is not waited for any longer.
 const LAST_EVENTS: Duration = Duration::from_secs(10);
 
 /// Run a program with a collector of its own; report its commands, or compare them with a baseline
@@ -108,7 +108,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             "a threshold needs a --baseline, which a run with --save makes".into()
         ));
     }
-    // Before the program runs, which may take long.
+    // The baseline is read first, so that a bad one fails before a long run.
     let baseline = args.baseline.as_deref().map(read_baseline).transpose()?;
     let saved = args.save.as_deref().map(begin_file).transpose()?;
 
@@ -125,7 +125,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Ok(status) => status,
         Err(error) => {
             say!("cannot run {}: {error}", args.command[0].display());
-            // As a shell does.
+            // A shell's exit statuses for a program that is missing or cannot run.
             return Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound {
                 127
             } else {

@@ -6,9 +6,9 @@ use super::{Stats, human, units};
 const BLOCK_BYTES: f64 = 8192.0;
 
 enum CounterUnit {
-    /// So many nanoseconds.
+    /// The nanoseconds in one unit.
     Time(f64),
-    /// So many bytes.
+    /// The bytes in one unit.
     Size(f64),
     Count,
 }

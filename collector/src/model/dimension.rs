@@ -74,7 +74,7 @@ impl Dimension {
             .map_or_else(|| TagKey::new(name).map(Self::Tag), Ok)
     }
 
-    /// The same, for a name that must be a tag's.
+    /// Like [`named`](Self::named), for a name that must be a tag's.
     pub fn tag_named(key: &str) -> Result<Self, String> {
         match Self::named(key)? {
             tag if tag.is_tag() => Ok(tag),

@@ -69,7 +69,7 @@ impl Dimensions {
         hash & !Self::SPARE_BITS
     }
 
-    /// The same for a plan, without writing its id out.
+    /// The [`hash`](Self::hash) of a plan, without writing its id out as text.
     #[inline]
     pub fn hash_of_plan(id: u64) -> u64 {
         HASHER.hash_one(id) & !Self::SPARE_BITS

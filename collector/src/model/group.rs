@@ -88,7 +88,7 @@ pub struct Group {
 }
 
 impl Group {
-    /// One with no events yet.
+    /// A group with no events yet.
     pub fn new(command: Arc<Command>, dimensions: Arc<Dimensions>) -> Self {
         Self {
             key: GroupKey::new(command.id, dimensions.id()),
@@ -191,7 +191,7 @@ impl Group {
         GroupKey::new(self.key.command(), id)
     }
 
-    /// The same for a table's groups, and a set of labels.
+    /// Like [`key_without`](Self::key_without), for a table's groups and a set of labels.
     pub(super) fn labels_key_without(&self, set: &DimensionSet) -> GroupKey {
         let id = self.dimensions.labels_id() ^ self.dimensions.id_within(set);
         GroupKey::new(self.key.command(), id)

@@ -24,7 +24,7 @@ pub struct Groups {
     pub outlines: Outlines,
 }
 
-/// Whose some figures are: a group's, a part's, or `other`'s.
+/// Identifies what some figures belong to: a group, a part, or `other`.
 #[derive(Clone, Copy)]
 pub struct GroupName<'a> {
     /// `None` for `other`.
@@ -117,7 +117,7 @@ impl Groups {
         of_groups.chain([self.other_totals()]).sum()
     }
 
-    /// The same without the nested events.
+    /// The totals without the nested events.
     pub fn top_level_totals(&self) -> Totals {
         let top_level = self
             .list

@@ -149,7 +149,7 @@ impl Histogram {
         self.used(out).map_or(0, |first| first as i32 + LOWEST)
     }
 
-    /// The same without a copy, if the counts are held in the usual form.
+    /// Like [`to_counts`](Self::to_counts) without a copy, if the counts are held in the usual form.
     pub fn small_counts(&self) -> Option<(i32, &[u16])> {
         let Form::Small(first, counts) = &self.0 else {
             return None;

@@ -118,7 +118,7 @@ pub fn time(wall_ns: u64) -> String {
     local.strftime("%Y-%m-%d %H:%M:%S %Z").to_string()
 }
 
-/// The same, and how long before `now_ns` it was.
+/// An instant, and how long before `now_ns` it was.
 pub fn time_and_age(wall_ns: u64, now_ns: u64) -> String {
     let age = age(now_ns.saturating_sub(wall_ns));
     format!("{} ({age} ago)", time(wall_ns))

@@ -19,7 +19,7 @@ const MAX_EPISODES: usize = 128;
 const MAX_SPELLS: usize = 1024;
 /// The most victims of an episode, and the most pids of a victim.
 const MAX_LISTED: usize = 16;
-/// So much of a command is kept.
+/// The most bytes of a command that are kept.
 const MAX_TEXT: usize = 1024;
 /// History has stored an incident that ended this long ago, with the usual length of its periods.
 const STORED_AFTER: u64 = 120 * SECOND;

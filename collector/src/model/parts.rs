@@ -65,7 +65,7 @@ impl Parts {
 
     /// Adds a part whose details no other has.
     pub fn push(&mut self, mut part: Group) {
-        // The whole group has these.
+        // Literals are kept only in the figures of the whole group.
         part.stats.drop_literals();
         part.query_id = None;
         self.bytes += size(&part);

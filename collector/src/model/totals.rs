@@ -61,7 +61,7 @@ impl Totals {
         }
     }
 
-    /// The same, of events that are all requests if `are_requests`.
+    /// The totals of `stats`, whose events are all requests if `are_requests`.
     pub fn of_kind(stats: &Stats, nested: bool, are_requests: bool) -> Self {
         let mut totals = Self::of(stats, nested);
         if are_requests && !nested {

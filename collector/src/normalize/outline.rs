@@ -59,7 +59,7 @@ fn string_len(text: &str, syntax: Syntax) -> usize {
     }
 }
 
-/// The same for `$$text$$` and `$tag$text$tag$`; `None` if `text` begins with neither.
+/// The length of `$$text$$` or `$tag$text$tag$`; `None` if `text` begins with neither.
 fn dollar_string_len(text: &str) -> Option<usize> {
     let is_in_tag = |next: char| next.is_ascii_alphanumeric() || next == '_' || !next.is_ascii();
     let tag_len = text[1..].find(|next| !is_in_tag(next))?;

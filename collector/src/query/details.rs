@@ -23,11 +23,11 @@ pub struct Details<'a> {
     pub heading: Heading,
     /// `None` if it did not run. It has no calls if it has only been seen running.
     pub row: Option<Row<'a>>,
-    /// The same, apart by its labels.
+    /// The command's figures, split by its labels.
     pub groups: Vec<Row<'a>>,
-    /// The same, apart by its application and tags; empty if it has none.
+    /// Its figures, split by its application and tags; empty if it has none.
     pub callers: Vec<Row<'a>>,
-    /// The same, apart by its plans, the one that ran last first.
+    /// Its figures, split by its plans, the one that ran last first.
     pub plans: Vec<PlanUse<'a>>,
     /// If it is a request: the statements that ran under its route.
     pub statements: Vec<Row<'a>>,

@@ -100,7 +100,7 @@ impl Filter {
         (!parts.is_empty()).then(|| parts.join("; "))
     }
 
-    /// The same with only its conditions on dimensions.
+    /// This filter with only its conditions on dimensions.
     pub fn only_values(&self) -> Self {
         Self {
             values: self.values.clone(),

@@ -12,7 +12,7 @@ use crate::model::{
     CPU, CommandId, Dimension, DimensionSet, Group, GroupName, Stats, Totals, error_name,
 };
 
-/// The page has as many colours.
+/// The most lines in a chart, which is how many colours the page has.
 const TOP: usize = 8;
 const MAX_SERVICES: usize = 200;
 
@@ -49,7 +49,7 @@ pub struct Load<'a> {
     lines: Vec<NamedLine>,
     /// The rest of what the filters let through, requests too.
     other: LineSums,
-    /// The same without the requests, if there are statements too. Draw this one.
+    /// `other` without the requests, if there are statements too. Charts draw this if it is there.
     #[serde(skip_serializing_if = "Option::is_none")]
     other_statements: Option<LineSums>,
     services: Vec<&'a str>,
@@ -88,7 +88,7 @@ struct Cell {
     load_ns: u128,
 }
 
-/// What a step has.
+/// The figures of all lines in one step.
 #[derive(Clone, Default)]
 struct StepCells {
     /// The lines, the rest, and the requests that are left out of the chart.

@@ -181,7 +181,7 @@ pub fn merge<'a>(groups: impl IntoIterator<Item = &'a Group>, by: &DimensionSet)
     rows
 }
 
-/// The same, with the rows that have samples and no call yet.
+/// Like [`merge`], but keeps the rows that have samples and no call yet.
 pub fn merge_with_running<'a>(
     groups: impl IntoIterator<Item = &'a Group>,
     by: &DimensionSet,

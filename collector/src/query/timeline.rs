@@ -259,7 +259,7 @@ impl<T> Lines<T> {
         Self { timeline, lines }
     }
 
-    /// The same in another unit.
+    /// These lines in another unit.
     pub(super) fn map<U>(&self, convert: fn(T) -> U) -> Lines<U>
     where
         T: Copy,

@@ -199,7 +199,7 @@ impl Store {
         let prefix = temporary_prefix(path);
         let mut file = (tempfile::Builder::new().prefix(&prefix))
             .tempfile_in(parent(path))
-            // Its own message names the temporary file, and so differs every time.
+            // Keep only the kind: the message names the temporary file, and so differs every time.
             .map_err(|error| io::Error::from(error.kind()))?;
         (file.as_file()).set_permissions(Permissions::from_mode(self.mode))?;
         fill(file.as_file_mut())?;

@@ -186,7 +186,8 @@ impl Sender {
         });
     }
 
-    /// The same, but in one datagram if it fits in one: a text that is split is lost with either.
+    /// Adds a definition in one datagram if it fits in one, since a split text is lost if any of
+    /// its datagrams is.
     fn define_unsplit(&mut self, digest: Digest, text: &[u8], is_outline: bool) {
         let size = Definition::OVERHEAD + text.len();
         if size > self.encoder.room() && size <= self.encoder.capacity() {

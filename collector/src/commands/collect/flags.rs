@@ -91,7 +91,7 @@ pub struct Args {
 fn address(text: &str) -> Result<SocketAddr, String> {
     let hint = "write HOST:PORT, as in 127.0.0.1:5477 or [::1]:5477";
     let found = (text.to_socket_addrs()).map_err(|error| format!("{error}; {hint}"))?;
-    // As clients do, so that both mean the same by `localhost`.
+    // Prefer IPv4 as clients do, so that both mean the same by `localhost`.
     found.min_by_key(SocketAddr::is_ipv6).ok_or(hint.into())
 }
 

@@ -166,7 +166,7 @@ impl Drop for Link {
 /// The collector's address, if it is on this host.
 fn local_address(to: &str) -> anyhow::Result<Option<SocketAddr>> {
     let found = match to.to_socket_addrs() {
-        // The client says what an address looks like.
+        // A malformed address is left to the client, whose error gives the right form.
         Err(error) if error.kind() == io::ErrorKind::InvalidInput => return Ok(None),
         found => found.with_context(|| format!("cannot resolve {to}, so nothing was sent"))?,
     };
@@ -203,7 +203,7 @@ fn spawn_ticker(client: &Client, to: &str) -> io::Result<()> {
                 let _ = client.resolve();
                 looked_up = Instant::now();
             }
-            // Chunks are the main thread's work, so this never hurries.
+            // The main thread sends the chunks of long texts, so no faster tick is needed here.
             thread::sleep(soon.max(Duration::from_millis(100)));
         }
     })?;

@@ -42,7 +42,7 @@ impl<T: Copy + Default> Cache<T> {
         hash
     }
 
-    /// The same for a text that is known by its digest.
+    /// The hash of a text that is known only by its digest.
     #[inline]
     pub fn hash_of_digest(&self, digest: Digest, rules: u32) -> Hash {
         let digest = u128::from_le_bytes(digest.0);

@@ -32,7 +32,7 @@ impl Lexer {
         }
     }
 
-    /// For a source that can wait, such as a file.
+    /// Removes the limit on normalising, for a source that can wait, such as a file.
     pub fn lift_budget(&mut self) {
         self.allowance = usize::MAX / 2;
     }

@@ -8,7 +8,7 @@ use cmdstat_protocol::Dialect;
 use crate::model::{Group, Outlines};
 use crate::normalize::hide_literals;
 
-/// So much of an outline is kept.
+/// The most bytes of an outline that are kept.
 const MAX_OUTLINE: usize = 16 << 10;
 /// Beyond this, all are forgotten. Senders define those that are in use again within seconds.
 const MAX_BYTES: usize = 4 << 20;

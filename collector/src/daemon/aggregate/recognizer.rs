@@ -240,7 +240,7 @@ impl Recognizer {
         memo.known.filter(|_| memo.interpretation == interpretation)
     }
 
-    /// The same for any event, expected or not. `raw` is its text.
+    /// What is known of any event's text, `raw`, whether it was expected or not.
     pub fn recall(
         &mut self,
         batch: &impl Batch,

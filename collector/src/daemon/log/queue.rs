@@ -175,7 +175,7 @@ impl Queue {
     }
 }
 
-/// The side of the destination's thread.
+/// The methods that the destination's thread calls.
 impl Queue {
     pub fn next(&self) -> Task {
         let mut state = self.lock();

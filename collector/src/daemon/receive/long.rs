@@ -57,7 +57,7 @@ impl DeferredEvent {
             text,
             counters: &counters,
             transfer: None,
-            // Those of a long text are in that text.
+            // A long text's parameters are part of that text.
             parameters: &[],
             ..*event
         });

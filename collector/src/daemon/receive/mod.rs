@@ -51,7 +51,7 @@ const WAKER: Token = Token(2);
 /// The receiver's clocks.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Time {
-    /// The system's.
+    /// The system's wall and monotonic clocks.
     pub now: Now,
     /// Counts from the start, and skips time in which the collector was stopped: a sender that
     /// could not be heard was not silent.

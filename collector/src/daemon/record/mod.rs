@@ -114,7 +114,7 @@ impl Recorder {
         Ok(recorder)
     }
 
-    /// One with no collector around it, for tests and benchmarks.
+    /// A recorder with no collector around it, for tests and benchmarks.
     pub fn in_folder(settings: Settings, dir: &Path, resumed: &Status) -> anyhow::Result<Self> {
         Self::start(settings, Store::in_dir(Dir(dir.into()), 0o640), resumed)
     }
@@ -250,7 +250,7 @@ impl Recorder {
                 open.save(&self.store, &path, anew)
             }
             None => {
-                // One that stays does no harm: its token is in the database.
+                // A file that cannot be removed does no harm: its token is in the database.
                 let _ = self.store.fence().and_then(|()| fs::remove_file(&path));
                 Ok(())
             }
@@ -297,7 +297,7 @@ impl Recorder {
         (self.open.as_ref()).map_or(self.mark.taken_ns, |open| open.head.span.start_ns)
     }
 
-    /// Works on the database, and tells of a failure.
+    /// Runs `work` on the database, and reports a failure.
     fn attempt<T>(&mut self, work: impl Fn(&mut Database) -> Result<T>) -> Result<T> {
         let outcome = self.supervisor.run(self.begins_ns(), work);
         self.note_outcome(&outcome);
@@ -315,7 +315,7 @@ impl Recorder {
         }
     }
 
-    /// Speaks only when something changes.
+    /// Prints a message only when the error begins, changes or ends.
     fn report(&mut self, which: usize, path: PathBuf, error: Option<String>) {
         let error = error.map(|error| format!("cannot write {}: {error}", path.display()));
         if self.errors[which] == error {

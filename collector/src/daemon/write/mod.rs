@@ -86,7 +86,7 @@ impl Writer {
         writer.store.sweep();
         writer.stamp(Now::read());
         match writer.write_snapshot() {
-            // A full disk heals; a wrong path does not.
+            // A full disk may get room later, so start anyway. Other errors are fatal.
             Err(error)
                 if !matches!(
                     error.kind(),
@@ -189,7 +189,7 @@ impl Writer {
         health.folded = old.folded.saturating_add(received.folded[0]);
         health.parts_folded = old.parts_folded.saturating_add(received.folded[1]);
         health.incidents_dropped = old.incidents_dropped;
-        // Heartbeats are not news.
+        // Heartbeats move these two counts, and must not cause a new snapshot.
         (old.datagrams, old.bytes) = (health.datagrams, health.bytes);
         self.unwritten |= *old != health
             || status.collector.logs != received.logs
@@ -282,7 +282,7 @@ impl Writer {
         self.report(Written::Checkpoint, outcome);
     }
 
-    /// Counts each failure, and speaks only when something changes.
+    /// Counts each failure, and prints a message only when the error begins, changes or ends.
     fn report(&mut self, what: Written, outcome: io::Result<()>) {
         let path = match what {
             Written::Snapshot => self.store.snapshot(),

@@ -12,7 +12,7 @@ const LONGEST_NAME: usize = 160;
 const SHORTEST_TOKEN: usize = 8;
 /// From this [`randomness`] on, a text is hidden even if nothing else suggests an identifier.
 const TOKEN_BITS: i32 = 12;
-/// The same for a text in one case, where words that are joined have unusual pairs between them.
+/// [`TOKEN_BITS`] for a text in one case, where joined words have unusual pairs between them.
 const ONE_CASE_TOKEN_BITS: i32 = 15;
 /// How many more bits it takes to hide a text in a template.
 const TEMPLATE_MARGIN: i32 = 12;

@@ -12,7 +12,7 @@ use super::{Reason, Scale};
 const NOISE: f64 = 0.1;
 /// Nor have those that moved by fewer standard errors than this, unless that cost much time.
 const CHANCE: f64 = 3.0;
-/// Much time is this share of all the time before.
+/// A change of more than this share of all the time before is not put down to chance.
 const SIGNIFICANT_SHARE: f64 = 0.01;
 /// A cause that makes up less than this share of both is not named.
 const MINOR: f64 = 0.25;
@@ -79,7 +79,7 @@ pub struct Change<'a> {
 pub struct Baseline {
     /// What their calls are multiplied by.
     pub factor: f64,
-    /// The same for requests, whose number does not follow that of their statements.
+    /// The factor for requests, whose number does not follow that of their statements.
     pub request_factor: f64,
     /// The time of all statements, so scaled; that of the requests if there are only those.
     pub total_ns: f64,

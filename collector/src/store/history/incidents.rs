@@ -9,7 +9,7 @@ use super::sample::Wide;
 use super::schema::{self, Result};
 use crate::model::Range;
 
-/// The newest so many are kept, and none for longer than the periods of their time.
+/// How many of its newest rows each table keeps. No row outlasts the periods of its time.
 const MAX_ROWS: [(&str, u32); 2] = [("episodes", 10_000), ("spells", 50_000)];
 
 pub fn to_bytes(record: &impl Field) -> Vec<u8> {

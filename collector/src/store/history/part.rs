@@ -15,7 +15,7 @@ use super::sample::{Wide, is_default};
 use super::schema::Result;
 use crate::model::{Extras, Stats};
 
-/// What most rows lack.
+/// The JSON of the column `details`, which is NULL in most rows.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 struct PartDetails {

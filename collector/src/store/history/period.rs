@@ -8,7 +8,7 @@ use crate::model::Status;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Span {
     pub start_ns: u64,
-    /// Not part of it.
+    /// The end, which is exclusive.
     pub end_ns: u64,
     /// The first and the last snapshot that added to it.
     pub first_ns: u64,

@@ -43,7 +43,7 @@ impl<T: TryFrom<u128>> Wide<T> {
     }
 }
 
-/// What most samples lack.
+/// The JSON of the column `details`, which is NULL in most rows.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 struct SampleDetails {

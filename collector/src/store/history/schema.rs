@@ -11,7 +11,7 @@ use crate::model::{Dimension, Gaps};
 use crate::store::dir::Dir;
 
 const VERSION: i64 = 1;
-/// "cmds"
+/// Marks the file as a history database: `cmds` in ASCII.
 const APPLICATION_ID: i64 = 0x636d_6473;
 
 #[derive(Debug, thiserror::Error)]
@@ -118,7 +118,7 @@ pub fn add_parts(db: &Connection) -> Result<()> {
     Ok(())
 }
 
-/// The same for a reader, which gets empty tables of its own.
+/// Like [`add_parts`] for a reader, which must not write: it gets empty temporary tables.
 pub fn add_temporary_parts(db: &Connection) -> Result<()> {
     if !has_parts(db)? {
         db.execute_batch(&include_str!("parts.sql").replace("CREATE TABLE", "CREATE TEMP TABLE"))?;

@@ -6,7 +6,7 @@ use super::{FormattedParts, Record, UNUSUAL, escape, flag, marks, put};
 pub const HEADER: &[u8] = b"time,duration_ms,fingerprint,command,rows,error,pid,service,\
     database,user,application,query_id,parameters,marks,sample_rate,missing\n";
 
-/// That of `csv2`. The columns of `csv` stay as they are for programs that count them.
+/// The header of `csv2`. The columns of `csv` stay as they are for programs that count them.
 pub const HEADER_2: &[u8] = b"time,duration_ms,fingerprint,command,rows,error,pid,service,\
     database,user,application,query_id,parameters,marks,sample_rate,missing,tags,trace_id\n";
 

@@ -34,7 +34,7 @@ pub struct Cursor {
 #[derive(Clone, Debug)]
 pub struct Finished {
     pub first_number: u64,
-    /// The same, unless this is an hour.
+    /// Equal to `first_number`, unless this is an hour.
     pub last_number: u64,
     pub span: Span,
     pub groups: Groups,

@@ -57,7 +57,7 @@ impl Database {
         }
         let files = schema::files(&store.dir);
         if !files[0].exists() {
-            // Its log would be taken for this one's.
+            // A write-ahead log left by an earlier database would be applied to the new one.
             files[1..]
                 .iter()
                 .for_each(|file| drop(fs::remove_file(file)));

@@ -136,7 +136,7 @@ impl Supervisor {
         let copy = tempfile::Builder::new()
             .prefix(&temporary_prefix(&self.path))
             .tempfile_in(path::absolute(self.store.dir.path())?)
-            // Its own message names the temporary file, and so differs every time.
+            // Keep only the kind: the message names the temporary file, and so differs every time.
             .map_err(|error| io::Error::from(error.kind()))?
             .into_temp_path();
         let copied = database.execute("VACUUM INTO CAST(? AS TEXT)", [copy.as_os_str().as_bytes()]);

@@ -53,7 +53,7 @@ impl Database {
         Ok(change.commit()?)
     }
 
-    /// The same within a transaction that has begun.
+    /// Like [`roll_up`](Self::roll_up), within a transaction that has begun.
     pub(super) fn add_hour(&self, first: &Stored, settings: &Settings, open_ns: u64) -> Result<()> {
         let start_ns = first.span.start_ns / HOUR * HOUR;
         let earlier = schema::newest(self, true)?.map(|period| period.span.end_ns);
