@@ -1,14 +1,13 @@
 //! What a traditional daemon makes of the log: it reads no more than 1,024 bytes of a message.
 
 use std::fs;
-use std::net::UdpSocket;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::rsyslog::joined;
 use super::{ALL_AT_ONCE, long_statement, parse, report_numbered};
 use crate::support::hosts::succeed;
-use crate::support::{Collector, KillOnDrop, wait_for};
+use crate::support::{Collector, KillOnDrop, free_udp_port, wait_for};
 
 /// Debian's package cannot be installed beside rsyslog, so it is unpacked in the target folder.
 fn unpacked_syslogd() -> PathBuf {
@@ -32,8 +31,7 @@ fn inetutils_syslogd_cuts_no_message_by_unix_socket_or_udp() {
         let mut collector = Collector::stopped(&[&ALL_AT_ONCE[..], &["--keep-literals"]].concat());
         let folder = collector.temp.path().to_owned();
         let at = folder.display();
-        let free = UdpSocket::bind("127.0.0.1:0").and_then(|socket| socket.local_addr());
-        let port = free.unwrap().port();
+        let port = free_udp_port();
         let config = format!("local0.info\t-{at}/records\nsyslog.*\t-{at}/own\n");
         fs::write(folder.join("conf"), config).unwrap();
         let flags = format!(

@@ -1,13 +1,11 @@
 //! What each connection is doing.
 
-use std::net::TcpListener;
-
 use cmdstat_protocol::State;
 use cmdstat_protocol::snapshot::Backend;
 
 use super::readers::wait_for_activity;
 use super::{group, start};
-use crate::support::Collector;
+use crate::support::{Collector, free_tcp_port};
 
 /// Leaves the worker with the server's own copies of running commands, which it must parse.
 const ONLY_STATUS_TEXTS: &str = "cmdstat.running_text_size = 0";
@@ -109,8 +107,7 @@ fn a_connection_by_tcp_shows_its_clients_address() {
     let (collector, mut cluster) = start(&[]);
     cluster.untracked().run("CREATE ROLE guest LOGIN");
     cluster.stop();
-    let free = TcpListener::bind("127.0.0.1:0").and_then(|listener| listener.local_addr());
-    let port = free.unwrap().port();
+    let port = free_tcp_port();
     cluster.configure(&["listen_addresses = '127.0.0.1'", &format!("port = {port}")]);
     cluster.add_file("data/pg_hba.conf", b"host all guest 127.0.0.1/32 trust\n");
     cluster.add_file("sleep.sql", b"SELECT pg_sleep(60)");

@@ -67,7 +67,7 @@ fn a_fleet_has_every_dimension_and_the_waits_blockers_plans_and_errors() {
             .as_array()
             .unwrap()
             .iter()
-            .map(|one| one.as_f64().unwrap())
+            .map(|value| value.as_f64().unwrap())
             .sum::<f64>()
     };
     let waits = read(&server, &["waits"]);

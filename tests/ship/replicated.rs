@@ -1,14 +1,14 @@
 //! The replicated tables of `--print-schema --cluster`, with a real ZooKeeper.
 
 use std::fs;
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
 
 use super::clickhouse::ClickHouse;
 use super::{agrees, ship, succeeds, work};
-use crate::support::{Collector, KillOnDrop, cmdstat, wait_for};
+use crate::support::{Collector, KillOnDrop, cmdstat, free_tcp_port, wait_for};
 
 struct ZooKeeper {
     _child: KillOnDrop,
@@ -19,8 +19,7 @@ struct ZooKeeper {
 impl ZooKeeper {
     fn start() -> Self {
         let home = TempDir::new().unwrap();
-        let free = TcpListener::bind("127.0.0.1:0").and_then(|listener| listener.local_addr());
-        let port = free.unwrap().port();
+        let port = free_tcp_port();
         let config = format!(
             "dataDir=data\nclientPortAddress=127.0.0.1\nclientPort={port}\n\
              admin.enableServer=false\nforceSync=no\npreAllocSize=64\n"
@@ -55,14 +54,13 @@ impl ZooKeeper {
 #[ignore = "needs clickhouse-server and ZooKeeper"]
 fn a_replicated_table_takes_a_repair_that_repeats_an_earlier_insert() {
     let keeper = ZooKeeper::start();
-    let free = TcpListener::bind("127.0.0.1:0").and_then(|listener| listener.local_addr());
     let server = ClickHouse::start_with(&format!(
         "<zookeeper><node><host>127.0.0.1</host><port>{}</port></node></zookeeper>
          <macros><shard>1</shard><replica>a</replica></macros>
          <interserver_http_host>127.0.0.1</interserver_http_host>
          <interserver_http_port>{}</interserver_http_port>",
         keeper.port,
-        free.unwrap().port()
+        free_tcp_port()
     ));
     server.sql("CREATE DATABASE cmdstat");
     let (printed, _) = succeeds(cmdstat().args(["ship", "--print-schema", "--cluster", "pair"]));

@@ -91,7 +91,7 @@ pub fn pile_up(collector: &Collector, meanwhile: impl FnOnce()) {
         snapshot
             .backends
             .iter()
-            .filter(|one| one.state != State::Idle)
+            .filter(|backend| backend.state != State::Idle)
             .count()
             == 4
     });

@@ -21,7 +21,10 @@ pub mod wire;
 use std::process::Command;
 
 pub use collector::Collector;
-pub use process::{KillOnDrop, run_with_input, signal, succeed, text, wait_for, wait_for_exit};
+pub use process::{
+    KillOnDrop, free_tcp_port, free_udp_port, run_with_input, signal, succeed, text, wait_for,
+    wait_for_exit,
+};
 
 /// The binary, with no setting inherited. `CMDSTAT_BIN` names another build to test.
 pub fn cmdstat() -> Command {

@@ -1,6 +1,7 @@
 //! Running programs, and waiting for them. The benchmarks use this too.
 
 use std::io::Write;
+use std::net::{TcpListener, UdpSocket};
 use std::ops::{Deref, DerefMut};
 use std::process::{Child, Command, ExitStatus, Output, Stdio};
 use std::time::{Duration, Instant};
@@ -81,6 +82,18 @@ pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
 #[track_caller]
 pub fn wait_for_exit(child: &mut Child) -> ExitStatus {
     wait_for("a process to end", || child.try_wait().unwrap())
+}
+
+/// A TCP port of 127.0.0.1 that was free a moment ago, for a server that cannot choose its own.
+pub fn free_tcp_port() -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.local_addr().unwrap().port()
+}
+
+/// Like [`free_tcp_port`], for UDP.
+pub fn free_udp_port() -> u16 {
+    let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+    socket.local_addr().unwrap().port()
 }
 
 /// Sends a signal, such as `TERM`, to a process that the test started.

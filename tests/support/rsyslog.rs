@@ -2,13 +2,13 @@
 //! facility `local3`. The benchmarks use this too.
 
 use std::fs;
-use std::net::{TcpStream, UdpSocket};
+use std::net::TcpStream;
 use std::path::PathBuf;
 use std::process::Command;
 
 use tempfile::TempDir;
 
-use super::process::{KillOnDrop, wait_for};
+use super::process::{KillOnDrop, free_udp_port, wait_for};
 
 /// Gives a program a `/dev` of its own, in a private mount namespace, where `log` is `$0`.
 const WITH_DEV_LOG: &str = r#"set -e
@@ -30,8 +30,7 @@ pub struct Rsyslog {
 impl Rsyslog {
     pub fn start() -> Self {
         let folder = TempDir::new().unwrap();
-        let free = UdpSocket::bind("127.0.0.1:0").and_then(|socket| socket.local_addr());
-        let (udp_port, at) = (free.unwrap().port(), folder.path().display());
+        let (udp_port, at) = (free_udp_port(), folder.path().display());
         let mut config = format!(
             r#"# Or its own messages would go to the machine's log.
             global(workDirectory="{at}" processInternalMessages="on")
