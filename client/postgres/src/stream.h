@@ -34,7 +34,7 @@ void stream_wake_on_backlog(void);
 // Copies out published bytes, or skips them if `to` is NULL, and moves the cursor.
 void stream_read_across(StreamCursor *cursor, void *to, size_t len);
 
-// The same for a few bytes, which seldom lie across blocks.
+// Like stream_read_across, for a few bytes, which seldom lie across blocks.
 static inline void stream_read(StreamCursor *cursor, void *to, size_t len) {
     if (likely(stream_within_block(*cursor, len))) {
         memcpy(to, stream_at(*cursor), len);

@@ -36,7 +36,7 @@ static inline const char *message_text(void) {
     return likely(message.text) ? message.text : message_capture();
 }
 
-// The same for a hook that is usually the first in its message.
+// Like message_text, for a hook that is usually the first in its message.
 static inline const char *message_text_in_first_hook(void) {
     return unlikely(message.text) ? message.text : message_capture();
 }

@@ -11,7 +11,7 @@ extern Slot *my_slot;
 // Takes the slot for a client's connection, and enters it in the activity view.
 void report_connect(const char *database, const char *user);
 
-// The same for a process that serves no client. Call it in a transaction.
+// Like report_connect, for a process that serves no client. Call it in a transaction.
 void report_connect_process(void);
 
 bool report_is_connected(void);
@@ -26,7 +26,7 @@ void report_update_visibility(void);
 // statement begins, and the one before has been reported. It may read the catalogs.
 void report_update_labels(void);
 
-// The same for a client's connection, where the catalogs cannot be read, as during an error.
+// Updates a client connection's labels where the catalogs cannot be read, as during an error.
 void report_update_labels_without_catalogs(void);
 
 // Gives an event that may outlast the current statement its own copy of the role's name.

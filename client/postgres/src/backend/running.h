@@ -8,7 +8,7 @@
 // The two parts are joined. The server's parser must have accepted the text.
 void running_publish(Text text, Text comments);
 
-// The same for a text that the text store has under this id.
+// Like running_publish, for a text that the text store has under this id.
 void running_publish_stored(Text text, TextId id);
 
 void running_describe(uint64 query_id, TextId plan_id);

@@ -11,8 +11,8 @@ void statement_clock_charge(Event *event);
 // Lets the current span continue through the Sync that follows, which saves a clock reading.
 void statement_clock_keep_running(void);
 
-// The same for a Describe or an Execute that has arrived already. Unlike a Sync, these change the
-// server's time of arrival.
+// Lets the span continue through a Describe or an Execute that has arrived already. Unlike a Sync,
+// these change the server's time of arrival.
 void statement_clock_continue(void);
 
 // Discards the current span, so that no statement is charged for it.

@@ -26,8 +26,8 @@ void top_count(Counter counter, uint64 amount);
 
 // Publishes the statement as the running one, unless that has been done. Its text must have parsed.
 void top_publish(void);
-// The same before any hook has seen the statement, if it has parsed. This is for a signal handler
-// that has interrupted a wait for a lock.
+// Publishes the statement before any hook has seen it, if it has parsed. This is for a signal
+// handler that has interrupted a wait for a lock.
 void top_publish_early(void);
 
 // Whether nothing has been analysed or run since the last statement or Bind ended.

@@ -36,7 +36,7 @@ enum {
     PORTAL_SUSPENDED = 's',
 };
 
-// The same for the client's messages.
+// The type bytes of the client's messages.
 enum { DESCRIBE = 'D', EXECUTE = 'E', SYNC = 'S' };
 
 static ClientAuthentication_hook_type next_authentication;

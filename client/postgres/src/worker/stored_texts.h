@@ -12,7 +12,7 @@ void stored_texts_start(void);
 // The handle for the text that a record names, or NULL if memory has run out.
 const cmdstat_prepared *stored_texts_handle(TextId id);
 
-// The same for a plan's outline. It is NULL for the id 0 too.
+// The handle for a plan's outline, or NULL if memory has run out or the id is 0.
 const cmdstat_plan *stored_texts_plan(TextId id);
 
 // A copy of the text, which lasts until the next call of a function here.
