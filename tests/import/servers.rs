@@ -44,7 +44,7 @@ fn stderr_csvlog_jsonlog_and_syslog_each_have_the_calls_that_the_extension_count
         succeed(pgbench.args(["-n", "-M", mode, "-c", "2", "-t", "20"]), "");
     }
     let mut session = cluster.connect();
-    session.run(&format!(
+    session.run(format!(
         "SELECT length('{}'),\n  'two\nlines' -- note\n FROM pgbench_branches",
         "word ".repeat(900)
     ));

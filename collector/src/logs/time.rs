@@ -214,7 +214,7 @@ impl Calendar {
         // In the hour that comes twice, the abbreviation tells which is meant.
         let in_own_zone = self.zone.iter().flat_map(|own| {
             let both = own.to_ambiguous_timestamp(civil);
-            let both = [both.clone().earlier(), both.later()].into_iter().flatten();
+            let both = [both.earlier(), both.later()].into_iter().flatten();
             both.filter(|&instant| own.to_offset_info(instant).abbreviation() == name)
         });
         let known = ZONES

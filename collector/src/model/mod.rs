@@ -46,7 +46,7 @@ pub use incidents::IncidentTracker;
 pub use interval::{Gaps, HOUR, Interval, Range, Steps};
 pub use live::{LiveTable, Registry};
 pub use plans::Outlines;
-pub use stats::{CPU, Extras, Named, RunTexts, Stats};
+pub use stats::{CPU, Extras, NamedSums, RunTexts, Stats};
 pub use status::{Status, age_backend};
 pub use table::{Limits, Table};
 pub use totals::{Requests, Totals};

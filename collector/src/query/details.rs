@@ -10,7 +10,7 @@ use super::timeline::{Heading, StepTotals, Timeline};
 use super::{Blocking, Dataset, Filter, Labels, PerRequest, Period, Row, Search, Sort, rows};
 use crate::model::value::{Fingerprint, Millis, Time};
 use crate::model::{
-    CommandId, Dimension, DimensionSet, Figure, Figures, Named, Stats, Totals, error_name,
+    CommandId, Dimension, DimensionSet, Figure, Figures, NamedSums, Stats, Totals, error_name,
     statement,
 };
 
@@ -301,7 +301,7 @@ impl Serialize for PlanUse<'_> {
 /// The value of each name in each step.
 fn by_step<T>(
     steps: &[Stats],
-    sums: fn(&Stats) -> &Named,
+    sums: fn(&Stats) -> &NamedSums,
     convert: fn(u64) -> T,
 ) -> BTreeMap<&str, Vec<T>> {
     let names = BTreeMap::from_iter(steps.iter().flat_map(sums).map(|(name, _)| (&**name, ())));

@@ -170,7 +170,7 @@ impl<'a> Load<'a> {
 
         let charted = || rows.iter().flat_map(|row| row.groups());
         let load_ns = |group: &Group| group.stats.load_ns(passing[&group.command().id]);
-        let named = |sums: fn(&Stats) -> &crate::model::Named| {
+        let named = |sums: fn(&Stats) -> &crate::model::NamedSums| {
             let all = charted().flat_map(move |group| sums(&group.stats));
             all.map(|(name, sum)| (&**name, u128::from(*sum)))
         };

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use super::Warnings;
-use crate::model::{Extras, Named, is_known_error};
+use crate::model::{Extras, NamedSums, is_known_error};
 use crate::query::{Dataset, ErrorSum, Filter};
 
 /// The most names that a warning lists.
 const LISTED: usize = 40;
 
-fn names_in(dataset: &Dataset, sums: fn(&Extras) -> &Named) -> BTreeSet<&str> {
+fn names_in(dataset: &Dataset, sums: fn(&Extras) -> &NamedSums) -> BTreeSet<&str> {
     let all = (dataset.groups.list.iter()).flat_map(|group| sums(group.stats.extras()));
     all.map(|(name, _)| &**name).collect()
 }

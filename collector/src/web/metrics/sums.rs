@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::Continuity;
 use super::breakdown::Breakdown;
 use super::text::{Exposition, label};
-use crate::model::{Dimension, FOLDED, Groups, Named, Stats, Totals, error_name, is_own_counter};
+use crate::model::{
+    Dimension, FOLDED, Groups, NamedSums, Stats, Totals, error_name, is_own_counter,
+};
 
 /// The most series of one metric and one kind, beside `(other)`.
 const MAX_SERIES: usize = 100;
@@ -45,7 +47,7 @@ fn code_labels(code: &str) -> String {
 }
 
 /// The labels of each name with its sum, the largest first. [`FOLDED`] is no name.
-fn by_name(all: &[&Stats], sums: fn(&Stats) -> &Named, labels: fn(&str) -> String) -> Parts {
+fn by_name(all: &[&Stats], sums: fn(&Stats) -> &NamedSums, labels: fn(&str) -> String) -> Parts {
     let mut named = AHashMap::<&str, u128>::new();
     for (name, sum) in all.iter().flat_map(|stats| sums(stats)) {
         *named.entry(name).or_default() += u128::from(*sum);
