@@ -261,7 +261,9 @@ static void errors(void) {
     print_refusal((cmdstat_options){.address = "aé"}, 4);
 }
 
-static void version(void) { puts(cmdstat_version()); }
+static void version(void) {
+    puts(cmdstat_version());
+}
 
 static void keyed(void) {
     cmdstat_options options = {.size = sizeof options,
