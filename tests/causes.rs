@@ -388,7 +388,8 @@ fn the_slowest_run_has_its_parameters_only_if_literals_are_kept() {
             let slowest = &collector.json(&["report", "--match", words])["commands"][0]["slowest"];
             assert_eq!(
                 (&slowest["duration_ms"], &slowest["parameters"]),
-                (&json!(9.0), &expected)
+                (&json!(9.0), &expected),
+                "{words}"
             );
         }
         if !flags.is_empty() {

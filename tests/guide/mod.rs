@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use jiff::Timestamp;
+use serde_json::json;
 
 use self::page::Section;
 use crate::python::python;
@@ -175,7 +176,7 @@ fn an_n_plus_one() {
     shop.run("cmdstat reset");
     shop.visit();
     route.follow(shop.shell(), 0);
-    assert_eq!(shop.collector.json(&["report"]).get("n_plus_ones"), None);
+    assert_eq!(shop.collector.json(&["report"])["n_plus_ones"], json!([]));
 }
 
 #[test]

@@ -325,13 +325,7 @@ fn a_directory_that_an_earlier_version_filled_opens_and_knows_its_logs() {
     for name in ["snapshot", "history.db"] {
         fs::copy(golden.join(name), temp.path().join("stats").join(name)).unwrap();
     }
-    assert_eq!(
-        calls(
-            temp.path(),
-            &["--since", "2030-01-02 03:05", "--until", "2031-01-01"]
-        ),
-        2
-    );
+    assert_eq!(calls(temp.path(), &["--until", "2030-01-02 03:05"]), 2);
     assert!(import(temp.path(), &[&format!("{LOGS}/causes.log")]).contains("added 0 statements"));
     assert_eq!(calls(temp.path(), &[]), 4);
 }

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use cmdstat_protocol::Dialect;
 
+use crate::logs::split_once;
 use crate::normalize::hide_literals;
 
 /// So much of an outline is kept.
@@ -21,6 +22,20 @@ pub fn read(explained: &[u8]) -> Option<(Vec<u8>, String)> {
     outline.truncate(outline.floor_char_boundary(MAX_OUTLINE));
     let outline = hide_literals(outline.trim_end(), Dialect::Postgres.into());
     Some((statement.into(), outline))
+}
+
+/// Whether a message is the start of a plan, whose other lines have yet to be written.
+pub fn is_unfinished(message: &[u8]) -> bool {
+    let explained = (message.strip_prefix(b"duration: "))
+        .and_then(|rest| split_once(rest, b" "))
+        .and_then(|(_, rest)| rest.strip_prefix(b"ms  plan:"));
+    explained.is_some_and(|explained| {
+        let start = explained.trim_ascii_start();
+        // YAML and XML are never read, however many lines follow.
+        let is_known_form =
+            start.is_empty() || start.starts_with(b"Query Text: ") || start.starts_with(b"{");
+        is_known_form && !start.starts_with(b"Query Text: \"") && read(explained).is_none()
+    })
 }
 
 fn add_node(outline: &mut String, depth: usize, name: &str) {

@@ -2,7 +2,7 @@
 //! perhaps `DETAIL:` and `STATEMENT:` lines after it.
 
 use super::prefix::Fields;
-use super::{Message, Sessions, Severity, is_sqlstate};
+use super::{Message, Sessions, Severity, is_sqlstate, plan};
 use crate::logs::{Line, Output, append, set};
 
 #[derive(Default)]
@@ -23,7 +23,8 @@ impl TextLog {
     pub fn may_go_on_with(&self, start: &[u8]) -> bool {
         let needs_no_more =
             self.message.text.starts_with(b"duration: ") && !start.starts_with(b"\t");
-        self.has_message() && !start.is_empty() && !needs_no_more
+        self.has_message()
+            && ((!start.is_empty() && !needs_no_more) || plan::is_unfinished(&self.message.text))
     }
 
     pub fn offset(&self) -> u64 {
@@ -68,7 +69,9 @@ impl TextLog {
         sessions: &mut Sessions,
         out: &mut Output<'_>,
     ) {
-        self.end(None, sessions, out);
+        if self.has_message() {
+            sessions.take(&mut self.message, out);
+        }
         let (message, mut text, mut code) = (&mut self.message, fields.text, fields.code);
         // With `log_error_verbosity = verbose`, the SQLSTATE comes first.
         if let [_, _, _, _, _, b':', b' ', rest @ ..] = text
@@ -138,10 +141,11 @@ impl TextLog {
         out: &mut Output<'_>,
     ) -> Option<u64> {
         let has_message = self.part.take().is_some();
-        // A plan always has more lines than its first.
-        let goes_on = cut.is_some_and(|line| line.text.starts_with(b"\t"))
-            || (cut.is_none() && self.message.text.ends_with(b" ms  plan:"));
-        if has_message && goes_on {
+        let goes_on = || match cut {
+            Some(line) => line.text.starts_with(b"\t"),
+            None => plan::is_unfinished(&self.message.text),
+        };
+        if has_message && goes_on() {
             return Some(self.offset);
         }
         if has_message {
