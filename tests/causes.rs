@@ -366,7 +366,7 @@ fn a_wait_before_planning_belongs_to_a_finished_command_and_has_a_row_by_plan() 
 
 #[test]
 fn the_slowest_run_has_its_parameters_only_if_literals_are_kept() {
-    let short = "SELECT $1::text, $2::int".to_owned();
+    let short = "SELECT $1, $2 FROM short".to_owned();
     let long = format!("SELECT $1, $2 FROM long /* {} */", "x".repeat(100_000));
     let kept = format!("SELECT $1, $2, {}id FROM prepared", "a_column, ".repeat(30));
     let (prepared, parameters) = (Prepared::new(&kept), "$1 = 'hunter2', $2 = '7'");
@@ -384,7 +384,7 @@ fn the_slowest_run_has_its_parameters_only_if_literals_are_kept() {
         client.close();
         collector.wait_for_calls(9);
         let expected = json!((!flags.is_empty()).then_some(parameters));
-        for words in ["::text", "FROM long", "FROM prepared"] {
+        for words in ["FROM short", "FROM long", "FROM prepared"] {
             let slowest = &collector.json(&["report", "--match", words])["commands"][0]["slowest"];
             assert_eq!(
                 (&slowest["duration_ms"], &slowest["parameters"]),
@@ -394,8 +394,9 @@ fn the_slowest_run_has_its_parameters_only_if_literals_are_kept() {
         }
         if !flags.is_empty() {
             let both = format!("text {short} parameters {parameters}");
-            says(&collector, &["show", "::text"], &[&both]);
+            says(&collector, &["show", "FROM short"], &[&both]);
             collector.stop();
+            collector.args.clear();
             collector.restart();
         }
         collector.stop();

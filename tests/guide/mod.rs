@@ -208,5 +208,7 @@ fn the_figures_in_psql() {
         .replace("/var/lib/cmdstat", folder.to_str().unwrap());
     shop.connect(&[]).run(set_up);
     let [query] = section.steps();
-    query.follow(shop.shell(), 0);
+    let mut shell = shop.shell();
+    shell.env("PGDATABASE", "shop");
+    query.follow(shell, 0);
 }

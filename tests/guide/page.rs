@@ -46,10 +46,10 @@ impl Section {
     }
 }
 
-/// What stays the same from one run to the next: no figure, and no unit.
+/// What stays the same from one run to the next: no figure, no unit, and no word that a column cuts.
 fn words(text: &str) -> BTreeSet<&str> {
-    let parts = text.split(|letter: char| !letter.is_ascii_alphabetic() && letter != '_');
-    parts.filter(|word| word.len() > 3).collect()
+    let parts = text.split(|letter: char| !letter.is_ascii_alphabetic() && !"_…".contains(letter));
+    (parts.filter(|word| word.len() > 3 && !word.contains('…'))).collect()
 }
 
 impl Step {
