@@ -35,6 +35,8 @@ pub struct Tracker {
     head: Vec<u64>,
     /// The start of the line that is to join `head` next, and whether it has joined already.
     line: (Vec<u8>, bool),
+    /// Its first bytes, by which a short log is known whose only line has grown.
+    start: Vec<u8>,
     len: u64,
     tail: Vec<u8>,
     /// The position of its mark.
@@ -71,6 +73,7 @@ impl Tracker {
     }
 
     fn add_to_head(&mut self, bytes: &[u8]) {
+        (self.start).extend(bytes.iter().take(SAMPLED - self.start.len()));
         for part in bytes.split_inclusive(|&byte| byte == b'\n') {
             let (line, has_joined) = &mut self.line;
             line.extend(part.iter().take(SAMPLED - line.len()));
@@ -105,11 +108,10 @@ impl Tracker {
     fn find(&mut self, marks: &Marks) {
         let head = self.head();
         let is_same = |at: &usize| {
-            marks.0[*at]
-                .head
-                .iter()
-                .zip(&head)
-                .all(|(known, own)| known == own)
+            let mark = &marks.0[*at];
+            let (len, end) = mark.read;
+            (mark.head.iter().zip(&head)).all(|(known, own)| known == own)
+                || (self.start.get(..len as usize)).is_some_and(|start| hash(start) == end)
         };
         self.known = (0..marks.0.len())
             .filter(is_same)

@@ -334,9 +334,10 @@ impl Parser {
         let is_whole = self.is_json() || self.unended.trim_ascii_end().ends_with(b";");
         let (text, len) = self.take_unended();
         let mut cut = None;
-        if is_whole
-            || (CsvLog::begins(&text) && matches!(self.format, Format::Plain(Plain::Unknown)))
-        {
+        if CsvLog::begins(&text) && matches!(self.format, Format::Plain(Plain::Unknown)) {
+            self.format = Format::Csv(Box::new(CsvLog::new()));
+        }
+        if is_whole && !matches!(self.format, Format::Csv(_)) {
             self.line(&text, len, sink);
         } else if !text.trim_ascii().is_empty() {
             cut = Some(Line {
