@@ -1,5 +1,6 @@
-//! Chromium, driven through ChromeDriver.
+//! A browser under WebDriver: Chromium, or Firefox if `CMDSTAT_GECKODRIVER` names its driver.
 
+use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 
@@ -12,33 +13,60 @@ use crate::support::wait_for;
 pub struct Browser {
     address: String,
     session: String,
-    _driver: Process,
+    driver: Process,
+    is_firefox: bool,
     _temp: TempDir,
+}
+
+/// A driver's command, what it prints before its port, and the browser to ask it for.
+type Driver = (Command, &'static str, Value);
+
+fn chromium(is_root: bool) -> Driver {
+    let mut flags = Vec::from_iter(
+        "--headless --disable-gpu --disable-quic --no-first-run --disable-sync \
+         --disable-background-networking --disable-component-update --window-size=1300,1000"
+            .split(' '),
+    );
+    // Chromium's sandbox does not start for root.
+    if is_root {
+        flags.push("--no-sandbox");
+    }
+    let wanted = json!({"goog:chromeOptions": {"args": flags},
+                        "goog:loggingPrefs": {"browser": "WARNING"}});
+    (
+        Command::new("chromedriver"),
+        "successfully on port ",
+        wanted,
+    )
+}
+
+fn firefox(geckodriver: OsString) -> Driver {
+    let mut command = Command::new(geckodriver);
+    command.arg("--websocket-port=0");
+    let options = json!({"args": ["--headless", "--width=1300", "--height=1000"],
+                         "prefs": {"devtools.console.stdout.content": true}});
+    let wanted = json!({"moz:firefoxOptions": options});
+    (command, "Listening on 127.0.0.1:", wanted)
 }
 
 impl Browser {
     pub fn start() -> Self {
         let temp = TempDir::new().unwrap();
-        let (mut command, log) = (Command::new("chromedriver"), temp.path().join("log"));
+        let geckodriver = std::env::var_os("CMDSTAT_GECKODRIVER");
+        let is_firefox = geckodriver.is_some();
+        let (mut command, announcement, wanted) = match geckodriver {
+            Some(path) => firefox(path),
+            None => chromium(temp.path().metadata().unwrap().uid() == 0),
+        };
         command.arg("--port=0").env("TMPDIR", temp.path());
-        let (driver, port) = Process::start(&mut command, &log, "successfully on port ");
-        let mut flags = Vec::from_iter(
-            "--headless --disable-gpu --disable-quic --no-first-run --disable-sync \
-             --disable-background-networking --disable-component-update --window-size=1300,1000"
-                .split(' '),
-        );
-        // Chromium's sandbox does not start for root.
-        if temp.path().metadata().unwrap().uid() == 0 {
-            flags.push("--no-sandbox");
-        }
+        let (driver, port) = Process::start(&mut command, &temp.path().join("log"), announcement);
         let mut browser = Self {
             address: format!("127.0.0.1:{port}"),
             session: String::new(),
-            _driver: driver,
+            driver,
+            is_firefox,
             _temp: temp,
         };
-        let wanted = json!({"goog:chromeOptions": {"args": flags},
-                            "goog:loggingPrefs": {"browser": "WARNING"}});
         let session = browser.post("", json!({"capabilities": {"alwaysMatch": wanted}}));
         browser.session = format!("/{}", session["sessionId"].as_str().unwrap());
         browser
@@ -113,8 +141,11 @@ impl Browser {
     /// The text of each element that a CSS selector finds.
     pub fn texts(&self, selector: &str) -> Vec<String> {
         let all = format!("[...document.querySelectorAll({})]", json!(selector));
-        serde_json::from_value(self.evaluate(&format!("{all}.map(element => element.textContent)")))
-            .unwrap()
+        let texts = format!("{all}.map(element => element.textContent)");
+        // Firefox answers null if it changes to another document meanwhile.
+        wait_for(selector, || {
+            serde_json::from_value(self.evaluate(&texts)).ok()
+        })
     }
 
     #[track_caller]
@@ -174,7 +205,14 @@ impl Browser {
     }
 
     /// Exceptions, failed requests and breaches of the policy, since the last call.
+    /// Firefox tells only of exceptions, and of all since its start.
     pub fn complaints(&self) -> Value {
+        if self.is_firefox {
+            let said = self.driver.said();
+            let of_page = ["JavaScript error: http", "JavaScript error: file"];
+            let is_of_page = |line: &&str| of_page.iter().any(|start| line.starts_with(start));
+            return said.lines().filter(is_of_page).collect();
+        }
         self.post("/se/log", json!({"type": "browser"}))
     }
 }
