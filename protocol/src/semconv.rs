@@ -8,6 +8,15 @@ use crate::{Dialect, Syntax, redis};
 /// In place of the path of a request that no route matched, since scanners try endless paths.
 pub const UNMATCHED: &str = "(unmatched)";
 
+/// A standard HTTP method, or else `OTHER`. A client chooses it, and must not make groups at will.
+pub fn known_method(method: &str) -> &str {
+    match method {
+        "CONNECT" | "DELETE" | "GET" | "HEAD" | "OPTIONS" | "PATCH" | "POST" | "PUT" | "QUERY"
+        | "TRACE" => method,
+        _ => "OTHER",
+    }
+}
+
 /// What an attribute can say. No field holds bind values, so they are never read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Field {

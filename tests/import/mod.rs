@@ -329,3 +329,18 @@ fn a_directory_that_an_earlier_version_filled_opens_and_knows_its_logs() {
     assert!(import(temp.path(), &[&format!("{LOGS}/causes.log")]).contains("added 0 statements"));
     assert_eq!(calls(temp.path(), &[]), 4);
 }
+
+#[test]
+fn zeros_before_a_log_are_skipped_and_a_filter_is_refused_where_it_would_be_ignored() {
+    let temp = tempfile::tempdir().unwrap();
+    fs::write(
+        temp.path().join("log"),
+        "\0".repeat(100_001) + &lines(0..3, 0.5),
+    )
+    .unwrap();
+    let filtered = ["import", "--dir", "stats", "--database", "shop", "log"];
+    let output = run_in(temp.path(), &filtered);
+    assert_eq!(output.status.code(), Some(2));
+    assert!(text(&output.stderr).contains("give the filters to `cmdstat report`"));
+    assert!(import(temp.path(), &["log"]).contains("added 3 statements"));
+}

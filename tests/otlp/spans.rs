@@ -183,3 +183,28 @@ fn a_job_a_bare_path_a_wrapper_and_a_cycle_each_count_once() {
     let shown = collector.json(&["show", "SELECT bare"]).to_string();
     assert!(shown.contains(&format!("{:032x}", 1)), "{shown}");
 }
+
+#[test]
+fn an_inner_span_takes_the_route_and_the_error_of_its_wrapper_and_another_system_is_no_wrapper() {
+    let outer =
+        json!({"http.method": "BREW", "http.route": "/users/{name}", "http.status_code": 500});
+    let inner = json!({"http.method": "BREW", "http.target": "/users/alice"});
+    let cached = json!({"db.system": "redis", "db.statement": "GET key"});
+    let (collector, _) = relayed(&[&[
+        span([1, 5, 4], CLIENT, cached),
+        statement([1, 4, 3], "SELECT driver"),
+        with(
+            statement([1, 3, 2], "SELECT orm"),
+            "status",
+            json!({"code": 2}),
+        ),
+        span([1, 2, 1], SERVER, inner),
+        span([1, 1, 0], SERVER, outer),
+    ]]);
+    let expected = [
+        "/users/{name} | GET | 1 | 0",
+        "/users/{name} | OTHER /users/? | 1 | 1",
+        "/users/{name} | SELECT driver | 1 | 1",
+    ];
+    assert_eq!(rows_by_route(&collector), expected);
+}

@@ -32,6 +32,7 @@ fn timers_and_tags_work_in_blocks_decorators_tasks_and_threads() {
         "1 recorded @ -",
         "1 surrogate \u{fffd}\u{fffd}\u{fffd} @ -",
         "8000 threaded @ threads",
+        "2 untagged again @ -",
     ];
     assert_eq!(lines_by(&collector, "job", &[]), expected);
     let recorded = row_of(&collector, "recorded", &[]);
@@ -57,6 +58,19 @@ fn every_process_says_goodbye_however_it_began() {
         "1 child @ spawn",
     ];
     assert_eq!(lines_by(&collector, "job", &[]), expected);
+}
+
+#[test]
+#[ignore = "needs Python's packages"]
+fn a_pool_that_kills_its_workers_loses_nothing() {
+    let collector = Collector::start(&[]);
+    let script = "
+import cmdstat, multiprocessing
+@cmdstat.timed('work')
+def work(number): pass
+with multiprocessing.get_context('fork').Pool(4) as pool: pool.map(work, range(40))";
+    run_cleanly(&mut python(&collector), script);
+    collector.wait_for_calls(40);
 }
 
 /// gunicorn's master may signal a worker that is ending already.

@@ -133,7 +133,12 @@ fn a_management_command_is_a_job_on_each_of_its_databases() {
 #[ignore = "needs Python's packages"]
 fn regular_expressions_become_templates() {
     let script = r#"
-from cmdstat.django._routes import template_of
+from cmdstat.django._routes import route_of, template_of
+from django.conf import settings
+from django.urls import include, path, re_path, resolve
+settings.configure(ROOT_URLCONF='__main__')
+urlpatterns = [path('c++/$all(<int:id>)/', include([re_path(r'^(?P<page>[0-9]+)$', print)]))]
+assert route_of(resolve('/c++/$all(1)/2')) == '/c++/$all(<int:id>)/<page>'
 for route, template in [
     ("", "/"),
     ("a/<int:pk>/b.json", "/a/<int:pk>/b.json"),

@@ -65,6 +65,7 @@ fn asyncpg_reports_every_kind_of_statement() {
         "2 COMMIT 23505×1",
         "1 COPY \"line\" FROM STDIN (format binary)",
         "1 COPY \"product\" TO STDOUT",
+        "1 COPY (SELECT id FROM product WHERE name = ?) TO STDOUT",
         "1 DELETE FROM line WHERE cart > ?",
         "1 FETCH FORWARD ? FROM ?",
         "1 INSERT INTO coupon VALUES (?)",

@@ -2,6 +2,7 @@
 
 import atexit
 import multiprocessing
+import multiprocessing.queues
 import multiprocessing.util
 import os
 import sys
@@ -9,6 +10,7 @@ from typing import NamedTuple
 
 from cmdstat import _native
 from cmdstat._faults import logger
+from cmdstat._patch import Method, wrap
 
 
 class Settings(NamedTuple):
@@ -95,6 +97,17 @@ def _program_name() -> str:
 def _close_when_child_ends(_owner: object = None) -> None:
     """A forked child of `multiprocessing` ends by `os._exit`, and runs only these finalisers."""
     multiprocessing.util.Finalize(None, _native.close, exitpriority=-sys.maxsize)
+    wrap(multiprocessing.queues.SimpleQueue, "put", _flush_before)
+
+
+def _flush_before(put: Method) -> Method:
+    """A pool kills its workers once it has their results, so their events must leave first."""
+
+    def put_after_flush(queue: object, result: object) -> None:
+        _native.flush()
+        put(queue, result)
+
+    return put_after_flush
 
 
 # Early, because the rest of Python's exit is slow and handles no signal. The native module closes

@@ -30,9 +30,10 @@ async def run_lifespan(
 
     try:
         await app(scope, receive_noted, send_after_close)
-    except Exception:
-        # An exception before the first message is how an application says that it has none.
-        if has_lifespan:
+    except (AssertionError, ValueError) as error:
+        # These two are how applications say that they have none. Any other may be a failed start.
+        is_refusal = isinstance(error, AssertionError) or "lifespan" in str(error)
+        if has_lifespan or not is_refusal:
             raise
     if not has_lifespan:
         for _ in ("startup", "shutdown"):

@@ -27,9 +27,13 @@ class tags:
         self._tokens.append(CONTEXT.set(Context(kept, route)))
 
     def __exit__(self, *_exception: object) -> None:
-        # A generator may end in another context than it began in, which never had these tags.
-        with suppress(ValueError):
-            CONTEXT.reset(self._tokens.pop())
+        # Several tasks may be within this object, and each can only use its own token. A generator
+        # may end in another context than it began in, which has none.
+        for token in self._tokens[::-1]:
+            with suppress(ValueError, RuntimeError):
+                CONTEXT.reset(token)
+                self._tokens.remove(token)
+                return
 
     def __call__(self, function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
         return decorate(function, lambda: tags(**self._values))

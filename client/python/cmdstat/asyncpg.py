@@ -7,6 +7,8 @@ rows and no prepared statement.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
@@ -24,6 +26,7 @@ __all__ = ["instrument"]
 
 # A cursor's statement is one call, as on the server. Reading on from it is this command.
 _FETCH = "FETCH FORWARD $1 FROM c"
+_COPIED: ContextVar[tuple[str, object]] = ContextVar("cmdstat.asyncpg.copied")
 
 
 def instrument() -> None:
@@ -33,8 +36,10 @@ def instrument() -> None:
         wrap(Protocol, "set_connection", _wrap_set_connection)
         wrap(Protocol, "connection_lost", _wrap_connection_lost)
         wrap(Protocol, "prepare", _wrap_prepare)
-        for name in ("query", "copy_in", "copy_out"):
+        for name in ("query", "copy_in"):
             wrap(Protocol, name, partial(_wrap_statement, _plain_statement))
+        wrap(asyncpg.Connection, "copy_from_query", _wrap_copy_from_query)
+        wrap(Protocol, "copy_out", partial(_wrap_statement, _copy_statement))
         for name in ("bind", "bind_execute", "bind_execute_many"):
             wrap(Protocol, name, partial(_wrap_statement, _prepared_statement))
         wrap(Protocol, "execute", partial(_wrap_statement, _fetch_statement))
@@ -80,6 +85,25 @@ def _wrap_prepare(prepare: Method) -> Method:
 
 def _plain_statement(query: str, *_args: Any, **_kwargs: Any) -> tuple[str, object]:
     return query, None
+
+
+def _wrap_copy_from_query(copy: Method) -> Method:
+    """asyncpg writes the bind values into the text of this `COPY`, so the original is kept."""
+
+    async def copy_noted(connection: Any, query: str, *args: Any, **kwargs: Any) -> Any:
+        token = _COPIED.set((f"COPY ({query}) TO STDOUT", args))
+        try:
+            return await copy(connection, query, *args, **kwargs)
+        finally:
+            # The garbage collector ends an abandoned coroutine in whichever context it runs.
+            with suppress(ValueError):
+                _COPIED.reset(token)
+
+    return copy_noted
+
+
+def _copy_statement(query: str, *_args: Any, **_kwargs: Any) -> tuple[str, object]:
+    return _COPIED.get((query, None))
 
 
 def _prepared_statement(

@@ -4,9 +4,9 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use axum::extract::MatchedPath;
-use axum::http::{Method, Request, Response, StatusCode};
+use axum::http::{Request, Response};
 use cmdstat_client::{BackendPool, Client, Dialect, Labels, OwnedTimer};
-use cmdstat_protocol::semconv::UNMATCHED;
+use cmdstat_protocol::semconv::{UNMATCHED, known_method};
 use pin_project_lite::pin_project;
 use tracing::Instrument;
 use tracing::instrument::Instrumented;
@@ -66,16 +66,13 @@ where
 
     fn call(&mut self, request: Request<RequestBody>) -> Self::Future {
         let route = request.extensions().get().map(MatchedPath::as_str);
-        let target = route.unwrap_or(request.uri().path());
-        let text = [request.method().as_str(), target].join(" ");
-        let tag = route.map(|route| ("route", route));
-        let timer = self.pool.start_tagged(&text, tag.as_slice());
-        let unrouted = route.is_none().then(|| request.method().clone());
+        let route = route.unwrap_or(UNMATCHED);
+        let text = [known_method(request.method().as_str()), route].join(" ");
+        let timer = self.pool.start_tagged(&text, &[("route", route)]);
         let span = tracing::info_span!("request", route);
         RequestFuture {
             inner: span.in_scope(|| self.inner.call(request)).instrument(span),
             timer: Some(timer),
-            unrouted,
         }
     }
 }
@@ -88,8 +85,6 @@ pin_project! {
         #[pin]
         inner: Instrumented<F>,
         timer: Option<OwnedTimer>,
-        // The method, if no route matched.
-        unrouted: Option<Method>,
     }
 }
 
@@ -102,12 +97,8 @@ where
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
         let this = self.project();
         let result = ready!(this.inner.poll(context));
-        if let Some(mut timer) = this.timer.take() {
+        if let Some(timer) = this.timer.take() {
             let status = result.as_ref().map(Response::status).ok();
-            if let (Some(method), Some(StatusCode::NOT_FOUND)) = (this.unrouted, status) {
-                timer.set_command(&[method.as_str(), UNMATCHED].join(" "));
-                timer.set_tags(&[("route", UNMATCHED)]);
-            }
             match status {
                 Some(status) if status.is_server_error() => timer.fail(status.as_str()),
                 Some(_) => timer.finish(0),

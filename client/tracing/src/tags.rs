@@ -67,6 +67,8 @@ fn tag_value(value: &Value<'_>) -> Option<Arc<str>> {
         {
             name
         }
+        // A list, a tuple or a map has no name.
+        (Value::Formatted(_), _) if text.starts_with(['[', '(', '{']) => "",
         _ => &text,
     };
     (!text.is_empty()).then(|| text[..text.floor_char_boundary(MAX_TAG_VALUE)].into())

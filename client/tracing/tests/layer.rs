@@ -156,6 +156,9 @@ fn debug_output_neither_quotes_a_statement_nor_fills_a_tag() {
     let (job, text) = (SendMail { to: "secret" }, "SELECT \"a\"\n, 'b\\'");
     let events = reported(|_| drop(info_span!("run", ?job, db.statement = ?text)));
     assert_eq!(lines(&events), [format!("{text} job=SendMail")]);
+    let job = [job];
+    let events = reported(|_| drop(info_span!("run", ?job, db.statement = "COMMIT")));
+    assert_eq!(lines(&events), ["COMMIT"]);
 }
 
 #[test]
@@ -192,6 +195,7 @@ fn requests_are_reported_under_their_routes_with_their_outcomes() {
             .route("/broken", get(async || StatusCode::BAD_GATEWAY))
             .route("/gone", get(async || StatusCode::NOT_FOUND))
             .route("/stuck", get(std::future::pending::<()>))
+            .fallback(async || StatusCode::OK)
             .layer(RequestLayer::new(client, shop().database("main")));
         for path in [
             "/carts/7?token=secret",
@@ -204,6 +208,13 @@ fn requests_are_reported_under_their_routes_with_their_outcomes() {
             let poll = response.poll(&mut Context::from_waker(Waker::noop()));
             assert_eq!(poll.is_pending(), path == "/stuck");
         }
+        let brew = Request::builder().method("BREW").uri("/gone");
+        let response = pin!(app.call(brew.body(Body::empty()).unwrap()));
+        assert!(
+            response
+                .poll(&mut Context::from_waker(Waker::noop()))
+                .is_ready()
+        );
     });
     let expected = [
         "SELECT route=/carts/{id}",
@@ -212,6 +223,7 @@ fn requests_are_reported_under_their_routes_with_their_outcomes() {
         "GET /gone route=/gone",
         "GET /stuck route=/stuck !abandoned",
         "GET (unmatched) route=(unmatched)",
+        "OTHER /gone route=/gone",
     ];
     assert_eq!(lines(&events), expected);
     assert_eq!(events[1].labels, shop().dialect(Dialect::Http));

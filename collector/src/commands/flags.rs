@@ -82,7 +82,7 @@ impl From<ByFlag> for DimensionSet {
 }
 
 /// A flag for each of some of [`Dimension::FILTERS`], such as `--service`.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct ValueFlags<const FROM: usize, const TO: usize>(Vec<(Dimension, String)>);
 
 /// How many of the first [`Dimension::FILTERS`] apply to backends too.
@@ -127,7 +127,7 @@ impl<const FROM: usize, const TO: usize> FromArgMatches for ValueFlags<FROM, TO>
 }
 
 // The filters that apply to groups and to backends alike.
-#[derive(Debug, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Filters")]
 pub struct BackendFilters {
     #[command(flatten)]
@@ -160,7 +160,7 @@ impl From<BackendFilters> for Filter {
 }
 
 // The backend filters, and the filters on what only events have.
-#[derive(Debug, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Filters")]
 pub struct NameFilters {
     #[command(flatten)]
@@ -183,7 +183,7 @@ impl From<NameFilters> for Filter {
 }
 
 // The name filters, and the filters on figures.
-#[derive(Debug, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Filters")]
 pub struct Filters {
     #[command(flatten)]

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use super::flags::{self, ByFlag, DirFlag, Filters, FleetFlags, Formats, Output, WindowFlags};
 use crate::print;
-use crate::query::{self, Dataset, Query, Report, Sort, Source, Window};
+use crate::query::{self, Dataset, Filter, Query, Report, Sort, Source, Window};
 use crate::web;
 
 pub const TABLE_ROWS: usize = 20;
@@ -68,6 +68,10 @@ pub struct ViewFlags {
 }
 
 impl ViewFlags {
+    pub fn has_filter(&self) -> bool {
+        Filter::from(self.filters.clone()).words().is_some()
+    }
+
     pub fn needs_history(&self) -> bool {
         self.output.format == Format::Html || Window::from(self.window.clone()).is_given()
     }

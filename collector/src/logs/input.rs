@@ -1,6 +1,6 @@
 //! The bytes of a file, however it was packed or saved.
 
-use std::io::{self, Read};
+use std::io::{self, BufRead, BufReader, Read};
 
 use anyhow::bail;
 use encoding_rs::{UTF_16BE, UTF_16LE};
@@ -26,6 +26,26 @@ pub fn unpacked<'a>(input: Box<dyn Read + 'a>) -> anyhow::Result<Box<dyn Read + 
         [b'P', b'K', 3, 4] => bail!("it is a zip archive: unpack it first"),
         _ => input,
     })
+}
+
+/// Skips the zeros that a log begins with after `copytruncate`, if its server does not append.
+pub fn without_hole<'a>(input: Box<dyn Read + 'a>) -> anyhow::Result<Box<dyn Read + 'a>> {
+    let (start, input) = peek(input)?;
+    if start != [0; 4] {
+        return Ok(input);
+    }
+    let mut input = BufReader::new(input);
+    loop {
+        let zeros = input
+            .fill_buf()?
+            .iter()
+            .take_while(|&&byte| byte == 0)
+            .count();
+        if zeros == 0 {
+            return Ok(Box::new(input));
+        }
+        input.consume(zeros);
+    }
 }
 
 /// The input as UTF-8. Windows PowerShell's `>` writes UTF-16.

@@ -82,6 +82,8 @@ struct Output<'a> {
     calendar: &'a mut Calendar,
     /// The records before this offset have been counted before.
     counted_until: u64,
+    /// Whether a backslash escapes in the server's strings, if the user has said.
+    backslash_escapes: Option<bool>,
 }
 
 impl Output<'_> {
@@ -248,7 +250,7 @@ impl Parser {
         let text = text.strip_suffix(b"\r").unwrap_or(text);
         // Any line may have a byte order mark, since files get joined with `cat`.
         let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
-        self.piece(text, len, true, sink);
+        self.piece(without_service(text), len, true, sink);
     }
 
     #[inline]
@@ -287,6 +289,7 @@ impl Parser {
             summary: &mut self.summary,
             calendar: &mut self.options.calendar,
             counted_until: self.counted_until,
+            backslash_escapes: self.options.syntax.backslash_escapes,
         };
         (&mut self.format, &mut self.sessions, out)
     }
@@ -358,9 +361,30 @@ impl Parser {
         };
         out.summary
             .skip(Skip::CutEnd, u64::from(whole_until.is_some()));
+        self.summary.has_template = self.options.prefix.is_some();
         self.summary.guesses = self.options.calendar.guesses();
         self.options.calendar.check()?;
         Ok(whole_until.unwrap_or(self.offset))
+    }
+}
+
+/// A line without the `db-1  | ` that `docker compose logs` puts before it.
+#[inline]
+fn without_service(line: &[u8]) -> &[u8] {
+    if !line.first().is_some_and(u8::is_ascii_lowercase) {
+        return line;
+    }
+    let is_service = |name: &[u8]| {
+        let mut name = name.trim_ascii_end().iter();
+        name.all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(byte))
+    };
+    match split_once(&line[..line.len().min(128)], b" | ") {
+        Some((name, rest))
+            if is_service(name) && (rest.starts_with(b"\t") || time::is_date_time(rest)) =>
+        {
+            &line[name.len() + 3..]
+        }
+        _ => line,
     }
 }
 

@@ -22,10 +22,14 @@ pub enum Skip {
     NoTime,
     /// The time of a fetch whose statement had been counted already.
     LateFetch,
+    /// A `STATEMENT` or `DETAIL` line that follows a message of another process.
+    Stray,
+    /// A plan of auto_explain's that is neither text nor JSON.
+    UnreadPlan,
 }
 
 /// What is skipped for each reason: a noun, and the words after it.
-const SKIPPED: [(&str, &str); 9] = [
+const SKIPPED: [(&str, &str); 11] = [
     ("line", " of no known form"),
     ("record", " about other things"),
     ("damaged record", ""),
@@ -35,6 +39,8 @@ const SKIPPED: [(&str, &str); 9] = [
     ("record", " in another language"),
     ("event", " with no `time`"),
     ("late fetch", " from a portal"),
+    ("line", " with no message of the same process"),
+    ("plan", " in a form that is not read"),
 ];
 
 #[derive(Clone, Debug, Default)]
@@ -55,6 +61,12 @@ pub struct Summary {
     /// Only a random part of the statements was logged.
     pub(super) is_sampled: bool,
     pub(super) has_unnamed_fields: bool,
+    /// It has calls of several records, and no pid that says which belong together.
+    pub(super) lacks_pids: bool,
+    /// The user has given the prefix.
+    pub(super) has_template: bool,
+    /// Not all of the file could be unpacked, which is why it may seem empty.
+    pub is_damaged: bool,
     /// What is wrong with the first damaged record, if that is known.
     pub(super) damage: Option<String>,
     pub(super) guesses: Vec<String>,
@@ -162,11 +174,31 @@ impl Summary {
                 "its messages are not in English: set lc_messages = 'C' on the server".into(),
             );
         } else if self.calls + self.known == 0 {
-            warnings.push(self.why_empty().into());
+            warnings.extend((self.lines > 0 || !self.is_damaged).then(|| self.why_empty().into()));
         } else if self.has(Skip::NoText) || self.has(Skip::NoDuration) {
             warnings.push("some statements lack their text or their duration: log_min_duration_statement = 0 logs both for all".into());
         }
-        if self.has(Skip::CutEnd) {
+        let hints = [
+            (
+                self.has(Skip::UnreadPlan),
+                "its plans cannot be read: set auto_explain.log_format to text or json",
+            ),
+            (
+                self.has(Skip::Stray),
+                "some lines follow a message of another process, so errors may be missing: if the pid has been mistaken, give --log-line-prefix",
+            ),
+            (
+                self.lacks_pids,
+                "its lines have no pid, so a call may lack its parse and bind times: add %p to log_line_prefix",
+            ),
+        ];
+        warnings.extend(
+            hints
+                .into_iter()
+                .filter(|(applies, _)| *applies)
+                .map(|(_, hint)| hint.into()),
+        );
+        if self.has(Skip::CutEnd) && (self.format.is_some() || self.lines == 0) {
             warnings.push("it ends in the middle of a record or with no line feed, so its last record is left out".into());
         }
         warnings.extend(
@@ -189,6 +221,9 @@ impl Summary {
                 "its events have no `time`: `cmdstat send` reports such lines to a collector"
             }
             None if self.lines == 0 && !self.has(Skip::CutEnd) => "it is empty",
+            None if self.has_template => {
+                "no line begins as --log-line-prefix says: copy the setting from the server, or leave the flag out"
+            }
             None => {
                 "it is no log that import knows: those are PostgreSQL's, the slow log of MySQL and MariaDB, and \
                  cmdstat's own in jsonl"

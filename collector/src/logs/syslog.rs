@@ -1,4 +1,4 @@
-//! PostgreSQL's log with a header before each line: syslog, journald, Heroku, or just a time.
+//! PostgreSQL's log with a header before each line: syslog, journald, Heroku, Kubernetes, or just a time.
 //!
 //! The server sends a message to syslog in chunks, marked `[message-chunk]`: one for each line, and
 //! for each 900 bytes of a longer one. The chunks of different processes may alternate.
@@ -29,6 +29,12 @@ pub fn begins(text: &[u8]) -> bool {
     syslog_month(text).is_some() || (is_date_time(text) && text[10] == b'T')
 }
 
+/// Whether these words are those of Kubernetes' files: the stream, and `F` for a full line or `P`
+/// for a part of one.
+fn is_of_container(stream: &[u8], tag: &[u8]) -> bool {
+    matches!((stream, tag), (b"stdout" | b"stderr", b"F" | b"P"))
+}
+
 /// What follows the time: the host, the process, and the text.
 fn split_header(rest: &[u8]) -> (&[u8], u32, &[u8]) {
     let rest = rest.strip_prefix(b" ").unwrap_or(rest);
@@ -52,6 +58,7 @@ fn split_header(rest: &[u8]) -> (&[u8], u32, &[u8]) {
     let is_bare = rest.starts_with(b"\t") || is_date_time(rest) || words[0].is_empty();
     match (pid_in(words[0]), pid_in(words[1])) {
         _ if is_bare => (b"", 0, rest),
+        _ if is_of_container(words[0], words[1]) => (b"", 0, after[1]),
         (Some(pid), _) => (b"", pid, after[0]),
         (_, Some(pid)) => (words[0], pid, after[1]),
         _ if words[1].ends_with(b":") => (words[0], 0, after[1]),
@@ -100,6 +107,8 @@ pub struct Syslog {
     held: usize,
     unescaped: Vec<u8>,
     has_postgres: bool,
+    /// The last line was a part of a container's line.
+    is_within_line: bool,
 }
 
 impl Syslog {
@@ -107,8 +116,12 @@ impl Syslog {
         let (text, mut chunk) = (without_priority(line.text), None);
         // A line with no header goes on with the one before it.
         if let Some((time_ns, rest)) = self.time(text, out) {
+            let is_part = rest.starts_with(b" stderr P ") || rest.starts_with(b" stdout P ");
             let (host, pid, rest) = split_header(rest);
-            (chunk, line.text) = split_chunk(rest);
+            (chunk, line.text) = match std::mem::replace(&mut self.is_within_line, is_part) {
+                true => (Some(2), rest),
+                false => split_chunk(rest),
+            };
             self.last = (twox_hash::XxHash3_64::oneshot(host), pid);
             line.time_ns = time_ns;
             self.held += line.text.len().saturating_sub(256);
@@ -150,15 +163,18 @@ impl Syslog {
         let rest = &text[split_once(&text[15..], b" ")
             .map_or(text.len(), |(fraction, _)| 15 + fraction.len())..];
         let (chunk, payload) = split_chunk(split_header(rest).2);
+        // The header's zone may not be the server's, so a further line takes its message's time.
+        let goes_on = chunk.is_some_and(|chunk| chunk > 1)
+            || [&b"\t"[..], b"#011", b"    "]
+                .iter()
+                .any(|indent| payload.starts_with(indent));
         match out
             .calendar
             .date_time(payload)
             .filter(|_| chunk.is_none_or(|chunk| chunk == 1))
         {
             Some((time_ns, _)) => Some((time_ns, rest)),
-            None if chunk.is_some_and(|chunk| chunk > 1) && self.swept_ns > 0 => {
-                Some((self.swept_ns, rest))
-            }
+            None if goes_on && self.swept_ns > 0 => Some((self.swept_ns, rest)),
             None => out.calendar.syslog_time(text),
         }
     }

@@ -19,6 +19,8 @@ async def work():
         await connection.copy_records_to_table("line", records=[(99, 9, 1)])
         await connection.execute("DELETE FROM line WHERE cart > 2")
         await connection.copy_from_table("product", output=io.BytesIO())
+        named = "SELECT id FROM product WHERE name = $1"
+        await connection.copy_from_query(named, "hunter", output=io.BytesIO())
         pages = connection.cursor("SELECT generate_series(1, 5)", prefetch=3)
         assert len([row async for row in pages]) == 5
     with suppress(asyncpg.UniqueViolationError):

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import unittest
 
 import cmdstat
 import cmdstat.asgi
@@ -56,3 +57,11 @@ asyncio.run(cancel(serve_asgi("http", lambda scope: "/slow", None)))
 for _ in range(2):
     unavailable = {"type": "http.response.start", "status": 503}
     asyncio.run(serve_asgi("http", lambda scope: 1 / 0, unavailable))
+
+
+async def failing_start(scope, receive, send):
+    raise KeyError("DATABASE_URL")
+
+
+with unittest.TestCase().assertRaises(KeyError):
+    asyncio.run(cmdstat.asgi.Middleware(failing_start)({"type": "lifespan"}, None, None))

@@ -71,6 +71,20 @@ async def two_jobs():
     await asyncio.gather(*(cmdstat.tags(job=job)(nap_twice)() for job in ("first", "second")))
 
 
+shared = cmdstat.tags(job="shared")
+
+
+async def share():
+    with shared:
+        await asyncio.sleep(0)
+    backend.record("untagged again", 0)
+
+
+async def share_twice():
+    await asyncio.gather(share(), share())
+
+
+asyncio.run(share_twice())
 assert inspect.iscoroutinefunction(nap)
 asyncio.run(two_jobs())
 

@@ -7,12 +7,12 @@ from typing import Any
 from asgiref.sync import iscoroutinefunction, markcoroutinefunction
 
 from cmdstat._request import AsyncBody, Body, Request, RouteFinder, join_outer_request
-from cmdstat.django._routes import template_of
+from cmdstat.django._routes import route_of
 
 
 def _route_of(http_request: Any, _is_final: bool) -> str | None:
     match = http_request.resolver_match
-    return None if match is None else template_of(match.route)
+    return None if match is None else route_of(match)
 
 
 def _end_with(response: Any, request: Request) -> Any:

@@ -3,6 +3,9 @@ their first question mark."""
 
 import re
 from functools import lru_cache
+from typing import Any
+
+from django.urls.resolvers import RegexPattern
 
 _TOKEN = re.compile(
     r"""
@@ -16,9 +19,20 @@ _TOKEN = re.compile(
 )
 
 
+def route_of(match: Any) -> str:
+    """The template of a `ResolverMatch`. The parts that come from `path` stay as they are."""
+    if not match.tried:
+        return template_of(match.route)
+    patterns = (entry.pattern for entry in match.tried[-1])
+    return "/" + "".join(
+        template_of(str(pattern))[1:] if isinstance(pattern, RegexPattern) else str(pattern)
+        for pattern in patterns
+    )
+
+
 @lru_cache(maxsize=4096)
 def template_of(route: str) -> str:
-    """`^orders/(?P<pk>[0-9]+)/?$` as `/orders/<pk>/`. A route of `path` only gains the slash."""
+    """`^orders/(?P<pk>[0-9]+)/?$` as `/orders/<pk>/`."""
     parts: list[str] = []
     # For each open group: where it starts in `parts`, and what stands for it unless its text does.
     groups: list[tuple[int, str | None]] = []

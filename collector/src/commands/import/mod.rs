@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, bail, ensure};
+use clap::builder::BoolishValueParser;
 use cmdstat_client::DEFAULT_ADDRESS;
 use jiff::tz::TimeZone;
 
@@ -62,6 +63,10 @@ pub struct Args {
         allow_hyphen_values = true
     )]
     log_line_prefix: Option<Template>,
+    /// Whether a backslash escapes in PostgreSQL's strings, as with standard_conforming_strings = off
+    /// [default: on for a session that the server has warned of one]
+    #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    backslash_escapes: Option<bool>,
     /// The language of the commands in lines of JSON, unless a line has a "dialect"
     #[arg(long, value_name = "NAME", default_value_t, ignore_case = true, value_parser = super::flags::dialects())]
     event_dialect: cmdstat_protocol::Dialect,
@@ -135,10 +140,16 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         prefix: args.log_line_prefix,
         syntax: logs::event_line::SyntaxDefaults {
             dialect: args.event_dialect,
+            backslash_escapes: args.backslash_escapes,
             ..Default::default()
         },
     };
     let service = args.label_service.unwrap_or_default();
+    if (args.dir.is_some() || args.follow.follow) && args.view.has_filter() {
+        bail!(Usage(
+            "--dir and --follow take every statement: give the filters to `cmdstat report` afterwards".into()
+        ));
+    }
     if args.follow.follow {
         let [path] = &args.files[..] else {
             bail!(Usage("--follow takes one log, or one folder".into()));
@@ -183,8 +194,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
                 reading.finish(&mut directory.state.marks, &mut sink)?,
             ))
         });
-        let (damage, (summary, overlap)) =
+        let (damage, (mut summary, overlap)) =
             finished.with_context(|| format!("cannot import {name}"))?;
+        summary.is_damaged = damage.is_some();
         say!("{name}: {}", summary.account());
         for warning in damage.into_iter().chain(summary.warnings()).chain(overlap) {
             say!("warning: {name}: {}", escape::for_terminal(&warning));

@@ -120,17 +120,25 @@ impl Reading {
             self.parser = Parser::new(self.options.clone());
             Box::new(Counted(file, &counted))
         };
-        let damage = |error: &dyn std::fmt::Display, read: u64| {
-            format!(
-                "the archive is damaged or cut ({error}), so only its first {} are read",
+        let damage = |error: &io::Error, read: u64| match error.kind() {
+            ErrorKind::UnexpectedEof => format!(
+                "the archive is cut short ({error}), so only its first {} are read",
                 size(read)
-            )
+            ),
+            // A checksum tells of damage only after the damaged bytes have been read.
+            _ => format!(
+                "the archive is damaged ({error}): only its first {} are read, and some of those may be wrong",
+                size(read)
+            ),
         };
-        let mut input = match input::unpacked(stored).and_then(input::decoded) {
+        let text = input::unpacked(stored).and_then(input::without_hole);
+        let mut input = match text.and_then(input::decoded) {
             Ok(input) => input,
             Err(error) if counted.get().1 => return Err(error),
-            Err(error) if error.is::<io::Error>() => return Ok(Some(damage(&error, 0))),
-            Err(error) => return Ok(Some(error.to_string())),
+            Err(error) => {
+                let of_archive = error.downcast_ref().map(|error| damage(error, 0));
+                return Ok(Some(of_archive.unwrap_or_else(|| error.to_string())));
+            }
         };
         let (mut buffer, mut read) = (vec![0; CHUNK], 0);
         while !self.parser.is_hopeless() {

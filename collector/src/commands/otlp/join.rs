@@ -83,6 +83,40 @@ pub struct Join {
     wait: Duration,
 }
 
+/// Gives an event the error and the route that only the span around it has, since that one will
+/// not count. The two end together, so as a rule they come in one request.
+fn complete_from_wrappers(spans: &mut [Span]) {
+    let tells_more = |event: &SpanEvent| event.error.is_some() || event.has_template;
+    let telling = (spans.iter().enumerate()).filter_map(|(at, span)| {
+        Some((
+            span.event
+                .as_deref()
+                .filter(|event| tells_more(event))?
+                .key?,
+            at,
+        ))
+    });
+    let telling = AHashMap::from_iter(telling);
+    for at in 0..spans.len() {
+        let outer = spans[at].parent.and_then(|parent| telling.get(&parent));
+        let Some(Ok([inner, outer])) = outer.map(|&outer| spans.get_disjoint_mut([at, outer]))
+        else {
+            continue;
+        };
+        let (Some(event), Some(wrapper)) = (&mut inner.event, &outer.event) else {
+            continue;
+        };
+        if event.kind() != wrapper.kind() {
+            continue;
+        }
+        event.error = event.error.take().or_else(|| wrapper.error.clone());
+        if wrapper.has_template && !event.has_template {
+            (event.text, event.caller) = (wrapper.text.clone(), wrapper.caller.clone());
+            inner.caller = outer.caller.clone();
+        }
+    }
+}
+
 impl Join {
     pub fn new(wait: Duration, max_waiting_bytes: usize, now: Instant) -> Self {
         // Even with no wait, the spans of one request must find each other.
@@ -102,7 +136,8 @@ impl Join {
     }
 
     /// Takes the spans of one request, in any order.
-    pub fn add(&mut self, spans: Vec<Span>, now: Instant) {
+    pub fn add(&mut self, mut spans: Vec<Span>, now: Instant) {
+        complete_from_wrappers(&mut spans);
         for span in &spans {
             self.remember(span, now);
         }
@@ -165,7 +200,7 @@ impl Join {
     }
 
     fn wrapper(&self, span: SpanKey, event: &SpanEvent) -> u64 {
-        (self.hasher).hash_one((span, event.is_request(), &event.service))
+        (self.hasher).hash_one((span, event.kind()))
     }
 
     /// Whether its child is an event of the same kind, as when both an ORM and its driver are

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use cmdstat_client::{Dialect, Syntax};
 use cmdstat_protocol::datagram::{MAX_CODE, MAX_LABEL, MAX_TAG_VALUE};
-use cmdstat_protocol::semconv::{Attributes, Field, Key, UNMATCHED};
+use cmdstat_protocol::semconv::{Attributes, Field, Key, UNMATCHED, known_method};
 
 use crate::model::human::count;
 use crate::normalize::{Normalizer, Options};
@@ -95,12 +95,20 @@ pub struct SpanEvent {
     pub rows: u64,
     pub error: Option<Box<str>>,
     pub caller: Caller,
+    /// It is a request whose route the span names, and was not made from its path.
+    pub has_template: bool,
     pub key: Option<SpanKey>,
 }
 
 impl SpanEvent {
     pub fn is_request(&self) -> bool {
         self.syntax == Some(Dialect::Http.into())
+    }
+
+    /// What a span that wraps this one has in common with it. An ORM may not name its SQL's dialect.
+    pub fn kind(&self) -> (bool, bool, &str) {
+        let is_redis = self.syntax == Some(Dialect::Redis.into());
+        (self.is_request(), is_redis, &self.service)
     }
 
     /// About the memory that it takes. It leaves out the caller, so that it never changes.
@@ -257,6 +265,7 @@ impl Export {
             rows: 0,
             error: error.map(|code| cut(code, MAX_CODE).into()),
             caller: Caller::Unknown,
+            has_template: false,
             key: raw.key_of(raw.id),
         }
     }
@@ -295,12 +304,14 @@ impl Export {
             }
             route => (route, cut(route, MAX_TAG_VALUE).into()),
         };
-        let method =
-            Some(get(Field::Method).trim_start_matches('_')).filter(|name| !name.is_empty());
-        let text = format!("{} {target}", method.unwrap_or("HTTP"));
+        let text = match get(Field::Method) {
+            "" => format!("HTTP {target}"),
+            method => format!("{} {target}", known_method(method)),
+        };
         SpanEvent {
             syntax: Some(Dialect::Http.into()),
             caller: Caller::Route(route),
+            has_template: !get(Field::Route).is_empty(),
             ..self.event(raw, &text, error)
         }
     }

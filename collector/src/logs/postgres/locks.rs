@@ -99,10 +99,8 @@ impl Locks {
         self.waits.is_empty()
     }
 
-    fn command(&mut self, statement: &[u8]) -> (u64, Arc<str>) {
-        let command = self
-            .normalizer
-            .normalize(statement, Dialect::Postgres.into());
+    fn command(&mut self, who: &Who, statement: &[u8]) -> (u64, Arc<str>) {
+        let command = self.normalizer.normalize(statement, who.syntax());
         (
             if statement.is_empty() {
                 0
@@ -178,8 +176,8 @@ impl Locks {
             (blocker.pid, blocker.user, blocker.application) =
                 (root.1, text(user), text(application));
             blocker.database = text(waiter.get()[1]);
-            (blocker.fingerprint, blocker.command) =
-                self.command(last.map_or(b"", |(_, statement)| statement));
+            let (who, statement) = last.unwrap_or((waiter, b""));
+            (blocker.fingerprint, blocker.command) = self.command(who, statement);
         }
         let open = self.episodes.entry(root).or_insert_with(|| {
             let mut episode = Episode::default();
@@ -224,7 +222,7 @@ impl Locks {
             return waited_ns;
         };
         let mut victim = Victim::default();
-        (victim.fingerprint, victim.command) = self.command(statement);
+        (victim.fingerprint, victim.command) = self.command(&wait.who, statement);
         (victim.application, victim.wait) = (text(wait.who.get()[2]), wait.lock.into());
         (victim.direct, victim.pids, victim.blocked_ns) = (direct, vec![key.1], waited_ns);
         if let Some(open) = self.episodes.get_mut(&root) {

@@ -15,8 +15,8 @@ pub use self::sessions::Sessions;
 pub use self::template::Template;
 pub use self::text::TextLog;
 
-use cmdstat_protocol::Dialect;
 use cmdstat_protocol::datagram::Labels;
+use cmdstat_protocol::{Dialect, Syntax};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Severity {
@@ -56,11 +56,13 @@ impl Severity {
     }
 }
 
-/// A user, a database and an application.
+/// A user, a database and an application, and how their strings are to be read.
 #[derive(Clone, Debug, Default)]
 pub struct Who {
     names: Vec<u8>,
     ends: [usize; 2],
+    /// The session has `standard_conforming_strings = off`.
+    backslash_escapes: bool,
 }
 
 impl Who {
@@ -89,10 +91,15 @@ impl Who {
     }
 
     #[inline]
+    fn syntax(&self) -> Syntax {
+        Syntax::from(Dialect::Postgres).with_backslash_escapes(self.backslash_escapes)
+    }
+
+    #[inline]
     fn labels(&self, pid: u32) -> Labels<'_> {
         let [user, database, application] = self.get();
         Labels {
-            syntax: Dialect::Postgres.into(),
+            syntax: self.syntax(),
             pid,
             service: b"",
             database,

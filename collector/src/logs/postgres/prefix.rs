@@ -122,6 +122,8 @@ pub struct Prefix {
     /// What follows the application, such as `,client=`. A client can choose its name, and so put
     /// in it what looks like the end of the prefix.
     after_application: Vec<u8>,
+    /// The first number in brackets has been 0, so it is `%x` and no pid.
+    begins_with_xid: bool,
 }
 
 impl Prefix {
@@ -129,6 +131,7 @@ impl Prefix {
         Self {
             template,
             after_application: Vec::new(),
+            begins_with_xid: false,
         }
     }
 
@@ -157,7 +160,7 @@ impl Prefix {
     fn guess<'a>(&mut self, line: &'a [u8], calendar: &mut Calendar) -> Option<Fields<'a>> {
         let (mut fields, mut rest) = (Fields::default(), line);
         // A number that stands alone may be the pid, if nothing else is.
-        let mut likely_pid = 0;
+        let (mut likely_pid, mut line_or_pid, mut has_bracketed) = (0, 0, false);
         loop {
             let gap = rest.iter().take_while(|&&byte| !in_word(byte)).count();
             let before = gap.checked_sub(1).map_or(0, |last| rest[last]);
@@ -180,11 +183,8 @@ impl Prefix {
                 let found = found.or_else(|| glued().map(|((severity, _), text)| (severity, text)));
                 if let Some(found) = found.or_else(|| severity_at(rest)) {
                     (fields.severity, fields.text) = found;
-                    fields.pid = if fields.pid == 0 {
-                        likely_pid
-                    } else {
-                        fields.pid
-                    };
+                    let mut pids = [fields.pid, likely_pid, line_or_pid].into_iter();
+                    fields.pid = pids.find(|&pid| pid != 0).unwrap_or(0);
                     return Some(fields);
                 }
             }
@@ -200,11 +200,19 @@ impl Prefix {
                 (_, Some((pid, [])))
                     if before == b'[' && after.starts_with(b"]") && word != b"00000" =>
                 {
+                    let is_first = !std::mem::replace(&mut has_bracketed, true);
+                    self.begins_with_xid |= is_first && pid == 0;
                     match fields.pid {
+                        0 if is_first && self.begins_with_xid => {}
                         0 => fields.pid = pid as u32,
                         _ => note_code(word, &mut fields),
                     }
                     after
+                }
+                // `[%l-1]`, unless it is `[%p-%l]` on a session's first line.
+                (_, Some((number, []))) if before == b'[' && after.starts_with(b"-1]") => {
+                    line_or_pid = number as u32;
+                    &after[3..]
                 }
                 (_, Some((pid, []))) if !after.starts_with(b"@") => {
                     match likely_pid + fields.pid {

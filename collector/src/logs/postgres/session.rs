@@ -15,6 +15,8 @@ pub type Key = (u64, u32);
 
 /// The most statements that have been parsed and not yet run.
 const MAX_PARSED: usize = 64;
+/// A bind that took so long may be in the log for being slow, though the log has quick statements too.
+const SLOW_BIND: u64 = 10 * MILLISECOND;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Step<'a> {
@@ -56,7 +58,8 @@ impl Call {
         (self.spill, self.nested, self.is_extended, self.has_portal) =
             ([0; 2], false, false, false);
         self.who.names.clone_from(&message.who.names);
-        self.who.ends = message.who.ends;
+        (self.who.ends, self.who.backslash_escapes) =
+            (message.who.ends, message.who.backslash_escapes);
         set(&mut self.text, text);
         self.plan.clear();
     }
@@ -93,6 +96,8 @@ pub struct Session {
     /// Its labels as `log_connections` gave them.
     pub login: Option<Who>,
     pub seen_ns: u64,
+    /// The server has warned that a backslash escapes in its strings.
+    pub backslash_escapes: bool,
     /// Its last call, which has the last statement's text also once it is counted.
     last: Call,
     /// An earlier call whose portal may be fetched from again.
@@ -166,11 +171,17 @@ impl Session {
         (self.prepared.offset, self.is_bound) = (offset, is_bind);
     }
 
-    /// No execute has followed a parse or a bind. In a log of slow statements, that is because it
-    /// was quick.
+    /// Whether the parse or bind at hand is a call even if no execute follows, since that may have
+    /// been too quick to be logged. Each session can have a threshold of its own.
+    #[inline]
+    fn counts_without_execute(&self, out: &Output<'_>) -> bool {
+        out.summary.is_only_slow() || (self.is_bound && self.prepared.duration_ns >= SLOW_BIND)
+    }
+
+    /// No execute has followed a parse or a bind.
     #[inline]
     fn drop_prepared(&mut self, out: &mut Output<'_>) {
-        if out.summary.is_only_slow() {
+        if self.counts_without_execute(out) {
             self.prepared.count(self.pid, None, out);
         } else if std::mem::take(&mut self.prepared.is_held)
             && !self.is_bound
@@ -218,7 +229,7 @@ impl Session {
         let mut offset = message.offset;
         if step != Step::Statement && self.prepared.holds(text) {
             duration_ns = duration_ns.saturating_add(self.prepared.duration_ns);
-            offset = if out.summary.is_only_slow() {
+            offset = if self.counts_without_execute(out) {
                 self.prepared.offset
             } else {
                 offset
@@ -235,7 +246,10 @@ impl Session {
         self.last.begin(message, text, duration_ns);
         self.last.is_extended = step != Step::Statement;
         self.last.has_portal = matches!(step, Step::Execute([_, ..]) | Step::Fetch);
-        if self.explained.holds(text) {
+        // The plan of an `EXECUTE` has the text of its `PREPARE`.
+        let executes_it =
+            || redact::verb(text) == b"EXECUTE" && redact::verb(&self.explained.text) == b"PREPARE";
+        if self.explained.is_held && (self.explained.text == text || executes_it()) {
             (self.explained.is_held, offset) = (false, offset.min(self.explained.offset));
             std::mem::swap(&mut self.last.plan, &mut self.explained.plan);
         }
@@ -327,6 +341,10 @@ impl Session {
             call.plan = plan;
             return;
         }
+        // A cursor's plan comes when it is closed, with the time that its fetches have already.
+        if !self.last.text.is_empty() && redact::verb(text) == b"DECLARE" {
+            return out.summary.skip(Skip::Other, 1);
+        }
         // Each statement of a string of several has a plan, with the text of them all.
         let has_several = text
             .trim_ascii_end()
@@ -374,13 +392,22 @@ impl Session {
             .and_then(|code| str::from_utf8(code).ok());
         let code = own_code.unwrap_or_else(|| errors::code_of(&message.text));
         let mut duration_ns = waited_ns;
-        for before in [&mut self.prepared, &mut self.started] {
+        // An earlier record of the same text may be of an earlier run, with the session idle since.
+        // It is this run's if it is a simple query's start, or if every run's end is logged.
+        let logs_every_end = out.summary.shortest_ns.is_some() && !out.summary.is_only_slow();
+        let is_this_run = [
+            self.is_bound && logs_every_end,
+            !self.started.is_extended || logs_every_end,
+        ];
+        let earlier = [&mut self.prepared, &mut self.started];
+        for (before, is_this_run) in earlier.into_iter().zip(is_this_run) {
             if before.holds(&message.statement) {
-                let since_ns = message.time_ns.saturating_sub(before.ended_ns);
-                (before.is_held, duration_ns) = (
-                    false,
-                    duration_ns.max(since_ns.saturating_add(before.duration_ns)),
-                );
+                let since_ns = match is_this_run {
+                    true => message.time_ns.saturating_sub(before.ended_ns),
+                    false => 0,
+                };
+                before.is_held = false;
+                duration_ns = duration_ns.max(since_ns.saturating_add(before.duration_ns));
             }
         }
         self.explained.is_held &= self.explained.text != message.statement;

@@ -29,6 +29,8 @@ pub struct Sessions {
     swept_ns: u64,
     /// The bytes of the messages since then.
     unswept: usize,
+    /// The latest message of a client's session had its user.
+    names_users: bool,
 }
 
 /// Reads `statement: TEXT`, `execute NAME/PORTAL: TEXT` and the like.
@@ -48,6 +50,16 @@ fn step_of(text: &[u8]) -> Option<(Step<'_>, &[u8])> {
         _ => Step::Execute(split_once(name, b"/").unwrap_or_default().1),
     };
     Some((step, statement))
+}
+
+/// Whether a function has written what looks like a statement's record, as with `RAISE LOG`.
+/// The server's own have no `STATEMENT`.
+#[inline]
+fn is_raised(message: &Message) -> bool {
+    message.has_context
+        && !message.statement.is_empty()
+        && message.severity == Severity::Log
+        && (message.text.starts_with(b"duration: ") || step_of(&message.text).is_some())
 }
 
 /// Whether a message begins as one of a duration does in any language: `Dauer: 0.123 ms`.
@@ -78,12 +90,17 @@ impl Sessions {
             spills: AHashMap::new(),
             swept_ns: 0,
             unswept: 0,
+            names_users: false,
         }
     }
 
     #[inline]
     pub fn take(&mut self, message: &mut Message, out: &mut Output<'_>) {
         if !matches!(message.severity, Severity::Log | Severity::Error) {
+            if message.text.starts_with(b"nonstandard use of \\") {
+                let session = self.sessions.entry((message.server, message.pid));
+                session.or_default().backslash_escapes = true;
+            }
             let is_translated = message.severity == Severity::Unknown;
             return out.summary.skip(
                 if is_translated {
@@ -93,6 +110,9 @@ impl Sessions {
                 },
                 1,
             );
+        }
+        if self.is_of_worker(message) || is_raised(message) {
+            return out.summary.skip(Skip::Other, 1);
         }
         message.time_ns = out.calendar.or_last(message.time_ns);
         self.unswept += message.text.len() + 256;
@@ -105,6 +125,7 @@ impl Sessions {
         let key = (message.server, message.pid);
         let session = self.sessions.entry(key).or_default();
         (session.pid, session.seen_ns) = (message.pid, message.time_ns);
+        message.who.backslash_escapes = out.backslash_escapes.unwrap_or(session.backslash_escapes);
         if let Some(login) = session
             .login
             .as_ref()
@@ -132,6 +153,7 @@ impl Sessions {
         let has_run = match step_of(rest) {
             Some((step, text)) => {
                 out.summary.note_duration(duration_ns);
+                out.summary.lacks_pids |= message.pid == 0 && step == Step::Bind;
                 session.timed(message, step, text, duration_ns, out);
                 !matches!(step, Step::Parse | Step::Bind)
             }
@@ -148,6 +170,7 @@ impl Sessions {
                             .note_duration(duration_ns.max(out.summary.shortest_ns.unwrap_or(0)));
                         session.explain(message, &text, outline, duration_ns, out);
                     }
+                    None if rest.starts_with(b"plan:") => out.summary.skip(Skip::UnreadPlan, 1),
                     None => out.summary.skip(Skip::Other, 1),
                 }
                 false
@@ -156,6 +179,19 @@ impl Sessions {
         if has_run && !self.spills.is_empty() {
             session.claim_spill(|text| self.spills.remove(&XxHash3_64::oneshot(text)));
         }
+    }
+
+    /// Whether it is a parallel worker's error, which its leader reports too. A worker has no user.
+    #[inline]
+    fn is_of_worker(&mut self, message: &Message) -> bool {
+        let has_user = !message.who.get()[0].is_empty();
+        if message.severity == Severity::Error && !has_user {
+            return self.names_users || message.text.starts_with(b"terminating background worker");
+        }
+        if has_user || message.text.starts_with(b"duration: ") {
+            self.names_users = has_user;
+        }
+        false
     }
 
     /// A message that has no duration.

@@ -3,7 +3,7 @@
 
 use super::prefix::Fields;
 use super::{Message, Sessions, Severity, is_sqlstate, plan};
-use crate::logs::{Line, Output, append, set};
+use crate::logs::{Line, Output, Skip, append, set};
 
 #[derive(Default)]
 pub struct TextLog {
@@ -42,7 +42,7 @@ impl TextLog {
             Some(fields) if fields.severity.begins_message() => {
                 self.begin(line, &fields, sessions, out)
             }
-            Some(fields) => self.add_part(line, &fields),
+            Some(fields) => self.add_part(line, &fields, out),
             None if line.text.starts_with(b" ") => self.go_on(b"\n", line.text, out),
             None => out.summary.skip_line(line.text),
         }
@@ -56,7 +56,7 @@ impl TextLog {
         // It may be the rest of a long line, with any text, so the calendar must not learn from it.
         let fields = sessions.prefix.read(line.text, &mut out.calendar.clone());
         match fields.filter(|fields| !fields.severity.begins_message()) {
-            Some(fields) => self.add_part(line, &fields),
+            Some(fields) => self.add_part(line, &fields, out),
             None => self.go_on(b"", line.text, out),
         }
     }
@@ -98,10 +98,12 @@ impl TextLog {
         (self.part, self.offset) = (Some(Severity::Log), line.offset);
     }
 
-    fn add_part(&mut self, line: Line<'_>, fields: &Fields<'_>) {
+    fn add_part(&mut self, line: Line<'_>, fields: &Fields<'_>, out: &mut Output<'_>) {
         let message = &mut self.message;
         // Without the logging collector, the lines of two processes can mix.
         let is_its = line.pid != 0 || fields.pid == message.pid;
+        out.summary
+            .skip(Skip::Stray, u64::from(!is_its && self.part.is_some()));
         self.part = self.part.map(|_| {
             if is_its {
                 fields.severity

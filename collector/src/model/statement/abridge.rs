@@ -112,7 +112,19 @@ fn around(short: &str, form: &str, differs: usize, width: usize) -> String {
         true => cut(form, width),
         false => {
             let start = cut(short, width.saturating_sub(width_of(&end) + 2));
-            cut(&format!("{}… {end}", start.trim_end_matches('…')), width)
+            let start = start.trim_end_matches('…');
+            // A piece of a keyword, as in `SELECT … F`, says nothing.
+            let is_whole = short[start.len()..].starts_with([' ', '…']) || short == start;
+            let start = match start.rsplit_once(' ') {
+                Some((before, last))
+                    if !is_whole && last.bytes().all(|byte| byte.is_ascii_uppercase()) =>
+                {
+                    before
+                }
+                _ => start,
+            };
+            let start = start.strip_suffix('…').unwrap_or(start);
+            cut(&format!("{start}… {end}"), width)
         }
     }
 }

@@ -27,14 +27,16 @@ fn is_non_arithmetic(byte: u8) -> bool {
     )
 }
 
-/// The length of the `%s` or `%(name)s` that `bytes` starts with.
+/// The length of the `%s` or `%(name)s` that `bytes` starts with. psycopg also takes `b` and `t`.
 fn percent_placeholder(bytes: &[u8]) -> Option<usize> {
     let mut rest = bytes.strip_prefix(b"%")?;
     if let Some(name) = rest.strip_prefix(b"(") {
-        let len = name.iter().take_while(|&&byte| is_name_byte(byte)).count();
-        rest = name[len..].strip_prefix(b")")?;
+        let in_name = |&&byte: &&u8| is_name_byte(byte) || byte == b'-';
+        rest = name[name.iter().take_while(in_name).count()..].strip_prefix(b")")?;
     }
-    let rest = rest.strip_prefix(b"s")?;
+    let [b's' | b'b' | b't', rest @ ..] = rest else {
+        return None;
+    };
     let ends = !rest.first().is_some_and(|&byte| is_name_byte(byte));
     ends.then_some(bytes.len() - rest.len())
 }

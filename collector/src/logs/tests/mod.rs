@@ -1,5 +1,7 @@
 //! Each format, from small logs that have its traps.
 
+mod postgres;
+
 use cmdstat_protocol::snapshot::Episode;
 use jiff::tz::TimeZone;
 
@@ -121,7 +123,7 @@ const LOGS: [(&str, &[&str]); 10] = [
         "heroku.log",
         &[
             "01-02 03:04:05 | app@shop/web one[71] | 2.50 s | SELECT a FROM t",
-            "01-02 03:04:06 | @/[72] | 0 | COMMIT | 40001",
+            "01-02 03:04:06 | ops@/[72] | 0 | COMMIT | 40001",
         ],
     ),
     (
@@ -291,6 +293,9 @@ fn the_fields_of_any_prefix_are_found() {
             "<2030-01-02 01:00:00 UTC 2030-01-02 03:04:05.678 UTC 7> app@shop",
             "app@shop/[7]",
         ),
+        ("2030-01-02 03:04:05 UTC [3-1] app@shop 7 ", "app@shop/[7]"),
+        ("2030-01-02 03:04:05 UTC [7-1] app@shop ", "app@shop/[7]"),
+        ("2030-01-02 03:04:05 UTC [0] [7] ", "@/[7]"),
         ("2030-01-02 03:04:05 UTC,7,idle in transaction,", "@/[7]"),
     ] {
         let expected = format!("01-02 03:04:05 | {who} | 500 µs | SELECT ?");
