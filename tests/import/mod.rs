@@ -207,7 +207,7 @@ fn a_damaged_archive_loses_only_its_end_and_another_program_s_log_is_named() {
     .unwrap();
     let said = import(folder, &["access.log", "cut.gz"]);
     assert!(
-        said.contains("cut.gz: the archive is damaged")
+        said.contains("cut.gz: the archive is cut short")
             && said.contains("access.log: it is no log that import knows"),
         "{said}"
     );

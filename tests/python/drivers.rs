@@ -65,7 +65,7 @@ fn asyncpg_reports_every_kind_of_statement() {
         "2 COMMIT 23505×1",
         "1 COPY \"line\" FROM STDIN (format binary)",
         "1 COPY \"product\" TO STDOUT",
-        "1 COPY (SELECT id FROM product WHERE name = ?) TO STDOUT",
+        "1 COPY (SELECT id FROM product WHERE name = ?) TO stdout",
         "1 DELETE FROM line WHERE cart > ?",
         "1 FETCH FORWARD ? FROM ?",
         "1 INSERT INTO coupon VALUES (?)",
@@ -74,6 +74,7 @@ fn asyncpg_reports_every_kind_of_statement() {
         "1 SELECT pg_sleep(?) TimeoutError×1",
         "6 SELECT price FROM product WHERE id = ?",
         "1 SELECT product_id FROM line WHERE cart = ?",
+        "1 SELECT quote_literal(?)",
         "1 UPDATE product SET name = ?",
     ];
     assert_eq!(lines_of(&shop, "import"), expected);

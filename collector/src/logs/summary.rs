@@ -198,7 +198,7 @@ impl Summary {
                 .filter(|(applies, _)| *applies)
                 .map(|(_, hint)| hint.into()),
         );
-        if self.has(Skip::CutEnd) && (self.format.is_some() || self.lines == 0) {
+        if self.has(Skip::CutEnd) && !(self.has_template && self.format.is_none()) {
             warnings.push("it ends in the middle of a record or with no line feed, so its last record is left out".into());
         }
         warnings.extend(

@@ -99,7 +99,9 @@ impl Sessions {
         if !matches!(message.severity, Severity::Log | Severity::Error) {
             if message.text.starts_with(b"nonstandard use of \\") {
                 let session = self.sessions.entry((message.server, message.pid));
-                session.or_default().backslash_escapes = true;
+                let session = session.or_default();
+                (session.backslash_escapes, session.seen_ns) =
+                    (true, out.calendar.or_last(message.time_ns));
             }
             let is_translated = message.severity == Severity::Unknown;
             return out.summary.skip(

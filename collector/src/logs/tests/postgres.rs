@@ -92,7 +92,7 @@ fn the_plan_of_an_execute_or_of_a_cursor_is_no_call_of_its_own() {
     ]);
     assert_eq!(
         found,
-        ["2.00 ms | EXECUTE p | Seq Scan on t", "500 µs | COMMIT"]
+        ["2.00 ms | EXECUTE ? | Seq Scan on t", "500 µs | COMMIT"]
     );
 }
 
@@ -156,7 +156,7 @@ fn what_spoils_the_counts_is_named() {
         assert!(warnings(options(), lines).contains(words), "{lines:?}");
     }
     let mut other = options();
-    other.prefix = Some("%p %u ".parse().unwrap());
+    other.prefix = Some("[%p] ".parse().unwrap());
     let line = "00:00 [7] LOG:  duration: 0.5 ms  statement: END";
     assert!(warnings(other, &[line]).contains("no line begins as --log-line-prefix says"));
 }
