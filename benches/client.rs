@@ -118,14 +118,12 @@ impl Reporter {
     fn paced_cost(&mut self, workload: &mut Workload) -> f64 {
         const MILLISECONDS: u32 = 2500;
         // First the client does what has become due since its last turn.
-        let started = Instant::now();
-        while started.elapsed() < Duration::from_millis(400) {
-            self.report(workload);
-        }
+        const WARM_UP: u32 = 400;
         let (started, mut sum) = (Instant::now(), 0.0);
-        for millisecond in 0..MILLISECONDS {
+        for millisecond in 0..WARM_UP + MILLISECONDS {
             while started.elapsed() < Duration::from_millis(millisecond.into()) {}
-            sum += self.cost(workload, 1);
+            let cost = self.cost(workload, 1);
+            sum += if millisecond < WARM_UP { 0.0 } else { cost };
         }
         sum / f64::from(MILLISECONDS)
     }
