@@ -195,8 +195,11 @@ fn against_peer(targets: &mut Targets, groups: usize, name: &str, goals: [f64; 2
     (bars.iter()).for_each(|(name, rate)| println!("  {name:<24} {rate}"));
     chart(&title, &bars);
     let what = |texts| format!("collector over collectd, {name} groups, {texts}");
-    targets.at_least(&what("repeated texts"), &repeated.over(&peer), goals[0]);
-    targets.at_least(&what("fresh literals"), &fresh.over(&peer), goals[1]);
+    let judged = [("repeated texts", repeated), ("fresh literals", fresh)];
+    for (((texts, ours), goal), case) in judged.into_iter().zip(goals).zip(&cases) {
+        targets.lost(case.sent - case.counted);
+        targets.at_least(&what(texts), &ours.over(&peer), goal);
+    }
 }
 
 /// At a pace that both can keep up with, so that each pays for its waiting too.

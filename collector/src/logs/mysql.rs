@@ -81,6 +81,28 @@ pub struct SlowLog {
     timestamp_is_end: bool,
 }
 
+/// Whether a byte may open a string or a comment.
+#[inline]
+fn may_open(byte: u8) -> bool {
+    // With `|` rather than a `match`, the compiler tests a whole block at once.
+    (byte == b'\'') | (byte == b'"') | (byte == b'/') | (byte == b'#') | (byte == b'-')
+}
+
+/// The length of a start of `text` that opens no string and no comment, and the backticks in it.
+/// An ORM quotes every name, and to follow those one by one would take a fifth of the time.
+#[inline]
+fn plain_start(text: &[u8]) -> (usize, usize) {
+    let (mut len, mut backticks) = (0, 0);
+    for block in text.as_chunks::<32>().0 {
+        if block.iter().fold(false, |any, &byte| any | may_open(byte)) {
+            break;
+        }
+        len += block.len();
+        backticks += usize::from(block.iter().map(|&byte| u8::from(byte == b'`')).sum::<u8>());
+    }
+    (len, backticks)
+}
+
 impl SlowLog {
     pub fn is_within_record(&self) -> bool {
         self.stage != Stage::Between
@@ -187,10 +209,13 @@ impl SlowLog {
     fn follow_quotes(&mut self, mut rest: &[u8]) -> bool {
         let mut has_closed = false;
         loop {
+            if self.open == 0 {
+                let (len, backticks) = plain_start(rest);
+                self.open = if backticks % 2 == 1 { b'`' } else { 0 };
+                (has_closed, rest) = (has_closed || backticks > 1, &rest[len..]);
+            }
             let found = match self.open {
-                0 => rest
-                    .iter()
-                    .position(|byte| matches!(byte, b'\'' | b'"' | b'`' | b'/' | b'#' | b'-')),
+                0 => rest.iter().position(|&byte| byte == b'`' || may_open(byte)),
                 open => memchr::memchr2(open, b'\\', rest),
             };
             let Some(at) = found else {

@@ -116,7 +116,8 @@ impl Directory {
         }
     }
 
-    pub fn save(&self, replay: Replay) -> anyhow::Result<()> {
+    /// Unless the directory `is_kept`, it does not wait for the disk.
+    pub fn save(&self, replay: Replay, is_kept: bool) -> anyhow::Result<()> {
         let (mut archive, sum) = replay.finish()?;
         let summed = archive.as_mut().map(Archive::sum_up).transpose()?;
         let (table, range) = summed.unwrap_or((sum, self.range.unwrap_or_default()));
@@ -151,7 +152,10 @@ impl Directory {
             self.store.dir.snapshot(),
             Snapshot { status, groups }.to_bytes(),
         );
-        (self.store.replace_synced(&path, &bytes))
-            .with_context(|| format!("cannot write {}", path.display()))
+        let written = match is_kept {
+            true => self.store.replace_synced(&path, &bytes),
+            false => (self.store).replace(&path, |file| std::io::Write::write_all(file, &bytes)),
+        };
+        written.with_context(|| format!("cannot write {}", path.display()))
     }
 }

@@ -208,7 +208,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         calls + known > 0,
         "no statement was found, so there is nothing to report"
     );
-    directory.save(sink.1)?;
+    directory.save(sink.1, temp.is_none())?;
     if temp.is_some() {
         return report::print(Source::Collector(dir), args.view);
     }

@@ -447,3 +447,13 @@ fn an_ambiguous_zone_needs_a_flag_and_an_hour_that_comes_twice_does_not() {
         assert!(found.0[0].starts_with(expected), "{time}: {:?}", found.0);
     }
 }
+
+#[test]
+fn a_quote_within_a_name_of_mysql_s_opens_no_string_wherever_it_stands() {
+    for len in 1..100 {
+        let statement = format!("SELECT `a`, `{}'s` FROM t", "b".repeat(len));
+        let log = format!("# Time: 2030-01-02T03:04:05Z\n# Query_time: 1.0\n{statement};\n");
+        let (Found(found, _), _) = read(log);
+        assert!(found[0].ends_with(&statement), "{found:?}");
+    }
+}
