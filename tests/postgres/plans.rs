@@ -23,6 +23,16 @@ fn assert_plan(collector: &Collector, start: &str, calls: u64, outline: &[&str])
     assert_eq!(plans(collector, start), [(calls, outline.join("\n"))]);
 }
 
+/// The calls in each row of `report --by plan` whose command begins so. A backend that is sampled
+/// while it plans adds a row with no plan and no calls, which is left out.
+fn calls_by_plan(collector: &Collector, start: &str) -> Vec<u64> {
+    let report = collector.json(&["report", "--by", "plan"]);
+    let rows = rows(&report, start).into_iter();
+    rows.filter(|row| row["plan"] != "" || row["calls"] != 0)
+        .map(|row| row["calls"].as_u64().unwrap())
+        .collect()
+}
+
 const TABLES: &str = "
     CREATE TABLE users (id int PRIMARY KEY, name text);
     INSERT INTO users SELECT generate_series(1, 5000);
@@ -82,11 +92,10 @@ fn a_cached_plan_is_told_from_the_one_that_replaces_it_however_it_is_run() {
         (10, "Index Scan using users_pkey on users".into()),
         (20, "Seq Scan on users".into()),
     ];
-    let report = collector.json(&["report", "--by", "plan"]);
     for way in ["bound", "executed", "nested"] {
         let start = format!("SELECT name AS {way}");
         assert_eq!(plans(&collector, &start), expected, "{way}");
-        assert_eq!(rows(&report, &start).len(), 2);
+        assert_eq!(calls_by_plan(&collector, &start).len(), 2);
     }
     assert_eq!(plans(&collector, "SELECT ? AS unplanned"), []);
 }
@@ -211,8 +220,5 @@ fn plans_are_right_when_the_store_is_full_and_a_backend_forgets_shapes() {
 
     assert_plan(&collector, "TABLE first", 2, &["Seq Scan on first"]);
     assert_plan(&collector, "TABLE t199", 4, &["Seq Scan on t199"]);
-    let report = collector.json(&["report", "--by", "plan"]);
-    let rows = rows(&report, "TABLE t");
-    assert_eq!(rows.len(), 200);
-    assert!(rows.iter().all(|row| row["calls"] == 4));
+    assert_eq!(calls_by_plan(&collector, "TABLE t"), [4; 200]);
 }
