@@ -13,12 +13,44 @@ impl Allocator {
     /// Has large blocks go back to the kernel when they are freed. By default glibc keeps them for
     /// the thread that asked for them, so that the threads' peaks add up.
     pub fn configure() {
-        #[cfg(all(target_os = "linux", target_env = "gnu"))]
-        // SAFETY: both calls take numbers, and may be made at any time.
-        unsafe {
-            libc::mallopt(libc::M_MMAP_THRESHOLD, LARGE as i32);
-            libc::mallopt(libc::M_TRIM_THRESHOLD, LARGE as i32);
-        }
+        return_blocks_from(LARGE);
+    }
+}
+
+/// Has freed blocks of `len` bytes or more go back to the kernel, and smaller ones be used again.
+#[cfg_attr(
+    not(all(target_os = "linux", target_env = "gnu")),
+    allow(unused_variables)
+)]
+fn return_blocks_from(len: usize) {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: both calls take numbers, and may be made at any time.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, len as i32);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, len as i32);
+    }
+}
+
+/// While this lives, the process keeps large blocks that are freed, and uses them again. A text
+/// of 10 MB costs more than twice as much in pages that are fresh from the kernel.
+pub struct BlockReuse(());
+
+impl BlockReuse {
+    /// Room for the longest text, and for its chunks with their overhead.
+    const UP_TO: usize = 24 << 20;
+
+    /// `None` if blocks of `len` bytes are used again anyway.
+    pub fn for_blocks_of(len: usize) -> Option<Self> {
+        (len >= LARGE).then(|| {
+            return_blocks_from(Self::UP_TO);
+            Self(())
+        })
+    }
+}
+
+impl Drop for BlockReuse {
+    fn drop(&mut self) {
+        return_blocks_from(LARGE);
     }
 }
 

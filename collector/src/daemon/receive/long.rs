@@ -12,6 +12,7 @@ use cmdstat_protocol::datagram::{MAX_COUNTER_NAME, cut};
 
 use crate::daemon::aggregate::{Lexed, Settings};
 use crate::normalize::Normalizer;
+use crate::sys::memory::BlockReuse;
 
 /// Texts up to this length are normalised by the receiver itself.
 pub const INLINE: usize = 64 << 10;
@@ -89,7 +90,9 @@ pub struct Finished {
 fn work(settings: &Settings, inbox: &Receiver<Job>, outbox: &Sender<Finished>, wake: &dyn Fn()) {
     for first in inbox {
         let mut normalizer = Normalizer::new(settings.grouping);
+        let mut reuse = None;
         for job in iter::once(first).chain(iter::from_fn(|| inbox.recv_timeout(KEEP_WARM).ok())) {
+            reuse = reuse.or_else(|| BlockReuse::for_blocks_of(job.bytes));
             let (held, text) = (job.held, join(job.pieces));
             let end = held
                 .parameters_at
