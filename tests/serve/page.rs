@@ -43,7 +43,8 @@ fn the_page_sorts_searches_zooms_refreshes_and_keeps_its_state_in_the_link() {
 
     report(&collector, &calls(50, "fresh", 1.0, "web"));
     browser.wait_for_texts(COMMANDS, &["fresh", "frequent", "failing"]);
-    browser.drag("//*[contains(@class, 'plot')]", -580, 580);
+    // Past the right edge, since a young chart has all its bars in its last few pixels.
+    browser.drag("//*[contains(@class, 'plot')]", -580, 620);
     browser.wait_for_texts(".range [aria-pressed=true]", &["Custom"]);
     browser.click("//a[.='failing']");
     browser.wait_for_texts(".source", &["failing"]);
