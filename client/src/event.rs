@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use cmdstat_protocol::datagram::{MAX_COUNTERS, MAX_TAGS};
 
 use crate::Plan;
+use crate::sys::cache::{prefetch, prefetch_start};
 use crate::sys::clock;
 use crate::text_key::{Secret, TextKey};
 
@@ -35,28 +36,77 @@ impl Prepared {
 }
 
 /// The text of a command: made from a string, from bytes or from a [`Prepared`].
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Command<'a> {
-    pub(crate) text: &'a [u8],
+#[derive(Clone, Copy, Debug)]
+pub struct Command<'a>(Source<'a>);
+
+#[derive(Clone, Copy, Debug)]
+enum Source<'a> {
+    /// With its key, if it is a copy of a `Prepared`.
+    Text(&'a [u8], Option<&'a TextKey>),
+    /// It is read as late as can be, so that the wait for it overlaps the dictionary's.
+    Prepared(&'a Prepared),
+}
+
+impl<'a> Command<'a> {
+    #[inline(always)]
+    pub(crate) fn with_key(text: &'a [u8], key: Option<&'a TextKey>) -> Self {
+        Self(Source::Text(text, key))
+    }
+
+    #[inline(always)]
+    pub(crate) fn text(self) -> &'a [u8] {
+        match self.0 {
+            Source::Text(text, _) => text,
+            Source::Prepared(prepared) => &prepared.text,
+        }
+    }
+
     /// Known if it came from a `Prepared`.
-    pub(crate) key: Option<&'a TextKey>,
+    #[inline(always)]
+    pub(crate) fn key(self) -> Option<&'a TextKey> {
+        match self.0 {
+            Source::Text(_, key) => key,
+            Source::Prepared(prepared) => Some(&prepared.key),
+        }
+    }
+
+    /// Where the caller keeps it. That may say which command it is, and is known without reading any.
+    #[inline(always)]
+    pub(crate) fn address(self) -> usize {
+        match self.0 {
+            Source::Text(text, _) => text.as_ptr().addr(),
+            Source::Prepared(prepared) => std::ptr::from_ref(prepared).addr(),
+        }
+    }
+
+    /// Begins to fetch what its key is made from.
+    #[inline(always)]
+    pub(crate) fn prefetch(self) {
+        match self.0 {
+            Source::Text(text, None) => prefetch_start(text),
+            Source::Text(_, Some(_)) => {}
+            Source::Prepared(prepared) => prefetch(&prepared.key),
+        }
+    }
+}
+
+impl Default for Command<'_> {
+    fn default() -> Self {
+        Self::with_key(&[], None)
+    }
 }
 
 impl<'a, T: AsRef<[u8]> + ?Sized> From<&'a T> for Command<'a> {
     #[inline]
     fn from(text: &'a T) -> Self {
-        let text = text.as_ref();
-        Self { text, key: None }
+        Self::with_key(text.as_ref(), None)
     }
 }
 
 impl<'a> From<&'a Prepared> for Command<'a> {
     #[inline]
     fn from(prepared: &'a Prepared) -> Self {
-        Self {
-            text: &prepared.text,
-            key: Some(&prepared.key),
-        }
+        Self(Source::Prepared(prepared))
     }
 }
 

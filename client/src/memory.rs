@@ -67,7 +67,7 @@ impl Recorder {
     pub(crate) fn record(&self, labels: &Labels, event: Event<'_>) {
         let (counters, tags) = (event.counters.iter(), event.tags.iter());
         let recorded = Recorded {
-            command: String::from_utf8_lossy(event.command.text).into(),
+            command: String::from_utf8_lossy(event.command.text()).into(),
             duration: Duration::from_nanos(event.duration_ns),
             rows: event.rows,
             error: event.error.map(String::from),

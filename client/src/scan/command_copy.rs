@@ -37,11 +37,11 @@ impl CommandCopy {
     /// A copy that gives the same event as the original, in one allocation.
     pub fn whole(command: Command<'_>, tags: &[(&str, &str)]) -> Self {
         // One byte more than can be sent, so that the sender still sees that a text is too long.
-        let text = &command.text[..command.text.len().min(MAX_TEXT + 1)];
+        let text = &command.text()[..command.text().len().min(MAX_TEXT + 1)];
         let mut copy = Self {
             bytes: Vec::with_capacity(text.len() + Tags::size(tags)),
             text_len: text.len(),
-            prepared: command.key.copied(),
+            prepared: command.key().copied(),
             ..Self::default()
         };
         copy.bytes.extend_from_slice(text);
@@ -51,17 +51,17 @@ impl CommandCopy {
 
     #[inline]
     pub fn set(&mut self, command: Command<'_>, tags: &[(&str, &str)]) {
-        (self.cut, self.shows_when_idle) = (command.text.len() > MAX_DEFINED, false);
-        if command.key.is_none() || command.key != self.prepared.as_ref() {
+        (self.cut, self.shows_when_idle) = (command.text().len() > MAX_DEFINED, false);
+        if command.key().is_none() || command.key() != self.prepared.as_ref() {
             let text = match self.cut {
-                true => cut(command.text, MAX_CUT_TEXT),
-                false => command.text,
+                true => cut(command.text(), MAX_CUT_TEXT),
+                false => command.text(),
             };
             self.bytes.clear();
             self.reserve(text.len());
             self.bytes.extend_from_slice(text);
             self.text_len = text.len();
-            self.prepared = command.key.filter(|_| !self.cut).copied();
+            self.prepared = command.key().filter(|_| !self.cut).copied();
         }
         self.bytes.truncate(self.text_len);
         if !tags.is_empty() {
@@ -92,10 +92,7 @@ impl CommandCopy {
     }
 
     pub fn command(&self) -> Command<'_> {
-        Command {
-            text: &self.bytes[..self.text_len],
-            key: self.prepared.as_ref(),
-        }
+        Command::with_key(&self.bytes[..self.text_len], self.prepared.as_ref())
     }
 
     /// The tags, and how many there are.

@@ -152,7 +152,7 @@ impl Slot {
             }
             None => now,
         };
-        let shows_when_idle = is_idle && !activity.command.text.is_empty();
+        let shows_when_idle = is_idle && !activity.command.text().is_empty();
         let has_details = shows_when_idle
             || activity.aborted
             || !(activity.kind.is_empty() && activity.client.is_empty())

@@ -195,15 +195,31 @@ impl Dictionary {
         }
     }
 
+    /// Begins to fetch what [`get_command`](Self::get_command) is likely to read.
+    #[inline(always)]
+    pub fn prefetch(&self, command: Command<'_>) {
+        self.texts.prefetch(command.address());
+    }
+
     /// The command's key, unless it is to travel whole in any case.
     #[inline(always)]
     pub fn key(&mut self, command: Command<'_>) -> Option<TextKey> {
-        if command.key.is_some() || !(MIN_DEFINED..=MAX_DEFINED).contains(&command.text.len()) {
-            return command.key.copied();
+        if command.key().is_some() || !(MIN_DEFINED..=MAX_DEFINED).contains(&command.text().len()) {
+            return command.key().copied();
         }
         self.new_in_a_row = self.new_in_a_row.wrapping_add(1);
-        (self.new_in_a_row < SAMPLE_AFTER || self.new_in_a_row.is_multiple_of(SAMPLE_ONE_IN))
-            .then(|| self.secret.key(command.text))
+        if self.new_in_a_row >= SAMPLE_AFTER && !self.new_in_a_row.is_multiple_of(SAMPLE_ONE_IN) {
+            return None;
+        }
+        Some(self.secret.key(command.text()))
+    }
+
+    /// Like [`get`](Self::get), and faster for a command that stays in its place in memory.
+    #[inline(always)]
+    pub fn get_command(&mut self, command: Command<'_>, key: TextKey) -> Option<&mut KeptText> {
+        let text = self.texts.get_at(command.address(), key)?;
+        self.new_in_a_row = 0;
+        Some(text)
     }
 
     #[inline(always)]
@@ -255,7 +271,7 @@ impl Dictionary {
 
     /// The command's key, whatever its length.
     pub fn exact_key(&self, command: Command<'_>) -> TextKey {
-        (command.key.copied()).unwrap_or_else(|| self.secret.key(command.text))
+        (command.key().copied()).unwrap_or_else(|| self.secret.key(command.text()))
     }
 
     /// Like [`get`](Self::get), but no sign that commands repeat.

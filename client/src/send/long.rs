@@ -111,8 +111,8 @@ impl Sender {
 
     /// Adds the event with no more than the start of its command.
     fn add_truncated(&mut self, labels: &KeyedLabels, event: &Event<'_>) {
-        let head = self.head(labels, event, event.command.text);
-        let cut_reason = match event.command.text.len() {
+        let head = self.head(labels, event, event.command.text());
+        let cut_reason = match event.command.text().len() {
             len if len > MAX_TEXT => Some(CutReason::TooLong),
             _ if event.cut => Some(CutReason::Host),
             len => (len > head.len()).then_some(CutReason::ClientFull),
@@ -150,7 +150,7 @@ impl Sender {
 }
 
 fn parameters_at(event: &Event<'_>) -> Option<u32> {
-    (!event.parameters.is_empty()).then_some(event.command.text.len() as u32)
+    (!event.parameters.is_empty()).then_some(event.command.text().len() as u32)
 }
 
 impl Senders {
@@ -179,7 +179,7 @@ impl Senders {
         if key.is_some_and(|key| sender.add_with_reference(labels, &event, key)) {
             return;
         }
-        let command = event.command.text;
+        let command = event.command.text();
         let parameters = cut(event.parameters, MAX_TEXT.saturating_sub(command.len()));
         let event = &Event {
             parameters,
@@ -224,7 +224,7 @@ impl Senders {
 
     /// Adds the event, and queues the rest of its text for the ticker to pace.
     fn queue(&self, sender: &mut Sender, labels: &KeyedLabels, event: &Event<'_>) {
-        let command = event.command.text;
+        let command = event.command.text();
         // Once closed, nothing would ever empty the queue.
         let open = !self.closed.load(Ordering::Relaxed);
         let copied = open.then(|| self.long.copy([command, event.parameters]));

@@ -62,6 +62,7 @@ impl Senders {
 
     #[inline(always)]
     pub fn record<'a>(&self, labels: &KeyedLabels, make_event: impl Fn() -> Event<'a>) {
+        make_event().command.prefetch();
         let Some((shard, mut guard)) = self.free_shard() else {
             return self.count_overflow(1);
         };
@@ -71,11 +72,12 @@ impl Senders {
             let mut event = make_event();
             sender.use_plan(event.plan);
             if !event.cut {
-                key = sender.dictionary.key(event.command);
-                // Read here, the clock overlaps the dictionary's cache misses.
+                sender.dictionary.prefetch(event.command);
+                // Read here, the clock overlaps the waits for the text and the dictionary.
                 if let End::Now = event.end {
                     event.end = End::Monotonic(clock::coarse());
                 }
+                key = sender.dictionary.key(event.command);
                 if sender.try_add(labels, &event, key) {
                     return;
                 }

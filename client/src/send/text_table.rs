@@ -1,6 +1,7 @@
 //! The dictionary's texts, laid out so that an event reads one cache line of them.
 
 use super::dictionary::KeptText;
+use crate::sys::cache::prefetch;
 use crate::text_key::TextKey;
 
 /// A bucket has a text's number in this many bits, and above them a tag from its key.
@@ -13,6 +14,9 @@ pub(super) const CAPACITY: usize = NUMBER_MASK as usize;
 pub(super) struct TextTable {
     /// Linear probing, at most half full. Its length is a power of two.
     buckets: Vec<u16>,
+    /// For each address, the number of the text that was last found there. It is known before the
+    /// text is read, so the processor waits for both at once. It is as long as `buckets`.
+    hints: Vec<u16>,
     /// In the order in which they were kept, so the frequent ones lie together and probe least.
     texts: Vec<KeptText>,
     /// The bytes of each of `texts`, which only the ticker reads.
@@ -28,6 +32,7 @@ impl TextTable {
     pub fn new() -> Self {
         Self {
             buckets: vec![EMPTY; 16],
+            hints: vec![0; 16],
             texts: Vec::new(),
             bytes: Vec::new(),
         }
@@ -59,6 +64,30 @@ impl TextTable {
         self.number(key).map(|number| &mut self.texts[number])
     }
 
+    #[inline(always)]
+    fn hint_at(&self, address: usize) -> usize {
+        (address >> 4 ^ address >> 18) & (self.hints.len() - 1)
+    }
+
+    /// Begins to fetch the text that is likely to be at this address.
+    #[inline(always)]
+    pub fn prefetch(&self, address: usize) {
+        let number = self.hints[self.hint_at(address)];
+        prefetch(self.texts.as_ptr().wrapping_add(number.into()));
+    }
+
+    /// Like [`get`](Self::get), for a text that is often at the same address.
+    #[inline(always)]
+    pub fn get_at(&mut self, address: usize, key: TextKey) -> Option<&mut KeptText> {
+        let hint = self.hint_at(address);
+        let mut number = usize::from(self.hints[hint]);
+        if self.texts.get(number).is_none_or(|text| text.key != key) {
+            number = self.number(key)?;
+            self.hints[hint] = number as u16;
+        }
+        Some(&mut self.texts[number])
+    }
+
     pub fn bytes(&mut self, key: TextKey) -> Option<&mut Box<[u8]>> {
         self.number(key).map(|number| &mut self.bytes[number])
     }
@@ -77,6 +106,8 @@ impl TextTable {
         let buckets = self.buckets.len();
         if 2 * self.texts.len() >= buckets {
             self.buckets.try_reserve_exact(buckets).ok()?;
+            self.hints.try_reserve_exact(buckets).ok()?;
+            self.hints.resize(2 * buckets, 0);
             self.buckets.resize(2 * buckets, EMPTY);
             self.reindex();
         }

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 pub mod alarm;
+pub mod cache;
 pub mod clock;
 pub mod exit;
 pub mod fork;

@@ -19,7 +19,7 @@ impl Sender {
         event: &Event<'_>,
         key: Option<TextKey>,
     ) -> bool {
-        let Some(kept) = key.and_then(|key| self.dictionary.get(key)) else {
+        let Some(kept) = key.and_then(|key| self.dictionary.get_command(event.command, key)) else {
             return self.try_add_whole(labels, event, key);
         };
         let new_labels = self.labels.find(labels.key).map_or(labels.size, |_| 0);
@@ -51,7 +51,7 @@ impl Sender {
         event: &Event<'_>,
         key: Option<TextKey>,
     ) -> bool {
-        let bytes = event.command.text;
+        let bytes = event.command.text();
         let is_kept_now = key.is_some_and(|key| self.sight(key, bytes));
         let body = EventText {
             bytes,
@@ -90,7 +90,7 @@ impl Sender {
         if size > self.encoder.capacity() {
             return false;
         }
-        let Some(position) = self.reference(key, event.command.text, size) else {
+        let Some(position) = self.reference(key, event.command.text(), size) else {
             return false;
         };
         self.write_event(

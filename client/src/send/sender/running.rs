@@ -26,7 +26,7 @@ impl Sender {
                 .encoder
                 .capacity()
                 .saturating_sub(size + Text::OVERHEAD);
-            let bytes = cut(command.text, room);
+            let bytes = cut(command.text(), room);
             self.text_with_room(Text { bytes, cut: true }, size)
         });
         record.labels = self.labels_position(labels);
@@ -43,13 +43,13 @@ impl Sender {
             if let Some(key) = self.dictionary.key(sample.command)
                 && self.dictionary.get(key).is_none()
             {
-                self.sight(key, sample.command.text);
+                self.sight(key, sample.command.text());
             }
             self.whole_text(sample.command, size)
         });
         let position = whole.flatten().unwrap_or_else(|| {
             // The same start as the event of a cut command has, and so the same group.
-            let head = self.head(labels, sample, sample.command.text);
+            let head = self.head(labels, sample, sample.command.text());
             let room = self.encoder.capacity().saturating_sub(size);
             let bytes = cut(head, room.max(MIN_HEAD));
             self.text_with_room(Text { bytes, cut: true }, size)
@@ -62,7 +62,7 @@ impl Sender {
     /// Adds the command or a reference to it, and leaves room for `size` more bytes. Returns its
     /// position, or `None` if it cannot be sent whole.
     fn whole_text(&mut self, command: Command<'_>, size: usize) -> Option<u16> {
-        let bytes = command.text;
+        let bytes = command.text();
         if bytes.len() > MAX_DEFINED {
             return None;
         }
