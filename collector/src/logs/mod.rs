@@ -35,6 +35,7 @@ pub use self::time::Calendar;
 use self::event_line::SyntaxDefaults;
 use self::postgres::{CsvLog, Sessions, TextLog};
 use self::summary::Skip;
+use crate::sys::simd::find_near;
 
 /// So much of a statement is read. The rest is left out, and it counts as incomplete.
 const MAX_TEXT: usize = cmdstat_protocol::datagram::MAX_TEXT;
@@ -206,7 +207,7 @@ impl Parser {
     /// Takes the next bytes of the log, which may end anywhere.
     pub fn read(&mut self, bytes: &[u8], sink: &mut dyn Sink) -> anyhow::Result<()> {
         let mut start = 0;
-        for end in memchr::memchr_iter(b'\n', bytes) {
+        while let Some(end) = find_near(&bytes[start..], *b"\n").map(|len| start + len) {
             if self.unended_len == 0 {
                 self.line(&bytes[start..end], end + 1 - start, sink);
             } else {
@@ -391,15 +392,14 @@ fn without_service(line: &[u8]) -> &[u8] {
 /// The digits that `bytes` begin with, as a number, and what follows them.
 #[inline]
 fn number(bytes: &[u8]) -> Option<(u64, &[u8])> {
-    let len = bytes
-        .iter()
-        .take(20)
-        .take_while(|byte| byte.is_ascii_digit())
-        .count();
-    let add = |sum: u64, digit: &u8| sum.wrapping_mul(10).wrapping_add(u64::from(digit - b'0'));
-    (1..20)
-        .contains(&len)
-        .then(|| (bytes[..len].iter().fold(0, add), &bytes[len..]))
+    let (mut value, mut len) = (0_u64, 0);
+    while let Some(digit @ b'0'..=b'9') = bytes.get(len).filter(|_| len < 20) {
+        (value, len) = (
+            value.wrapping_mul(10).wrapping_add(u64::from(digit - b'0')),
+            len + 1,
+        );
+    }
+    (1..20).contains(&len).then(|| (value, &bytes[len..]))
 }
 
 /// A decimal number such as `1.25` that `bytes` begin with, times `unit`, and what follows it.
@@ -418,11 +418,16 @@ fn scaled(bytes: &[u8], mut unit: u64) -> Option<(u64, &[u8])> {
 }
 
 /// What stands before and after the first `separator`.
-#[inline]
+#[inline(always)]
 fn split_once<'a>(bytes: &'a [u8], separator: &[u8]) -> Option<(&'a [u8], &'a [u8])> {
-    let mut starts = memchr::memchr_iter(*separator.first()?, bytes);
-    let at = starts.find(|&at| bytes[at..].starts_with(separator))?;
-    Some((&bytes[..at], &bytes[at + separator.len()..]))
+    let mut at = 0;
+    loop {
+        at += find_near(&bytes[at..], [*separator.first()?])?;
+        if let Some(after) = bytes[at..].strip_prefix(separator) {
+            return Some((&bytes[..at], after));
+        }
+        at += 1;
+    }
 }
 
 /// Replaces what a buffer holds.

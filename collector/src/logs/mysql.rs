@@ -9,6 +9,7 @@ use jiff::civil::DateTime;
 
 use super::{Entry, Line, Output, Skip, append, number, redact, scaled, set, split_once};
 use crate::sys::clock::SECOND;
+use crate::sys::simd::{self, Kernel, LANES, Simd, find_near, within_quotes};
 
 const PARSE_ERRORS: [u64; 2] = [1064, 1149];
 const ADMIN: &[u8] = b"# administrator command: ";
@@ -18,6 +19,7 @@ const BANNER: [&[u8]; 3] = [b"Tcp port:", b"Time  ", b"Time\t"];
 const MAX_DOUBT: usize = 1 << 20;
 
 /// Whether a line can begin a record, or is the banner of a server that has started.
+#[inline]
 pub fn is_header(text: &[u8]) -> bool {
     let starts: [&[u8]; 3] = [b"# Time:", b"# User@Host:", b"# Query_time:"];
     starts.iter().any(|start| text.starts_with(start))
@@ -81,26 +83,44 @@ pub struct SlowLog {
     timestamp_is_end: bool,
 }
 
-/// Whether a byte may open a string or a comment.
-#[inline]
-fn may_open(byte: u8) -> bool {
-    // With `|` rather than a `match`, the compiler tests a whole block at once.
-    (byte == b'\'') | (byte == b'"') | (byte == b'/') | (byte == b'#') | (byte == b'-')
+/// Passes over names in backticks to the first byte that may open a string or a comment. An ORM
+/// quotes every name, and to follow those one by one would take a fifth of the time.
+struct FindOpening<'a>(&'a [u8]);
+
+impl Kernel for FindOpening<'_> {
+    /// The byte's position, and the number of backticks before it.
+    type Output = (Option<usize>, u32);
+
+    #[inline(always)]
+    fn run(self, simd: impl Simd) -> Self::Output {
+        let ((blocks, rest), mut last) = (self.0.as_chunks(), [b' '; LANES]);
+        last[..rest.len()].copy_from_slice(rest);
+        let mut backticks = 0_u32;
+        for (number, block) in blocks.iter().chain([&last]).enumerate() {
+            let ticks = simd.equal(block, b'`');
+            let quoted = within_quotes(ticks) ^ u64::from(backticks % 2).wrapping_neg();
+            let openings = simd.between(block, b'"', b'#')
+                | simd.equal(block, b'\'')
+                | simd.equal(block, b'-')
+                | simd.equal(block, b'/');
+            if let openings @ 1.. = openings & !quoted {
+                let at = openings.trailing_zeros();
+                backticks += (ticks & !(u64::MAX << at)).count_ones();
+                return (Some(number * LANES + at as usize), backticks);
+            }
+            backticks += ticks.count_ones();
+        }
+        (None, backticks)
+    }
 }
 
-/// The length of a start of `text` that opens no string and no comment, and the backticks in it.
-/// An ORM quotes every name, and to follow those one by one would take a fifth of the time.
-#[inline]
-fn plain_start(text: &[u8]) -> (usize, usize) {
-    let (mut len, mut backticks) = (0, 0);
-    for block in text.as_chunks::<32>().0 {
-        if block.iter().fold(false, |any, &byte| any | may_open(byte)) {
-            break;
-        }
-        len += block.len();
-        backticks += usize::from(block.iter().map(|&byte| u8::from(byte == b'`')).sum::<u8>());
+/// The first word of `text`, and what follows it.
+#[inline(always)]
+fn first_word(mut text: &[u8]) -> (&[u8], &[u8]) {
+    while let [b' ', rest @ ..] = text {
+        text = rest;
     }
-    (len, backticks)
+    text.split_at(find_near(text, *b" ").unwrap_or(text.len()))
 }
 
 impl SlowLog {
@@ -111,8 +131,9 @@ impl SlowLog {
 
     pub fn line(&mut self, line: Line<'_>, out: &mut Output<'_>) {
         let text = line.text;
+        let is_header = is_header(text);
         if self.stage == Stage::Statement {
-            let is_header = is_header(text) && (self.may_end || !text.starts_with(b"#"));
+            let is_header = is_header && (self.may_end || !text.starts_with(b"#"));
             if !is_header || self.open != 0 {
                 return self.statement_line(line, is_header, out);
             }
@@ -122,19 +143,20 @@ impl SlowLog {
             text.get(..start.len())
                 .is_some_and(|own| own.eq_ignore_ascii_case(start))
         };
-        if is_header(text) && (self.stage != Stage::Header || self.header.duration_ns.is_some()) {
+        let is_admin = || matches!(text, [_, _, b'a' | b'A', ..]) && starts(ADMIN);
+        if is_header && (self.stage != Stage::Header || self.header.duration_ns.is_some()) {
             self.end_record(out);
             (self.header.offset, self.header.logged_ns) = (line.offset, line.time_ns);
-            self.stage = if starts(b"#") {
+            self.stage = if text.starts_with(b"#") {
                 Stage::Header
             } else {
                 Stage::Between
             };
         }
         match self.stage {
-            Stage::Between if is_header(text) || BANNER.into_iter().any(starts) => {}
+            Stage::Between if is_header || BANNER.into_iter().any(starts) => {}
             Stage::Between => out.summary.skip_line(text),
-            Stage::Header if (text == b"#" || starts(b"# ")) && !starts(ADMIN) => {
+            Stage::Header if matches!(text, b"#" | [b'#', b' ', ..]) && !is_admin() => {
                 self.header_line(text, out)
             }
             Stage::Header if starts(b"use ") && text.ends_with(b";") => {
@@ -209,13 +231,13 @@ impl SlowLog {
     fn follow_quotes(&mut self, mut rest: &[u8]) -> bool {
         let mut has_closed = false;
         loop {
-            if self.open == 0 {
-                let (len, backticks) = plain_start(rest);
-                self.open = if backticks % 2 == 1 { b'`' } else { 0 };
-                (has_closed, rest) = (has_closed || backticks > 1, &rest[len..]);
-            }
             let found = match self.open {
-                0 => rest.iter().position(|&byte| byte == b'`' || may_open(byte)),
+                0 => {
+                    let (found, backticks) = simd::run(FindOpening(rest));
+                    self.open = if backticks % 2 == 1 { b'`' } else { 0 };
+                    has_closed |= backticks > 1;
+                    found
+                }
                 open => memchr::memchr2(open, b'\\', rest),
             };
             let Some(at) = found else {
@@ -226,7 +248,7 @@ impl SlowLog {
             (self.open, len) = match (self.open, &rest[at..]) {
                 (0, [b'#', ..] | [b'-', b'-', b' ' | b'\t', ..]) => return has_closed,
                 (0, [b'/', b'*', ..]) => (b'*', 2),
-                (0, [quote @ (b'\'' | b'"' | b'`'), ..]) => (*quote, 1),
+                (0, [quote @ (b'\'' | b'"'), ..]) => (*quote, 1),
                 (b'*', [b'*', b'/', ..]) => (0, 2),
                 (open @ (b'\'' | b'"'), [b'\\', _, ..]) => (open, 2),
                 (open @ (0 | b'*'), _) | (open, [b'\\', ..]) => (open, 1),
@@ -259,17 +281,20 @@ impl SlowLog {
             text = rest;
         }
         // MariaDB's plan may quote the statement.
-        let fields = text
-            .split(|&byte| byte == b' ')
-            .filter(|word| !word.is_empty() && !text.starts_with(b"# explain"));
-        let mut words = fields.peekable();
-        while let Some(name) = words.next() {
+        if text.starts_with(b"# explain") {
+            return;
+        }
+        while !text.is_empty() {
+            let name;
+            (name, text) = first_word(text);
             let Some(name) = name.strip_suffix(b":") else {
                 continue;
             };
-            let value = words
-                .next_if(|word| !word.ends_with(b":"))
-                .unwrap_or_default();
+            let value;
+            (value, text) = match first_word(text) {
+                ([.., b':'], _) => (&[][..], text),
+                found => found,
+            };
             let whole = || number(value).map_or(0, |(number, _)| number);
             match name {
                 b"Query_time" => header.duration_ns = scaled(value, SECOND).map(|(ns, _)| ns),

@@ -26,6 +26,7 @@ macro_rules! dimensions {
             /// All that every collector knows.
             pub const FIXED: [Self; [$($name),*].len()] = [$(Self::$dimension),*];
 
+            #[inline(always)]
             pub fn name(&self) -> &str {
                 match self {
                     $(Self::$dimension => $name,)*

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use ahash::AHashMap;
 
 use super::parts::Parts;
-use super::{Dimension, DimensionSet, Dimensions, FOLDED, Limits, RunTexts, Stats, Totals};
+use super::{Dimension, DimensionSet, Dimensions, FOLDED, Limits, PositionIndex};
+use super::{RunTexts, Stats, Totals};
 use crate::sys::prefetch;
 
 /// Tells commands apart. A text that runs both at the top level and inside others is two commands.
@@ -143,9 +144,10 @@ impl Group {
     /// Begins to fetch it into the processor's cache, but not what it points to.
     #[inline]
     pub fn prefetch(&self) {
-        prefetch(&self.stats.total_ns);
-        prefetch(&self.stats.histogram);
-        prefetch(&self.query_id);
+        prefetch(&self.key);
+        prefetch(&self.stats.max_ns);
+        prefetch(&self.stats.slowest_pid);
+        prefetch(&self.parts);
     }
 
     /// Begins to fetch what merging `later` into a split group reads. Each of the four steps, from 0,
@@ -310,7 +312,8 @@ impl Group {
 /// Makes groups that share their commands and dimensions, for whatever reads them from a store.
 #[derive(Default)]
 pub struct Interner {
-    commands: AHashMap<CommandId, Arc<Command>>,
+    commands: Vec<(CommandId, Arc<Command>)>,
+    index: PositionIndex,
     dimensions: AHashMap<u64, Arc<Dimensions>>,
     bytes: usize,
 }
@@ -319,20 +322,31 @@ impl Interner {
     /// Makes room for so many more commands.
     pub fn reserve(&mut self, commands: usize) {
         self.commands.reserve(commands);
+        self.index.reserve(commands);
     }
 
+    /// Also begins to fetch what finds the commands with this fingerprint.
+    #[inline]
+    pub fn expect(&self, fingerprint: u64) -> u32 {
+        self.index.hash([fingerprint, 0])
+    }
+
+    #[inline]
     pub fn known_command(&self, id: CommandId) -> Option<&Arc<Command>> {
-        self.commands.get(&id)
+        let is_it = |at: u32| self.commands[at as usize].0 == id;
+        let at = self.index.find(self.expect(id.fingerprint), is_it)?;
+        Some(&self.commands[at as usize].1)
     }
 
     /// Calls `make` only if the command is new.
     pub fn command(&mut self, id: CommandId, make: impl FnOnce() -> Arc<Command>) -> Arc<Command> {
-        let command = self.commands.entry(id).or_insert_with(|| {
+        self.known_command(id).cloned().unwrap_or_else(|| {
             let command = make();
             self.bytes += command.size();
+            (self.index).insert(self.expect(id.fingerprint), self.commands.len() as u32);
+            self.commands.push((id, Arc::clone(&command)));
             command
-        });
-        Arc::clone(command)
+        })
     }
 
     pub fn dimensions<S: AsRef<str>>(
@@ -355,6 +369,7 @@ impl Interner {
     /// Forgets everything, and keeps its tables' memory.
     pub fn clear(&mut self) {
         self.commands.clear();
+        self.index.clear();
         self.dimensions.clear();
         self.bytes = 0;
     }

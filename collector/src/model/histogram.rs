@@ -22,6 +22,19 @@ enum Form {
     Large(u16, Box<[u64]>),
 }
 
+/// The buckets from the first in use to the last.
+pub enum StoredCounts<'a, I> {
+    /// There are `len` of them, and each duration is so far from the first.
+    Few {
+        first_index: i32,
+        len: usize,
+        offsets: I,
+    },
+    Small(i32, &'a [u16]),
+    /// Only [`Histogram::to_counts`] gives them.
+    Other,
+}
+
 impl Default for Histogram {
     fn default() -> Self {
         Self(Form::Few(0, [0; FEW]))
@@ -30,21 +43,22 @@ impl Default for Histogram {
 
 impl Histogram {
     /// From the counts of consecutive buckets; `None` if one of those does not exist.
-    pub fn from_counts(first_index: i32, counts: &[u64]) -> Option<Self> {
+    pub fn from_counts<T: Copy + Into<u64>>(first_index: i32, counts: &[T]) -> Option<Self> {
         let first = usize::try_from(first_index.checked_sub(LOWEST)?).ok()?;
         (first + counts.len() <= snapshot::Histogram::BUCKETS).then(|| Self::new(first, counts))
     }
 
-    fn new(first: usize, counts: &[u64]) -> Self {
+    fn new<T: Copy + Into<u64>>(first: usize, counts: &[T]) -> Self {
+        let counts = counts.iter().map(|&count| count.into());
         // If no count is over a limit that is a power of two less one, neither are these bits.
-        let bits = counts.iter().fold(0, |all, count| all | count);
+        let bits = counts.clone().fold(0, |all, count| all | count);
         Self(if bits > u16::MAX.into() {
-            Form::Large(first as u16, counts.into())
-        } else if counts.iter().sum::<u64>() > FEW as u64 {
-            Form::Small(first as u16, counts.iter().map(|&n| n as u16).collect())
+            Form::Large(first as u16, counts.collect())
+        } else if counts.clone().map(|count| count as u32).sum::<u32>() > FEW as u32 {
+            Form::Small(first as u16, counts.map(|count| count as u16).collect())
         } else {
             let (mut len, mut slots) = (0, [0; FEW]);
-            for (slot, &count) in (first as u16..).zip(counts).filter(|(_, n)| **n > 0) {
+            for (slot, count) in (first as u16..).zip(counts).filter(|(_, n)| *n > 0) {
                 slots[len..][..count as usize].fill(slot);
                 len += count as usize;
             }
@@ -113,6 +127,10 @@ impl Histogram {
     #[cold]
     fn grow_and_add<T: Copy + Into<u64>>(&mut self, at: usize, more: &[T]) -> usize {
         let (before, mut held) = (self.heap_size(), Vec::new());
+        if let Some(wider) = self.widened(at, more) {
+            self.0 = wider;
+            return self.heap_size().saturating_sub(before);
+        }
         let first = self.used(&mut held).unwrap_or(at);
         let start = first.min(at) / RUN * RUN;
         let end = (first + held.len()).max(at + more.len());
@@ -121,6 +139,26 @@ impl Histogram {
         add_to(&mut sums[at - start..], more);
         *self = Self::new(start, &sums);
         self.heap_size().saturating_sub(before)
+    }
+
+    /// The sum, if it has the small form. That is the rule, and takes one allocation.
+    fn widened<T: Copy + Into<u64>>(&self, at: usize, more: &[T]) -> Option<Form> {
+        let (slots, (first, counts)): (&[u16], _) = match &self.0 {
+            Form::Few(len, slots) => (&slots[..usize::from(*len)], (at, &[][..])),
+            Form::Small(first, counts) => (&[], trim(*first, counts)?),
+            Form::Large(..) => return None,
+        };
+        let held = slots.iter().map(|&slot| usize::from(slot));
+        let start = held.clone().fold(first.min(at), usize::min) / RUN * RUN;
+        let end = (first + counts.len()).max(at + more.len());
+        let end = held.clone().fold(end, |end, slot| end.max(slot + 1));
+        let mut sums = vec![0_u16; end.next_multiple_of(RUN) - start];
+        sums[first - start..][..counts.len()].copy_from_slice(counts);
+        held.for_each(|slot| sums[slot - start] += 1);
+        for (sum, &count) in sums[at - start..].iter_mut().zip(more) {
+            *sum = sum.checked_add(count.into().try_into().ok()?)?;
+        }
+        Some(Form::Small(start as u16, sums.into()))
     }
 
     /// Replaces `out` with the counts from the first slot in use to the last, and returns the first.
@@ -149,12 +187,25 @@ impl Histogram {
         self.used(out).map_or(0, |first| first as i32 + LOWEST)
     }
 
-    /// Like [`to_counts`](Self::to_counts) without a copy, if the counts are held in the usual form.
-    pub fn small_counts(&self) -> Option<(i32, &[u16])> {
-        let Form::Small(first, counts) = &self.0 else {
-            return None;
-        };
-        trim(*first, counts).map(|(first, counts)| (first as i32 + LOWEST, counts))
+    /// Like [`to_counts`](Self::to_counts) without a copy, for the usual forms.
+    #[inline]
+    pub fn stored_counts(&self) -> StoredCounts<'_, impl Iterator<Item = usize>> {
+        match &self.0 {
+            Form::Few(len @ 1.., slots) => {
+                let slots = &slots[..usize::from(*len)];
+                let widen = |(low, high): (u16, u16), &slot| (low.min(slot), high.max(slot));
+                let (first, last) = slots.iter().fold((u16::MAX, 0), widen);
+                StoredCounts::Few {
+                    first_index: i32::from(first) + LOWEST,
+                    len: usize::from(last - first) + 1,
+                    offsets: slots.iter().map(move |slot| usize::from(slot - first)),
+                }
+            }
+            Form::Small(first, counts) if let Some((first, counts)) = trim(*first, counts) => {
+                StoredCounts::Small(first as i32 + LOWEST, counts)
+            }
+            _ => StoredCounts::Other,
+        }
     }
 
     /// The durations that an `earlier` state of this histogram lacks.

@@ -66,9 +66,35 @@ pub struct RunTexts {
     pub text: Box<str>,
 }
 
+impl Extras {
+    /// Whether all are as by default.
+    #[inline]
+    fn is_empty(&self) -> bool {
+        let Self {
+            errors,
+            errors_by_code,
+            counters,
+            counters_omitted,
+            slowest,
+            waits,
+        } = self;
+        errors | counters_omitted == 0
+            && [errors_by_code, counters, waits]
+                .iter()
+                .all(|sums| sums.is_empty())
+            && slowest.is_empty()
+    }
+}
+
 impl RunTexts {
     /// In `text`, this stands between the command and its bind parameters, if it has any.
     pub const BEFORE_PARAMETERS: &str = "\n-- cmdstat parameters: ";
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        let texts = [&self.route, &self.controller, &self.traceparent, &self.text];
+        texts.iter().all(|text| text.is_empty())
+    }
 
     /// The command as it ran, and its bind parameters. Each is empty if it is not known.
     pub fn command_and_parameters(&self) -> (&str, &str) {
@@ -129,8 +155,15 @@ impl Stats {
         self.extras.as_deref().unwrap_or_else(|| &NONE)
     }
 
+    /// `None` if all are as by default.
+    #[inline]
+    pub fn any_extras(&self) -> Option<&Extras> {
+        self.extras.as_deref()
+    }
+
+    #[inline]
     pub fn set_extras(&mut self, extras: Extras) {
-        self.extras = (extras != Extras::default()).then(|| Box::new(extras));
+        self.extras = (!extras.is_empty()).then(|| Box::new(extras));
     }
 
     pub fn errors(&self) -> u64 {
@@ -189,12 +222,13 @@ impl Stats {
 
     pub fn set_slowest_texts(&mut self, texts: RunTexts) {
         self.extras.get_or_insert_default().slowest = texts;
-        (self.extras).take_if(|extras| **extras == Extras::default());
+        (self.extras).take_if(|extras| extras.is_empty());
     }
 
     /// Forgets the slowest event's raw text, and returns whether there was one.
+    #[inline]
     pub fn drop_literals(&mut self) -> bool {
-        let found = !self.extras().slowest.text.is_empty();
+        let found = (self.any_extras()).is_some_and(|extras| !extras.slowest.text.is_empty());
         if found {
             let (text, rest) = (Box::default(), self.extras().slowest.clone());
             self.set_slowest_texts(RunTexts { text, ..rest });

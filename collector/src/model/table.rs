@@ -6,10 +6,10 @@ use std::sync::Arc;
 use ahash::AHashMap;
 
 use super::evict::{Candidates, Credit, EvictionOutcome, Weight};
-use super::{CommandId, Dimensions, Group, GroupKey, Groups, Outlines, Stats};
+use super::{CommandId, Dimensions, Group, GroupKey, Groups, Outlines, PositionIndex, Stats};
 
 /// So many groups are fetched from memory at a time, so that the waits for them overlap.
-const PREFETCHED: usize = 16;
+const PREFETCHED: usize = 32;
 
 /// A number of groups, and of bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -59,12 +59,15 @@ pub struct Table {
     credits: Vec<Credit>,
     /// Likewise: whether the group at this position has changed since `take_changes`.
     changed: Vec<bool>,
-    index: AHashMap<GroupKey, u32>,
+    /// By their keys without the details.
+    index: PositionIndex,
     /// The number of groups of each command.
     commands: AHashMap<CommandId, u32>,
     bytes: usize,
     /// What the parts of its split groups take.
     parts: Limits,
+    /// What they may take beyond their limits, since the last folding could not get within those.
+    unfoldable: Limits,
     /// Outlines that no group needs are dropped once all take more than this.
     outline_bytes_allowed: usize,
     recent: Weight,
@@ -95,10 +98,25 @@ impl Table {
         self.commands.contains_key(&id)
     }
 
+    #[inline]
+    fn hash(&self, key: GroupKey) -> u32 {
+        self.index.hash(key.halves())
+    }
+
+    #[inline]
+    fn position(&self, key: GroupKey, hash: u32) -> Option<usize> {
+        let is_it = |at: u32| self.groups.list[at as usize].labels_key() == key;
+        self.index.find(hash, is_it).map(|at| at as usize)
+    }
+
+    fn find(&self, key: GroupKey) -> Option<usize> {
+        self.position(key, self.hash(key))
+    }
+
     /// Adds a group. The table may hold a quarter more than its limits, so that it is seldom trimmed.
     pub fn add(&mut self, group: &Group) {
-        match self.index.get(&group.labels_key()) {
-            Some(&position) => self.merge_at(position as usize, group),
+        match self.find(group.labels_key()) {
+            Some(position) => self.merge_at(position, group),
             None => self.insert(group.clone(), Weight::default()),
         }
         self.trim_if_overfull();
@@ -106,8 +124,17 @@ impl Table {
 
     /// Adds groups and their `other`.
     pub fn add_all(&mut self, groups: &Groups) {
+        self.add_all_noting(groups, |_| {});
+    }
+
+    /// The same, and shows `note` each command that the table lacks as one of its groups comes.
+    pub fn add_all_noting(&mut self, groups: &Groups, mut note: impl FnMut(CommandId)) {
         for at in self.merge_known(groups) {
-            self.add(&groups.list[at]);
+            let group = &groups.list[at];
+            if !self.has_command(group.key().command()) {
+                note(group.key().command());
+            }
+            self.add(group);
         }
         self.add_outlines(&groups.outlines);
         self.trim_if_overfull();
@@ -142,14 +169,20 @@ impl Table {
             .step_by(PREFETCHED)
             .zip(groups.list.chunks(PREFETCHED))
         {
-            let mut positions = [None; PREFETCHED];
-            for (position, group) in positions.iter_mut().zip(chunk) {
-                *position = self.index.get(&group.labels_key()).map(|&at| at as usize);
-                position.inspect(|&at| self.groups.list[at].prefetch());
+            let (mut hashes, mut positions) = ([0; PREFETCHED], [None; PREFETCHED]);
+            for (hash, group) in hashes.iter_mut().zip(chunk) {
+                *hash = self.hash(group.labels_key());
                 group.stats.histogram.prefetch();
             }
-            for &position in positions.iter().flatten() {
-                self.groups.list[position].stats.histogram.prefetch();
+            for &hash in &hashes[..chunk.len()] {
+                let likely = self.index.guess(hash);
+                likely.inspect(|&at| self.groups.list[at as usize].prefetch());
+            }
+            let next = groups.list.iter().skip(start + PREFETCHED).take(PREFETCHED);
+            next.for_each(Group::prefetch);
+            for ((position, group), hash) in positions.iter_mut().zip(chunk).zip(hashes) {
+                *position = self.position(group.labels_key(), hash);
+                position.inspect(|&at| self.groups.list[at].stats.histogram.prefetch());
             }
             for step in (0..4).filter(|_| self.parts.groups > 0) {
                 for (group, position) in chunk.iter().zip(positions) {
@@ -162,6 +195,7 @@ impl Table {
                     None => newcomers.push(at),
                 }
             }
+            self.fold_parts();
         }
         newcomers
     }
@@ -188,13 +222,11 @@ impl Table {
 
     /// Adds a group whatever the limits, with what it had earned before an eviction.
     pub(super) fn insert(&mut self, mut group: Group, inherited: Weight) {
-        match self.index.entry(group.labels_key()) {
-            Entry::Occupied(known) => {
-                let position = *known.get() as usize;
-                return self.merge_at(position, &group);
-            }
-            Entry::Vacant(place) => place.insert(self.groups.list.len() as u32),
-        };
+        let hash = self.hash(group.labels_key());
+        if let Some(position) = self.position(group.labels_key(), hash) {
+            return self.merge_at(position, &group);
+        }
+        self.index.insert(hash, self.groups.list.len() as u32);
         *self.commands.entry(group.key().command()).or_default() += 1;
         let recent = Weight::of(&group.stats);
         self.recent = self.recent.plus(recent);
@@ -209,9 +241,10 @@ impl Table {
     fn remove(&mut self, position: usize) -> (Group, Credit) {
         let group = self.groups.list.swap_remove(position);
         self.changed.pop();
-        self.index.remove(&group.labels_key());
+        (self.index).remove(self.hash(group.labels_key()), position as u32);
         if let Some(moved) = self.groups.list.get(position) {
-            self.index.insert(moved.labels_key(), position as u32);
+            let (hash, last) = (self.hash(moved.labels_key()), self.changed.len());
+            self.index.change(hash, last as u32, position as u32);
             self.changed[position] = true;
         }
         self.bytes -= group.size();
@@ -243,6 +276,14 @@ impl Table {
     #[inline]
     fn fold_parts(&mut self) {
         let Limits { groups, bytes } = self.limits.of_parts();
+        if self
+            .parts
+            .minus(groups, bytes)
+            .minus(self.unfoldable.groups, self.unfoldable.bytes)
+            == Limits::default()
+        {
+            return;
+        }
         let mut last_cap = usize::MAX;
         while self.parts.minus(groups, bytes) != Limits::default() && last_cap > 1 {
             let lens = || {
@@ -264,6 +305,10 @@ impl Table {
             }
             last_cap = cap;
         }
+        self.unfoldable = match self.parts.minus(groups, bytes) {
+            within if within == Limits::default() => within,
+            over => over.plus(groups / 4, bytes / 4),
+        };
     }
 
     /// Evicts no more than it takes to be within the limits.
@@ -310,12 +355,9 @@ impl Table {
     /// Puts back a group that was taken out and folded. Its events are no more recent for that.
     fn refold(&mut self, group: Group, credit: Credit) {
         let (key, recent) = (group.labels_key(), self.recent);
-        let before = self
-            .index
-            .get(&key)
-            .map(|&at| self.credits[at as usize].recent);
+        let before = self.find(key).map(|at| self.credits[at].recent);
         self.insert(group, Weight::default());
-        let position = self.index[&key] as usize;
+        let position = self.find(key).expect("it has just been inserted");
         self.credits[position].recent = before.unwrap_or_default().plus(credit.recent);
         self.recent = recent;
     }

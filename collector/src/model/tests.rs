@@ -197,7 +197,7 @@ fn a_count_outgrows_each_form_of_the_histogram() {
     histogram.merge(&histogram.clone());
     let first = histogram.to_counts(&mut counts);
     assert_eq!(counts, [140_000]);
-    let mut small = Histogram::from_counts(first, &[65_000]).unwrap();
+    let mut small = Histogram::from_counts(first, &[65_000_u64]).unwrap();
     small.merge(&small.clone());
     histogram.since(&small).to_counts(&mut counts);
     assert_eq!(counts, [10_000]);

@@ -55,7 +55,10 @@ fn without_origin(target: &[u8]) -> &[u8] {
 /// A route without any query string, which may hold secrets.
 #[inline]
 pub fn without_query(route: &[u8]) -> &[u8] {
-    split_query(route).0
+    match crate::sys::simd::find_near(route, *b"?") {
+        Some(_) => split_query(route).0,
+        None => route,
+    }
 }
 
 /// Splits `target` at the first `?key=`. That starts a query string wherever it stands, whereas

@@ -17,7 +17,7 @@ pub use self::http::without_query;
 pub use self::outline::hide_literals;
 use self::sql::Rules;
 pub use self::sql::shape::Shaper;
-pub use self::tags::{TagPlaces, TagValue, each_tag};
+pub use self::tags::{TRACEPARENT, TagPlaces, TagValue, TracedComment, each_tag};
 use self::text::Text;
 
 /// The normaliser's version, named in stored data.
@@ -68,9 +68,7 @@ pub struct Normalized<'a> {
 impl<'a> Normalized<'a> {
     /// The normalised text: at most [`MAX_TEXT`] bytes, and no NUL.
     pub fn text(&self) -> &'a str {
-        // The bytes are valid UTF-8, so the first chunk holds all of them.
-        let mut chunks = self.bytes.utf8_chunks();
-        chunks.next().map_or("", |chunk| chunk.valid())
+        str::from_utf8(self.bytes).expect("a finished text is valid")
     }
 }
 

@@ -1,10 +1,19 @@
 //! Tags in comments, in sqlcommenter's form, `/*route='%2Fcart',traceparent='00-…'*/`, and in
 //! that of Rails, `/*controller:carts,action:show*/`.
 
+use std::sync::LazyLock;
+
 use cmdstat_protocol::Syntax;
+use memchr::memmem::Finder;
 
 use super::sql::shape::comments::Parts;
 use super::sql::{self, Rules};
+use crate::sys::simd::find_near;
+
+/// The key of the trace context.
+pub const TRACEPARENT: &str = "traceparent";
+/// The length of its value, in version 0 of the W3C's format.
+const TRACEPARENT_LEN: usize = 55;
 
 /// Where a command has comments that may hold tags. Those at its ends are found without lexing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -76,10 +85,61 @@ pub fn each_tag<'a>(
     }
 }
 
+/// The one comment that has a command's tags, cut around what is new in each request.
+#[derive(Clone, Copy)]
+pub struct TracedComment<'a> {
+    pub before: &'a [u8],
+    /// Hexadecimal digits and dashes, after `traceparent='`. It is empty if there are none such.
+    pub trace: &'a [u8],
+    pub after: &'a [u8],
+}
+
+impl<'a> TracedComment<'a> {
+    /// `None` unless the tags are all in the comment at one end of `raw`.
+    #[inline]
+    pub fn of(raw: &'a [u8], places: TagPlaces) -> Option<Self> {
+        static KEY: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(b"traceparent='"));
+        let comment = match places.0 {
+            TagPlaces::LEADING => Parts::of(raw).leading?,
+            TagPlaces::TRAILING => Parts::of(raw).trailing?,
+            _ => return None,
+        };
+        let around_trace = || {
+            let (before, rest) = comment.split_at(KEY.find(comment)? + KEY.needle().len());
+            let (trace, after) = rest.split_first_chunk::<TRACEPARENT_LEN>()?;
+            // With `|` and `&`, the compiler tests many bytes at once.
+            let is_inert =
+                |byte: u8| byte.is_ascii_digit() | (byte.wrapping_sub(b'a') < 6) | (byte == b'-');
+            let is_trace = trace.iter().fold(true, |all, &byte| all & is_inert(byte));
+            is_trace.then_some((before, &trace[..], after))
+        };
+        let (before, trace, after) = around_trace().unwrap_or((comment, &[], &[]));
+        Some(Self {
+            before,
+            trace,
+            after,
+        })
+    }
+
+    /// Whether `trace` is the command's trace context and no more. Then that holds for every
+    /// comment with the same `before` and `after`, and they all have the same other tags.
+    pub fn is_sound(&self, raw: &[u8], syntax: Syntax, places: TagPlaces) -> bool {
+        let mut last = None;
+        each_tag(raw, syntax, places, |key, value| {
+            if key == TRACEPARENT.as_bytes() {
+                last = Some(value.bytes);
+            }
+        });
+        last.map_or(self.trace.is_empty(), |value| {
+            std::ptr::eq(value, self.trace)
+        })
+    }
+}
+
 /// A quick test: if it fails, [`each_tag`] finds nothing in `comment`.
 #[inline]
 pub fn may_hold_tags(comment: &[u8]) -> bool {
-    memchr::memchr3(b'=', b'\'', b':', comment).is_some()
+    find_near(comment, *b"=':").is_some()
 }
 
 /// A tag's value as it stands in the comment.
@@ -91,19 +151,22 @@ pub struct TagValue<'a> {
 }
 
 /// Consumes `rest` up to the end of its first `key='value'` or `key:value`, and returns that pair.
-#[inline]
+#[inline(always)]
 fn next_pair<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8], TagValue<'a>)> {
-    let is_edge = |byte: &u8| byte.is_ascii_whitespace() || b",*#".contains(byte);
+    let is_edge = |byte: &u8| byte.is_ascii_whitespace() || matches!(byte, b',' | b'*' | b'#');
     let text = *rest;
     let mut word_start = 0;
-    for sign in memchr::memchr2_iter(b'=', b':', text) {
+    while let Some(distance) = find_near(&text[word_start..], *b"=:") {
+        let sign = word_start + distance;
         let edge = text[word_start..sign].iter().rposition(is_edge);
         let key_start = edge.map_or(word_start, |edge| word_start + edge + 1);
         word_start = sign + 1;
         let (bytes, is_quoted) = match &text[sign..] {
             [b'=', b'\'', value @ ..] => {
-                let mut quotes = memchr::memchr_iter(b'\'', value);
-                let end = quotes.find(|&at| !value[..at].ends_with(b"\\"))?;
+                let mut end = find_near(value, *b"'")?;
+                while value[..end].ends_with(b"\\") {
+                    end += 1 + find_near(&value[end + 1..], *b"'")?;
+                }
                 *rest = &value[end + 1..];
                 (&value[..end], true)
             }
@@ -131,9 +194,11 @@ impl TagValue<'_> {
         let (mut value, end) = (self.bytes, out.len() + most);
         let hex = |digit: u8| char::from(digit).to_digit(16);
         while !value.is_empty() && out.len() < end {
-            let escape = memchr::memchr2(b'%', b'\\', value).filter(|_| self.is_quoted);
+            let escape = find_near(value, *b"%\\").filter(|_| self.is_quoted);
             let (plain, rest) = value.split_at(escape.unwrap_or(value.len()).min(most));
-            out.extend_from_slice(plain);
+            if !plain.is_empty() {
+                out.extend_from_slice(plain);
+            }
             let byte;
             (byte, value) = match rest {
                 [b'%', high, low, rest @ ..]

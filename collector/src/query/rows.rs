@@ -3,9 +3,7 @@
 use std::borrow::Cow;
 use std::cmp::{Ordering, Reverse};
 use std::collections::BTreeMap;
-use std::collections::hash_map::Entry;
 
-use ahash::AHashMap;
 use compact_str::CompactString;
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
@@ -15,7 +13,10 @@ use crate::model::value::{Fingerprint, Millis, Time, known};
 use crate::model::{
     Command, Dimension, DimensionSet, Dimensions, FOLDED, Figure, Figures, statement,
 };
-use crate::model::{Group, GroupKey, Groups, Stats, Totals, counter};
+use crate::model::{Group, GroupKey, Groups, PositionIndex, Stats, Totals, counter};
+
+/// So many groups ahead of a merge, memory is fetched.
+const LOOK_AHEAD: usize = 8;
 
 /// The groups of one command that agree in the dimensions that rows are kept apart by.
 pub struct Row<'a> {
@@ -186,13 +187,19 @@ pub fn merge_with_running<'a>(
     groups: impl IntoIterator<Item = &'a Group>,
     by: &DimensionSet,
 ) -> Vec<Row<'a>> {
-    let groups = groups.into_iter();
-    let mut positions = AHashMap::<GroupKey, u32>::with_capacity(groups.size_hint().1.unwrap_or(0));
-    let mut rows: Vec<Row<'a>> = Vec::new();
-    for group in groups {
-        match positions.entry(key(group, by)) {
-            Entry::Vacant(place) => {
-                place.insert(rows.len() as u32);
+    let (groups, mut index) = (Vec::from_iter(groups), PositionIndex::default());
+    index.reserve(groups.len());
+    let mut rows = Vec::<Row<'a>>::with_capacity(groups.len());
+    for (at, &group) in groups.iter().enumerate() {
+        // This begins to fetch what a later group will look for.
+        if let Some(later) = groups.get(at + LOOK_AHEAD) {
+            index.hash(key(later, by).halves());
+        }
+        let own = key(group, by);
+        let hash = index.hash(own.halves());
+        match index.find(hash, |row| rows[row as usize].key() == own) {
+            None => {
+                index.insert(hash, rows.len() as u32);
                 rows.push(Row {
                     first: group,
                     merged: None,
@@ -200,8 +207,8 @@ pub fn merge_with_running<'a>(
                     per_request: None,
                 });
             }
-            Entry::Occupied(place) => {
-                let row = &mut rows[*place.get() as usize];
+            Some(position) => {
+                let row = &mut rows[position as usize];
                 let merged = row.merged.get_or_insert_with(|| {
                     let (stats, groups) = (row.first.stats.clone(), vec![row.first]);
                     Box::new(Merged { stats, groups })

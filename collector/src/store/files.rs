@@ -9,7 +9,7 @@ use std::path::{self, Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, bail};
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempPath};
 
 use super::dir::Dir;
 use super::{Stamp, history};
@@ -75,24 +75,6 @@ fn runtime_folder(file_mode: u32) -> Option<PathBuf> {
     let folder = base.join("cmdstat");
     (base.is_absolute() && base.is_dir() && create_dir(&folder, file_mode).is_ok())
         .then_some(folder)
-}
-
-/// Puts a new file in the place of another, in one step.
-///
-/// ext4 writes a file out at once if it is renamed over another, but not if the two are exchanged.
-/// A file that is soon replaced again then never reaches the disk.
-fn put_in_place(new: NamedTempFile, path: &Path) -> io::Result<()> {
-    #[cfg(target_os = "linux")]
-    {
-        use rustix::fs::{CWD, RenameFlags, renameat_with};
-        if path.symlink_metadata().is_ok_and(|old| old.is_file())
-            && renameat_with(CWD, new.path(), CWD, path, RenameFlags::EXCHANGE).is_ok()
-        {
-            // The old file has the temporary name now, and is removed with it.
-            return Ok(());
-        }
-    }
-    Ok(new.persist(path).map(drop)?)
 }
 
 impl Store {
@@ -190,41 +172,69 @@ impl Store {
         }
     }
 
+    /// An empty file that is to take the place of `path`.
+    pub(super) fn temporary(&self, path: &Path) -> io::Result<NamedTempFile> {
+        let prefix = temporary_prefix(path);
+        let file = (tempfile::Builder::new().prefix(&prefix))
+            .tempfile_in(parent(path))
+            // Keep only the kind: the message names the temporary file, and so differs every time.
+            .map_err(|error| io::Error::from(error.kind()))?;
+        (file.as_file()).set_permissions(Permissions::from_mode(self.mode))?;
+        Ok(file)
+    }
+
+    /// Puts a new file in the place of another, in one step. It may return the old one, which is
+    /// removed when that is dropped.
+    ///
+    /// ext4 writes a file out at once if it is renamed over another, but not if the two are exchanged.
+    /// A file that is soon replaced again then never reaches the disk.
+    pub(super) fn put_in_place(&self, new: TempPath, path: &Path) -> io::Result<Option<TempPath>> {
+        self.fence()?;
+        #[cfg(target_os = "linux")]
+        {
+            use rustix::fs::{CWD, RenameFlags, renameat_with};
+            if path.symlink_metadata().is_ok_and(|old| old.is_file())
+                && renameat_with(CWD, &*new, CWD, path, RenameFlags::EXCHANGE).is_ok()
+            {
+                return Ok(Some(new));
+            }
+        }
+        Ok(new.persist(path).map(|()| None)?)
+    }
+
     /// If `fill` fails, the file stays as it was and the temporary one is removed.
     pub fn replace(
         &self,
         path: &Path,
         fill: impl FnOnce(&mut File) -> io::Result<()>,
     ) -> io::Result<()> {
-        let prefix = temporary_prefix(path);
-        let mut file = (tempfile::Builder::new().prefix(&prefix))
-            .tempfile_in(parent(path))
-            // Keep only the kind: the message names the temporary file, and so differs every time.
-            .map_err(|error| io::Error::from(error.kind()))?;
-        (file.as_file()).set_permissions(Permissions::from_mode(self.mode))?;
-        fill(file.as_file_mut())?;
-        self.fence()?;
-        put_in_place(file, path)
+        let (mut file, new) = self.temporary(path)?.into_parts();
+        fill(&mut file)?;
+        self.put_in_place(new, path).map(drop)
     }
 
-    /// Not synced: after a power cut the checkpoint serves.
-    pub fn write_snapshot(&self, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
+    /// Has `replace` replace the snapshot where it lives, and links to it from the directory.
+    /// It is not synced: after a power cut the checkpoint serves.
+    pub(super) fn write_snapshot(
+        &self,
+        replace: impl FnOnce(&Path) -> io::Result<Stamp>,
+    ) -> io::Result<Stamp> {
         let Some(path) = &self.elsewhere else {
-            return self.replace(&self.dir.snapshot(), fill);
+            return replace(&self.dir.snapshot());
         };
         // A runtime folder goes when its user logs out.
         create_dir(parent(path), self.mode)?;
-        self.replace(path, fill)?;
+        let stamp = replace(path)?;
         let link = self.dir.snapshot();
         if fs::read_link(&link).is_ok_and(|target| target == *path) {
-            return Ok(());
+            return Ok(stamp);
         }
         let prefix = temporary_prefix(&link);
         let mut builder = tempfile::Builder::new();
         let new = builder
             .prefix(&prefix)
             .make_in(self.dir.path(), |at| symlink(path, at))?;
-        Ok(new.persist(link)?)
+        Ok(new.persist(link).map(|_| stamp)?)
     }
 
     /// Replaces a file with these bytes, which are on disk first.

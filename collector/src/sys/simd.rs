@@ -44,6 +44,40 @@ pub fn run_portable<K: Kernel>(kernel: K) -> K::Output {
     kernel.run(Portable)
 }
 
+/// Given a bit for each quote, sets the bits from each opening quote up to, but not including,
+/// its closing quote.
+#[inline(always)]
+pub fn within_quotes(quotes: u64) -> u64 {
+    let shifts = [1, 2, 4, 8, 16, 32].into_iter();
+    shifts.fold(quotes, |bits, shift| bits ^ bits << shift)
+}
+
+/// The position of the first of `bytes` that is `wanted`. Where that is near, `memchr` takes longer
+/// to choose its instructions than this takes in all.
+#[inline(always)]
+pub fn find_near<const N: usize>(bytes: &[u8], wanted: [u8; N]) -> Option<usize> {
+    let Some(last) = bytes.last_chunk::<16>() else {
+        return bytes
+            .iter()
+            .position(|byte| wanted.iter().any(|one| one == byte));
+    };
+    let find_in = |block: &[u8; 16], start: usize| {
+        let block: i8x16 = bytemuck::cast(*block);
+        let is = |byte: u8| block.simd_eq(i8x16::splat(byte.cast_signed()));
+        let found = wanted
+            .into_iter()
+            .fold(i8x16::ZERO, |any, byte| any | is(byte));
+        let found = found.to_bitmask();
+        (found != 0).then(|| start + found.trailing_zeros() as usize)
+    };
+    for (number, block) in bytes.as_chunks().0.iter().enumerate() {
+        if let Some(at) = find_in(block, 16 * number) {
+            return Some(at);
+        }
+    }
+    find_in(last, bytes.len() - 16)
+}
+
 /// What to add to a byte, and the signed limit that the sum is then below exactly if the byte
 /// is in the range. Vector units compare only signed bytes, and this tests both ends at once.
 #[inline(always)]
@@ -140,7 +174,7 @@ mod avx2 {
 
 #[cfg(test)]
 mod tests {
-    use super::{Kernel, LANES, Simd, run, run_portable};
+    use super::{Kernel, LANES, Simd, find_near, run, run_portable};
 
     #[derive(Clone, Copy)]
     struct Compare([u8; LANES], u8, u8);
@@ -152,6 +186,17 @@ mod tests {
         fn run(self, simd: impl Simd) -> [u64; 2] {
             let Self(bytes, low, high) = self;
             [simd.equal(&bytes, low), simd.between(&bytes, low, high)]
+        }
+    }
+
+    #[test]
+    fn the_first_wanted_byte_is_found_at_any_place_in_any_length() {
+        for len in 0..70 {
+            for at in 0..=len {
+                let bytes =
+                    Vec::from_iter((0..len).map(|n| if n < at { b'a' } else { b"=:"[n % 2] }));
+                assert_eq!(find_near(&bytes, *b":="), (at < len).then_some(at));
+            }
         }
     }
 

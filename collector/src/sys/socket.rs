@@ -2,18 +2,21 @@
 
 use std::io;
 use std::net::{SocketAddr, UdpSocket};
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 
 use socket2::{SockAddr, SockAddrStorage};
 
-/// The most messages in one read. A message is a datagram, or a train of them from one sender.
+/// The most messages that the buffers hold. A message is a datagram, or a train of them from one sender.
 pub const BATCH: usize = 32;
 /// Room for any UDP payload. Not a power of two, which would put all in the same cache sets.
 const ROOM: usize = 65_536 + 320;
 
-/// The buffers of one read. The kernel maps their pages only as datagrams fill them.
+/// The buffers that reads fill, one after another. The kernel maps their pages only then.
 pub struct ReadBuffers {
     bytes: Vec<u8>,
+    /// The number of messages in them.
+    filled: usize,
     lens: [usize; BATCH],
     /// The length of each message's datagrams, but for the last; 0 if it is a single one.
     segments: [usize; BATCH],
@@ -42,6 +45,7 @@ impl ReadBuffers {
     pub fn new() -> Self {
         Self {
             bytes: vec![0; BATCH * ROOM],
+            filled: 0,
             lens: [0; BATCH],
             segments: [0; BATCH],
             // SAFETY: zeroes are a valid sockaddr_storage.
@@ -49,20 +53,38 @@ impl ReadBuffers {
         }
     }
 
-    /// Reads what is there, and returns how many messages that was. With `wait`, it first waits
-    /// for one, until the socket's timeout or a signal.
-    pub fn read(&mut self, socket: &UdpSocket, wait: bool) -> io::Result<usize> {
+    /// Reads up to `most` messages, for which there must be room, and returns their numbers. With
+    /// `wait`, it first waits for one, until the socket's timeout or a signal.
+    pub fn read(
+        &mut self,
+        socket: &UdpSocket,
+        most: usize,
+        wait: bool,
+    ) -> io::Result<Range<usize>> {
+        assert!(self.filled + most <= BATCH);
         #[cfg(target_os = "linux")]
-        let result = self.read_together(socket, wait);
+        let result = self.read_together(socket, most, wait);
         #[cfg(not(target_os = "linux"))]
-        let result = self.read_singly(socket, wait);
-        result.or_else(|error| match error.kind() {
+        let result = self.read_singly(socket, most, wait);
+        let count = result.or_else(|error| match error.kind() {
             io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted => Ok(0),
             _ => Err(error),
-        })
+        })?;
+        self.filled += count;
+        Ok(self.filled - count..self.filled)
     }
 
-    /// How many datagrams a message of the last read holds.
+    /// Leaves the buffers to later reads.
+    pub fn clear(&mut self) {
+        self.filled = 0;
+    }
+
+    /// The bytes of a message.
+    pub fn len_of(&self, message: usize) -> usize {
+        self.lens[message]
+    }
+
+    /// How many datagrams a message holds.
     pub fn datagrams(&self, message: usize) -> usize {
         match self.segments[message] {
             0 => 1,
@@ -83,7 +105,7 @@ impl ReadBuffers {
     }
 
     #[cfg(target_os = "linux")]
-    fn read_together(&mut self, socket: &UdpSocket, wait: bool) -> io::Result<usize> {
+    fn read_together(&mut self, socket: &UdpSocket, most: usize, wait: bool) -> io::Result<usize> {
         /// The control message of `UDP_GRO`, as `CMSG_DATA` lays it out. No other is turned on.
         #[repr(C)]
         struct SegmentSize(libc::cmsghdr, libc::c_int);
@@ -94,8 +116,9 @@ impl ReadBuffers {
         let (mut vectors, mut headers): ([libc::iovec; BATCH], [libc::mmsghdr; BATCH]) =
             unsafe { std::mem::zeroed() };
         let buffers = self.bytes.chunks_exact_mut(ROOM).zip(&mut self.sources);
-        for ((buffer, source), (vector, header)) in
-            buffers.zip(vectors.iter_mut().zip(&mut headers))
+        for ((buffer, source), (vector, header)) in buffers
+            .skip(self.filled)
+            .zip(vectors.iter_mut().zip(&mut headers))
         {
             (vector.iov_base, vector.iov_len) = (buffer.as_mut_ptr().cast(), ROOM);
             header.msg_hdr.msg_namelen = size_of_val(source) as libc::socklen_t;
@@ -112,16 +135,17 @@ impl ReadBuffers {
             libc::MSG_DONTWAIT
         };
         let (fd, no_timeout) = (socket.as_raw_fd(), std::ptr::null_mut());
-        // SAFETY: each header points at a buffer, an address and a control message of its own, with their true
-        // lengths, and all of them live through the call.
+        // SAFETY: each of the first `most` headers points at a buffer, an address and a control message of its
+        // own, with their true lengths, and all of them live through the call.
         let count =
-            unsafe { libc::recvmmsg(fd, headers.as_mut_ptr(), BATCH as _, flags as _, no_timeout) };
+            unsafe { libc::recvmmsg(fd, headers.as_mut_ptr(), most as _, flags as _, no_timeout) };
         let count = usize::try_from(count).map_err(|_| io::Error::last_os_error())?;
-        for (len, header) in self.lens.iter_mut().zip(&headers[..count]) {
+        for (len, header) in self.lens[self.filled..].iter_mut().zip(&headers[..count]) {
             *len = header.msg_len as usize;
         }
-        for (segment, SegmentSize(control, size)) in
-            self.segments.iter_mut().zip(&controls[..count])
+        for (segment, SegmentSize(control, size)) in self.segments[self.filled..]
+            .iter_mut()
+            .zip(&controls[..count])
         {
             let is_train =
                 (control.cmsg_level, control.cmsg_type) == (libc::SOL_UDP, libc::UDP_GRO);
@@ -131,9 +155,9 @@ impl ReadBuffers {
     }
 
     #[cfg(any(test, not(target_os = "linux")))]
-    fn read_singly(&mut self, socket: &UdpSocket, wait: bool) -> io::Result<usize> {
+    fn read_singly(&mut self, socket: &UdpSocket, most: usize, wait: bool) -> io::Result<usize> {
         let buffers = self.bytes.chunks_exact_mut(ROOM).zip(&mut self.sources);
-        for (count, (buffer, source)) in buffers.enumerate() {
+        for (count, (buffer, source)) in buffers.skip(self.filled).take(most).enumerate() {
             let flags = if wait && count == 0 {
                 0
             } else {
@@ -156,12 +180,12 @@ impl ReadBuffers {
                 )
             };
             match usize::try_from(len) {
-                Ok(len) => self.lens[count] = len,
+                Ok(len) => self.lens[self.filled + count] = len,
                 Err(_) if count > 0 => return Ok(count),
                 Err(_) => return Err(io::Error::last_os_error()),
             }
         }
-        Ok(BATCH)
+        Ok(most)
     }
 }
 
@@ -204,7 +228,7 @@ mod tests {
 
     #[test]
     fn the_portable_read_gives_the_same_datagrams_as_the_tuned_one() {
-        for read in [ReadBuffers::read, ReadBuffers::read_singly] {
+        for is_portable in [false, true] {
             let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
             let sender = UdpSocket::bind("127.0.0.1:0").unwrap();
             let sent: Vec<_> = (0..BATCH + 3).map(|n| vec![n as u8; n * 7]).collect();
@@ -213,14 +237,22 @@ mod tests {
             }
             let (mut batch, mut heard) = (ReadBuffers::new(), Vec::new());
             while heard.len() < sent.len() {
-                for position in 0..read(&mut batch, &socket, true).unwrap() {
+                // The second read leaves the messages of the first as they are.
+                for most in [1, BATCH - 1] {
+                    match is_portable {
+                        true => batch.filled += batch.read_singly(&socket, most, true).unwrap(),
+                        false => _ = batch.read(&socket, most, true).unwrap(),
+                    }
+                }
+                for position in 0..batch.filled {
                     let (bytes, source) = batch.get(position, 0);
                     assert_eq!(source.address(), sender.local_addr().ok());
                     heard.push(bytes.to_vec());
                 }
+                batch.clear();
             }
             assert_eq!(heard, sent);
-            assert_eq!(batch.read(&socket, false).unwrap(), 0);
+            assert!(batch.read(&socket, BATCH, false).unwrap().is_empty());
         }
     }
 }

@@ -148,14 +148,11 @@ impl Directory {
             )?;
         }
         // If this is not reached, the next import writes it.
-        let (path, bytes) = (
-            self.store.dir.snapshot(),
-            Snapshot { status, groups }.to_bytes(),
-        );
-        let written = match is_kept {
-            true => self.store.replace_synced(&path, &bytes),
-            false => (self.store).replace(&path, |file| std::io::Write::write_all(file, &bytes)),
-        };
+        let (path, snapshot) = (self.store.dir.snapshot(), Snapshot { status, groups });
+        let written = self.store.replace(&path, |file| {
+            snapshot.write_to(file)?;
+            if is_kept { file.sync_all() } else { Ok(()) }
+        });
         written.with_context(|| format!("cannot write {}", path.display()))
     }
 }

@@ -69,6 +69,8 @@ pub struct State {
     pub view: View,
     /// The positions of the commands that pass the filter, in order.
     pub order: Vec<usize>,
+    /// The time of those of them that the heading counts.
+    pub listed_ns: u128,
     pub sort: Figure,
     pub reversed: bool,
     pub filter: String,
@@ -90,6 +92,7 @@ impl State {
         let mut state = Self {
             view,
             order: Vec::new(),
+            listed_ns: 0,
             sort,
             reversed: false,
             filter: String::new(),
@@ -178,22 +181,39 @@ impl State {
                 labels,
             )
         };
-        self.order = (0..commands.len()).filter(admitted).collect();
-        self.order.sort_by_cached_key(|&at| {
-            let (rates, stats) = (&commands[at], commands[at].stats(lifetime));
-            let value = match self.sort {
-                Figure::Total => rates.load_ns(lifetime) as f64,
-                figure => figure.value(stats),
+        let keeps_all = self.filter.is_empty();
+        let listed = Vec::from_iter((0..commands.len()).filter(|at| keeps_all || admitted(at)));
+        let counted = listed.iter().map(|&at| &commands[at]).filter(|rates| {
+            !rates.key.command().nested && rates.is_request() == self.view.of_requests
+        });
+        self.listed_ns = counted.map(|rates| rates.load_ns(lifetime)).sum();
+
+        // Idle commands come last, by their time since the start.
+        let rank = |rates: &CommandRates| {
+            let stats = rates.stats(lifetime);
+            let (value, reversed) = match self.sort {
+                _ if stats.is_empty() => (rates.stats(true).total_ns as f64, false),
+                Figure::Total => (rates.load_ns(lifetime) as f64, self.reversed),
+                figure => (figure.value(stats), self.reversed),
             };
             // The bits of a float that is not negative are in the order of its value.
-            let rank = if self.reversed {
+            let bits = if reversed {
                 value.to_bits()
             } else {
                 !value.to_bits()
             };
-            let times = Reverse((stats.total_ns, rates.stats(true).total_ns));
-            (stats.is_empty(), rank, times, rates.key.halves())
-        });
+            u64::from(stats.is_empty()) << 63 | bits & u64::MAX >> 1
+        };
+        let mut ranked = Vec::from_iter(listed.into_iter().map(|at| (rank(&commands[at]), at)));
+        ranked.sort_unstable_by_key(|&(rank, _)| rank);
+        for tied in ranked.chunk_by_mut(|a, b| a.0 == b.0) {
+            tied.sort_by_cached_key(|&(_, at)| {
+                let rates = &commands[at];
+                let times = [lifetime, true].map(|lifetime| rates.stats(lifetime).total_ns);
+                (Reverse(times), rates.key.halves())
+            });
+        }
+        self.order = ranked.into_iter().map(|(_, at)| at).collect();
     }
 
     fn rearrange(&mut self, change: impl FnOnce(&mut Self)) {

@@ -3,77 +3,105 @@
 use cmdstat_protocol::datagram::Digest;
 use twox_hash::XxHash3_128;
 
+use crate::model::PositionIndex;
 use crate::sys::prefetch;
 
 /// The texts themselves are not kept. With a secret seed, 128 bits do not collide.
 pub(super) type Hash = [u64; 2];
 
-/// Two entries in one cache line, the newer first.
-#[derive(Clone, Copy, Default)]
-#[repr(align(64))]
-struct Set<T>([(Hash, T); 2]);
-
-pub(super) struct Cache<T> {
-    sets: Box<[Set<T>]>,
-    seed: u64,
+/// What the index knows a hash by. No sender can choose it.
+#[inline(always)]
+fn short(hash: Hash) -> u32 {
+    (hash[0] as u32).max(1)
 }
 
-impl<T: Copy + Default> Cache<T> {
-    /// Large enough that `texts` of them seldom displace each other.
+/// When it is full it is emptied whole.
+pub(super) struct Cache<T> {
+    /// In the order in which they came, so the frequent ones share few pages of memory.
+    entries: Vec<(Hash, T)>,
+    index: PositionIndex,
+    limit: usize,
+    /// XXH3's. From a seed, it would be worked out again for each long text.
+    secret: Box<[u8; 192]>,
+    hasher: ahash::RandomState,
+}
+
+impl<T: Copy> Cache<T> {
+    /// With room for `texts` that repeat, and for others between them.
     pub fn new(texts: usize) -> Self {
-        const { assert!(size_of::<Set<T>>() == 64) };
-        // A large cache is kept fuller, since its memory counts for more than its few misses.
-        let sets = (2 * texts).clamp(1 << 14, 1 << 16).max(texts);
-        let sets = sets.min(1 << 20).next_power_of_two();
+        let hasher = ahash::RandomState::new();
         Self {
-            sets: vec![Set::default(); sets].into(),
-            seed: ahash::RandomState::new().hash_one(0),
+            entries: Vec::new(),
+            index: PositionIndex::default(),
+            limit: (2 * texts).clamp(1 << 15, 1 << 21).next_power_of_two(),
+            secret: Box::new(std::array::from_fn(|at| hasher.hash_one(at) as u8)),
+            hasher,
         }
     }
 
-    /// Also begins to fetch the entry. `rules` stands for all else that decides the fingerprint.
+    /// Also begins to fetch what finds the entry. `rules` stands for all else that decides the fingerprint.
     #[inline]
     pub fn hash(&self, text: &[u8], rules: u32) -> Hash {
-        // In the seed, the rules spread one text over the sets. That alone does not keep them apart:
-        // XXH3 combines its seed with a short text by XOR, so a change in one can undo the other.
-        let hash = XxHash3_128::oneshot_with_seed(self.seed ^ u64::from(rules), text);
-        let hash = [hash as u64 ^ u64::from(rules), (hash >> 64) as u64];
-        prefetch(&self.sets[self.place(hash)]);
-        hash
+        self.complete(self.hash_alone(text), rules)
+    }
+
+    /// The same for a text of which only two pieces matter.
+    #[inline]
+    pub fn hash_of_pair(&self, first: &[u8], second: &[u8]) -> Hash {
+        let second = match second.is_empty() {
+            true => 0,
+            false => self.hash_alone(second).rotate_left(1),
+        };
+        self.complete(self.hash_alone(first) ^ second, 0)
+    }
+
+    #[inline(always)]
+    fn hash_alone(&self, text: &[u8]) -> u128 {
+        XxHash3_128::oneshot_with_secret(&*self.secret, text).expect("it is long enough")
     }
 
     /// The hash of a text that is known only by its digest.
     #[inline]
     pub fn hash_of_digest(&self, digest: Digest, rules: u32) -> Hash {
-        let digest = u128::from_le_bytes(digest.0);
-        // The dialect is in the high bytes of the rules, and should choose the set.
-        let hash = [
-            digest as u64 ^ u64::from(rules.swap_bytes()),
-            (digest >> 64) as u64,
-        ];
-        prefetch(&self.sets[self.place(hash)]);
+        self.complete(u128::from_le_bytes(digest.0), rules)
+    }
+
+    #[inline(always)]
+    fn complete(&self, hash: u128, rules: u32) -> Hash {
+        let (low, high) = (hash as u64, (hash >> 64) as u64);
+        let hash = [low ^ self.hasher.hash_one((high, rules)), high];
+        self.index.prefetch(short(hash));
         hash
     }
 
-    #[inline]
-    fn place(&self, hash: Hash) -> usize {
-        hash[0] as usize & (self.sets.len() - 1)
+    /// Begins to fetch the entry.
+    #[inline(always)]
+    pub fn prefetch(&self, hash: Hash) {
+        let position = self.index.guess(short(hash)).unwrap_or(0);
+        prefetch(self.entries.as_ptr().wrapping_add(position as usize));
     }
 
-    #[inline]
+    #[inline(always)]
+    fn position(&self, hash: Hash) -> Option<usize> {
+        let is_it = |at: u32| self.entries[at as usize].0 == hash;
+        self.index.find(short(hash), is_it).map(|at| at as usize)
+    }
+
+    #[inline(always)]
     pub fn get(&self, hash: Hash) -> Option<T> {
-        let set = &self.sets[self.place(hash)].0;
-        let (key, value) = set[usize::from(set[1].0[1] == hash[1])];
-        (key == hash).then_some(value)
+        self.position(hash).map(|at| self.entries[at].1)
     }
 
-    #[inline]
     pub fn put(&mut self, hash: Hash, value: T) {
-        let set = &mut self.sets[self.place(hash)].0;
-        if set[0].0 != hash {
-            set[1] = set[0];
+        if let Some(at) = self.position(hash) {
+            return self.entries[at].1 = value;
         }
-        set[0] = (hash, value);
+        if self.entries.len() == self.limit {
+            self.entries.clear();
+            self.index.clear();
+        }
+        self.index.insert(short(hash), self.entries.len() as u32);
+        self.entries.push((hash, value));
     }
 }
 
@@ -84,9 +112,20 @@ mod tests {
     use super::Cache;
 
     #[test]
+    fn a_flood_of_texts_stays_within_the_limit_and_each_has_its_own_value() {
+        let mut cache = Cache::new(0);
+        for number in 0..100_000_u32 {
+            let hash = cache.hash(&number.to_le_bytes(), 0);
+            assert_eq!(cache.get(hash), None);
+            (0..2).for_each(|more| cache.put(hash, number + more));
+            assert_eq!(cache.get(hash), Some(number + 1));
+            assert!(cache.entries.len() <= cache.limit);
+        }
+    }
+
+    #[test]
     fn a_change_of_text_never_cancels_a_change_of_rules() {
-        let mut cache = Cache::<()>::new(0);
-        cache.seed = 1;
+        let cache = Cache::<()>::new(0);
         let mut seen = HashSet::new();
         for rules in (0..8).map(|dialect| dialect << 16) {
             for number in 0..1u32 << 12 {

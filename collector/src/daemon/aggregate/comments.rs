@@ -4,15 +4,18 @@ use std::ops::Range;
 
 use cmdstat_protocol::datagram::Tags;
 
+use super::cache::{Cache, Hash};
 use super::recognizer::{Interpretation, Rules};
 use super::{Lexer, Raw, TagKeys};
-use crate::normalize::TagPlaces;
+use crate::normalize::{TagPlaces, TracedComment};
 
 pub(super) struct CommentTags {
     pub keys: TagKeys,
     /// For each text that has been read: how, and where its tags are in `bytes`.
     of_texts: Vec<(Interpretation, Range<u32>)>,
     bytes: Vec<u8>,
+    /// The ids of the tags in comments that differ only in their trace context.
+    known: Cache<u64>,
 }
 
 impl CommentTags {
@@ -21,6 +24,7 @@ impl CommentTags {
             keys,
             of_texts: Vec::new(),
             bytes: Vec::new(),
+            known: Cache::new(0),
         }
     }
 
@@ -55,6 +59,44 @@ impl CommentTags {
             self.of_texts[position] = (interpretation, start..self.bytes.len() as u32);
         }
         Some(self.of_texts[position].1.clone())
+    }
+
+    #[inline]
+    fn traced<'a>(&self, raw: Raw<'a>, places: TagPlaces) -> Option<(TracedComment<'a>, Hash)> {
+        let comment = TracedComment::of(raw.command, places)?;
+        Some((
+            comment,
+            self.known.hash_of_pair(comment.before, comment.after),
+        ))
+    }
+
+    /// The [`id`](Self::id) of what [`read`](Self::read) gives. As a rule it takes no reading.
+    #[inline(never)]
+    pub fn find_id(
+        &mut self,
+        position: u16,
+        text @ (raw, rules, places): (Raw<'_>, Rules, TagPlaces),
+        lexer: &mut Lexer,
+    ) -> Option<u64> {
+        let traced = self.traced(raw, places);
+        if let Some(id) = traced.and_then(|(_, hash)| self.known.get(hash)) {
+            return Some(id);
+        }
+        let range = self.read(position, text, lexer)?;
+        let id = self.id(range);
+        if let Some((comment, hash)) = traced
+            && comment.is_sound(raw.command, rules.syntax, places)
+        {
+            self.known.put(hash, id);
+        }
+        Some(id)
+    }
+
+    /// The trace context in a text's comments, if that takes no reading. It may be empty.
+    #[inline]
+    pub fn known_trace<'a>(&self, raw: Raw<'a>, places: TagPlaces) -> Option<&'a str> {
+        let (comment, hash) = self.traced(raw, places)?;
+        str::from_utf8(self.known.get(hash).map(|_| comment.trace)?).ok()
     }
 
     #[inline]

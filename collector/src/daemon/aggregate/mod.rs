@@ -11,7 +11,6 @@ mod batch;
 mod cache;
 mod comments;
 mod deferred;
-mod index;
 mod lexer;
 mod open;
 mod outlines;
@@ -25,7 +24,7 @@ mod tests;
 use std::ops::Range;
 use std::sync::Arc;
 
-use cmdstat_protocol::datagram::Sample;
+use cmdstat_protocol::datagram::{Labels, Sample};
 
 pub use batch::{Batch, Raw};
 pub use deferred::{DeferredFigures, DeferredRecord, FiguresKey, Folding, OwnedLabels, UNRESOLVED};
@@ -89,6 +88,17 @@ struct LabelsInUse {
     rules: Rules,
     pid: u32,
     is_request: bool,
+}
+
+impl LabelsInUse {
+    fn new(labels: Labels<'_>) -> Self {
+        Self {
+            dimensions: Dimensions::id_of(tags::of_labels(labels)),
+            rules: Rules::new(labels.syntax),
+            pid: labels.pid,
+            is_request: tags::is_request(&labels),
+        }
+    }
 }
 
 /// One of a block's events on its way to its slot.
@@ -194,11 +204,13 @@ impl Aggregator {
         self.recognizer.begin(batch.texts_len());
         self.origins.clear();
         let all = (0..batch.labels_len()).map(|position| batch.labels(position as u16));
-        self.origins.extend(all.map(|labels| LabelsInUse {
-            dimensions: Dimensions::id_of(tags::of_labels(labels)),
-            rules: Rules::new(labels.syntax),
-            pid: labels.pid,
-            is_request: tags::is_request(&labels),
+        // Neighbours often differ only in their pid, and comparing is faster than hashing.
+        let mut last = None::<(Labels<'_>, LabelsInUse)>;
+        self.origins.extend(all.map(|labels| {
+            let (pid, labels) = (labels.pid, Labels { pid: 0, ..labels });
+            last.take_if(|(known, _)| *known != labels);
+            let (_, origin) = last.get_or_insert_with(|| (labels, LabelsInUse::new(labels)));
+            LabelsInUse { pid, ..*origin }
         }));
         self.tag_ids.clear();
         self.has_traces = false;
@@ -241,8 +253,7 @@ impl Aggregator {
             lookup.interpretation = self.recognizer.expect(batch, &event, origin.rules);
         }
         self.recognizer.look_up(batch, |position, text| {
-            let range = self.comments.read(position, text, &mut self.lexer)?;
-            Some(self.comments.id(range))
+            self.comments.find_id(position, text, &mut self.lexer)
         });
         for lookup in &mut *lookups {
             let known = self.recognizer.found(lookup.text, lookup.interpretation);

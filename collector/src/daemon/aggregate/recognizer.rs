@@ -46,10 +46,9 @@ impl KnownText {
 }
 
 /// What is known of a shape.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 enum Shape {
     /// Most shapes that come once never come again, so it is judged only the second time.
-    #[default]
     Seen,
     /// Its commands may be in different groups.
     Unsound,
@@ -132,6 +131,8 @@ pub(super) struct Recognizer {
     memos: Vec<TextMemo>,
     /// The texts that are yet to be looked up.
     expected: Vec<(u16, Rules)>,
+    /// Those of them that are to be looked up by their shape.
+    shaped: Vec<(u16, Rules, Hash)>,
     /// Rises with each text that only its shape tells, and falls with each that has come before.
     freshness: u32,
     texts_seen: u32,
@@ -146,6 +147,7 @@ impl Recognizer {
             shaper: Shaper::default(),
             memos: Vec::new(),
             expected: Vec::new(),
+            shaped: Vec::new(),
             freshness: 0,
             texts_seen: 0,
         }
@@ -196,11 +198,20 @@ impl Recognizer {
         let command = |position: u16, memo: &TextMemo| {
             &batch.text(position).bytes[..memo.interpretation.len as usize]
         };
-        self.expected.retain(|&(position, rules)| {
+        for &(position, _) in &self.expected {
+            let memo = &self.memos[usize::from(position)];
+            let cache = if memo.by_digest {
+                &self.digests
+            } else {
+                &self.texts
+            };
+            memo.text.inspect(|&hash| cache.prefetch(hash));
+        }
+        for &(position, rules) in &self.expected {
             let memo = &mut self.memos[usize::from(position)];
             if memo.by_digest {
                 memo.known = memo.text.and_then(|hash| self.digests.get(hash));
-                return false;
+                continue;
             }
             memo.known = memo.text.and_then(|hash| self.texts.get(hash));
             if memo.known.is_some() {
@@ -208,14 +219,14 @@ impl Recognizer {
             } else if rules.has_shapes && memo.interpretation.is_whole() {
                 let shape = self.shaper.shape(command(position, memo));
                 memo.shape = shape.map(|shape| self.shapes.hash(shape, memo.interpretation.rules));
+                (self.shaped).extend(memo.shape.map(|hash| (position, rules, hash)));
             }
-            memo.shape.is_some()
-        });
-        for (position, rules) in self.expected.drain(..) {
+        }
+        self.expected.clear();
+        (self.shaped.iter()).for_each(|&(.., hash)| self.shapes.prefetch(hash));
+        for (position, rules, hash) in self.shaped.drain(..) {
             let memo = &mut self.memos[usize::from(position)];
-            let Some(Shape::Sound(fingerprint, places)) =
-                memo.shape.and_then(|hash| self.shapes.get(hash))
-            else {
+            let Some(Shape::Sound(fingerprint, places)) = self.shapes.get(hash) else {
                 continue;
             };
             let id = match places.is_empty() {

@@ -85,15 +85,20 @@ impl Aggregator {
         raw: Raw<'_>,
         (known, slot): (KnownText, u32),
     ) {
-        let text = (
-            raw,
+        let (rules, places) = (
             self.origins[usize::from(event.labels)].rules,
             known.places(),
         );
-        let comments = self.comments.read(event.text, text, &mut self.lexer);
-        let comments = self.comments.get(comments.unwrap_or_default());
-        let tags = self.comments.keys.read([comments, batch.tags_of(&event)]);
-        let texts = run_texts(&tags.traceparent(), raw, self.keep_literals);
+        let texts = match self.comments.known_trace(raw, places) {
+            Some(trace) if !self.has_traces => run_texts(trace, raw, self.keep_literals),
+            _ => {
+                let comments =
+                    (self.comments).read(event.text, (raw, rules, places), &mut self.lexer);
+                let comments = self.comments.get(comments.unwrap_or_default());
+                let tags = self.comments.keys.read([comments, batch.tags_of(&event)]);
+                run_texts(&tags.traceparent(), raw, self.keep_literals)
+            }
+        };
         self.slab.describe_slowest(slot, event.nested, texts);
     }
 

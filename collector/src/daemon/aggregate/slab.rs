@@ -8,10 +8,9 @@ use std::sync::Arc;
 
 use ahash::AHashSet;
 
-use super::index::SlotIndex;
 use super::record::growth;
 use crate::model::{Command, Dimension, Dimensions, FOLDED, Group, GroupKey, Groups};
-use crate::model::{Interner, Limits, Registry, RunTexts, Stats};
+use crate::model::{Interner, Limits, PositionIndex, Registry, RunTexts, Stats};
 use crate::sys::prefetch;
 
 /// The slot of an event that goes to `other`.
@@ -43,19 +42,20 @@ enum AdmissionPriority {
 
 pub(super) struct Slab {
     slots: Vec<Slot>,
-    index: SlotIndex,
+    index: PositionIndex,
     /// The hashes of the details that slots have.
     details: AHashSet<u64>,
     interner: Interner,
     registry: Arc<Registry>,
-    /// The slots that have had events in this interval.
-    active: Vec<u32>,
+    /// A bit for each slot, which is set if it has had events in this interval.
+    active: Vec<u64>,
     /// The top-level and the nested events that found no slot.
     pub other: [Stats; 2],
     /// What this interval's figures hold beyond their slots.
     pub figure_bytes: usize,
-    /// This interval's commands that the table lacks.
+    /// This interval's commands that the table lacks, and its sets of dimensions that the slab did.
     new_commands: Limits,
+    new_dimensions: usize,
     /// Beyond these, the slab asks for the interval to end, and is then emptied.
     limits: Limits,
     /// How often a new group was counted in its command's folded group instead.
@@ -68,7 +68,7 @@ impl Slab {
     pub fn new(table: Limits, registry: Arc<Registry>) -> Self {
         Self {
             slots: Vec::new(),
-            index: SlotIndex::new(),
+            index: PositionIndex::default(),
             details: AHashSet::new(),
             interner: Interner::default(),
             registry,
@@ -76,6 +76,7 @@ impl Slab {
             other: Default::default(),
             figure_bytes: 0,
             new_commands: Limits::default(),
+            new_dimensions: 0,
             // Commands that the table has no room for stay here too, or each of their events
             // would be normalised.
             limits: Limits {
@@ -113,13 +114,13 @@ impl Slab {
     /// The hash by which a key's slot is found. It begins to fetch what that takes.
     #[inline(always)]
     pub fn hash(&self, key: GroupKey) -> u32 {
-        self.index.hash(key)
+        self.index.hash(key.halves())
     }
 
     /// The slot that most likely has the key with this hash, or [`NO_SLOT`]. It reads no slot.
     #[inline(always)]
     pub fn guess(&self, hash: u32) -> u32 {
-        self.index.find(hash, |_| true).unwrap_or(NO_SLOT)
+        self.index.guess(hash).unwrap_or(NO_SLOT)
     }
 
     #[inline]
@@ -144,9 +145,7 @@ impl Slab {
         if self.figure_bytes >= self.limits.bytes {
             return None;
         }
-        if group.stats.is_empty() {
-            self.active.push(slot);
-        }
+        self.active[slot as usize / 64] |= 1 << (slot % 64);
         Some(group)
     }
 
@@ -156,7 +155,7 @@ impl Slab {
             Some(Slot(group)) => &mut group.stats,
             None => &mut self.other[usize::from(nested)],
         };
-        if texts != RunTexts::default() {
+        if !texts.is_empty() {
             self.figure_bytes += growth(stats, |stats| stats.set_slowest_texts(texts));
         }
     }
@@ -173,7 +172,7 @@ impl Slab {
     pub fn is_full(&self) -> bool {
         !self.is_within(8)
             || self.figure_bytes >= self.limits.bytes / 2
-            || self.new_commands.groups >= self.limits.groups / 4
+            || self.new_commands.groups + self.new_dimensions >= self.limits.groups / 4
             || self.new_commands.bytes >= self.limits.bytes / 8
     }
 
@@ -268,6 +267,7 @@ impl Slab {
         let dimensions = self.interner.dimensions(values);
         // Only the interner and this function hold dimensions that are new.
         if Arc::strong_count(&dimensions) == 2 {
+            self.new_dimensions += 1;
             let details = dimensions.details();
             (self.details).extend(details.map(|(one, value)| Dimensions::hash(&one, value)));
         }
@@ -275,23 +275,30 @@ impl Slab {
         let slot = self.slots.len() as u32;
         self.index.insert(self.hash(group.key()), slot);
         self.slots.push(Slot(group));
+        self.active.resize(self.slots.len().div_ceil(64), 0);
         slot
     }
 
     /// Takes this interval's events out.
     pub fn take_active(&mut self) -> Groups {
         // In the order in which they were opened, which is also their order in a table.
-        self.active.sort_unstable();
-        let mut list = Vec::with_capacity(self.active.len());
-        for (at, &slot) in self.active.iter().enumerate() {
-            if let Some(&ahead) = self.active.get(at + PREFETCH_DISTANCE) {
+        let mut active = Vec::new();
+        for (first, bits) in (0..).step_by(64).zip(&mut self.active) {
+            while *bits != 0 {
+                active.push(first + bits.trailing_zeros());
+                *bits &= *bits - 1;
+            }
+        }
+        let mut list = Vec::with_capacity(active.len());
+        for (at, &slot) in active.iter().enumerate() {
+            if let Some(&ahead) = active.get(at + PREFETCH_DISTANCE) {
                 prefetch(
                     Arc::as_ptr(self.slots[ahead as usize].0.command())
                         .cast::<u8>()
                         .wrapping_sub(16),
                 );
             }
-            if let Some(&further) = self.active.get(at + 2 * PREFETCH_DISTANCE) {
+            if let Some(&further) = active.get(at + 2 * PREFETCH_DISTANCE) {
                 self.prefetch(further);
                 prefetch(self.slots[further as usize].0.command());
             }
@@ -300,8 +307,7 @@ impl Slab {
             list.push(group.with_stats(stats));
             group.query_id = None;
         }
-        self.active.clear();
-        (self.figure_bytes, self.new_commands) = Default::default();
+        (self.figure_bytes, self.new_commands, self.new_dimensions) = Default::default();
         if !self.is_within(8) {
             self.slots.clear();
             self.index.clear();

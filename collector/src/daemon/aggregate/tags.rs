@@ -10,11 +10,10 @@ use cmdstat_protocol::datagram::{Labels, MAX_TAG_VALUE, Tags, cut};
 
 use crate::model::value::Fingerprint;
 use crate::model::{Dimension, Dimensions};
-use crate::normalize::{self, TagPlaces};
+use crate::normalize::{self, TRACEPARENT, TagPlaces};
 
 /// The most keys that an operator can name.
 pub const MAX_NAMED_KEYS: usize = 8;
-const TRACEPARENT: &str = "traceparent";
 /// The trace context has the place after those of the dimensions.
 const TRACE: usize = Dimension::TAGS.len() + MAX_NAMED_KEYS;
 
@@ -27,23 +26,41 @@ impl TagKeys {
         self.0.iter().map_while(Option::as_ref)
     }
 
-    #[inline]
+    #[inline(always)]
     fn place(&self, key: &[u8]) -> Option<usize> {
-        let mut all = Dimension::TAGS.iter().chain(self.named());
-        let place = all.position(|tag| tag.name().as_bytes() == key);
-        place.or_else(|| (key == TRACEPARENT.as_bytes()).then_some(TRACE))
+        let is_it = |tag: &Dimension| tag.name().as_bytes() == key;
+        // A plain loop is unrolled, and then compares with constants.
+        for (place, tag) in Dimension::TAGS.iter().enumerate() {
+            if is_it(tag) {
+                return Some(place);
+            }
+        }
+        match key == TRACEPARENT.as_bytes() {
+            true => Some(TRACE),
+            false => Some(Dimension::TAGS.len() + self.named().position(is_it)?),
+        }
+    }
+
+    #[inline(always)]
+    fn at(&self, place: usize) -> &Dimension {
+        static USUAL: [Dimension; Dimension::TAGS.len()] = Dimension::TAGS;
+        let named = || self.0[place - USUAL.len()].as_ref();
+        USUAL
+            .get(place)
+            .or_else(named)
+            .expect("a key has had this place")
     }
 
     /// Appends the tags in a command's comments to `out`.
     #[inline]
     pub fn write_comments(&self, raw: &[u8], syntax: Syntax, places: TagPlaces, out: &mut Vec<u8>) {
-        let mut found = [None; TRACE + 1];
+        let (mut found, mut given) = ([None; TRACE + 1], 0);
         normalize::each_tag(raw, syntax, places, |key, value| {
-            self.place(key)
-                .into_iter()
-                .for_each(|place| found[place] = Some((key, value)));
+            if let Some(place) = self.place(key) {
+                (found[place], given) = (Some((key, value)), given | 1 << place);
+            }
         });
-        for (key, value) in found.into_iter().flatten() {
+        for (key, value) in places_of(given).filter_map(|place| found[place]) {
             put(out, key);
             out.push(0);
             let start = out.len();
@@ -70,6 +87,17 @@ impl TagKeys {
     }
 }
 
+/// The places whose bits are set.
+#[inline(always)]
+fn places_of(mut given: u16) -> impl Iterator<Item = usize> + Clone {
+    std::iter::from_fn(move || {
+        let place = (given != 0).then(|| given.trailing_zeros() as usize)?;
+        given &= given - 1;
+        Some(place)
+    })
+}
+
+#[inline(always)]
 fn put(out: &mut Vec<u8>, text: &[u8]) {
     out.push(text.len() as u8);
     out.extend_from_slice(text);
@@ -100,16 +128,12 @@ pub struct TagValues<'a> {
 impl<'a> TagValues<'a> {
     #[inline]
     fn iter(&self) -> impl Iterator<Item = (&'a Dimension, Cow<'a, str>)> + Clone {
-        let keys = Dimension::TAGS.iter().chain(self.keys.named());
-        let given = (0..)
-            .zip(keys)
-            .take_while(|(place, _)| self.given & !(1 << TRACE) >= 1 << place);
-        given
-            .filter(|(place, _)| self.given >> place & 1 == 1)
-            .map(|(place, tag)| match tag {
-                Dimension::Route => (tag, printable(normalize::without_query(self.values[place]))),
-                _ => (tag, printable(self.values[place])),
-            })
+        places_of(self.given & !(1 << TRACE)).map(|place| match self.keys.at(place) {
+            tag @ Dimension::Route => {
+                (tag, printable(normalize::without_query(self.values[place])))
+            }
+            tag => (tag, printable(self.values[place])),
+        })
     }
 
     /// What they add to the id of the event's dimensions.

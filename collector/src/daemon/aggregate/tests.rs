@@ -229,6 +229,36 @@ fn tags_in_comments_hold_for_texts_that_are_known_by_their_shape_wherever_they_s
 }
 
 #[test]
+fn a_comment_that_comes_with_new_trace_ids_gives_each_event_its_own_tags_and_trace() {
+    let trace = |number: u64| format!("00-{number:032x}-00f067aa0ba902b7-01");
+    // Each with its route and its trace context. In the last ones, the id is not what it seems.
+    for (comment, route, context) in [
+        ("route='/a',traceparent='#'", "/a", "#"),
+        ("traceparent='#',route='/b'", "/b", "#"),
+        ("route='/c',traceparent='#x'", "/c", "#x"),
+        ("route='/d',traceparent='#',traceparent='1'", "/d", "1"),
+        ("route='/e',no_traceparent='#'", "/e", ""),
+        ("route:traceparent='#'", "traceparent='#'", ""),
+    ] {
+        let mut aggregator = Aggregator::new(SETTINGS, Arc::default(), 0);
+        for number in 0..8 {
+            let (fill, mut batch) = (
+                |text: &str| text.replace('#', &trace(number)),
+                Plain::default(),
+            );
+            batch.run(format!("SELECT 1 /*{}*/", fill(comment)), [0], 1);
+            aggregator.count(&batch, &mut None::<Vec<String>>);
+            let groups = aggregator.end_interval(0).groups.list;
+            let found = (
+                groups[0].dimensions().get(Dimension::Route),
+                &*groups[0].stats.extras().slowest.traceparent,
+            );
+            assert_eq!(found, (&*fill(route), &*fill(context)), "{comment}");
+        }
+    }
+}
+
+#[test]
 fn an_events_own_tag_wins_over_its_comments_and_the_others_stay() {
     let (mut aggregator, mut batch) = (
         Aggregator::new(SETTINGS, Arc::default(), 0),

@@ -3,6 +3,9 @@
 //! A sender whose datagram wakes the receiver pays for the wake-up, which nearly doubles the
 //! cost of its send. So while traffic flows, the adaptive drain naps off the socket and finds
 //! many datagrams at once; it waits on the socket only when idle.
+//!
+//! After a nap the processor's caches are cold, and fetching the table costs more than counting.
+//! So what several reads find is held, and then counted together.
 
 use crate::sys::clock::MILLISECOND;
 
@@ -13,10 +16,17 @@ const LONGEST_NAP: [u64; 2] = [MILLISECOND, 8 * MILLISECOND];
 const SHORTEST_NAP: u64 = 50_000;
 /// Traffic has stopped when nothing came for so many of the longest naps.
 const IDLE_AFTER: u64 = 2;
+/// A read that finds this much shows a busy sender, whose next datagram may still be filling.
+const BUSY_CHARGE: u64 = 32 << 10;
+const IDLE_AFTER_BUSY: u64 = 8;
 /// What wakes an idle receiver may be the start of a burst, so the first nap is this part of the longest.
 const FIRST_NAP_DIVISOR: u64 = 8;
 /// A nap may fill this part of the buffer; the rest is for a late wake-up or a rising rate.
 const FILL_DIVISOR: u64 = 8;
+/// The longest that datagrams are held. A snapshot waits for none of them.
+const LONGEST_HOLD: u64 = 100 * MILLISECOND;
+/// They may take this part of the buffer, so that counting them is no longer a pause than a nap.
+const HOLD_DIVISOR: u64 = 16;
 /// What the kernel charges to the buffer for a datagram, beyond its bytes.
 pub const DATAGRAM_OVERHEAD: u64 = 832;
 
@@ -68,7 +78,7 @@ pub enum Step {
 pub struct ReadResult {
     /// The buffer space that its datagrams took.
     pub charge: u64,
-    /// The read filled all its buffers, so more may be waiting.
+    /// The read got all that it asked for, so more may be waiting.
     pub more: bool,
     /// When it began, on the monotonic clock.
     pub at: u64,
@@ -82,6 +92,8 @@ pub struct DrainState {
     /// Read since then.
     charge: u64,
     nap: u64,
+    /// How many of the longest naps may pass with nothing to read.
+    patience: u64,
 }
 
 /// The next step, for a socket whose buffer takes a charge of `buffer`.
@@ -97,11 +109,16 @@ pub fn next(mode: Mode, buffer: u64, state: DrainState, found: ReadResult) -> (D
     }
 }
 
+/// Whether datagrams with this charge, of which the first was read `age` ago, may be held over `step`.
+pub fn may_hold(buffer: u64, step: Step, charge: u64, age: u64) -> bool {
+    matches!(step, Step::Nap(nap) if charge < buffer / HOLD_DIVISOR && age + nap < LONGEST_HOLD)
+}
+
 fn adapt(buffer: u64, mut state: DrainState, now: u64) -> (DrainState, Step) {
     let longest = buffer.clamp(LONGEST_NAP[0], LONGEST_NAP[1]);
     let first = longest / FIRST_NAP_DIVISOR;
     let span = state.emptied_at.map(|then| now.saturating_sub(then));
-    if state.charge == 0 && span.is_none_or(|span| span >= IDLE_AFTER * longest) {
+    if state.charge == 0 && span.is_none_or(|span| span >= state.patience * longest) {
         return (DrainState::default(), Step::Wait);
     }
     // Naps shrink at once and grow by steps, since a lull may be the gap before a burst.
@@ -110,6 +127,10 @@ fn adapt(buffer: u64, mut state: DrainState, now: u64) -> (DrainState, Step) {
     let time_to_fill = fill.checked_div(state.charge).unwrap_or(u64::MAX);
     state.nap = time_to_fill.min(longer).min(longest);
     if state.charge > 0 {
+        state.patience = match state.charge {
+            BUSY_CHARGE.. => IDLE_AFTER_BUSY,
+            _ => IDLE_AFTER,
+        };
         (state.emptied_at, state.charge) = (Some(now), 0);
     }
     match state.nap {
@@ -120,7 +141,9 @@ fn adapt(buffer: u64, mut state: DrainState, now: u64) -> (DrainState, Step) {
 
 #[cfg(test)]
 mod tests {
-    use super::{DATAGRAM_OVERHEAD, DrainState, MILLISECOND, Mode, ReadResult, Step, next};
+    use super::{
+        DATAGRAM_OVERHEAD, DrainState, MILLISECOND, Mode, ReadResult, Step, may_hold, next,
+    };
 
     /// What a stock Linux kernel grants.
     const BUFFER: u64 = 2 * 212_992;
@@ -216,6 +239,28 @@ mod tests {
         let outcome = simulate_with(8 << 20, Mode::Adaptive, 65_000, steady.chain(burst));
         assert_eq!((outcome.woken, outcome.dropped), (1, 0));
         assert!(outcome.naps < 600, "{outcome:?}");
+    }
+
+    #[test]
+    fn a_sender_that_fills_a_datagram_in_a_few_naps_wakes_the_receiver_once() {
+        let outcome = simulate_with(
+            8 << 20,
+            Mode::Adaptive,
+            65_000,
+            every(40 * MILLISECOND, 100),
+        );
+        assert_eq!((outcome.woken, outcome.dropped), (1, 0));
+    }
+
+    #[test]
+    fn datagrams_are_held_only_over_a_nap_and_within_bounds() {
+        let (buffer, nap) = (8 << 20, Step::Nap(8 * MILLISECOND));
+        assert!(may_hold(buffer, nap, 65_000, 50 * MILLISECOND));
+        assert!(!may_hold(buffer, nap, 65_000, 95 * MILLISECOND));
+        assert!(!may_hold(buffer, nap, 1 << 20, 0) && !may_hold(BUFFER, nap, 65_000, 0));
+        for step in [Step::Read, Step::Wait, Step::BlockingRead] {
+            assert!(!may_hold(buffer, step, 100, 0));
+        }
     }
 
     #[test]

@@ -42,6 +42,9 @@ const INTERVAL: u64 = 500 * MILLISECOND;
 const HOUSEKEEPING_EVERY: u64 = 10 * MILLISECOND;
 /// The longest that it goes on draining after a signal to stop, since senders may never pause.
 const LAST_DRAIN: u64 = 2 * SECOND;
+/// About so many bytes are read at a time, so that they are still in the processor's cache when
+/// they are counted.
+const READ_AT_ONCE: usize = 192 << 10;
 const COMPLAIN_EVERY: u64 = 60 * SECOND;
 
 const SOCKET: Token = Token(0);
@@ -120,6 +123,11 @@ pub struct Receiver {
     /// Read again on SIGHUP.
     key_files: Vec<PathBuf>,
     batch: ReadBuffers,
+    /// When each message in the buffers was read, and the sum of their charges.
+    arrivals: Vec<Time>,
+    held_charge: u64,
+    /// The bytes of the last message, by which the next are judged.
+    last_len: usize,
     events: Events,
     time: Time,
     /// On the monotonic clock.
@@ -148,6 +156,9 @@ impl Receiver {
             channels,
             key_files,
             batch: ReadBuffers::new(),
+            arrivals: Vec::with_capacity(BATCH),
+            held_charge: 0,
+            last_len: 0,
             events: Events::with_capacity(4),
             time: Time { now, awake: 0 },
             next_interval: now.monotonic + INTERVAL,
@@ -160,6 +171,7 @@ impl Receiver {
     /// Runs until a signal says to stop. Whatever ends it, the writer gets all that was counted.
     pub fn run(mut self) -> io::Result<()> {
         let result = self.until_signal().and_then(|()| self.last_drain());
+        self.take_in_held();
         self.intake.finish();
         if let Some(reset) = self.reset.take() {
             self.hand_over(Some(reset));
@@ -179,6 +191,9 @@ impl Receiver {
             }
             let found = self.read(step == Step::BlockingRead)?;
             (state, step) = drain::next(self.mode, self.socket.capacity(), state, found);
+            if !self.may_hold(step) {
+                self.take_in_held();
+            }
             if found.at >= next_housekeeping.min(self.next_interval) {
                 next_housekeeping = found.at + HOUSEKEEPING_EVERY;
                 if self.housekeeping()? {
@@ -209,26 +224,44 @@ impl Receiver {
     }
 
     fn read(&mut self, wait: bool) -> io::Result<ReadResult> {
-        let count = self.batch.read(&self.socket.udp, wait)?;
+        let most = (READ_AT_ONCE / self.last_len.max(1)).min(BATCH - self.arrivals.len());
+        let messages = self.batch.read(&self.socket.udp, most, wait)?;
         self.time.advance();
-        let mut charge = 0;
-        for message in 0..count {
-            charge += drain::DATAGRAM_OVERHEAD;
-            for datagram in 0..self.batch.datagrams(message) {
-                charge += self.take_in(message, datagram);
-            }
-        }
+        self.arrivals.resize(messages.end, self.time);
+        let charge_of = |message| self.batch.len_of(message) as u64 + drain::DATAGRAM_OVERHEAD;
+        let charge = messages.clone().map(charge_of).sum();
+        let more = messages.len() == most;
+        self.last_len = (messages.last()).map_or(self.last_len, |last| self.batch.len_of(last));
+        self.held_charge += charge;
         Ok(ReadResult {
             charge,
-            more: count == BATCH,
+            more,
             at: self.time.now.monotonic,
         })
     }
 
-    /// Takes in a datagram of the last read, and returns its bytes.
-    fn take_in(&mut self, message: usize, datagram: usize) -> u64 {
+    /// The statement log puts events in order by when they come, so with a log none is held.
+    fn may_hold(&mut self, step: Step) -> bool {
+        let first = self.arrivals.first().unwrap_or(&self.time);
+        let age = self.time.now.monotonic - first.now.monotonic;
+        self.intake.log().is_none()
+            && drain::may_hold(self.socket.capacity(), step, self.held_charge, age)
+    }
+
+    /// Takes in all that has been read, each message at the time when it was.
+    fn take_in_held(&mut self) {
+        let present = self.time;
+        for message in 0..self.arrivals.len() {
+            self.time = self.arrivals[message];
+            (0..self.batch.datagrams(message)).for_each(|datagram| self.take_in(message, datagram));
+        }
+        (self.time, self.held_charge) = (present, 0);
+        self.arrivals.clear();
+        self.batch.clear();
+    }
+
+    fn take_in(&mut self, message: usize, datagram: usize) {
         let (bytes, source) = self.batch.get(message, datagram);
-        let len = bytes.len() as u64;
         let outcome = self.intake.datagram(bytes, || source.address(), self.time);
         if let Err(why) = outcome
             && !matches!(why, Refused::Ledger(Refusal::Duplicate | Refusal::Stale))
@@ -239,7 +272,6 @@ impl Receiver {
             say!("ignored a datagram from {source}: {why}; `cmdstat status` counts further ones");
         }
         self.flush_if_full();
-        len
     }
 
     /// Hands over early if the aggregator is full and the writer is ready.
@@ -265,11 +297,16 @@ impl Receiver {
         if self.reset.is_none()
             && let Ok(answer) = self.channels.resets.try_recv()
         {
+            self.take_in_held();
             self.socket.new_drops();
             self.intake.reset(self.time);
             self.reset = Some(FlushReason::Reset(self.time.now.wall, answer));
             self.next_interval = self.time.now.monotonic;
         }
+        if self.time.now.monotonic >= self.next_interval {
+            self.take_in_held();
+        }
+        // That may have ended the interval.
         if self.time.now.monotonic >= self.next_interval {
             match self.channels.turns.try_recv() {
                 Ok(()) => self.flush(),
@@ -287,6 +324,7 @@ impl Receiver {
 
     /// Reopens the log's files, and reads the keys again.
     fn reload(&mut self) {
+        self.take_in_held();
         self.intake.log().into_iter().for_each(|log| log.reopen());
         match super::read_keys(&self.key_files) {
             Ok(keys) if keys.is_empty() => {}
@@ -324,7 +362,9 @@ impl Receiver {
 
     fn last_drain(&mut self) -> io::Result<()> {
         let deadline = self.time.now.monotonic + LAST_DRAIN;
-        while self.read(false)?.charge > 0 && self.time.now.monotonic < deadline {}
+        while self.read(false)?.charge > 0 && self.time.now.monotonic < deadline {
+            self.take_in_held();
+        }
         Ok(())
     }
 }

@@ -21,7 +21,7 @@ use super::control::Listener;
 use super::handover::{FlushReason, Handover, ReceiverStatus};
 use super::record::Feed;
 use crate::model::{IncidentTracker, LiveTable, Status, age_backend};
-use crate::store::snapshot::{Encoder, Snapshot};
+use crate::store::snapshot::{Publisher, Snapshot};
 use crate::store::{Lock, Stamp, Store};
 use crate::sys::clock::{self, Now, SECOND};
 use crate::sys::message::say;
@@ -55,7 +55,7 @@ pub struct Writer {
     written: Files<Option<Stamp>>,
     /// Why each of the two could not be written last time.
     errors: [Option<String>; 2],
-    encoder: Encoder,
+    publisher: Publisher,
 }
 
 impl Writer {
@@ -81,7 +81,7 @@ impl Writer {
             unsynced: false,
             written: Files::default(),
             errors: [None, None],
-            encoder: Encoder::default(),
+            publisher: Publisher::default(),
         };
         writer.store.sweep();
         writer.stamp(Now::read());
@@ -220,13 +220,8 @@ impl Writer {
             .saturating_add(table.take_folded_parts());
         self.status.collector.serial += 1;
         let (changed, groups) = (table.take_changes(), table.groups());
-        self.encoder.update(&groups.list, &changed);
-        let mut stamp = None;
-        self.store.write_snapshot(|file| {
-            self.encoder.write(file, &self.status, groups)?;
-            file.metadata().map(|written| stamp = Some(written.into()))
-        })?;
-        self.written.snapshot = stamp;
+        let stamp = (self.publisher).publish(&self.store, (&self.status, groups), &changed)?;
+        self.written.snapshot = Some(stamp);
         (self.unwritten, self.unsynced) = (false, true);
         Ok(())
     }
@@ -236,6 +231,10 @@ impl Writer {
         if self.unwritten {
             let outcome = self.write_snapshot();
             self.report(Written::Snapshot, outcome);
+        }
+        match sync {
+            true => self.publisher.remove_spare(),
+            false => self.publisher.expire_spare(),
         }
         if let Some(history) = &mut self.history {
             history.publish(&self.status);

@@ -16,14 +16,6 @@ pub fn may_continue(byte: u8) -> bool {
     byte.cast_signed() < 0 || byte | 1 == b'\''
 }
 
-/// Given a bit for each quote, sets the bits from each opening quote up to, but not including,
-/// its closing quote.
-#[inline(always)]
-pub fn within_quotes(quotes: u64) -> u64 {
-    let shifts = [1, 2, 4, 8, 16, 32].into_iter();
-    shifts.fold(quotes, |bits, shift| bits ^ bits << shift)
-}
-
 /// Bytes in a vector register.
 #[derive(Clone, Copy, Default)]
 pub struct Block(i8x16);

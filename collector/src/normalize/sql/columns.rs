@@ -2,7 +2,7 @@
 //! `t1_0.a,t1_0.b,`. Their items are already in normal form, so each is checked with bit masks
 //! and copied whole. Like the fast writer, this has no rules of its own.
 
-use super::block::{self, within_quotes};
+use super::block;
 use super::keywords;
 use super::kind::Kind;
 use super::level::Level;
@@ -10,6 +10,7 @@ use super::statement::Mode;
 use super::writer::Writer;
 use super::{Engine, Rules};
 use crate::normalize::text::{BLOCK, Text};
+use crate::sys::simd::within_quotes;
 use crate::sys::simd::{self, Kernel, LANES, Simd};
 
 /// With less input than this left, or this soon after an attempt that copied nothing, the

@@ -22,6 +22,8 @@ const SCOPE_COLUMNS: [Dimension; 3] = [Dimension::Plan, Dimension::Dialect, Dime
 pub struct NameWriter<'a> {
     find_command: Statement<'a>,
     enter_command: Statement<'a>,
+    find_group: Statement<'a>,
+    enter_group: Statement<'a>,
     hold_group: Statement<'a>,
     hold_scope: Statement<'a>,
     enter_plan: Statement<'a>,
@@ -40,12 +42,17 @@ impl<'a> NameWriter<'a> {
             find_command: db
                 .prepare("SELECT id FROM commands WHERE fingerprint = ? AND normalizer = ?")?,
             enter_command: db.prepare("INSERT INTO commands VALUES (NULL, ?, ?, ?, ?)")?,
-            hold_group: db.prepare(&format!(
-                "INSERT INTO groups (samples, command_id, nested, incomplete, query_id, {labels})
-                 VALUES (1, ?, ?, ?, ?{places}) ON CONFLICT DO UPDATE
-                 SET samples = samples + 1, query_id = coalesce(excluded.query_id, query_id)
-                 RETURNING id"
+            // One upsert that returns the id takes SQLite longer than two of these.
+            find_group: db.prepare(&format!(
+                "SELECT id FROM groups WHERE (command_id, nested, incomplete, {labels}) = (?, ?, ?{places})"
             ))?,
+            enter_group: db.prepare(&format!(
+                "INSERT INTO groups (samples, query_id, command_id, nested, incomplete, {labels})
+                 VALUES (1, ?, ?, ?, ?{places})"
+            ))?,
+            hold_group: db.prepare(
+                "UPDATE groups SET samples = samples + 1, query_id = coalesce(?, query_id) WHERE id = ?",
+            )?,
             hold_scope: db.prepare(
                 "INSERT INTO scopes VALUES (NULL, ?, ?, ?, ?, 1)
                  ON CONFLICT DO UPDATE SET periods = periods + 1 RETURNING id",
@@ -63,7 +70,8 @@ impl<'a> NameWriter<'a> {
             command.normalizer,
         );
         let known = (self.find_command).query_row((&fingerprint, version), |row| row.get(0));
-        let command_id: i64 = match known.optional()? {
+        let known: Option<i64> = known.optional()?;
+        let command_id = match known {
             Some(id) => id,
             None => {
                 (self.enter_command).insert((&fingerprint, version, command.cut, &command.text))?
@@ -72,13 +80,21 @@ impl<'a> NameWriter<'a> {
         let query_id = group.query_id.map(u64::cast_signed);
         let labels = Dimension::LABELS.map(|label| group.dimensions().get(label));
         let mut row: Vec<&dyn ToSql> = vec![
+            &query_id,
             &command_id,
             &command.id.nested,
             &command.incomplete,
-            &query_id,
         ];
         row.extend(labels.iter().map(|label| label as &dyn ToSql));
-        Ok(self.hold_group.query_row(&*row, |row| row.get(0))?)
+        let found = known.map(|_| {
+            self.find_group
+                .query_row(&row[1..], |row| row.get(0))
+                .optional()
+        });
+        Ok(match found.transpose()?.flatten() {
+            Some(id) => self.hold_group.execute((query_id, id)).map(|_| id)?,
+            None => self.enter_group.insert(&*row)?,
+        })
     }
 
     pub fn scope(&mut self, dimensions: &Dimensions) -> Result<i64> {

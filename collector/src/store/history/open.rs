@@ -17,12 +17,14 @@ use super::{Change, Span, Watermark};
 use crate::model::{Gaps, Group, Groups, Interner, Limits, Outlines, Stats, Status, Table};
 use crate::store::Store;
 use crate::store::dir::Dir;
-use crate::store::snapshot::{self, Part};
+use crate::store::snapshot::{self, Part, Scratch};
 
 /// Groups are encoded so many at a time, so that they are never all in memory twice.
 const CHUNK: usize = 512;
 /// Fewer groups than this are always appended.
 const LARGE: usize = 32 * CHUNK;
+/// The bytes of a group without its text, as a rule at most.
+const USUAL_GROUP: usize = 192;
 const MAX_HEAD: u64 = 64 << 10;
 /// The file is made anew once it has grown by twice its first segment and this much, which bounds
 /// what a reader must add up.
@@ -119,29 +121,22 @@ impl Open {
         // For so many groups, making the file anew costs no more, and needs no buffer.
         let is_large = groups.list.len() > (self.table.groups().list.len() / 4 * 3).max(LARGE);
         (self.appending).take_if(|appending| appending.room == 0 || is_large);
-        if let Some(appending) = &mut self.appending {
-            let mut new = AHashSet::new();
-            let mut is_new = |group: &Group| {
-                let id = group.key().command();
-                !self.table.has_command(id) && new.insert(id)
-            };
-            for chunk in groups.list.chunks(CHUNK) {
-                put_part(
-                    (chunk, &Default::default(), &Outlines::default()),
-                    &mut is_new,
-                    &mut appending.parts,
-                );
-            }
-            appending.other.add_other(&groups.other[0], false);
-            appending.other.add_other(&groups.other[1], true);
-            let known = &self.table.groups().outlines;
-            let new = groups
-                .outlines
-                .iter()
-                .filter(|(plan, _)| known.get(*plan).is_none());
-            new.for_each(|(plan, outline)| appending.other.outlines.add(plan, outline));
+        let Some(appending) = &mut self.appending else {
+            return self.table.add_all(groups);
+        };
+        appending.other.add_other(&groups.other[0], false);
+        appending.other.add_other(&groups.other[1], true);
+        let known = &self.table.groups().outlines;
+        let new = (groups.outlines.iter()).filter(|(plan, _)| known.get(*plan).is_none());
+        new.for_each(|(plan, outline)| appending.other.outlines.add(plan, outline));
+
+        let (mut new, scratch) = (AHashSet::new(), &mut Scratch::default());
+        self.table.add_all_noting(groups, |id| _ = new.insert(id));
+        let mut is_new = |group: &Group| !new.is_empty() && new.remove(&group.key().command());
+        appending.parts.reserve(groups.list.len() * USUAL_GROUP);
+        for chunk in groups.list.chunks(CHUNK) {
+            put_groups(chunk, &mut is_new, &mut appending.parts, scratch);
         }
-        self.table.add_all(groups);
     }
 
     /// Brings the file up to date. With `anew` it is replaced, as one that is not this period's
@@ -153,7 +148,7 @@ impl Open {
                 other,
                 room,
             }) => {
-                put_part((&[], &other.other, &other.outlines), |_| true, &mut parts);
+                put_end(&other, &mut parts);
                 let line = self.head.to_line()?;
                 store.fence()?;
                 let mut file = File::options().append(true).open(path)?;
@@ -176,22 +171,13 @@ impl Open {
     /// Writes the whole period as one segment.
     pub(super) fn write(&mut self, file: &mut File) -> io::Result<()> {
         (self.head.gaps, self.table.evicted_calls) = (self.gaps(), 0);
-        let Groups {
-            list,
-            other,
-            outlines,
-        } = self.table.groups();
-        let mut bytes = self.head.to_line()?;
-        for chunk in list.chunks(CHUNK) {
-            put_part(
-                (chunk, &Default::default(), &Outlines::default()),
-                |_| true,
-                &mut bytes,
-            );
+        let (mut bytes, scratch) = (self.head.to_line()?, &mut Scratch::default());
+        for chunk in self.table.groups().list.chunks(CHUNK) {
+            put_groups(chunk, |_| true, &mut bytes, scratch);
             file.write_all(&bytes)?;
             bytes.clear();
         }
-        put_part((&[], other, outlines), |_| true, &mut bytes);
+        put_end(self.table.groups(), &mut bytes);
         file.write_all(&bytes)
     }
 
@@ -226,14 +212,31 @@ impl Open {
     }
 }
 
+fn put_groups(
+    groups: &[Group],
+    with_text: impl FnMut(&Group) -> bool,
+    out: &mut Vec<u8>,
+    scratch: &mut Scratch,
+) {
+    let groups = (groups, &Default::default(), &Outlines::default());
+    put_part(groups, with_text, out, scratch);
+}
+
+/// Ends a segment with all of `groups` but their list.
+fn put_end(groups: &Groups, out: &mut Vec<u8>) {
+    let rest = (&[][..], &groups.other, &groups.outlines);
+    put_part(rest, |_| true, out, &mut Scratch::default());
+}
+
 fn put_part(
     groups: (&[Group], &[Stats; 2], &Outlines),
     with_text: impl FnMut(&Group) -> bool,
     out: &mut Vec<u8>,
+    scratch: &mut Scratch,
 ) {
     out.extend([0; 8]);
     let start = out.len();
-    snapshot::put_snapshot(&Status::default(), groups, with_text, out);
+    snapshot::put_snapshot(&Status::default(), groups, with_text, out, scratch);
     let len = (out.len() - start) as u64;
     out[start - 8..start].copy_from_slice(&len.to_le_bytes());
 }

@@ -185,6 +185,10 @@ fn texts<'a>(fields: &mut &'a [u8], count: u64) -> Option<&'a [u8]> {
 impl GroupReader<'_> {
     fn group(&mut self, input: &mut &[u8]) -> Option<Group> {
         let fields = &mut take_framed(input)?;
+        // As a rule the next group has been read too, and begins with its fingerprint.
+        if let Some(next) = input.get(4..).and_then(|mut next| u64::take(&mut next)) {
+            self.interner.expect(next);
+        }
         let (fingerprint, normalizer, text) =
             (u64::take(fields)?, u16::take(fields)?, take_str(fields)?);
         let (cut, nested, incomplete) = (
@@ -275,19 +279,27 @@ fn stats(input: &mut &[u8], counts: &mut Vec<u64>) -> Option<Stats> {
     (stats.min_ns, stats.max_ns) = (u64::take(fields)?, u64::take(fields)?);
     (stats.first_seen_ns, stats.last_seen_ns) = (u64::take(fields)?, u64::take(fields)?);
     let (first_index, len) = (i32::take(fields)?, u64::take(fields)?);
-    counts.clear();
-    match fields.split_at_checked(usize::try_from(len).ok()?)? {
+    stats.histogram = match fields.split_at_checked(usize::try_from(len).ok()?)? {
         // As a rule every count is a single byte.
         (bytes, rest) if bytes.iter().fold(0, |most, &byte| byte.max(most)) <= 250 => {
-            counts.extend(bytes.iter().map(|&byte| u64::from(byte)));
             *fields = rest;
+            Histogram::from_counts(first_index, bytes)?
         }
-        _ => (0..len).try_for_each(|_| u64::take(fields).map(|count| counts.push(count)))?,
-    }
-    stats.histogram = Histogram::from_counts(first_index, counts)?;
+        _ => {
+            counts.clear();
+            (0..len).try_for_each(|_| u64::take(fields).map(|count| counts.push(count)))?;
+            Histogram::from_counts(first_index, counts)?
+        }
+    };
     let (errors_by_code, counters) = (named(fields)?, named(fields)?);
     let (counters_omitted, run) = (u64::take(fields)?, &mut take_framed(fields)?);
     (stats.slowest_ended_ns, stats.slowest_pid) = (u64::take(run)?, u32::take(run)?);
+    let has_nothing_else = errors | counters_omitted == 0
+        && (errors_by_code.is_empty() && counters.is_empty() && fields.is_empty())
+        && **run == [0; 4];
+    if has_nothing_else {
+        return Some(stats);
+    }
     let mut text = || take_str(run).map(Box::from);
     let slowest = RunTexts {
         route: text()?,
@@ -310,8 +322,11 @@ fn stats(input: &mut &[u8], counts: &mut Vec<u64>) -> Option<Stats> {
     Some(stats)
 }
 
+#[inline(always)]
 fn named(fields: &mut &[u8]) -> Option<Vec<(CompactString, u64)>> {
-    let sums =
-        (0..u64::take(fields)?).map(|_| Some((take_str(fields)?.into(), u64::take(fields)?)));
-    sums.collect()
+    let mut sums = Vec::new();
+    for _ in 0..u64::take(fields)? {
+        sums.push((take_str(fields)?.into(), u64::take(fields)?));
+    }
+    Some(sums)
 }

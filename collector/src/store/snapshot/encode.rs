@@ -2,23 +2,21 @@
 
 use std::fs::File;
 use std::hash::Hasher;
-use std::io::{self, Seek, SeekFrom, Write};
+use std::io;
 use std::os::unix::fs::FileExt;
 
-use ahash::AHashMap;
 use cmdstat_protocol::snapshot::Envelope;
 use cmdstat_protocol::snapshot::codec::{Field, put_framed, put_str};
-use compact_str::CompactString;
 use twox_hash::XxHash3_64;
 
-use crate::model::{Dimension, Dimensions, Group, Groups, Outlines, Stats, Status};
+use super::fields::{Scratch, put_group, put_stats};
+use crate::model::{Group, Groups, Outlines, Stats, Status};
 use crate::sys::prefetch;
 
 /// So many neighbouring groups are encoded together, and again when one of them has changed.
 const CHUNK: usize = 16;
 /// So much is written, or read back, at a time: it stays in the processor's cache.
 const BUFFER: usize = 256 << 10;
-const MAX_DETAILS: usize = 1024;
 /// Where the fields begin: after the envelope, and their own length.
 const FIELDS_START: u64 = Envelope::LEN as u64 + 4;
 
@@ -26,17 +24,26 @@ const FIELDS_START: u64 = Envelope::LEN as u64 + 4;
 #[derive(Default)]
 pub struct Encoder {
     /// One is `None` unless it is up to date.
-    chunks: Vec<Option<Box<[u8]>>>,
+    chunks: Vec<Option<Chunk>>,
     /// For each chunk, whether it has groups without a call.
     has_running: Vec<bool>,
     groups: usize,
+    /// The number of updates so far.
+    updates: u64,
 }
 
-/// Memory to work in, and the encoded details by their id: many groups share a few.
+#[derive(Clone)]
+struct Chunk {
+    bytes: Box<[u8]>,
+    /// The update that made it.
+    since: u64,
+}
+
+/// What a file was given: the chunks of an update, at these offsets.
 #[derive(Default)]
-struct Scratch {
-    counts: Vec<u64>,
-    details: AHashMap<u64, Vec<u8>>,
+pub struct Layout {
+    update: u64,
+    offsets: Vec<u64>,
 }
 
 /// A group that only samples have seen. A reader of the first release expects a call in each
@@ -49,6 +56,7 @@ impl Encoder {
     /// Catches up with a table. `changed` says of each group whether it is not the one that stood
     /// at its position at the last call.
     pub fn update(&mut self, groups: &[Group], changed: &[bool]) {
+        self.updates += 1;
         let shrank = groups.len() < std::mem::replace(&mut self.groups, groups.len());
         self.chunks.resize(groups.len().div_ceil(CHUNK), None);
         self.has_running.resize(self.chunks.len(), false);
@@ -67,13 +75,21 @@ impl Encoder {
             for (chunk, groups) in all.filter(|(chunk, _)| chunk.is_none()) {
                 bytes.clear();
                 put_chunk(groups, |_| true, &mut bytes, &mut scratch);
-                *chunk = Some(bytes[..].into());
+                let (bytes, since) = (bytes[..].into(), self.updates);
+                *chunk = Some(Chunk { bytes, since });
             }
         }
     }
 
-    /// Writes the groups of the last update into an empty file, which must be open for reading too.
-    pub fn write(&self, mut file: &File, status: &Status, groups: &Groups) -> io::Result<()> {
+    /// Writes the groups of the last update into a file that is open for reading too. It is empty,
+    /// or else has the `old` layout, and then the chunks that are in place already are left out.
+    pub fn write(
+        &self,
+        file: &File,
+        old: &Layout,
+        status: &Status,
+        groups: &Groups,
+    ) -> io::Result<Layout> {
         let (mut head, mut tail) = (Vec::new(), Vec::new());
         let chunks = groups.list.chunks(CHUNK).zip(&self.has_running);
         let running = chunks.filter(|(_, has)| **has).flat_map(|(chunk, _)| chunk);
@@ -87,33 +103,72 @@ impl Encoder {
         put_tail(status, &running, &groups.outlines, |_| true, &mut tail);
         // The checksum begins with the length of what follows. If that is not known yet, the file
         // is read back for it.
-        let lens = (self.chunks.iter()).map(|chunk| chunk.as_ref().map(|bytes| bytes.len()));
-        let mut hasher =
-            (lens.sum::<Option<usize>>()).map(|len| hasher(head.len() + len + tail.len()));
-
-        let (mut buffer, mut scratch) = (head, Scratch::default());
-        file.seek(SeekFrom::Start(FIELDS_START))?;
-        let mut flush = |buffer: &mut Vec<u8>| {
-            hasher.iter_mut().for_each(|hasher| hasher.write(buffer));
-            file.write_all(buffer).map(|()| buffer.clear())
+        let lens = (self.chunks.iter()).map(|chunk| Some(chunk.as_ref()?.bytes.len()));
+        let mut out = Output {
+            file,
+            hasher: (lens.sum::<Option<usize>>()).map(|len| hasher(head.len() + len + tail.len())),
+            offset: FIELDS_START,
+            buffer: head,
         };
+        let (mut offsets, mut scratch) =
+            (Vec::with_capacity(self.chunks.len()), Scratch::default());
         for (chunk, groups) in self.chunks.iter().zip(groups.list.chunks(CHUNK)) {
+            let offset = out.offset + out.buffer.len() as u64;
+            let has_not_moved = old.offsets.get(offsets.len()) == Some(&offset);
+            offsets.push(offset);
             match chunk {
-                None => put_chunk(groups, |_| true, &mut buffer, &mut scratch),
-                Some(bytes) => buffer.extend_from_slice(bytes),
+                None => put_chunk(groups, |_| true, &mut out.buffer, &mut scratch),
+                Some(chunk) if has_not_moved && chunk.since <= old.update => {
+                    out.skip(&chunk.bytes)?
+                }
+                Some(chunk) => out.buffer.extend_from_slice(&chunk.bytes),
             }
-            if buffer.len() >= BUFFER {
-                flush(&mut buffer)?;
+            if out.buffer.len() >= BUFFER {
+                out.flush()?;
             }
         }
-        buffer.extend(tail);
-        flush(&mut buffer)?;
+        out.buffer.extend(tail);
+        let update = self.updates;
+        out.finish().map(|()| Layout { update, offsets })
+    }
+}
 
-        let len = (file.stream_position()? - FIELDS_START) as usize;
+/// A snapshot's fields on their way to its file.
+struct Output<'a> {
+    file: &'a File,
+    hasher: Option<XxHash3_64>,
+    /// Where the buffer's bytes belong.
+    offset: u64,
+    buffer: Vec<u8>,
+}
+
+impl Output<'_> {
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.write_all_at(&self.buffer, self.offset)?;
+        (self.hasher.iter_mut()).for_each(|hasher| hasher.write(&self.buffer));
+        self.offset += self.buffer.len() as u64;
+        self.buffer.clear();
+        Ok(())
+    }
+
+    /// Passes over bytes that the file has already.
+    fn skip(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.flush()?;
+        (self.hasher.iter_mut()).for_each(|hasher| hasher.write(bytes));
+        self.offset += bytes.len() as u64;
+        Ok(())
+    }
+
+    /// Ends the file here, and gives it its envelope.
+    fn finish(mut self) -> io::Result<()> {
+        self.flush()?;
+        let (file, len) = (self.file, (self.offset - FIELDS_START) as usize);
+        if file.metadata()?.len() > self.offset {
+            file.set_len(self.offset)?;
+        }
         let body_len = u32::try_from(len + 4).map_err(|_| io::ErrorKind::FileTooLarge)?;
-        let checksum = hasher
-            .map_or_else(|| read_back(file, len, buffer), Ok)?
-            .finish();
+        let hasher = (self.hasher).map_or_else(|| read_back(file, len, self.buffer), Ok)?;
+        let checksum = hasher.finish();
         let envelope = Envelope { body_len, checksum }.to_bytes();
         file.write_all_at(&[&envelope[..], &(len as u32).to_le_bytes()].concat(), 0)
     }
@@ -156,15 +211,14 @@ pub fn put_snapshot(
     (groups, other, outlines): (&[Group], &[Stats; 2], &Outlines),
     mut with_text: impl FnMut(&Group) -> bool,
     out: &mut Vec<u8>,
+    scratch: &mut Scratch,
 ) {
     let start = out.len();
     out.resize(start + Envelope::LEN, 0);
     put_framed(out, |out| {
         let running = Vec::from_iter(groups.iter().filter(|group| is_running(group)));
         put_head(status, other, groups.len() - running.len(), out);
-        let mut scratch = Scratch::default();
-        (groups.chunks(CHUNK))
-            .for_each(|groups| put_chunk(groups, &mut with_text, out, &mut scratch));
+        (groups.chunks(CHUNK)).for_each(|groups| put_chunk(groups, &mut with_text, out, scratch));
         put_tail(status, &running, outlines, with_text, out);
     });
     let (header, body) = out[start..].split_at_mut(Envelope::LEN);
@@ -172,6 +226,13 @@ pub fn put_snapshot(
 }
 
 impl super::Snapshot {
+    /// Writes it into an empty file that is open for reading too, a little at a time.
+    pub fn write_to(&self, file: &File) -> io::Result<()> {
+        let (mut encoder, list) = (Encoder::default(), &self.groups.list);
+        encoder.update(list, &vec![true; list.len()]);
+        (encoder.write(file, &Layout::default(), &self.status, &self.groups)).map(drop)
+    }
+
     /// The contents of its file.
     pub fn to_bytes(&self) -> Vec<u8> {
         let Groups {
@@ -179,8 +240,14 @@ impl super::Snapshot {
             other,
             outlines,
         } = &self.groups;
-        let mut bytes = Vec::new();
-        put_snapshot(&self.status, (list, other, outlines), |_| true, &mut bytes);
+        let (mut bytes, scratch) = (Vec::new(), &mut Scratch::default());
+        put_snapshot(
+            &self.status,
+            (list, other, outlines),
+            |_| true,
+            &mut bytes,
+            scratch,
+        );
         bytes
     }
 }
@@ -234,106 +301,5 @@ fn put_tail(
             plan.put(out);
             put_str(outline, out);
         });
-    }
-}
-
-fn put_details(dimensions: &Dimensions, out: &mut Vec<u8>, scratch: &mut Scratch) {
-    if scratch.details.len() > MAX_DETAILS {
-        scratch.details.clear();
-    }
-    let details = (scratch.details.entry(dimensions.details_id())).or_insert_with(|| {
-        // There are far fewer than the 250 that a single byte counts.
-        let mut details = vec![0];
-        for (dimension, value) in dimensions.details().take(250) {
-            put_str(dimension.name(), &mut details);
-            put_str(value, &mut details);
-            details[0] += 1;
-        }
-        details
-    });
-    out.extend_from_slice(details);
-}
-
-fn put_group(group: &Group, with_text: bool, out: &mut Vec<u8>, scratch: &mut Scratch) {
-    let command = group.command();
-    put_framed(out, |out| {
-        command.id.fingerprint.put(out);
-        command.normalizer.put(out);
-        put_str(if with_text { &command.text } else { "" }, out);
-        out.extend([command.cut, command.id.nested, command.incomplete].map(u8::from));
-        for label in Dimension::LABELS {
-            put_str(group.dimensions().get(label), out);
-        }
-        group.query_id.put(out);
-        put_stats(&group.stats, out, &mut scratch.counts);
-        if group.is_split() || group.dimensions().details_id() != 0 {
-            put_details(group.dimensions(), out, scratch);
-        }
-        if group.is_split() {
-            (group.parts().len() as u64).put(out);
-            for part in group.parts() {
-                put_framed(out, |out| {
-                    put_details(part.dimensions(), out, scratch);
-                    put_stats(&part.stats, out, &mut scratch.counts);
-                });
-            }
-        }
-    });
-}
-
-/// `counts` is only memory to work in.
-fn put_stats(stats: &Stats, out: &mut Vec<u8>, counts: &mut Vec<u64>) {
-    let extras = stats.extras();
-    put_framed(out, |out| {
-        [stats.calls, extras.errors, stats.rows]
-            .iter()
-            .for_each(|count| count.put(out));
-        [stats.total_ns, stats.squares]
-            .iter()
-            .for_each(|sum| sum.put(out));
-        let bounds = [
-            stats.min_ns,
-            stats.max_ns,
-            stats.first_seen_ns,
-            stats.last_seen_ns,
-        ];
-        bounds.iter().for_each(|ns| ns.put(out));
-        match stats.histogram.small_counts() {
-            Some((first_index, counts)) => put_counts(first_index, counts, out),
-            None => put_counts(stats.histogram.to_counts(counts), counts, out),
-        }
-        put_named(&extras.errors_by_code, out);
-        put_named(&extras.counters, out);
-        extras.counters_omitted.put(out);
-        put_framed(out, |out| {
-            stats.slowest_ended_ns.put(out);
-            stats.slowest_pid.put(out);
-            let run = &extras.slowest;
-            for text in [&run.route, &run.controller, &run.traceparent, &run.text] {
-                put_str(text, out);
-            }
-        });
-        if !extras.waits.is_empty() {
-            put_named(&extras.waits, out);
-        }
-    });
-}
-
-fn put_counts<T: Copy + Into<u64>>(first_index: i32, counts: &[T], out: &mut Vec<u8>) {
-    first_index.put(out);
-    (counts.len() as u64).put(out);
-    let counts = counts.iter().map(|&count| count.into());
-    // As a rule every count is a single byte.
-    match counts.clone().fold(0, |all, count| all | count) {
-        ..=250 => out.extend(counts.map(|count| count as u8)),
-        _ => counts.for_each(|count| count.put(out)),
-    }
-}
-
-fn put_named(sums: &[(CompactString, u64)], out: &mut Vec<u8>) {
-    (sums.len() as u64).put(out);
-    for (name, sum) in sums {
-        put_str(name, out);
-        sum.put(out);
     }
 }

@@ -6,12 +6,16 @@
 
 mod decode;
 mod encode;
+mod fields;
+mod publish;
 #[cfg(test)]
 mod tests;
 
 pub use cmdstat_protocol::snapshot::Error;
 pub use decode::{Part, read};
-pub use encode::{Encoder, put_snapshot};
+pub use encode::put_snapshot;
+pub use fields::Scratch;
+pub use publish::Publisher;
 
 use std::fs::File;
 use std::io::Read;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use cmdstat_protocol::snapshot as public;
 
-use super::{Encoder, Error, Part, Snapshot, read};
+use super::encode::{Encoder, Layout};
+use super::{Error, Part, Snapshot, read};
 use crate::model::tests::{full_group, group};
 use crate::model::{Groups, IncidentTracker, Interner, Interval, Limits, LiveTable};
 
@@ -111,24 +112,33 @@ fn the_bytes_that_are_kept_follow_a_table_that_grows_evicts_and_is_cleared() {
     };
     let mut table = LiveTable::resume(Groups::default(), limits, Arc::default());
     let mut encoder = Encoder::default();
-    for round in 1..40_u64 {
+    // They take turns, and each is written over.
+    let mut files = [(); 2].map(|()| (tempfile::tempfile().unwrap(), Layout::default()));
+    for round in 1..80_u64 {
         let mut interval = Interval::default();
         let labels = "x".repeat(round as usize * 3);
         let ids = (0..round * 37 % 400).map(|n| n * round % 2500);
-        (interval.groups.list).extend(ids.map(|id| group(id, &labels, &[id * round])));
+        match table.groups().list.get(round as usize * 97 % 200) {
+            // One group changes, which may or may not move those after it.
+            Some(known) if round > 40 => {
+                let stats = group(0, "", &[known.stats.max_ns + round % 5 / 4 * 9999]).stats;
+                interval.groups.list.push(known.with_stats(stats));
+            }
+            _ => (interval.groups.list).extend(ids.map(|id| group(id, &labels, &[id * round]))),
+        }
         table.add(interval);
         if round == 30 {
             table.clear();
         }
         let (changed, groups) = (table.take_changes(), table.groups().clone());
-        let (mut file, mut written) = (tempfile::tempfile().unwrap(), Vec::new());
+        let ((file, layout), mut written) = (&mut files[round as usize % 2], Vec::new());
         let expected = Snapshot {
             groups,
             ..Snapshot::default()
         };
         encoder.update(&expected.groups.list, &changed);
-        encoder
-            .write(&file, &expected.status, &expected.groups)
+        *layout = encoder
+            .write(file, layout, &expected.status, &expected.groups)
             .unwrap();
         file.rewind()
             .and_then(|()| file.read_to_end(&mut written))
@@ -139,4 +149,25 @@ fn the_bytes_that_are_kept_follow_a_table_that_grows_evicts_and_is_cleared() {
             expected.groups
         );
     }
+}
+
+#[test]
+fn numbers_of_every_size_are_written_as_the_public_reader_takes_them() {
+    let mut snapshot = Snapshot::default();
+    let edges = [250, 0xffff, 0xffff_ffff, u64::MAX - 1].map(|most| [most, most + 1]);
+    for (id, &number) in (0..).zip(edges.as_flattened()) {
+        let mut group = group(id, "", &[number; 2]);
+        (group.stats.rows, group.stats.slowest_ended_ns) = (number, number);
+        snapshot.groups.list.push(group);
+    }
+    let bytes = snapshot.to_bytes();
+    let (public, mut again) = (public::Snapshot::from_bytes(&bytes).unwrap(), Vec::new());
+    let rows = Vec::from_iter(public.groups.iter().map(|group| group.stats.rows));
+    assert_eq!(rows, edges.as_flattened());
+    public.encode(&mut again);
+    assert!(again == bytes);
+    assert_eq!(
+        decode(&bytes, Part::Everything).unwrap().groups,
+        snapshot.groups
+    );
 }

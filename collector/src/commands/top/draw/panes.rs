@@ -143,9 +143,7 @@ fn commands_note(state: &State) -> String {
             state.sort.name()
         }
     );
-    let listed = (state.order.iter().map(|&at| &view.commands[at]))
-        .filter(|rates| !rates.command().id.nested && rates.is_request() == view.of_requests);
-    let listed_ns: u128 = listed.map(|rates| rates.load_ns(lifetime)).sum();
+    let listed_ns = state.listed_ns;
     let all_ns = view.flow(lifetime).load_ns(view.of_requests);
     if all_ns > listed_ns {
         let rest = percent(all_ns - listed_ns, all_ns);

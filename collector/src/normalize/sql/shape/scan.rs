@@ -1,8 +1,7 @@
 //! Copies a command without its strings' contents and its numbers, 64 bytes at a time.
 
 use super::Buffer;
-use crate::normalize::sql::block::within_quotes;
-use crate::sys::simd::{Kernel, LANES, Simd};
+use crate::sys::simd::{Kernel, LANES, Simd, within_quotes};
 
 /// Spans are copied [`LANES`] bytes at a time from anywhere in a window, so this many bytes
 /// must be readable from a window's start, and writable from the end of the output.
@@ -98,7 +97,10 @@ impl Scan<'_> {
         let digits = simd.between(bytes, b'0', b'9') >> shift;
         let letters = simd.between(bytes, b'A', b'Z') | simd.between(bytes, b'_', 0xFF);
         let names = digits | (letters | simd.equal(bytes, b'$')) >> shift;
-        let quoted = within_quotes(quotes) ^ carry.in_string.wrapping_neg();
+        let mut quoted = carry.in_string.wrapping_neg();
+        if quotes != 0 {
+            quoted ^= within_quotes(quotes);
+        }
         let digits = digits & !quoted;
         let mut starts = digits & !(names << 1 | carry.in_name);
         let mut short = starts & !(digits >> 1 & digits >> 2);

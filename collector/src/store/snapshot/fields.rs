@@ -1,0 +1,205 @@
+//! The bytes of one group. Every active group is written twice in each interval, for the snapshot
+//! and for history, so this is as hot as counting is.
+
+use ahash::AHashMap;
+use cmdstat_protocol::snapshot::codec::{Field, put_framed, put_str};
+use compact_str::CompactString;
+
+use crate::model::{Dimension, Dimensions, Extras, Group, Stats, StoredCounts};
+
+/// The most sets of dimensions whose bytes are remembered.
+const MAX_KNOWN: usize = 1024;
+/// More than any run of numbers takes, with what the last one writes beyond its end.
+const ROOM: usize = 128;
+
+/// Memory to work in, and the bytes of dimensions by their id: many groups share a few.
+#[derive(Default)]
+pub struct Scratch {
+    counts: Vec<u64>,
+    /// The labels, and the details.
+    known: AHashMap<u64, [Vec<u8>; 2]>,
+}
+
+impl Scratch {
+    #[inline]
+    fn bytes_of(&mut self, dimensions: &Dimensions) -> &[Vec<u8>; 2] {
+        if self.known.len() > MAX_KNOWN {
+            self.known.clear();
+        }
+        (self.known.entry(dimensions.id())).or_insert_with(|| encode_dimensions(dimensions))
+    }
+}
+
+#[cold]
+fn encode_dimensions(dimensions: &Dimensions) -> [Vec<u8>; 2] {
+    let (mut labels, mut details) = (Vec::new(), vec![0]);
+    (Dimension::LABELS.iter()).for_each(|&label| put_str(dimensions.get(label), &mut labels));
+    // There are far fewer than the 250 that a single byte counts.
+    for (dimension, value) in dimensions.details().take(250) {
+        put_str(dimension.name(), &mut details);
+        put_str(value, &mut details);
+        details[0] += 1;
+    }
+    [labels, details]
+}
+
+/// Writes numbers as [`Field`] does, with no branch on their size and no check of the room.
+struct Numbers<'a> {
+    bytes: &'a mut [u8; ROOM],
+    len: usize,
+}
+
+impl Numbers<'_> {
+    #[inline(always)]
+    fn append(out: &mut Vec<u8>, write: impl FnOnce(&mut Numbers<'_>)) {
+        let start = out.len();
+        out.extend_from_slice(&[0; ROOM]);
+        let bytes = out.last_chunk_mut().expect("it has just been added");
+        let mut numbers = Numbers { bytes, len: 0 };
+        write(&mut numbers);
+        let len = numbers.len;
+        out.truncate(start + len);
+    }
+
+    #[inline(always)]
+    fn put(&mut self, number: u64) {
+        let size = [250, 0xffff, 0xffff_ffff].map(|most| u8::from(number > most));
+        let size = size[0] + size[1] + size[2];
+        self.bytes[self.len] = if size == 0 { number as u8 } else { 250 + size };
+        self.bytes[self.len + 1..][..8].copy_from_slice(&number.to_le_bytes());
+        self.len += 1 << size | 1;
+    }
+
+    #[inline(always)]
+    fn put_wide(&mut self, number: u128) {
+        if let Ok(number) = u64::try_from(number) {
+            return self.put(number);
+        }
+        self.bytes[self.len] = 254;
+        self.bytes[self.len + 1..][..16].copy_from_slice(&number.to_le_bytes());
+        self.len += 17;
+    }
+}
+
+pub fn put_group(group: &Group, with_text: bool, out: &mut Vec<u8>, scratch: &mut Scratch) {
+    let command = group.command();
+    let text = if with_text { &command.text } else { "" };
+    put_framed(out, |out| {
+        Numbers::append(out, |numbers| {
+            numbers.put(command.id.fingerprint);
+            numbers.put(command.normalizer.into());
+            numbers.put(text.len() as u64);
+        });
+        out.extend_from_slice(text.as_bytes());
+        out.extend([command.cut, command.id.nested, command.incomplete].map(u8::from));
+        let mut counts = std::mem::take(&mut scratch.counts);
+        let [labels, details] = scratch.bytes_of(group.dimensions());
+        out.extend_from_slice(labels);
+        out.push(group.query_id.is_some().into());
+        group.query_id.inspect(|id| id.put(out));
+        put_stats(&group.stats, out, &mut counts);
+        if group.is_split() || group.dimensions().details_id() != 0 {
+            out.extend_from_slice(details);
+        }
+        if group.is_split() {
+            (group.parts().len() as u64).put(out);
+            for part in group.parts() {
+                put_framed(out, |out| {
+                    out.extend_from_slice(&scratch.bytes_of(part.dimensions())[1]);
+                    put_stats(&part.stats, out, &mut counts);
+                });
+            }
+        }
+        scratch.counts = counts;
+    });
+}
+
+/// `counts` is only memory to work in.
+pub fn put_stats(stats: &Stats, out: &mut Vec<u8>, counts: &mut Vec<u64>) {
+    put_framed(out, |out| {
+        Numbers::append(out, |numbers| {
+            numbers.put(stats.calls);
+            numbers.put(stats.errors());
+            numbers.put(stats.rows);
+            numbers.put_wide(stats.total_ns);
+            numbers.put_wide(stats.squares);
+            numbers.put(stats.min_ns);
+            numbers.put(stats.max_ns);
+            numbers.put(stats.first_seen_ns);
+            numbers.put(stats.last_seen_ns);
+        });
+        put_histogram(stats, out, counts);
+        match stats.any_extras() {
+            Some(extras) => put_extras(stats, extras, out),
+            None => Numbers::append(out, |numbers| {
+                // Three empty fields, and the length of the slowest run's.
+                numbers.len = 3 + 4;
+                numbers.put(stats.slowest_ended_ns);
+                numbers.put(stats.slowest_pid.into());
+                // Its four texts are empty.
+                numbers.len += 4;
+                numbers.bytes[3] = numbers.len as u8 - (3 + 4);
+            }),
+        }
+    });
+}
+
+#[inline]
+fn put_histogram(stats: &Stats, out: &mut Vec<u8>, counts: &mut Vec<u64>) {
+    let put_range = |first_index: i32, len: usize, out: &mut Vec<u8>| {
+        Numbers::append(out, |numbers| {
+            // A signed number is stored with its sign in the lowest bit.
+            numbers.put((first_index << 1 ^ first_index >> 31) as u64);
+            numbers.put(len as u64);
+        })
+    };
+    match stats.histogram.stored_counts() {
+        StoredCounts::Few {
+            first_index,
+            len,
+            offsets,
+        } => {
+            put_range(first_index, len, out);
+            let start = out.len();
+            out.resize(start + len, 0);
+            offsets.for_each(|offset| out[start + offset] += 1);
+        }
+        StoredCounts::Small(first_index, counts) => {
+            put_range(first_index, counts.len(), out);
+            // As a rule every count is a single byte.
+            match counts.iter().fold(0, |all, count| all | count) {
+                ..=250 => out.extend(counts.iter().map(|&count| count as u8)),
+                _ => counts.iter().for_each(|count| count.put(out)),
+            }
+        }
+        StoredCounts::Other => {
+            put_range(stats.histogram.to_counts(counts), counts.len(), out);
+            counts.iter().for_each(|count| count.put(out));
+        }
+    }
+}
+
+fn put_extras(stats: &Stats, extras: &Extras, out: &mut Vec<u8>) {
+    put_named(&extras.errors_by_code, out);
+    put_named(&extras.counters, out);
+    extras.counters_omitted.put(out);
+    put_framed(out, |out| {
+        stats.slowest_ended_ns.put(out);
+        stats.slowest_pid.put(out);
+        let run = &extras.slowest;
+        for text in [&run.route, &run.controller, &run.traceparent, &run.text] {
+            put_str(text, out);
+        }
+    });
+    if !extras.waits.is_empty() {
+        put_named(&extras.waits, out);
+    }
+}
+
+fn put_named(sums: &[(CompactString, u64)], out: &mut Vec<u8>) {
+    (sums.len() as u64).put(out);
+    for (name, sum) in sums {
+        put_str(name, out);
+        sum.put(out);
+    }
+}
