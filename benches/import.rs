@@ -9,6 +9,9 @@ use std::process::{Command, ExitCode, Stdio};
 use cmdstat_benches::{Collector, Samples, Targets, Workload, interleave, wanted};
 
 const BYTES: usize = 24 << 20;
+/// Memory follows the number of different statements, so the two logs that show how it grows with
+/// length must both have nearly all of them. In the peers' log, a third of the ORM mix never comes.
+const LONG: usize = 5 * BYTES;
 
 /// Writes one record, given its time in milliseconds, its session, its microseconds and its statement.
 type WriteRecord = fn(u64, u64, u128, &str) -> String;
@@ -97,7 +100,8 @@ fn compare(
     let temp = tempfile::tempdir_in("/dev/shm").unwrap();
     let folder = temp.path();
     let statements = write(&folder.join("log"), workload, record, BYTES);
-    write(&folder.join("large"), workload, record, 10 * BYTES);
+    write(&folder.join("long"), workload, record, LONG);
+    write(&folder.join("longer"), workload, record, 10 * LONG);
     let import = |args: &[&str]| {
         let mut command = Collector::binary();
         command.arg("import").args(args);
@@ -108,7 +112,8 @@ fn compare(
     let programs = [
         theirs,
         import(&["log"]),
-        import(&["large"]),
+        import(&["long"]),
+        import(&["longer"]),
         import(&["--dir", "stats", "log"]),
     ];
     let said = measure(&programs[1], folder).2.replace(',', "");
@@ -116,8 +121,8 @@ fn compare(
         said.contains(&format!("used {statements} statements")),
         "{said}"
     );
-    let mut memory = <[Samples; 4]>::default();
-    let [theirs, ours, large, kept] = interleave(3, |turn| {
+    let mut memory = <[Samples; 5]>::default();
+    let [theirs, ours, long, longer, kept] = interleave(5, |turn| {
         let _ = std::fs::remove_dir_all(folder.join("stats"));
         let (seconds, mib, _) = measure(&programs[turn], folder);
         memory[turn].0.push(mib);
@@ -138,10 +143,10 @@ fn compare(
         &theirs.over(&ours),
         goal,
     );
-    targets.at_most("  ten times the log: time", &large.over(&ours), 11.0);
+    targets.at_most("  ten times the log: time", &longer.over(&long), 11.0);
     targets.at_most(
         "  ten times the log: memory",
-        &memory[2].over(&memory[1]),
+        &memory[3].over(&memory[2]),
         1.25,
     );
 }

@@ -56,6 +56,16 @@ impl Subject {
 
     /// Sends events at so many a second, and waits until the collector accounts for them.
     fn send<T: AsRef<[u8]>>(&mut self, rate: f64, events: impl Iterator<Item = (T, Duration)>) {
+        self.send_unchecked(rate, events);
+        self.collector.settle(self.header.events);
+    }
+
+    /// The same without that wait, which reads the snapshot fifty times a second.
+    fn send_unchecked<T: AsRef<[u8]>>(
+        &mut self,
+        rate: f64,
+        events: impl Iterator<Item = (T, Duration)>,
+    ) {
         let (mut encoder, mut events) = (Encoder::new(MAX_LEN), events.peekable());
         let (started, first) = (Instant::now(), self.header.events);
         while events.peek().is_some() {
@@ -92,7 +102,6 @@ impl Subject {
             .send(encoder.finish(&self.header, None))
             .unwrap();
         self.header.sequence += 1;
-        self.collector.settle(self.header.events);
     }
 
     fn lost(&self) -> u64 {
@@ -117,19 +126,17 @@ fn idle_costs(binary: Command, flags: &[&str]) -> (Samples, f64) {
     let running = |seconds| (0..seconds * 10).map(|_| ("SELECT 1", MILLISECOND));
     subject.send(1000.0, long_statements(8000, 3000));
     // Until a period of a minute has ended, and is stored.
-    subject.send(10.0, running(62));
+    subject.send_unchecked(10.0, running(62));
     let (written, started) = (subject.collector.written_to_disk(), Instant::now());
     let shares = [(); 6].map(|()| {
         let (before, started) = (subject.collector.cpu(), Instant::now());
-        subject.send(10.0, running(10));
+        subject.send_unchecked(10.0, running(10));
         100.0 * (subject.collector.cpu() - before).div_duration_f64(started.elapsed())
     });
-    assert_eq!(subject.lost(), 0);
     let megabytes = (subject.collector.written_to_disk() - written) / 1e6;
-    (
-        Samples(shares.into()),
-        megabytes / started.elapsed().as_secs_f64(),
-    )
+    let rate = megabytes / started.elapsed().as_secs_f64();
+    assert_eq!(subject.lost(), 0);
+    (Samples(shares.into()), rate)
 }
 
 /// The idle statements are still in history's open period, or that period has ended. The

@@ -40,6 +40,45 @@ fn a_quiet_collector_rewrites_nothing_and_is_still_seen_to_be_live() {
 }
 
 #[test]
+fn a_large_snapshot_that_is_written_over_is_whole_and_no_copy_outlasts_a_reset_or_the_collector() {
+    let mut collector = Collector::start(&[]);
+    let (path, dir) = (collector.dir.join("snapshot"), collector.dir.clone());
+    let spares = || {
+        names(&dir)
+            .into_iter()
+            .filter(|name| name.starts_with(".snapshot.tmp-"))
+    };
+    let columns = "a, ".repeat(1000);
+    let lines = String::from_iter((0..400).map(|table| {
+        format!("{{\"command\":\"SELECT {columns}b FROM t{table}\",\"duration_ms\":1}}\n")
+    }));
+    let fill = || {
+        assert!(collector.send(&[], &lines).status.success());
+        // A file that has been read is not written over, so this looks only at its time.
+        let modified = || path.metadata().unwrap().modified().unwrap();
+        for _ in 0..4 {
+            let before = modified();
+            report(&collector, "SELECT 1", 1);
+            wait_for("a snapshot", || (modified() != before).then_some(()));
+        }
+        let snapshot = collector.wait_for_calls(404);
+        assert_eq!(
+            (
+                snapshot.groups.len(),
+                group(&snapshot, "SELECT ?").stats.calls
+            ),
+            (401, 4)
+        );
+    };
+    fill();
+    assert!(collector.read(&["reset"]).status.success());
+    assert_eq!(spares().count(), 0);
+    fill();
+    assert_eq!(collector.stop().calls(), 404);
+    assert_eq!(spares().count(), 0);
+}
+
+#[test]
 fn a_damaged_snapshot_is_set_aside_and_the_checkpoint_serves() {
     let mut collector = Collector::start(&[]);
     report(&collector, "SELECT 1", 7);

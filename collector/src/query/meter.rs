@@ -5,14 +5,17 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use ahash::{AHashMap, AHashSet};
+use ahash::AHashSet;
 
 use super::{CollectorState, Dataset, Filter, Labels, Query, Row, Warnings, rows};
-use crate::model::{Command, DimensionSet, Group, GroupKey, Groups, Stats, Totals};
+use crate::model::{Command, DimensionSet, Group, GroupKey, Groups, PositionIndex, Stats, Totals};
 use crate::sys::clock::SECOND;
+use crate::sys::prefetch;
 
 /// How far back a sparkline or a window can reach.
 pub const STEPS: usize = 120;
+/// So many rows are fetched from memory at a time.
+const FETCHED: usize = 32;
 
 /// The figures of the whole collector over a length of time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -146,10 +149,11 @@ impl Meter {
             let stats = row.into_stats();
             (key, Recent { stats, load_ns })
         };
-        let mut rows = Vec::from_iter(self.rows(added).into_iter().map(recent));
-        rows.sort_unstable_by_key(|(key, _)| key.halves());
+        let rows = Vec::from_iter(self.rows(added).into_iter().map(recent));
         let busy = |(key, row): &(_, Recent)| (*key, row.load_ns as f32 / len_ns as f32);
-        let busy = rows.iter().map(busy).collect();
+        let mut busy = Vec::from_iter(rows.iter().map(busy));
+        busy.sort_unstable_by_key(|(key, _)| key.halves());
+        let busy = busy.into();
         self.steps.truncate(STEPS - 1);
         self.steps.push_front(MeterStep { flow, rows, busy });
         if let Some(left) = self.steps.get_mut(self.window) {
@@ -158,37 +162,54 @@ impl Meter {
         self.until_ns = now_ns;
     }
 
+    /// Each of the latest rows, with what it did within the window.
+    fn commands(&self) -> Vec<CommandRates> {
+        let (dataset, mut index) = (&self.latest, PositionIndex::default());
+        let rates = |row: Row<'_>| CommandRates {
+            key: row.key(),
+            recent: Recent::default(),
+            dataset: Rc::clone(dataset),
+            position: row.position_in(&dataset.groups),
+            sum: row.into_sum(),
+        };
+        let mut commands = Vec::from_iter(self.rows(&dataset.groups).into_iter().map(rates));
+        index.reserve(commands.len());
+        for (at, rates) in (0..).zip(&commands) {
+            index.insert(index.hash(rates.key.halves()), at);
+        }
+        for rows in (self.steps.iter().take(self.window)).flat_map(|step| step.rows.chunks(FETCHED))
+        {
+            // Each pass begins to fetch what the next one reads.
+            let hashes = Vec::from_iter(rows.iter().map(|(key, _)| index.hash(key.halves())));
+            let likely = hashes.iter().filter_map(|&hash| index.guess(hash));
+            likely.for_each(|at| prefetch(&commands[at as usize].key));
+            for ((key, row), hash) in rows.iter().zip(hashes) {
+                if let Some(at) = index.find(hash, |at| commands[at as usize].key == *key) {
+                    let sum = &mut commands[at as usize].recent;
+                    sum.stats.merge(&row.stats);
+                    sum.load_ns += row.load_ns;
+                }
+            }
+        }
+        commands
+    }
+
     pub fn view(&self) -> View {
-        let (mut recent, mut by_row) = (Flow::default(), AHashMap::<_, Box<Recent>>::new());
-        for MeterStep { flow, rows, .. } in self.steps.iter().take(self.window) {
+        let mut recent = Flow::default();
+        for MeterStep { flow, .. } in self.steps.iter().take(self.window) {
             recent.totals.add(flow.totals);
             recent.lost = recent.lost.saturating_add(flow.lost);
             recent.len_ns += flow.len_ns;
             recent.load_ns = [0, 1].map(|kind| recent.load_ns[kind] + flow.load_ns[kind]);
-            for (key, row) in rows {
-                let sum = by_row.entry(*key).or_default();
-                sum.stats.merge(&row.stats);
-                sum.load_ns += row.load_ns;
-            }
         }
         let (dataset, state) = (&self.latest, collector(&self.latest));
-        let rows = self
-            .rows(&dataset.groups)
-            .into_iter()
-            .map(|row| CommandRates {
-                key: row.key(),
-                recent: by_row.remove(&row.key()),
-                dataset: Rc::clone(dataset),
-                position: row.position_in(&dataset.groups),
-                sum: row.into_sum(),
-            });
         let until_ns = (state.status.collector.taken_ns).saturating_add(state.elapsed_ns());
         let of_requests = dataset.totals.calls > 0 && dataset.totals.statements().calls == 0;
         let load = |MeterStep { flow, .. }: &MeterStep| flow.load(of_requests) as f32;
         let unattributed = self.filter.unattributed(&dataset.groups.list, &self.by);
         let len_ns = until_ns.saturating_sub(dataset.covered.since_ns);
         View {
-            commands: rows.collect(),
+            commands: self.commands(),
             recent,
             lifetime: Flow::of_totals(dataset.totals, dataset.gaps.lost, len_ns),
             of_requests,
@@ -209,7 +230,7 @@ impl Meter {
 /// One row's figures within the window, and since the statistics began.
 pub struct CommandRates {
     pub key: GroupKey,
-    recent: Option<Box<Recent>>,
+    recent: Recent,
     dataset: Rc<Dataset>,
     /// Where its first group is in the dataset.
     position: usize,
@@ -230,7 +251,7 @@ impl CommandRates {
     pub fn load_ns(&self, lifetime: bool) -> u128 {
         match lifetime {
             true => self.stats(true).total_ns,
-            false => self.recent.as_ref().map_or(0, |recent| recent.load_ns),
+            false => self.recent.load_ns,
         }
     }
 
@@ -239,13 +260,9 @@ impl CommandRates {
     }
 
     pub fn stats(&self, lifetime: bool) -> &Stats {
-        static NONE: std::sync::LazyLock<Stats> = std::sync::LazyLock::new(Stats::default);
         match lifetime {
             true => self.sum.as_deref().unwrap_or(&self.first_group().stats),
-            false => self
-                .recent
-                .as_ref()
-                .map_or_else(|| &*NONE, |recent| &recent.stats),
+            false => &self.recent.stats,
         }
     }
 }

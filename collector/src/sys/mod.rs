@@ -3,7 +3,7 @@
 
 pub mod child;
 pub mod clock;
-pub mod lease;
+pub mod file;
 pub mod lock;
 pub mod memory;
 pub mod message;

@@ -181,39 +181,33 @@ impl State {
                 labels,
             )
         };
-        let keeps_all = self.filter.is_empty();
-        let listed = Vec::from_iter((0..commands.len()).filter(|at| keeps_all || admitted(at)));
-        let counted = listed.iter().map(|&at| &commands[at]).filter(|rates| {
-            !rates.key.command().nested && rates.is_request() == self.view.of_requests
-        });
-        self.listed_ns = counted.map(|rates| rates.load_ns(lifetime)).sum();
-
-        // Idle commands come last, by their time since the start.
-        let rank = |rates: &CommandRates| {
-            let stats = rates.stats(lifetime);
-            let (value, reversed) = match self.sort {
-                _ if stats.is_empty() => (rates.stats(true).total_ns as f64, false),
-                Figure::Total => (rates.load_ns(lifetime) as f64, self.reversed),
-                figure => (figure.value(stats), self.reversed),
+        let (keeps_all, mut listed_ns) = (self.filter.is_empty(), 0);
+        let place = |at: usize| {
+            let (rates, stats) = (&commands[at], commands[at].stats(lifetime));
+            if !rates.key.command().nested && rates.is_request() == self.view.of_requests {
+                listed_ns += rates.load_ns(lifetime);
+            }
+            let value = match self.sort {
+                Figure::Total => rates.load_ns(lifetime) as f64,
+                figure => figure.value(stats),
             };
             // The bits of a float that is not negative are in the order of its value.
-            let bits = if reversed {
-                value.to_bits()
-            } else {
-                !value.to_bits()
+            let rank = match (stats.is_empty(), self.reversed) {
+                (true, _) => u64::MAX,
+                (false, true) => value.to_bits(),
+                (false, false) => !value.to_bits() & u64::MAX >> 1,
             };
-            u64::from(stats.is_empty()) << 63 | bits & u64::MAX >> 1
+            // Short keys sort several times as fast.
+            let times =
+                [stats, rates.stats(true)].map(|stats| stats.total_ns.min(u64::MAX.into()) as u64);
+            let name = (rates.key.command().fingerprint >> 32) as u32;
+            (rank, Reverse(times), name, at as u32)
         };
-        let mut ranked = Vec::from_iter(listed.into_iter().map(|at| (rank(&commands[at]), at)));
-        ranked.sort_unstable_by_key(|&(rank, _)| rank);
-        for tied in ranked.chunk_by_mut(|a, b| a.0 == b.0) {
-            tied.sort_by_cached_key(|&(_, at)| {
-                let rates = &commands[at];
-                let times = [lifetime, true].map(|lifetime| rates.stats(lifetime).total_ns);
-                (Reverse(times), rates.key.halves())
-            });
-        }
-        self.order = ranked.into_iter().map(|(_, at)| at).collect();
+        let listed = (0..commands.len()).filter(|at| keeps_all || admitted(at));
+        let mut places = Vec::from_iter(listed.map(place));
+        places.sort_unstable();
+        self.order = places.into_iter().map(|(.., at)| at as usize).collect();
+        self.listed_ns = listed_ns;
     }
 
     fn rearrange(&mut self, change: impl FnOnce(&mut Self)) {

@@ -231,10 +231,12 @@ impl Writer {
         if self.unwritten {
             let outcome = self.write_snapshot();
             self.report(Written::Snapshot, outcome);
+        } else {
+            self.publisher.expire_spare();
         }
-        match sync {
-            true => self.publisher.remove_spare(),
-            false => self.publisher.expire_spare(),
+        // After a reset or at the end, no earlier figures may stay behind.
+        if sync {
+            self.publisher.remove_spare();
         }
         if let Some(history) = &mut self.history {
             history.publish(&self.status);

@@ -9,7 +9,7 @@ use cmdstat_protocol::snapshot::Envelope;
 use cmdstat_protocol::snapshot::codec::{Field, put_framed, put_str};
 use twox_hash::XxHash3_64;
 
-use super::fields::{Scratch, put_group, put_stats};
+use super::fields::{Scratch, Text, put_group, put_stats};
 use crate::model::{Group, Groups, Outlines, Stats, Status};
 use crate::sys::prefetch;
 
@@ -17,6 +17,11 @@ use crate::sys::prefetch;
 const CHUNK: usize = 16;
 /// So much is written, or read back, at a time: it stays in the processor's cache.
 const BUFFER: usize = 256 << 10;
+/// A text of this length is not copied into a chunk.
+const LONG_TEXT: usize = 256;
+/// The bytes of up to so many groups are kept even if all have changed. That spares reading the
+/// file back, and takes a few megabytes.
+const ALWAYS_KEPT: usize = 16 << 10;
 /// Where the fields begin: after the envelope, and their own length.
 const FIELDS_START: u64 = Envelope::LEN as u64 + 4;
 
@@ -32,18 +37,65 @@ pub struct Encoder {
     updates: u64,
 }
 
-#[derive(Clone)]
+/// Some groups' bytes. Their long texts are left out, since the groups have those.
+#[derive(Clone, Default)]
 struct Chunk {
-    bytes: Box<[u8]>,
+    bytes: Vec<u8>,
+    /// Where in `bytes` each such text belongs, and the position of its group.
+    gaps: Vec<(u32, u8)>,
+    /// With those texts.
+    len: usize,
     /// The update that made it.
     since: u64,
 }
 
+impl Chunk {
+    fn new(groups: &[Group], since: u64, bytes: &mut Vec<u8>, scratch: &mut Scratch) -> Self {
+        let mut chunk = Self::default();
+        bytes.clear();
+        prefetch_all(groups);
+        for (position, group) in (0..).zip(groups).filter(|(_, group)| !is_running(group)) {
+            let len = group.command().text.len();
+            let text = if len < LONG_TEXT {
+                Text::Whole
+            } else {
+                Text::Gap
+            };
+            let text_at = put_group(group, text, bytes, scratch);
+            if text == Text::Gap {
+                chunk.gaps.push((text_at as u32, position));
+                chunk.len += len;
+            }
+        }
+        Self {
+            len: chunk.len + bytes.len(),
+            bytes: bytes.clone(),
+            since,
+            ..chunk
+        }
+    }
+
+    /// Shows `take` all its bytes, a piece at a time.
+    #[inline]
+    fn each_piece(&self, groups: &[Group], mut take: impl FnMut(&[u8])) {
+        let text = |position: u8| groups[usize::from(position)].command().text.as_bytes();
+        (self.gaps.iter()).for_each(|&(_, position)| prefetch(text(position).as_ptr()));
+        let mut start = 0;
+        for &(at, position) in &self.gaps {
+            take(&self.bytes[start..at as usize]);
+            take(text(position));
+            start = at as usize;
+        }
+        take(&self.bytes[start..]);
+    }
+}
+
 /// What a file was given: the chunks of an update, at these offsets.
-#[derive(Default)]
 pub struct Layout {
     update: u64,
     offsets: Vec<u64>,
+    /// The bytes that it had already.
+    pub skipped: u64,
 }
 
 /// A group that only samples have seen. A reader of the first release expects a call in each
@@ -69,14 +121,11 @@ impl Encoder {
             }
         }
         // In a table that changes all over, the bytes would be out of date before their second use.
-        if 2 * stale <= self.chunks.len() {
+        if 2 * stale <= self.chunks.len() || groups.len() <= ALWAYS_KEPT {
             let (mut bytes, mut scratch) = (Vec::new(), Scratch::default());
             let all = self.chunks.iter_mut().zip(groups.chunks(CHUNK));
             for (chunk, groups) in all.filter(|(chunk, _)| chunk.is_none()) {
-                bytes.clear();
-                put_chunk(groups, |_| true, &mut bytes, &mut scratch);
-                let (bytes, since) = (bytes[..].into(), self.updates);
-                *chunk = Some(Chunk { bytes, since });
+                *chunk = Some(Chunk::new(groups, self.updates, &mut bytes, &mut scratch));
             }
         }
     }
@@ -86,7 +135,7 @@ impl Encoder {
     pub fn write(
         &self,
         file: &File,
-        old: &Layout,
+        old: Option<&Layout>,
         status: &Status,
         groups: &Groups,
     ) -> io::Result<Layout> {
@@ -103,33 +152,40 @@ impl Encoder {
         put_tail(status, &running, &groups.outlines, |_| true, &mut tail);
         // The checksum begins with the length of what follows. If that is not known yet, the file
         // is read back for it.
-        let lens = (self.chunks.iter()).map(|chunk| Some(chunk.as_ref()?.bytes.len()));
+        let lens = (self.chunks.iter()).map(|chunk| Some(chunk.as_ref()?.len));
         let mut out = Output {
             file,
             hasher: (lens.sum::<Option<usize>>()).map(|len| hasher(head.len() + len + tail.len())),
             offset: FIELDS_START,
             buffer: head,
         };
-        let (mut offsets, mut scratch) =
-            (Vec::with_capacity(self.chunks.len()), Scratch::default());
+        let mut layout = Layout {
+            update: self.updates,
+            offsets: Vec::with_capacity(self.chunks.len()),
+            skipped: 0,
+        };
+        let mut scratch = Scratch::default();
         for (chunk, groups) in self.chunks.iter().zip(groups.list.chunks(CHUNK)) {
             let offset = out.offset + out.buffer.len() as u64;
-            let has_not_moved = old.offsets.get(offsets.len()) == Some(&offset);
-            offsets.push(offset);
+            let unmoved = old.filter(|old| old.offsets.get(layout.offsets.len()) == Some(&offset));
+            layout.offsets.push(offset);
             match chunk {
                 None => put_chunk(groups, |_| true, &mut out.buffer, &mut scratch),
-                Some(chunk) if has_not_moved && chunk.since <= old.update => {
-                    out.skip(&chunk.bytes)?
+                Some(chunk) if unmoved.is_some_and(|old| chunk.since <= old.update) => {
+                    out.flush()?;
+                    chunk.each_piece(groups, |piece| out.skip(piece));
+                    layout.skipped += chunk.len as u64;
                 }
-                Some(chunk) => out.buffer.extend_from_slice(&chunk.bytes),
+                Some(chunk) => {
+                    chunk.each_piece(groups, |piece| out.buffer.extend_from_slice(piece))
+                }
             }
             if out.buffer.len() >= BUFFER {
                 out.flush()?;
             }
         }
         out.buffer.extend(tail);
-        let update = self.updates;
-        out.finish().map(|()| Layout { update, offsets })
+        out.finish().map(|()| layout)
     }
 }
 
@@ -151,12 +207,10 @@ impl Output<'_> {
         Ok(())
     }
 
-    /// Passes over bytes that the file has already.
-    fn skip(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.flush()?;
+    /// Passes over bytes that the file has already. The buffer must be empty.
+    fn skip(&mut self, bytes: &[u8]) {
         (self.hasher.iter_mut()).for_each(|hasher| hasher.write(bytes));
         self.offset += bytes.len() as u64;
-        Ok(())
     }
 
     /// Ends the file here, and gives it its envelope.
@@ -200,7 +254,7 @@ fn put_chunk(
 ) {
     prefetch_all(groups);
     for group in groups.iter().filter(|group| !is_running(group)) {
-        put_group(group, with_text(group), out, scratch);
+        put_group(group, Text::if_wanted(with_text(group)), out, scratch);
     }
 }
 
@@ -230,7 +284,7 @@ impl super::Snapshot {
     pub fn write_to(&self, file: &File) -> io::Result<()> {
         let (mut encoder, list) = (Encoder::default(), &self.groups.list);
         encoder.update(list, &vec![true; list.len()]);
-        (encoder.write(file, &Layout::default(), &self.status, &self.groups)).map(drop)
+        (encoder.write(file, None, &self.status, &self.groups)).map(drop)
     }
 
     /// The contents of its file.
@@ -294,7 +348,9 @@ fn put_tail(
     status.incidents.put(out);
     (running.len() as u64).put(out);
     let mut scratch = Scratch::default();
-    (running.iter()).for_each(|group| put_group(group, with_text(group), out, &mut scratch));
+    for group in running {
+        put_group(group, Text::if_wanted(with_text(group)), out, &mut scratch);
+    }
     (outlines.iter().len() as u64).put(out);
     for (plan, outline) in outlines.iter() {
         put_framed(out, |out| {

@@ -81,16 +81,40 @@ impl Numbers<'_> {
     }
 }
 
-pub fn put_group(group: &Group, with_text: bool, out: &mut Vec<u8>, scratch: &mut Scratch) {
-    let command = group.command();
-    let text = if with_text { &command.text } else { "" };
+/// What is written of a group's text.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Text {
+    Whole,
+    /// An empty one stands for it.
+    Empty,
+    /// It counts in the lengths, and the caller puts it in later.
+    Gap,
+}
+
+impl Text {
+    pub fn if_wanted(is_wanted: bool) -> Self {
+        if is_wanted { Self::Whole } else { Self::Empty }
+    }
+}
+
+/// Returns where in `out` the text begins.
+pub fn put_group(group: &Group, form: Text, out: &mut Vec<u8>, scratch: &mut Scratch) -> usize {
+    let (command, start, mut text_at) = (group.command(), out.len(), 0);
+    let text = if form == Text::Empty {
+        ""
+    } else {
+        &command.text
+    };
     put_framed(out, |out| {
         Numbers::append(out, |numbers| {
             numbers.put(command.id.fingerprint);
             numbers.put(command.normalizer.into());
             numbers.put(text.len() as u64);
         });
-        out.extend_from_slice(text.as_bytes());
+        text_at = out.len();
+        if form == Text::Whole {
+            out.extend_from_slice(text.as_bytes());
+        }
         out.extend([command.cut, command.id.nested, command.incomplete].map(u8::from));
         let mut counts = std::mem::take(&mut scratch.counts);
         let [labels, details] = scratch.bytes_of(group.dimensions());
@@ -112,6 +136,11 @@ pub fn put_group(group: &Group, with_text: bool, out: &mut Vec<u8>, scratch: &mu
         }
         scratch.counts = counts;
     });
+    if form == Text::Gap {
+        let len = (out.len() - start - 4 + text.len()) as u32;
+        out[start..start + 4].copy_from_slice(&len.to_le_bytes());
+    }
+    text_at
 }
 
 /// `counts` is only memory to work in.

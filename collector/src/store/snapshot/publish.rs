@@ -6,59 +6,87 @@
 
 use std::fs::{File, FileTimes};
 use std::io;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
-use rustix::fs::{StatVfsMountFlags, fstatvfs};
 use tempfile::TempPath;
 
 use super::encode::{Encoder, Layout};
 use crate::model::{Groups, Status};
 use crate::store::{Stamp, Store};
-use crate::sys::lease;
+use crate::sys::file::{has_reached_disk, notes_reads, take_lease};
 
 /// A smaller file costs too little to be worth keeping.
 const MIN_REUSED: u64 = 512 << 10;
-/// Linux writes a file to disk once it has been dirty for 30 s, so none is used for that long.
+/// Linux writes out what has been dirty for 30 s, so a file is given up before that.
 const MAX_AGE: Duration = Duration::from_secs(20);
+/// A snapshot is only a patch if no more than this part of it was written.
+const PATCH_DIVISOR: u64 = 16;
+
+/// What a file has been through since an instant.
+#[derive(Clone, Copy)]
+struct Age {
+    since: Instant,
+    has_only_patches: bool,
+}
+
+impl Age {
+    fn begin() -> Self {
+        Self {
+            since: Instant::now(),
+            has_only_patches: true,
+        }
+    }
+
+    fn is_over(self) -> bool {
+        self.since.elapsed() >= MAX_AGE
+    }
+}
 
 /// A file as it was left.
 struct Written {
     stamp: Stamp,
     accessed: SystemTime,
-    made: Instant,
+    age: Age,
     layout: Layout,
 }
 
 impl Written {
     /// `None` if the file is not to be used again.
-    fn of(file: &File, stamp: Stamp, made: Instant, layout: Layout) -> Option<Self> {
-        let notes_reads = |flags: StatVfsMountFlags| !flags.contains(NO_ACCESS_TIMES);
-        (stamp.len >= MIN_REUSED && notes_reads(fstatvfs(file).ok()?.f_flag)).then_some(())?;
+    fn of(file: &File, stamp: Stamp, age: Age, layout: Layout) -> Option<Self> {
+        (stamp.len >= MIN_REUSED && notes_reads(file)).then_some(())?;
         // A read moves an access time on only if that is before the last change.
         let before = SystemTime::now() - Duration::from_secs(10);
         file.set_times(FileTimes::new().set_accessed(before)).ok()?;
         Some(Self {
             stamp,
             accessed: file.metadata().ok()?.accessed().ok()?,
-            made,
+            age,
             layout,
         })
     }
 
     /// Opens it for writing, if it has no other name, is open nowhere, and has not been read:
     /// after `splice` or `sendfile`, a pipe or a socket may hold the pages of a file that is closed.
-    fn reopen(&self, path: &Path) -> Option<File> {
-        let file = File::options().read(true).write(true).open(path).ok()?;
-        let found = lease::take(&file).then(|| file.metadata().ok())??;
+    fn reopen(&mut self, path: &Path) -> Option<File> {
+        // Without the first flag, this would wait for a reader that has a lease of its own.
+        let flags = libc::O_NONBLOCK | libc::O_NOFOLLOW;
+        let file = File::options()
+            .read(true)
+            .write(true)
+            .custom_flags(flags)
+            .open(path)
+            .ok()?;
+        let found = take_lease(&file).then(|| file.metadata().ok())??;
         let is_untouched = found.nlink() == 1 && found.accessed().ok()? == self.accessed;
-        (is_untouched && Stamp::from(found) == self.stamp).then_some(file)
+        // Once a `sync` has written it out, its patches cost the disk less than a new file would.
+        if self.age.is_over() && self.age.has_only_patches && has_reached_disk(&file) {
+            self.age = Age::begin();
+        }
+        (is_untouched && Stamp::from(found) == self.stamp && !self.age.is_over()).then_some(file)
     }
 }
-
-/// Linux's `ST_NOATIME`. No other system has leases, so there it does not matter.
-const NO_ACCESS_TIMES: StatVfsMountFlags = StatVfsMountFlags::from_bits_retain(1024);
 
 #[derive(Default)]
 pub struct Publisher {
@@ -77,22 +105,25 @@ impl Publisher {
         changed: &[bool],
     ) -> io::Result<Stamp> {
         self.encoder.update(&groups.list, changed);
-        self.expire_spare();
-        let reused = self
-            .spare
-            .take()
-            .and_then(|(path, spare)| Some((spare.reopen(&path)?, path, spare.made, spare.layout)));
+        let spare = self.spare.take();
+        let reused = spare.and_then(|(path, mut old)| Some((old.reopen(&path)?, path, Some(old))));
         store.write_snapshot(|place| {
-            let (file, path, made, old) = match reused {
+            let (file, path, old) = match reused {
                 Some(reused) => reused,
                 None => {
                     let (file, path) = store.temporary(place)?.into_parts();
-                    (file, path, Instant::now(), Layout::default())
+                    (file, path, None)
                 }
             };
-            let layout = self.encoder.write(&file, &old, status, groups)?;
-            let stamp = file.metadata()?.into();
-            let written = Written::of(&file, stamp, made, layout);
+            let old_layout = old.as_ref().map(|old| &old.layout);
+            let layout = self.encoder.write(&file, old_layout, status, groups)?;
+            let stamp = Stamp::from(file.metadata()?);
+            let is_patch = stamp.len.saturating_sub(layout.skipped) <= stamp.len / PATCH_DIVISOR;
+            let age = old.map_or_else(Age::begin, |old| Age {
+                has_only_patches: old.age.has_only_patches && is_patch,
+                ..old.age
+            });
+            let written = Written::of(&file, stamp, age, layout);
             // This ends the lease, for which readers would wait.
             drop(file);
             let replaced = store.put_in_place(path, place)?;
@@ -101,9 +132,9 @@ impl Publisher {
         })
     }
 
-    /// Removes a spare that is too old to be used.
+    /// Removes a spare that has grown old while there was nothing to publish.
     pub fn expire_spare(&mut self) {
-        (self.spare).take_if(|(_, spare)| spare.made.elapsed() >= MAX_AGE);
+        (self.spare).take_if(|(_, spare)| spare.age.is_over());
     }
 
     /// Leaves no older snapshot behind.
@@ -111,3 +142,6 @@ impl Publisher {
         self.spare = None;
     }
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests;

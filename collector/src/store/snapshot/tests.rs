@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use cmdstat_protocol::snapshot as public;
 
-use super::encode::{Encoder, Layout};
+use super::encode::Encoder;
 use super::{Error, Part, Snapshot, read};
 use crate::model::tests::{full_group, group};
-use crate::model::{Groups, IncidentTracker, Interner, Interval, Limits, LiveTable};
+use crate::model::{
+    Command, Group, Groups, IncidentTracker, Interner, Interval, Limits, LiveTable,
+};
 
 fn decode(bytes: &[u8], part: Part) -> Result<Snapshot, Error> {
     read(bytes, part, &mut Interner::default())
@@ -113,7 +115,7 @@ fn the_bytes_that_are_kept_follow_a_table_that_grows_evicts_and_is_cleared() {
     let mut table = LiveTable::resume(Groups::default(), limits, Arc::default());
     let mut encoder = Encoder::default();
     // They take turns, and each is written over.
-    let mut files = [(); 2].map(|()| (tempfile::tempfile().unwrap(), Layout::default()));
+    let mut files = [(); 2].map(|()| (tempfile::tempfile().unwrap(), None));
     for round in 1..80_u64 {
         let mut interval = Interval::default();
         let labels = "x".repeat(round as usize * 3);
@@ -126,6 +128,13 @@ fn the_bytes_that_are_kept_follow_a_table_that_grows_evicts_and_is_cleared() {
             }
             _ => (interval.groups.list).extend(ids.map(|id| group(id, &labels, &[id * round]))),
         }
+        for group in interval.groups.list.iter_mut().step_by(3) {
+            let mut command = Command::clone(group.command());
+            command.text = format!("{:1$}", command.text, 200 + round as usize * 2).into();
+            let stats = std::mem::take(&mut group.stats);
+            *group =
+                Group::new(Arc::new(command), Arc::clone(group.dimensions())).with_stats(stats);
+        }
         table.add(interval);
         if round == 30 {
             table.clear();
@@ -137,9 +146,8 @@ fn the_bytes_that_are_kept_follow_a_table_that_grows_evicts_and_is_cleared() {
             ..Snapshot::default()
         };
         encoder.update(&expected.groups.list, &changed);
-        *layout = encoder
-            .write(file, layout, &expected.status, &expected.groups)
-            .unwrap();
+        let new = encoder.write(file, layout.as_ref(), &expected.status, &expected.groups);
+        *layout = Some(new.unwrap());
         file.rewind()
             .and_then(|()| file.read_to_end(&mut written))
             .unwrap();
@@ -170,4 +178,14 @@ fn numbers_of_every_size_are_written_as_the_public_reader_takes_them() {
         decode(&bytes, Part::Everything).unwrap().groups,
         snapshot.groups
     );
+}
+
+#[test]
+fn a_table_too_large_for_its_bytes_to_be_kept_is_written_alike() {
+    let (mut snapshot, mut written) = (Snapshot::default(), Vec::new());
+    snapshot.groups.list = (0..20_000).map(|id| group(id, "", &[id])).collect();
+    let mut file = tempfile::tempfile().unwrap();
+    snapshot.write_to(&file).unwrap();
+    file.read_to_end(&mut written).unwrap();
+    assert!(written == snapshot.to_bytes());
 }
