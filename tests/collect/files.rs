@@ -8,7 +8,7 @@ use cmdstat_client::Labels;
 use cmdstat_protocol::snapshot::Snapshot;
 
 use super::{group, refusal, report, under};
-use crate::support::{Collector, signal, text, wait_for};
+use crate::support::{Collector, released, signal, text, wait_for};
 
 fn names(folder: &Path) -> Vec<String> {
     let entries = fs::read_dir(folder).unwrap();
@@ -40,6 +40,7 @@ fn a_quiet_collector_rewrites_nothing_and_is_still_seen_to_be_live() {
 }
 
 #[test]
+#[ignore = "builds the first release"]
 fn a_large_snapshot_that_is_written_over_is_whole_and_no_copy_outlasts_a_reset_or_the_collector() {
     let mut collector = Collector::start(&[]);
     let (path, dir) = (collector.dir.join("snapshot"), collector.dir.clone());
@@ -71,6 +72,14 @@ fn a_large_snapshot_that_is_written_over_is_whole_and_no_copy_outlasts_a_reset_o
         );
     };
     fill();
+    let mut released = released::cmdstat();
+    let report = released
+        .args(["report", "--format", "json"])
+        .arg(&path)
+        .output()
+        .unwrap();
+    let report: serde_json::Value = serde_json::from_slice(&report.stdout).unwrap();
+    assert_eq!(report["totals"]["calls"], 404);
     assert!(collector.read(&["reset"]).status.success());
     assert_eq!(spares().count(), 0);
     fill();

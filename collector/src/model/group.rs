@@ -165,6 +165,12 @@ impl Group {
         }
     }
 
+    /// See [`Parts::likely_target`].
+    #[inline]
+    pub(super) fn likely_target(&self, later: &Self) -> Option<&Self> {
+        self.parts.as_ref()?.likely_target(later)
+    }
+
     /// Takes the parts out of a split group, which is of no use afterwards.
     pub(super) fn take_parts(&mut self) -> Vec<Self> {
         let mut parts = self

@@ -11,6 +11,9 @@ use crate::sys::clock::SECOND;
 
 /// What a group has earned recently halves in this time.
 const HALF_LIFE: u64 = 5 * SECOND;
+/// So many new parts that are likely to be folded again get their chance in a second, and never
+/// fewer in an interval than the second number.
+const RARE_PARTS: [usize; 2] = [4096, 256];
 
 /// The commands that a [`LiveTable`] has. Aggregation reads it from its own thread, to open a
 /// group without normalising its command again, and to tell known commands from new ones.
@@ -62,6 +65,8 @@ pub struct LiveTable {
     registry: Arc<Registry>,
     /// The time that has passed since the last interval with events.
     idle_ns: u64,
+    /// Some group has had parts folded.
+    has_folded_parts: bool,
     /// The groups that went to `other`, and those that were folded within their command.
     pub evicted: u64,
     pub folded: u64,
@@ -77,6 +82,7 @@ impl LiveTable {
             eviction_history: EvictionHistory::new(limits.groups),
             registry,
             idle_ns: 0,
+            has_folded_parts: false,
             evicted: 0,
             folded: 0,
         };
@@ -121,6 +127,7 @@ impl LiveTable {
         }
         let half_lives = std::mem::take(&mut self.idle_ns) as f32 / HALF_LIFE as f32;
         self.table.fade((-half_lives).exp2());
+        self.fold_rare_parts(&mut groups.list, range.len_ns());
         let newcomers = self.table.merge_known(&groups);
         let refused = self.refusals(&groups.list, &newcomers);
         for (&at, &is_refused) in newcomers.iter().zip(&refused) {
@@ -158,7 +165,40 @@ impl LiveTable {
             }
         }
         groups.list.extend(folded.into_values());
+        self.has_folded_parts |= self.table.folded_parts > 0;
         groups
+    }
+
+    /// In a flood of details, folds at once most of those that would be folded soon. That spares
+    /// the table and history a part for each.
+    fn fold_rare_parts(&mut self, list: &mut Vec<Group>, len_ns: u64) {
+        let [each_second, least] = RARE_PARTS;
+        let mut chances =
+            ((len_ns as f32 / SECOND as f32 * each_second as f32) as usize).max(least);
+        if !self.has_folded_parts || list.len() <= chances {
+            return;
+        }
+        let (mut sums, before) = (AHashMap::<GroupKey, Group>::new(), list.len());
+        list.retain(|later| {
+            // A command's slowest run is shown with its route.
+            let whole = (self.table.group_like(later))
+                .filter(|whole| later.stats.max_ns <= whole.stats.max_ns);
+            let Some(target) = whole.and_then(|whole| whole.likely_target(later)) else {
+                return true;
+            };
+            if chances > 0 {
+                chances -= 1;
+                return true;
+            }
+            let sum = sums.entry(target.key());
+            let sum = sum.or_insert_with(|| target.with_stats(Default::default()));
+            sum.stats.merge(&later.stats);
+            sum.query_id = later.query_id.or(sum.query_id);
+            false
+        });
+        self.table.folded_parts += (before - list.len()) as u64;
+        list.extend(sums.into_values());
+        list.shrink_to_fit();
     }
 
     /// For each newcomer, whether its command is new and would be the first to be evicted again.

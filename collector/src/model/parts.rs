@@ -20,6 +20,17 @@ pub(super) struct Parts {
     ids: Vec<u64>,
     list: Vec<Group>,
     bytes: usize,
+    last_folding: Option<Box<Folding>>,
+}
+
+/// What was folded in a group.
+#[derive(Clone, Debug)]
+struct Folding {
+    set: DimensionSet,
+    /// What these dimensions add to an id once they are folded.
+    folded_id: u64,
+    /// The most calls, and the most time, of any part that was.
+    most: Weight,
 }
 
 impl PartialEq for Parts {
@@ -61,6 +72,19 @@ impl Parts {
     fn position(&self, group: &Group) -> Option<usize> {
         let id = group.dimensions().details_id();
         self.ids.iter().position(|&known| known == id)
+    }
+
+    /// If `later` would be a new part that is no greater than those that were last folded, the
+    /// part that it would then be folded into.
+    #[inline]
+    pub fn likely_target(&self, later: &Group) -> Option<&Group> {
+        let (folding, Weight(calls, ns)) = (self.last_folding.as_ref()?, Weight::of(&later.stats));
+        if calls > folding.most.0 || ns > folding.most.1 || self.position(later).is_some() {
+            return None;
+        }
+        let own = later.dimensions();
+        let id = own.details_id() ^ own.id_within(&folding.set) ^ folding.folded_id;
+        Some(&self.list[self.ids.iter().position(|&known| known == id)?])
     }
 
     /// Adds a part whose details no other has.
@@ -106,7 +130,14 @@ impl Parts {
             if parts.len() <= goal + if len > 1 { goal / 2 } else { 0 } {
                 break;
             }
-            parts = fold_least(parts, &by_values[..len].iter().copied().collect(), goal);
+            let set: DimensionSet = by_values[..len].iter().copied().collect();
+            let most;
+            (parts, most) = fold_least(parts, &set, goal);
+            self.last_folding = Some(Box::new(Folding {
+                folded_id: Dimensions::id_of(set.iter().map(|&one| (one, super::FOLDED))),
+                set,
+                most,
+            }));
         }
         self.list.reserve_exact(parts.len());
         parts.into_iter().for_each(|part| self.push(part));
@@ -141,7 +172,9 @@ fn details_by_values(parts: &[Group]) -> Vec<Dimension> {
 }
 
 /// Folds the dimensions in `set`, from the least part up, until no more than `goal` are left.
-fn fold_least(mut parts: Vec<Group>, set: &DimensionSet, goal: usize) -> Vec<Group> {
+/// Also returns the most calls and the most time of those that it took.
+fn fold_least(mut parts: Vec<Group>, set: &DimensionSet, goal: usize) -> (Vec<Group>, Weight) {
+    let mut most = Weight::default();
     let all = (parts.iter()).fold(Weight::default(), |sum, part| {
         sum.plus(Weight::of(&part.stats))
     });
@@ -160,6 +193,8 @@ fn fold_least(mut parts: Vec<Group>, set: &DimensionSet, goal: usize) -> Vec<Gro
     while parts.len() + targets.len() > goal
         && let Some(part) = parts.pop()
     {
+        let Weight(calls, ns) = Weight::of(&part.stats);
+        most = Weight(most.0.max(calls), most.1.max(ns));
         let at = *positions
             .entry(part.key_without(set))
             .or_insert(targets.len());
@@ -176,5 +211,5 @@ fn fold_least(mut parts: Vec<Group>, set: &DimensionSet, goal: usize) -> Vec<Gro
         }
     }
     parts.append(&mut targets);
-    parts
+    (parts, most)
 }

@@ -113,6 +113,12 @@ impl Table {
         self.position(key, self.hash(key))
     }
 
+    /// The group with the command and the labels of `other`.
+    #[inline]
+    pub(super) fn group_like(&self, other: &Group) -> Option<&Group> {
+        Some(&self.groups.list[self.find(other.labels_key())?])
+    }
+
     /// Adds a group. The table may hold a quarter more than its limits, so that it is seldom trimmed.
     pub fn add(&mut self, group: &Group) {
         match self.find(group.labels_key()) {

@@ -361,3 +361,34 @@ fn requests_stay_apart_from_statements_when_their_groups_are_evicted() {
         (5, 500, 28)
     );
 }
+
+#[test]
+fn a_flood_of_routes_reaches_history_folded_and_a_busy_or_slow_new_route_stays_exact() {
+    let (groups, bytes) = (100, 1 << 20);
+    let mut table = LiveTable::resume(Groups::default(), Limits { groups, bytes }, Arc::default());
+    let of_route =
+        |route: &str, durations: &[u64]| group(1, &format!("///route={route}"), durations);
+    for round in 0..5 {
+        let mut interval = Interval::default();
+        let list = &mut interval.groups.list;
+        list.extend((0..5000).map(|number| of_route(&format!("{round}-{number}"), &[1000])));
+        if round > 1 {
+            list.extend([of_route("busy", &[1000; 3]), of_route("slow", &[90_000])]);
+        }
+        let (totals, admitted) = (interval.groups.totals(), table.add(interval));
+        assert_eq!(admitted.totals(), totals);
+        assert_eq!(admitted.list.len() < 300, round > 0);
+    }
+    let parts = table.groups().list[0].parts();
+    let calls = |route| {
+        let found = parts
+            .iter()
+            .find(|part| part.dimensions().get(Dimension::Route) == route);
+        found.map(|part| part.stats.calls)
+    };
+    assert_eq!([calls("busy"), calls("slow")], [Some(9), Some(3)]);
+    assert_eq!(
+        parts.iter().map(|part| part.stats.calls).sum::<u64>(),
+        25_012
+    );
+}

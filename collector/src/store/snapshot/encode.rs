@@ -22,6 +22,8 @@ const LONG_TEXT: usize = 256;
 /// The bytes of up to so many groups are kept even if all have changed. That spares reading the
 /// file back, and takes a few megabytes.
 const ALWAYS_KEPT: usize = 16 << 10;
+/// A smaller file costs too little to be worth writing over.
+pub const MIN_REUSED: usize = 512 << 10;
 /// Where the fields begin: after the envelope, and their own length.
 const FIELDS_START: u64 = Envelope::LEN as u64 + 4;
 
@@ -143,19 +145,17 @@ impl Encoder {
         let chunks = groups.list.chunks(CHUNK).zip(&self.has_running);
         let running = chunks.filter(|(_, has)| **has).flat_map(|(chunk, _)| chunk);
         let running = Vec::from_iter(running.filter(|group| is_running(group)));
-        put_head(
-            status,
-            &groups.other,
-            groups.list.len() - running.len(),
-            &mut head,
-        );
-        put_tail(status, &running, &groups.outlines, |_| true, &mut tail);
         // The checksum begins with the length of what follows. If that is not known yet, the file
         // is read back for it.
         let lens = (self.chunks.iter()).map(|chunk| Some(chunk.as_ref()?.len));
+        let len = lens.sum::<Option<usize>>();
+        let is_padded = len.is_some_and(|len| len >= MIN_REUSED);
+        let called = groups.list.len() - running.len();
+        put_head(status, (&groups.other, called), is_padded, &mut head);
+        put_tail(status, &running, &groups.outlines, |_| true, &mut tail);
         let mut out = Output {
             file,
-            hasher: (lens.sum::<Option<usize>>()).map(|len| hasher(head.len() + len + tail.len())),
+            hasher: len.map(|len| hasher(head.len() + len + tail.len())),
             offset: FIELDS_START,
             buffer: head,
         };
@@ -271,7 +271,7 @@ pub fn put_snapshot(
     out.resize(start + Envelope::LEN, 0);
     put_framed(out, |out| {
         let running = Vec::from_iter(groups.iter().filter(|group| is_running(group)));
-        put_head(status, other, groups.len() - running.len(), out);
+        put_head(status, (other, groups.len() - running.len()), false, out);
         (groups.chunks(CHUNK)).for_each(|groups| put_chunk(groups, &mut with_text, out, scratch));
         put_tail(status, &running, outlines, with_text, out);
     });
@@ -324,13 +324,32 @@ fn prefetch_all(groups: &[Group]) {
     }
 }
 
-/// All that comes before the first group.
-fn put_head(status: &Status, other: &[Stats; 2], groups: usize, out: &mut Vec<u8>) {
+/// All that comes before the first group. If it `is_padded`, its length seldom changes, and so
+/// the groups stay in their places in a file that is written over.
+fn put_head(
+    status: &Status,
+    (other, groups): (&[Stats; 2], usize),
+    is_padded: bool,
+    out: &mut Vec<u8>,
+) {
+    let (start, mut end) = (out.len(), Vec::new());
+    (other.iter()).for_each(|stats| put_stats(stats, &mut end, &mut Vec::new()));
+    (groups as u64).put(&mut end);
     status.collector.put(out);
     status.health.put(out);
+    let ledger_at = out.len();
     status.ledger.put(out);
-    (other.iter()).for_each(|stats| put_stats(stats, out, &mut Vec::new()));
-    (groups as u64).put(out);
+    if is_padded {
+        // The ledger's last field, which is left out if it is empty, and then `padding`.
+        out.extend(status.ledger.tombstones.is_empty().then_some(0));
+        // The length of a text of 251 bytes to 64 KiB takes three bytes.
+        let len = out.len() - start + end.len() + 3;
+        let step = (len / 4).next_power_of_two().clamp(1 << 10, 1 << 15);
+        put_str(&" ".repeat((len + 251).next_multiple_of(step) - len), out);
+        let ledger_len = (out.len() - ledger_at - 4) as u32;
+        out[ledger_at..][..4].copy_from_slice(&ledger_len.to_le_bytes());
+    }
+    out.append(&mut end);
 }
 
 /// All that comes after the last group. Appended fields are left out if all are empty.

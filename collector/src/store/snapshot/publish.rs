@@ -12,13 +12,11 @@ use std::time::{Duration, Instant, SystemTime};
 
 use tempfile::TempPath;
 
-use super::encode::{Encoder, Layout};
+use super::encode::{Encoder, Layout, MIN_REUSED};
 use crate::model::{Groups, Status};
 use crate::store::{Stamp, Store};
 use crate::sys::file::{has_reached_disk, notes_reads, take_lease};
 
-/// A smaller file costs too little to be worth keeping.
-const MIN_REUSED: u64 = 512 << 10;
 /// Linux writes out what has been dirty for 30 s, so a file is given up before that.
 const MAX_AGE: Duration = Duration::from_secs(20);
 /// A snapshot is only a patch if no more than this part of it was written.
@@ -55,7 +53,7 @@ struct Written {
 impl Written {
     /// `None` if the file is not to be used again.
     fn of(file: &File, stamp: Stamp, age: Age, layout: Layout) -> Option<Self> {
-        (stamp.len >= MIN_REUSED && notes_reads(file)).then_some(())?;
+        (stamp.len >= MIN_REUSED as u64 && notes_reads(file)).then_some(())?;
         // A read moves an access time on only if that is before the last change.
         let before = SystemTime::now() - Duration::from_secs(10);
         file.set_times(FileTimes::new().set_accessed(before)).ok()?;

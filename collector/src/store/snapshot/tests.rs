@@ -16,6 +16,11 @@ fn decode(bytes: &[u8], part: Part) -> Result<Snapshot, Error> {
     read(bytes, part, &mut Interner::default())
 }
 
+/// A snapshot's bytes as they would be without padding.
+pub fn unpadded(bytes: &[u8]) -> Vec<u8> {
+    decode(bytes, Part::Everything).unwrap().to_bytes()
+}
+
 /// The golden file is the first release's, so it lacks every appended field.
 #[test]
 fn a_snapshot_of_the_first_release_is_read_whole_and_written_back_byte_for_byte() {
@@ -128,9 +133,14 @@ fn the_bytes_that_are_kept_follow_a_table_that_grows_evicts_and_is_cleared() {
             }
             _ => (interval.groups.list).extend(ids.map(|id| group(id, &labels, &[id * round]))),
         }
-        for group in interval.groups.list.iter_mut().step_by(3) {
+        for group in &mut interval.groups.list {
             let mut command = Command::clone(group.command());
-            command.text = format!("{:1$}", command.text, 200 + round as usize * 2).into();
+            command.text = format!(
+                "{:1$}",
+                command.text,
+                command.id.fingerprint as usize % 4 * 128
+            )
+            .into();
             let stats = std::mem::take(&mut group.stats);
             *group =
                 Group::new(Arc::new(command), Arc::clone(group.dimensions())).with_stats(stats);
@@ -151,10 +161,10 @@ fn the_bytes_that_are_kept_follow_a_table_that_grows_evicts_and_is_cleared() {
         file.rewind()
             .and_then(|()| file.read_to_end(&mut written))
             .unwrap();
-        assert!(written == expected.to_bytes(), "{round}");
-        assert_eq!(
-            decode(&written, Part::Everything).unwrap().groups,
-            expected.groups
+        assert!(unpadded(&written) == expected.to_bytes(), "{round}");
+        assert!(
+            decode(&written, Part::Everything).unwrap().groups == expected.groups,
+            "{round}"
         );
     }
 }

@@ -11,6 +11,7 @@ use super::{MAX_AGE, Publisher};
 use crate::model::tests::group;
 use crate::store::Store;
 use crate::store::dir::Dir;
+use crate::store::snapshot::tests::unpadded;
 use crate::store::snapshot::{Part, Snapshot};
 use crate::sys::file::{has_reached_disk, notes_reads, take_lease};
 
@@ -57,7 +58,7 @@ impl Fixture {
     }
 
     fn check(&self) {
-        assert!(fs::read(self.store.snapshot()).unwrap() == self.snapshot.to_bytes());
+        assert!(unpadded(&fs::read(self.store.snapshot()).unwrap()) == self.snapshot.to_bytes());
     }
 
     fn files(&self) -> usize {
@@ -81,6 +82,34 @@ fn two_files_take_turns_and_a_shorter_snapshot_leaves_nothing_of_a_longer_one() 
     assert_eq!(fixture.files(), 2);
     fixture.publisher.remove_spare();
     assert_eq!(fixture.files(), 1);
+}
+
+#[test]
+fn a_ledger_that_grows_a_little_moves_no_group_and_the_public_reader_skips_its_padding() {
+    for tombstones in 0..2 {
+        let Some(mut fixture) = Fixture::new() else {
+            return;
+        };
+        for sent in [1, 1 << 8, 1 << 16, 1 << 32] {
+            let ledger = &mut fixture.snapshot.status.ledger;
+            (ledger.total.sent, ledger.tombstones) = (sent, vec![Default::default(); tombstones]);
+            assert!(fixture.publish());
+            assert!(
+                fixture
+                    .publisher
+                    .live
+                    .as_ref()
+                    .unwrap()
+                    .age
+                    .has_only_patches
+            );
+        }
+        let public = cmdstat_protocol::snapshot::Snapshot::open(fixture.store.snapshot()).unwrap();
+        assert_eq!(
+            (public.ledger, public.groups.len()),
+            (fixture.snapshot.status.ledger, 5000)
+        );
+    }
 }
 
 #[test]
@@ -111,7 +140,7 @@ fn a_file_that_another_program_has_opened_read_linked_or_changed_is_not_written_
         if let Some(mut held) = held {
             let mut bytes = Vec::new();
             held.read_to_end(&mut bytes).unwrap();
-            assert!(bytes == before);
+            assert!(unpadded(&bytes) == before);
         }
     }
 }
