@@ -62,6 +62,8 @@ pub(super) struct Credit {
     pub inherited: Weight,
     /// What it earned in the last seconds.
     pub recent: Weight,
+    /// 1 when parts of it are folded. It fades as `recent` does.
+    pub folding: f32,
 }
 
 /// What some groups have earned.

@@ -11,9 +11,11 @@ use crate::sys::clock::SECOND;
 
 /// What a group has earned recently halves in this time.
 const HALF_LIFE: u64 = 5 * SECOND;
-/// So many new parts that are likely to be folded again get their chance in a second, and never
-/// fewer in an interval than the second number.
-const RARE_PARTS: [usize; 2] = [4096, 256];
+/// So many new parts are admitted in a second although they are likely to be folded again, since
+/// some may go on to grow.
+const RARE_PARTS_EACH_SECOND: f32 = 4096.0;
+/// At least so many are in each interval, however short.
+const MIN_RARE_PARTS: usize = 256;
 
 /// The commands that a [`LiveTable`] has. Aggregation reads it from its own thread, to open a
 /// group without normalising its command again, and to tell known commands from new ones.
@@ -170,18 +172,17 @@ impl LiveTable {
     }
 
     /// In a flood of details, folds at once most of those that would be folded soon. That spares
-    /// the table and history a part for each.
+    /// the table and history a part for each. Only groups that have just had to fold are touched.
     fn fold_rare_parts(&mut self, list: &mut Vec<Group>, len_ns: u64) {
-        let [each_second, least] = RARE_PARTS;
-        let mut chances =
-            ((len_ns as f32 / SECOND as f32 * each_second as f32) as usize).max(least);
+        let seconds = len_ns as f32 / SECOND as f32;
+        let mut chances = ((seconds * RARE_PARTS_EACH_SECOND) as usize).max(MIN_RARE_PARTS);
         if !self.has_folded_parts || list.len() <= chances {
             return;
         }
         let (mut sums, before) = (AHashMap::<GroupKey, Group>::new(), list.len());
         list.retain(|later| {
             // A command's slowest run is shown with its route.
-            let whole = (self.table.group_like(later))
+            let whole = (self.table.crowded_group_like(later))
                 .filter(|whole| later.stats.max_ns <= whole.stats.max_ns);
             let Some(target) = whole.and_then(|whole| whole.likely_target(later)) else {
                 return true;
@@ -214,7 +215,14 @@ impl LiveTable {
                 self.eviction_history.recall(group.labels_key()),
                 Weight::of(&group.stats),
             );
-            let score = EvictionScore::of(&group.stats, Credit { inherited, recent });
+            let score = EvictionScore::of(
+                &group.stats,
+                Credit {
+                    inherited,
+                    recent,
+                    folding: 0.0,
+                },
+            );
             let sum: &mut EvictionScore = scores.entry(group.key().command()).or_default();
             (*sum, all) = (sum.plus(score), all.plus(score));
         }

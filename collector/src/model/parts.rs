@@ -29,7 +29,7 @@ struct Folding {
     set: DimensionSet,
     /// What these dimensions add to an id once they are folded.
     folded_id: u64,
-    /// The most calls, and the most time, of any part that was.
+    /// The most calls, and the most time, of any part that was folded.
     most: Weight,
 }
 

@@ -25,7 +25,7 @@ impl Limits {
     }
 
     /// The limits for the parts of a table's split groups, which come on top of its own.
-    fn of_parts(self) -> Self {
+    pub fn of_parts(self) -> Self {
         Self {
             groups: self
                 .groups
@@ -113,10 +113,12 @@ impl Table {
         self.position(key, self.hash(key))
     }
 
-    /// The group with the command and the labels of `other`.
+    /// The group with the command and the labels of `other`, if parts of it have been folded within
+    /// the last two half-lives.
     #[inline]
-    pub(super) fn group_like(&self, other: &Group) -> Option<&Group> {
-        Some(&self.groups.list[self.find(other.labels_key())?])
+    pub(super) fn crowded_group_like(&self, other: &Group) -> Option<&Group> {
+        let at = self.find(other.labels_key())?;
+        (self.credits[at].folding > 0.25).then(|| &self.groups.list[at])
     }
 
     /// Adds a group. The table may hold a quarter more than its limits, so that it is seldom trimmed.
@@ -219,7 +221,10 @@ impl Table {
         let group = &mut self.groups.list[position];
         let own_bytes = |group: &Group| group.stats.heap_size() + group.dimensions().size();
         let (bytes, parts) = (own_bytes(group), group.parts_size());
-        self.folded_parts += change(group) as u64;
+        if let folded @ 1.. = change(group) {
+            self.folded_parts += folded as u64;
+            self.credits[position].folding = 1.0;
+        }
         self.bytes = self.bytes + own_bytes(group) - bytes;
         let Limits { groups, bytes } = group.parts_size();
         self.parts = (self.parts.plus(groups, bytes)).minus(parts.groups, parts.bytes);
@@ -240,7 +245,11 @@ impl Table {
         self.bytes += group.size();
         self.parts = (self.parts).plus(group.parts_size().groups, group.parts_size().bytes);
         self.groups.list.push(group);
-        self.credits.push(Credit { inherited, recent });
+        self.credits.push(Credit {
+            inherited,
+            recent,
+            folding: 0.0,
+        });
         self.changed.push(true);
     }
 
@@ -282,12 +291,11 @@ impl Table {
     #[inline]
     fn fold_parts(&mut self) {
         let Limits { groups, bytes } = self.limits.of_parts();
-        if self
-            .parts
-            .minus(groups, bytes)
-            .minus(self.unfoldable.groups, self.unfoldable.bytes)
-            == Limits::default()
-        {
+        let over = self.parts.minus(groups, bytes);
+        if over == Limits::default() {
+            self.unfoldable = over;
+        }
+        if over.minus(self.unfoldable.groups, self.unfoldable.bytes) == Limits::default() {
             return;
         }
         let mut last_cap = usize::MAX;
@@ -381,8 +389,16 @@ impl Table {
 
     /// Multiplies what every group has earned recently.
     pub(super) fn fade(&mut self, factor: f32) {
-        let of_groups = self.credits.iter_mut().map(|credit| &mut credit.recent);
-        (of_groups.chain([&mut self.recent])).for_each(|recent| *recent = recent.times(factor));
+        for credit in &mut self.credits {
+            credit.recent = credit.recent.times(factor);
+            // Not down to denormal numbers, which are slow.
+            credit.folding = if credit.folding > 0.01 {
+                credit.folding * factor
+            } else {
+                0.0
+            };
+        }
+        self.recent = self.recent.times(factor);
     }
 
     /// For each position, whether its group has changed since the last call.

@@ -392,3 +392,18 @@ fn a_flood_of_routes_reaches_history_folded_and_a_busy_or_slow_new_route_stays_e
         25_012
     );
 }
+
+#[test]
+fn a_flood_in_one_command_folds_no_route_of_another_whose_own_flood_is_over() {
+    let mut table = live(100);
+    let flood =
+        |id, round| (0..5000).map(move |n| group(id, &format!("///route={round}-{n}"), &[1000]));
+    add(&mut table, flood(2, 0).take(257));
+    let mut pause = Interval::default();
+    pause.range.until_ns = 60 * crate::sys::clock::SECOND;
+    table.add(pause);
+    add(&mut table, flood(1, 0));
+    let new = group(2, "///route=new", &[1000]);
+    let admitted = add(&mut table, flood(1, 1).chain([new.clone()]));
+    assert!(admitted.list.len() < 300 && admitted.list.contains(&new));
+}

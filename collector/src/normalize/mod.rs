@@ -68,7 +68,14 @@ pub struct Normalized<'a> {
 impl<'a> Normalized<'a> {
     /// The normalised text: at most [`MAX_TEXT`] bytes, and no NUL.
     pub fn text(&self) -> &'a str {
-        str::from_utf8(self.bytes).expect("a finished text is valid")
+        // The bytes are valid UTF-8. That is checked much faster than a valid start is found.
+        let start = |_| {
+            self.bytes
+                .utf8_chunks()
+                .next()
+                .map_or("", |chunk| chunk.valid())
+        };
+        str::from_utf8(self.bytes).unwrap_or_else(start)
     }
 }
 

@@ -17,11 +17,15 @@ pub fn take_lease(file: &File) -> bool {
     }
 }
 
-/// Whether a read changes the file's access time.
+/// Whether every reader of the file shows in its lease and its access time. On a file system that is
+/// shared with another kernel, such as a virtual machine's host, they do not.
 #[cfg(target_os = "linux")]
-pub fn notes_reads(file: &File) -> bool {
-    use rustix::fs::{StatVfsMountFlags, fstatvfs};
-    fstatvfs(file).is_ok_and(|mount| !mount.f_flag.contains(StatVfsMountFlags::NOATIME))
+pub fn shows_all_readers(file: &File) -> bool {
+    use rustix::fs::{StatVfsMountFlags, fstatfs, fstatvfs};
+    /// tmpfs, ext4, XFS and Btrfs.
+    const LOCAL: [u32; 4] = [0x0102_1994, 0xef53, 0x5846_5342, 0x9123_683e];
+    fstatfs(file).is_ok_and(|system| LOCAL.contains(&(system.f_type as u32)))
+        && fstatvfs(file).is_ok_and(|mount| !mount.f_flag.contains(StatVfsMountFlags::NOATIME))
 }
 
 /// Whether the file's start has a place on a disk, which it gets when it is first written out.
@@ -54,7 +58,7 @@ pub fn has_reached_disk(file: &File) -> bool {
 }
 
 #[cfg(not(target_os = "linux"))]
-pub use self::{no as has_reached_disk, no as notes_reads, no as take_lease};
+pub use self::{no as has_reached_disk, no as shows_all_readers, no as take_lease};
 
 #[cfg(not(target_os = "linux"))]
 pub fn no(_file: &File) -> bool {

@@ -240,8 +240,10 @@ mod tests {
                 // The second read leaves the messages of the first as they are.
                 for most in [1, BATCH - 1] {
                     match is_portable {
-                        true => batch.filled += batch.read_singly(&socket, most, true).unwrap(),
-                        false => _ = batch.read(&socket, most, true).unwrap(),
+                        true => {
+                            batch.filled += batch.read_singly(&socket, most, most == 1).unwrap_or(0)
+                        }
+                        false => _ = batch.read(&socket, most, most == 1).unwrap(),
                     }
                 }
                 for position in 0..batch.filled {

@@ -29,11 +29,13 @@ pub(super) struct Cache<T> {
 impl<T: Copy> Cache<T> {
     /// With room for `texts` that repeat, and for others between them.
     pub fn new(texts: usize) -> Self {
+        // A large cache has less to spare, since its memory counts for more than its few misses.
+        let limit = (4 * texts).clamp(1 << 15, 1 << 17).max(2 * texts);
         let hasher = ahash::RandomState::new();
         Self {
             entries: Vec::new(),
             index: PositionIndex::default(),
-            limit: (2 * texts).clamp(1 << 15, 1 << 21).next_power_of_two(),
+            limit: limit.min(1 << 21).next_power_of_two(),
             secret: Box::new(std::array::from_fn(|at| hasher.hash_one(at) as u8)),
             hasher,
         }

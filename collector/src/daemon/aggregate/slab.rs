@@ -53,7 +53,7 @@ pub(super) struct Slab {
     pub other: [Stats; 2],
     /// What this interval's figures hold beyond their slots.
     pub figure_bytes: usize,
-    /// This interval's commands that the table lacks, and its sets of dimensions that the slab did.
+    /// This interval's commands that the table lacks, and its sets of dimensions that the slab lacked.
     new_commands: Limits,
     new_dimensions: usize,
     /// Beyond these, the slab asks for the interval to end, and is then emptied.

@@ -23,7 +23,7 @@ const IDLE_AFTER_BUSY: u64 = 8;
 const FIRST_NAP_DIVISOR: u64 = 8;
 /// A nap may fill this part of the buffer; the rest is for a late wake-up or a rising rate.
 const FILL_DIVISOR: u64 = 8;
-/// The longest that datagrams are held. A snapshot waits for none of them.
+/// The longest that datagrams are held. All are counted before each snapshot.
 const LONGEST_HOLD: u64 = 100 * MILLISECOND;
 /// They may take this part of the buffer, so that counting them is no longer a pause than a nap.
 const HOLD_DIVISOR: u64 = 16;
@@ -128,7 +128,8 @@ fn adapt(buffer: u64, mut state: DrainState, now: u64) -> (DrainState, Step) {
     state.nap = time_to_fill.min(longer).min(longest);
     if state.charge > 0 {
         state.patience = match state.charge {
-            BUSY_CHARGE.. => IDLE_AFTER_BUSY,
+            // In a smaller buffer, a burst that meets a nap may not fit.
+            BUSY_CHARGE.. if buffer >= longest => IDLE_AFTER_BUSY,
             _ => IDLE_AFTER,
         };
         (state.emptied_at, state.charge) = (Some(now), 0);

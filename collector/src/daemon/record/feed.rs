@@ -7,6 +7,7 @@ use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::time::Duration;
 use std::{io, mem, thread};
 
+use ahash::AHashSet;
 use cmdstat_protocol::snapshot::Incidents;
 
 use super::Recorder;
@@ -61,9 +62,16 @@ impl Feed {
     /// Takes an interval's events.
     pub fn add(&mut self, groups: Groups) {
         let fits = |both: [&Groups; 2]| {
+            let mut commands = AHashSet::new();
+            // The parts of a command share its text.
+            let size = |group: &Group| match commands.insert(group.key().command()) {
+                true => group.size(),
+                false => group.size() - group.command().size(),
+            };
             let all = both.iter().flat_map(|groups| &groups.list);
-            all.clone().count() <= self.limits.groups
-                && all.map(Group::size).sum::<usize>() <= self.limits.bytes
+            all.clone().count() <= self.limits.of_parts().groups
+                && all.map(size).sum::<usize>() <= self.limits.bytes
+                && commands.len() <= self.limits.groups
         };
         match &mut self.backlog {
             Backlog::Joined(waiting) if waiting.is_empty() => *waiting = groups,

@@ -43,7 +43,8 @@ fn encode_dimensions(dimensions: &Dimensions) -> [Vec<u8>; 2] {
     [labels, details]
 }
 
-/// Writes numbers as [`Field`] does, with no branch on their size and no check of the room.
+/// Writes numbers as [`Field`] does, with no branch on their size. Each is written as nine bytes, and
+/// so may leave stray ones after its end.
 struct Numbers<'a> {
     bytes: &'a mut [u8; ROOM],
     len: usize,
@@ -166,6 +167,7 @@ pub fn put_stats(stats: &Stats, out: &mut Vec<u8>, counts: &mut Vec<u64>) {
                 numbers.put(stats.slowest_ended_ns);
                 numbers.put(stats.slowest_pid.into());
                 // Its four texts are empty.
+                numbers.bytes[numbers.len..][..4].fill(0);
                 numbers.len += 4;
                 numbers.bytes[3] = numbers.len as u8 - (3 + 4);
             }),

@@ -4,7 +4,7 @@
 //! that was replaced is kept as a *spare*, and takes the next snapshot but one, of which only what
 //! differs is written. A spare is given up if any reader may still see its pages.
 
-use std::fs::{File, FileTimes};
+use std::fs::{File, FileTimes, Metadata};
 use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
@@ -15,7 +15,7 @@ use tempfile::TempPath;
 use super::encode::{Encoder, Layout, MIN_REUSED};
 use crate::model::{Groups, Status};
 use crate::store::{Stamp, Store};
-use crate::sys::file::{has_reached_disk, notes_reads, take_lease};
+use crate::sys::file::{has_reached_disk, shows_all_readers, take_lease};
 
 /// Linux writes out what has been dirty for 30 s, so a file is given up before that.
 const MAX_AGE: Duration = Duration::from_secs(20);
@@ -42,10 +42,17 @@ impl Age {
     }
 }
 
+/// When a file was last read, and its mode, owner and group.
+type Access = (SystemTime, [u32; 3]);
+
+fn access(file: &Metadata) -> Option<Access> {
+    Some((file.accessed().ok()?, [file.mode(), file.uid(), file.gid()]))
+}
+
 /// A file as it was left.
 struct Written {
     stamp: Stamp,
-    accessed: SystemTime,
+    access: Access,
     age: Age,
     layout: Layout,
 }
@@ -53,13 +60,13 @@ struct Written {
 impl Written {
     /// `None` if the file is not to be used again.
     fn of(file: &File, stamp: Stamp, age: Age, layout: Layout) -> Option<Self> {
-        (stamp.len >= MIN_REUSED as u64 && notes_reads(file)).then_some(())?;
+        (stamp.len >= MIN_REUSED as u64 && shows_all_readers(file)).then_some(())?;
         // A read moves an access time on only if that is before the last change.
         let before = SystemTime::now() - Duration::from_secs(10);
         file.set_times(FileTimes::new().set_accessed(before)).ok()?;
         Some(Self {
             stamp,
-            accessed: file.metadata().ok()?.accessed().ok()?,
+            access: access(&file.metadata().ok()?)?,
             age,
             layout,
         })
@@ -77,7 +84,7 @@ impl Written {
             .open(path)
             .ok()?;
         let found = take_lease(&file).then(|| file.metadata().ok())??;
-        let is_untouched = found.nlink() == 1 && found.accessed().ok()? == self.accessed;
+        let is_untouched = found.nlink() == 1 && access(&found)? == self.access;
         // Once a `sync` has written it out, its patches cost the disk less than a new file would.
         if self.age.is_over() && self.age.has_only_patches && has_reached_disk(&file) {
             self.age = Age::begin();

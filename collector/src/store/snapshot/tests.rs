@@ -172,10 +172,12 @@ fn the_bytes_that_are_kept_follow_a_table_that_grows_evicts_and_is_cleared() {
 #[test]
 fn numbers_of_every_size_are_written_as_the_public_reader_takes_them() {
     let mut snapshot = Snapshot::default();
-    let edges = [250, 0xffff, 0xffff_ffff, u64::MAX - 1].map(|most| [most, most + 1]);
+    let edges = [0, 250, 0xffff, 0xffff_ffff, u64::MAX - 1].map(|most| [most, most + 1]);
     for (id, &number) in (0..).zip(edges.as_flattened()) {
         let mut group = group(id, "", &[number; 2]);
-        (group.stats.rows, group.stats.slowest_ended_ns) = (number, number);
+        let stats = &mut group.stats;
+        (stats.rows, stats.first_seen_ns, stats.last_seen_ns) = (number, number, number);
+        stats.set_slowest(number, number as u32, None);
         snapshot.groups.list.push(group);
     }
     let bytes = snapshot.to_bytes();

@@ -1,8 +1,8 @@
 //! Which files are written over, and which never are.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::Read;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use tempfile::TempDir;
@@ -13,7 +13,7 @@ use crate::store::Store;
 use crate::store::dir::Dir;
 use crate::store::snapshot::tests::unpadded;
 use crate::store::snapshot::{Part, Snapshot};
-use crate::sys::file::{has_reached_disk, notes_reads, take_lease};
+use crate::sys::file::{has_reached_disk, shows_all_readers, take_lease};
 
 struct Fixture {
     temp: TempDir,
@@ -27,7 +27,7 @@ impl Fixture {
     fn new() -> Option<Self> {
         let temp = tempfile::tempdir().unwrap();
         let probe = tempfile::tempfile_in(&temp).unwrap();
-        (notes_reads(&probe) && take_lease(&probe)).then_some(())?;
+        (shows_all_readers(&probe) && take_lease(&probe)).then_some(())?;
         let mut fixture = Self {
             store: Store::in_dir(Dir(temp.path().into()), 0o600),
             temp,
@@ -114,11 +114,16 @@ fn a_ledger_that_grows_a_little_moves_no_group_and_the_public_reader_skips_its_p
 
 #[test]
 fn a_file_that_another_program_has_opened_read_linked_or_changed_is_not_written_over() {
-    let uses: [fn(&Path) -> Option<File>; 4] = [
+    let uses: [fn(&Path) -> Option<File>; 5] = [
         |path| File::open(path).ok(),
         |path| fs::read(path).map(|_| None).unwrap(),
         |path| {
             fs::hard_link(path, path.with_extension("saved"))
+                .map(|()| None)
+                .unwrap()
+        },
+        |path| {
+            fs::set_permissions(path, Permissions::from_mode(0o666))
                 .map(|()| None)
                 .unwrap()
         },
@@ -177,7 +182,13 @@ fn an_old_file_is_given_up_unless_it_is_on_the_disk_already() {
         let is_on_disk = has_reached_disk(&spare);
         drop(spare);
         fixture.age_spare();
-        assert_eq!(fixture.publish(), is_on_disk);
+        let is_reused = fixture.publish();
+        let has_got_there = has_reached_disk(&File::open(fixture.store.snapshot()).unwrap());
+        assert!(if is_reused {
+            has_got_there
+        } else {
+            !is_on_disk
+        });
         fixture.age_spare();
         fixture.publisher.expire_spare();
         assert_eq!(fixture.files(), 1);
