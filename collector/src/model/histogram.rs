@@ -1,6 +1,9 @@
 //! Durations in the snapshot's buckets, held in as little memory as their counts allow.
 
+use std::ops::Range;
+
 use cmdstat_protocol::snapshot::{self, Bucket};
+use wide::{bytemuck, i8x16, i16x8};
 
 /// The slot of a bucket is its distance from this index.
 const LOWEST: i32 = snapshot::Histogram::LOWEST;
@@ -30,7 +33,12 @@ pub enum StoredCounts<'a, I> {
         len: usize,
         offsets: I,
     },
-    Small(i32, &'a [u16]),
+    /// They are the `used` ones of `counts`, and the rest are 0.
+    Small {
+        first_index: i32,
+        counts: &'a [u16],
+        used: Range<usize>,
+    },
     /// Only [`Histogram::to_counts`] gives them.
     Other,
 }
@@ -201,8 +209,13 @@ impl Histogram {
                     offsets: slots.iter().map(move |slot| usize::from(slot - first)),
                 }
             }
-            Form::Small(first, counts) if let Some((first, counts)) = trim(*first, counts) => {
-                StoredCounts::Small(first as i32 + LOWEST, counts)
+            Form::Small(first, counts) if let Some(used) = used_range(counts) => {
+                let first_index = i32::from(*first) + used.start as i32 + LOWEST;
+                StoredCounts::Small {
+                    first_index,
+                    counts,
+                    used,
+                }
             }
             _ => StoredCounts::Other,
         }
@@ -256,6 +269,24 @@ fn trim<T: Copy + Into<u64>>(first: u16, all: &[T]) -> Option<(usize, &[T])> {
     let start = all.iter().position(|&count| count.into() > 0)?;
     let last = all.iter().rposition(|&count| count.into() > 0)?;
     Some((usize::from(first) + start, &all[start..=last]))
+}
+
+/// From the first count that is not zero to the last. Those are as a rule in the first and in the
+/// last run, and are then found with no loop whose end could be mispredicted.
+#[inline]
+fn used_range(counts: &[u16]) -> Option<Range<usize>> {
+    // Two bits for each count of a run.
+    let in_use = |run: &[u16; RUN]| {
+        let zeros = bytemuck::cast::<_, [i16x8; 2]>(*run).map(|half| half.simd_eq(i16x8::ZERO));
+        let [low, high] = zeros.map(|half| bytemuck::cast::<_, i8x16>(half).to_bitmask());
+        !(low | high << 16)
+    };
+    match [counts.first_chunk(), counts.last_chunk()].map(|run| run.map_or(0, in_use)) {
+        [first, last] if first != 0 && last != 0 => Some(
+            first.trailing_zeros() as usize / 2..counts.len() - last.leading_zeros() as usize / 2,
+        ),
+        _ => trim(0, counts).map(|(start, used)| start..start + used.len()),
+    }
 }
 
 fn add_to<T: Copy + Into<u64>>(sums: &mut [u64], more: &[T]) {

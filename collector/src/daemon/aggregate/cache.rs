@@ -6,6 +6,9 @@ use twox_hash::XxHash3_128;
 use crate::model::PositionIndex;
 use crate::sys::prefetch;
 
+/// So many samples always find room.
+const MIN_SAMPLES: usize = 8 << 10;
+
 /// The texts themselves are not kept. With a secret seed, 128 bits do not collide.
 pub(super) type Hash = [u64; 2];
 
@@ -21,6 +24,8 @@ pub(super) struct Cache<T> {
     entries: Vec<(Hash, T)>,
     index: PositionIndex,
     limit: usize,
+    /// How many of the entries are samples.
+    samples: usize,
     /// XXH3's. From a seed, it would be worked out again for each long text.
     secret: Box<[u8; 192]>,
     hasher: ahash::RandomState,
@@ -34,6 +39,7 @@ impl<T: Copy> Cache<T> {
         let hasher = ahash::RandomState::new();
         Self {
             entries: Vec::new(),
+            samples: 0,
             index: PositionIndex::default(),
             limit: limit.min(1 << 21).next_power_of_two(),
             secret: Box::new(std::array::from_fn(|at| hasher.hash_one(at) as u8)),
@@ -99,11 +105,26 @@ impl<T: Copy> Cache<T> {
             return self.entries[at].1 = value;
         }
         if self.entries.len() == self.limit {
-            self.entries.clear();
-            self.index.clear();
+            self.clear();
         }
         self.index.insert(short(hash), self.entries.len() as u32);
         self.entries.push((hash, value));
+    }
+
+    /// Puts one that is unlikely to come again. The cache is emptied when most are such, so that a
+    /// stream of them does not make it grow.
+    pub fn put_sample(&mut self, hash: Hash, value: T) {
+        if self.samples >= MIN_SAMPLES.max(self.entries.len() / 2) {
+            self.clear();
+        }
+        self.samples += 1;
+        self.put(hash, value);
+    }
+
+    fn clear(&mut self) {
+        self.entries.clear();
+        self.index.clear();
+        self.samples = 0;
     }
 }
 
@@ -122,6 +143,15 @@ mod tests {
             (0..2).for_each(|more| cache.put(hash, number + more));
             assert_eq!(cache.get(hash), Some(number + 1));
             assert!(cache.entries.len() <= cache.limit);
+        }
+    }
+
+    #[test]
+    fn a_stream_of_samples_takes_little_room() {
+        let mut cache = Cache::new(100_000);
+        for number in 0..100_000_u32 {
+            cache.put_sample(cache.hash(&number.to_le_bytes(), 0), ());
+            assert!(cache.entries.len() <= super::MIN_SAMPLES);
         }
     }
 

@@ -238,7 +238,10 @@ impl Recognizer {
             };
             memo.known = id.map(|id| KnownText::new(fingerprint, id, places));
             if let Some((hash, known)) = memo.text.zip(memo.known) {
-                self.texts.put(hash, known);
+                match self.freshness > FRESH {
+                    true => self.texts.put_sample(hash, known),
+                    false => self.texts.put(hash, known),
+                }
                 self.freshness = (self.freshness + 1).min(2 * FRESH);
             }
         }

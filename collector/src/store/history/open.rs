@@ -55,7 +55,6 @@ pub struct Open {
 }
 
 /// The segment that is to be appended next.
-#[derive(Default)]
 struct Appending {
     parts: Vec<u8>,
     other: Groups,
@@ -139,10 +138,15 @@ impl Open {
         }
     }
 
+    /// Frees the memory that is kept for the next segment.
+    pub fn shrink(&mut self) {
+        (self.appending.iter_mut()).for_each(|appending| appending.parts.shrink_to_fit());
+    }
+
     /// Brings the file up to date. With `anew` it is replaced, as one that is not this period's
     /// must be; otherwise that is done only now and then.
     pub fn save(&mut self, store: &Store, path: &Path, anew: bool) -> io::Result<()> {
-        let room = match self.appending.take().filter(|_| !anew) {
+        let (room, parts) = match self.appending.take().filter(|_| !anew) {
             Some(Appending {
                 mut parts,
                 other,
@@ -154,16 +158,21 @@ impl Open {
                 let mut file = File::options().append(true).open(path)?;
                 file.write_all(&line)
                     .and_then(|()| file.write_all(&parts))?;
-                room.saturating_sub((line.len() + parts.len()) as u64)
+                let len = parts.len();
+                // The next segment takes this memory, since fresh pages cost more than encoding.
+                parts.clear();
+                parts.shrink_to(2 * len);
+                (room.saturating_sub((line.len() + len) as u64), parts)
             }
             None => {
                 store.replace(path, |file| self.write(file))?;
-                2 * path.metadata()?.len() + SPARE_GROWTH
+                (2 * path.metadata()?.len() + SPARE_GROWTH, Vec::new())
             }
         };
         self.appending = Some(Appending {
             room,
-            ..Appending::default()
+            parts,
+            other: Groups::default(),
         });
         Ok(())
     }

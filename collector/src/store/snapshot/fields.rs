@@ -16,17 +16,32 @@ const ROOM: usize = 128;
 #[derive(Default)]
 pub struct Scratch {
     counts: Vec<u64>,
-    /// The labels, and the details.
-    known: AHashMap<u64, [Vec<u8>; 2]>,
+    /// The id of each set, with its labels and its details.
+    known: Vec<(u64, [Vec<u8>; 2])>,
+    positions: AHashMap<u64, usize>,
+    /// The position of the last one, which is often the next one too.
+    last: usize,
 }
 
 impl Scratch {
-    #[inline]
+    #[inline(always)]
     fn bytes_of(&mut self, dimensions: &Dimensions) -> &[Vec<u8>; 2] {
+        if (self.known.get(self.last)).is_none_or(|(id, _)| *id != dimensions.id()) {
+            self.last = self.position_of(dimensions);
+        }
+        &self.known[self.last].1
+    }
+
+    fn position_of(&mut self, dimensions: &Dimensions) -> usize {
         if self.known.len() > MAX_KNOWN {
             self.known.clear();
+            self.positions.clear();
         }
-        (self.known.entry(dimensions.id())).or_insert_with(|| encode_dimensions(dimensions))
+        *self.positions.entry(dimensions.id()).or_insert_with(|| {
+            self.known
+                .push((dimensions.id(), encode_dimensions(dimensions)));
+            self.known.len() - 1
+        })
     }
 }
 
@@ -195,13 +210,21 @@ fn put_histogram(stats: &Stats, out: &mut Vec<u8>, counts: &mut Vec<u64>) {
             out.resize(start + len, 0);
             offsets.for_each(|offset| out[start + offset] += 1);
         }
-        StoredCounts::Small(first_index, counts) => {
-            put_range(first_index, counts.len(), out);
-            // As a rule every count is a single byte.
-            match counts.iter().fold(0, |all, count| all | count) {
-                ..=250 => out.extend(counts.iter().map(|&count| count as u8)),
-                _ => counts.iter().for_each(|count| count.put(out)),
+        StoredCounts::Small {
+            first_index,
+            counts,
+            used,
+        } => {
+            put_range(first_index, used.len(), out);
+            // As a rule every count is a single byte. Whole runs of them take few vector instructions.
+            if counts.iter().fold(0, |all, count| all | count) > 250 {
+                return counts[used].iter().for_each(|count| count.put(out));
             }
+            let (start, (runs, rest)) = (out.len(), counts.as_chunks::<16>());
+            (runs.iter()).for_each(|run| out.extend_from_slice(&run.map(|count| count as u8)));
+            out.extend(rest.iter().map(|&count| count as u8));
+            out.copy_within(start + used.start..start + used.end, start);
+            out.truncate(start + used.len());
         }
         StoredCounts::Other => {
             put_range(stats.histogram.to_counts(counts), counts.len(), out);

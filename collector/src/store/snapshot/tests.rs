@@ -201,3 +201,19 @@ fn a_table_too_large_for_its_bytes_to_be_kept_is_written_alike() {
     file.read_to_end(&mut written).unwrap();
     assert!(written == snapshot.to_bytes());
 }
+
+#[test]
+fn a_histogram_is_written_whole_wherever_its_counts_begin_and_end() {
+    let mut snapshot = Snapshot::default();
+    let duration = |bucket: u64| (1e6 * (bucket as f64 / 16.0).exp2()) as u64;
+    for id in 0..20 * 50 {
+        let (first, width) = (id % 20, id / 20);
+        let mut durations = vec![duration(first + width); if id % 7 == 0 { 300 } else { 12 }];
+        durations.push(duration(first));
+        snapshot.groups.list.push(group(id, "", &durations));
+    }
+    let read = decode(&snapshot.to_bytes(), Part::Everything).unwrap();
+    assert!(read.groups == snapshot.groups);
+    // Those that were read are held without their empty buckets.
+    assert!(read.to_bytes() == snapshot.to_bytes());
+}
