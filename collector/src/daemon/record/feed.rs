@@ -18,6 +18,9 @@ use crate::sys::message::say;
 /// How long an exiting collector waits for the last period to be stored.
 const LAST_WRITE: Duration = Duration::from_secs(15);
 
+/// Intervals with more groups and parts than this, and than a period has groups, take less memory merged.
+const MAX_JOINED: usize = 40_000;
+
 /// The events that history has yet to take.
 #[expect(clippy::large_enum_variant, reason = "there is one at a time")]
 enum Backlog {
@@ -61,6 +64,7 @@ impl Feed {
 
     /// Takes an interval's events.
     pub fn add(&mut self, groups: Groups) {
+        let most = (self.limits.of_parts().groups.min(MAX_JOINED)).max(self.limits.groups);
         let fits = |both: [&Groups; 2]| {
             let mut commands = AHashSet::new();
             // The parts of a command share its text.
@@ -69,7 +73,7 @@ impl Feed {
                 false => group.size() - group.command().size(),
             };
             let all = both.iter().flat_map(|groups| &groups.list);
-            all.clone().count() <= self.limits.of_parts().groups
+            all.clone().count() <= most
                 && all.map(size).sum::<usize>() <= self.limits.bytes
                 && commands.len() <= self.limits.groups
         };

@@ -23,8 +23,10 @@ use crate::store::snapshot::{self, Part, Scratch};
 const CHUNK: usize = 512;
 /// Fewer groups than this are always appended.
 const LARGE: usize = 32 * CHUNK;
-/// The bytes of a group without its text, as a rule at most.
-const USUAL_GROUP: usize = 192;
+/// The bytes of a group with few events, without its text.
+const USUAL_GROUP: usize = 136;
+/// The most memory that is kept from one segment for the next.
+const MAX_KEPT: usize = 10 << 20;
 const MAX_HEAD: u64 = 64 << 10;
 /// The file is made anew once it has grown by twice its first segment and this much, which bounds
 /// what a reader must add up.
@@ -132,7 +134,9 @@ impl Open {
         let (mut new, scratch) = (AHashSet::new(), &mut Scratch::default());
         self.table.add_all_noting(groups, |id| _ = new.insert(id));
         let mut is_new = |group: &Group| !new.is_empty() && new.remove(&group.key().command());
-        appending.parts.reserve(groups.list.len() * USUAL_GROUP);
+        appending
+            .parts
+            .reserve_exact(groups.list.len() * USUAL_GROUP);
         for chunk in groups.list.chunks(CHUNK) {
             put_groups(chunk, &mut is_new, &mut appending.parts, scratch);
         }
@@ -161,7 +165,7 @@ impl Open {
                 let len = parts.len();
                 // The next segment takes this memory, since fresh pages cost more than encoding.
                 parts.clear();
-                parts.shrink_to(2 * len);
+                parts.shrink_to((len + len / 8).min(MAX_KEPT));
                 (room.saturating_sub((line.len() + len) as u64), parts)
             }
             None => {
