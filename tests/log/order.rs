@@ -29,6 +29,7 @@ fn a_million_events_from_four_senders_are_a_million_records_in_order() {
     let send = |pid| {
         let client = collector.client();
         let backend = client.backend(Labels::new().pid(pid));
+        let mut ended = SystemTime::UNIX_EPOCH;
         for number in 0..EACH {
             if number % 250 == 0 {
                 let due = Duration::from_micros(number * 40);
@@ -36,7 +37,9 @@ fn a_million_events_from_four_senders_are_a_million_records_in_order() {
             }
             let command = format!("select * from t{pid} where id = {}", number % 50);
             let event = Event::new(&command, MS).rows(number);
-            backend.record(event.ended_at(SystemTime::now()));
+            // A datagram has whole microseconds from a base of its own, so closer events may swap.
+            ended = SystemTime::now().max(ended + Duration::from_micros(2));
+            backend.record(event.ended_at(ended));
         }
         client.close();
     };
