@@ -41,7 +41,7 @@ fn fill(dir: &Path, end_ns: u64) {
             for step in random.by_ref().take(CALLS) {
                 // From 0.1 to 10 ms.
                 let duration_ns = (1e5 * 100_f64.powf(step as f64 / 1e3)) as u64;
-                group.stats.record(duration_ns, 1, at);
+                group.stats.record(duration_ns, 1, at, 0);
                 group.stats.histogram.record(duration_ns);
             }
             batch.list.push(group);

@@ -24,7 +24,7 @@ pub struct Dimensions {
 
 impl Dimensions {
     /// The low bits of every id are 0, and free for other uses.
-    pub const SPARE_BITS: u64 = 7;
+    pub const SPARE_BITS: u64 = 15;
 
     /// Each dimension may come once.
     pub fn new<S: AsRef<str>>(values: impl IntoIterator<Item = (Dimension, S)>) -> Self {

@@ -7,7 +7,7 @@ use ahash::AHashMap;
 use super::parts::Parts;
 use super::{Dimension, DimensionSet, Dimensions, FOLDED, Limits, PositionIndex};
 use super::{RunTexts, Stats, Totals};
-use crate::sys::prefetch;
+use crate::sys::{prefetch, prefetch_whole};
 
 /// Tells commands apart. A text that runs both at the top level and inside others is two commands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -144,25 +144,27 @@ impl Group {
     /// Begins to fetch it into the processor's cache, but not what it points to.
     #[inline]
     pub fn prefetch(&self) {
-        prefetch(&self.key);
-        prefetch(&self.stats.max_ns);
-        prefetch(&self.stats.slowest_pid);
-        prefetch(&self.parts);
+        prefetch_whole(self);
     }
 
-    /// Begins to fetch what merging `later` into a split group reads. Each of the four steps, from 0,
-    /// follows a pointer that the step before has fetched.
-    #[inline]
-    pub(super) fn prefetch_part(&self, later: &Self, step: u8) {
-        match (&self.parts, step) {
-            (None, _) => {}
-            (Some(parts), 0) => prefetch(&**parts),
-            (Some(parts), 1) => parts.prefetch_ids(),
-            (Some(parts), 2) => parts.find(later).into_iter().for_each(Self::prefetch),
-            (Some(parts), _) => {
-                (parts.find(later).into_iter()).for_each(|part| part.stats.histogram.prefetch())
-            }
-        }
+    /// Begins to fetch what its figures point to, and what finds its parts.
+    #[inline(always)]
+    pub fn prefetch_contents(&self) {
+        self.stats.prefetch();
+        self.parts.as_deref().inspect(|parts| prefetch(*parts));
+    }
+
+    /// Begins to fetch what those point to in turn.
+    #[inline(always)]
+    pub(super) fn prefetch_ids(&self) {
+        self.stats.prefetch_extras();
+        self.parts.as_deref().inspect(|parts| parts.prefetch_ids());
+    }
+
+    /// Its part that has the details of `later`, if it is split.
+    #[inline(always)]
+    pub(super) fn part_like(&self, later: &Self) -> Option<&Self> {
+        self.parts.as_ref()?.find(later)
     }
 
     /// See [`Parts::likely_target`].

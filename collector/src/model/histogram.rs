@@ -50,6 +50,27 @@ impl Default for Histogram {
 }
 
 impl Histogram {
+    pub const FEW: usize = FEW;
+
+    /// If it holds each duration by itself: their number, and their slots with room for more.
+    #[inline(always)]
+    pub fn few(&self) -> Option<(u8, [u16; FEW])> {
+        match self.0 {
+            Form::Few(len, slots) => Some((len, slots)),
+            _ => None,
+        }
+    }
+
+    /// From the slot of each duration; `None` if one does not exist.
+    pub fn from_slots(slots: impl Iterator<Item = u16>) -> Option<Self> {
+        let mut histogram = Self::default();
+        for slot in slots {
+            (usize::from(slot) < snapshot::Histogram::BUCKETS)
+                .then(|| histogram.record_slot(slot))?;
+        }
+        Some(histogram)
+    }
+
     /// From the counts of consecutive buckets; `None` if one of those does not exist.
     pub fn from_counts<T: Copy + Into<u64>>(first_index: i32, counts: &[T]) -> Option<Self> {
         let first = usize::try_from(first_index.checked_sub(LOWEST)?).ok()?;
@@ -244,6 +265,7 @@ impl Histogram {
         self.expand().buckets().collect()
     }
 
+    #[inline]
     pub(super) fn heap_size(&self) -> usize {
         match &self.0 {
             Form::Few(..) => 0,
@@ -255,11 +277,13 @@ impl Histogram {
     /// Begins to fetch the counts into the processor's cache.
     #[inline]
     pub fn prefetch(&self) {
-        if let Form::Small(_, counts) = &self.0 {
-            // The start, middle and end are all of most histograms, and a loop's end would be mispredicted.
-            for at in [0, counts.len() / 2, counts.len().saturating_sub(1)] {
-                crate::sys::prefetch(counts.as_ptr().wrapping_add(at));
-            }
+        let counts: &[u16] = match &self.0 {
+            Form::Small(_, counts) => counts,
+            _ => &[0],
+        };
+        // The start, middle and end are all of most histograms, and a loop's end would be mispredicted.
+        for at in [0, counts.len() / 2, counts.len().wrapping_sub(1)] {
+            crate::sys::prefetch(counts.as_ptr().wrapping_add(at));
         }
     }
 }

@@ -1,10 +1,13 @@
 //! The figures of a set of events. All are integers, so they merge and subtract without error.
 
+use std::hint::select_unpredictable;
+
 use cmdstat_protocol::snapshot::{self, add_named};
 use compact_str::CompactString;
 
 use super::{FOLDED, Histogram};
 use crate::sys::clock::{MILLISECOND, SECOND};
+use crate::sys::{prefetch, prefetch_whole};
 
 /// The most error codes, the most counters and the most waits in one [`Stats`].
 const MAX_NAMES: usize = 32;
@@ -185,44 +188,56 @@ impl Stats {
         (self.histogram.expand()).percentile_ns(percent, self.min_ns, self.max_ns)
     }
 
-    /// Counts one event, but for its histogram, error and counters. Returns whether it is the
-    /// slowest so far, which the caller then describes with [`set_slowest`](Self::set_slowest).
+    /// Whether an event of this duration would be the slowest so far.
     #[inline(always)]
-    pub fn record(&mut self, duration_ns: u64, rows: u64, ended_ns: u64) -> bool {
-        let slowest = self.widen([duration_ns; 2], [ended_ns; 2]);
+    pub fn is_slowest(&self, duration_ns: u64) -> bool {
+        (self.calls == 0) | (duration_ns > self.max_ns)
+    }
+
+    /// Counts one event, but for its histogram, error and counters. Returns whether it is the
+    /// slowest so far, whose [texts](Self::set_slowest_texts) the caller must then replace.
+    #[inline(always)]
+    pub fn record(&mut self, duration_ns: u64, rows: u64, ended_ns: u64, pid: u32) -> bool {
+        let is_slowest = self.widen([duration_ns; 2], [ended_ns; 2], (ended_ns, pid));
         self.calls += 1;
         self.rows = self.rows.saturating_add(rows);
         self.total_ns += u128::from(duration_ns);
         self.squares = self.squares.wrapping_add(u128::from(duration_ns).pow(2));
-        slowest
+        is_slowest
     }
 
-    /// Takes in the least and greatest duration and time. Returns whether `max_ns` rose.
+    /// Takes in the least and greatest duration and time, and the end and pid of the slowest event.
+    /// Returns whether that is now the slowest here. It takes no branch, since none could be guessed.
     #[inline(always)]
-    fn widen(&mut self, [min_ns, max_ns]: [u64; 2], [first_ns, last_ns]: [u64; 2]) -> bool {
-        let is_first = self.calls == 0;
-        if is_first {
-            (self.min_ns, self.max_ns, self.first_seen_ns) = (min_ns, max_ns, first_ns);
-        }
-        let slowest = is_first || max_ns > self.max_ns;
-        (self.min_ns, self.max_ns) = (self.min_ns.min(min_ns), self.max_ns.max(max_ns));
-        self.first_seen_ns = self.first_seen_ns.min(first_ns);
+    fn widen(
+        &mut self,
+        [min_ns, max_ns]: [u64; 2],
+        [first_ns, last_ns]: [u64; 2],
+        (ended_ns, pid): (u64, u32),
+    ) -> bool {
+        let (is_first, is_slowest) = (self.calls == 0, self.is_slowest(max_ns));
+        let least = |known: u64, new: u64| select_unpredictable(is_first, new, known.min(new));
+        self.min_ns = least(self.min_ns, min_ns);
+        self.first_seen_ns = least(self.first_seen_ns, first_ns);
         self.last_seen_ns = self.last_seen_ns.max(last_ns);
-        slowest
+        self.max_ns = select_unpredictable(is_slowest, max_ns, self.max_ns);
+        self.slowest_ended_ns = select_unpredictable(is_slowest, ended_ns, self.slowest_ended_ns);
+        self.slowest_pid = select_unpredictable(is_slowest, pid, self.slowest_pid);
+        is_slowest
     }
 
     /// Says which event took `max_ns`.
     #[inline]
     pub fn set_slowest(&mut self, ended_ns: u64, pid: u32, texts: Option<RunTexts>) {
         (self.slowest_ended_ns, self.slowest_pid) = (ended_ns, pid);
-        if texts.is_some() || self.extras.is_some() {
-            self.set_slowest_texts(texts.unwrap_or_default());
-        }
+        self.set_slowest_texts(texts.unwrap_or_default());
     }
 
     pub fn set_slowest_texts(&mut self, texts: RunTexts) {
-        self.extras.get_or_insert_default().slowest = texts;
-        (self.extras).take_if(|extras| extras.is_empty());
+        if self.extras.is_some() || !texts.is_empty() {
+            self.extras.get_or_insert_default().slowest = texts;
+            (self.extras).take_if(|extras| extras.is_empty());
+        }
     }
 
     /// Forgets the slowest event's raw text, and returns whether there was one.
@@ -274,9 +289,10 @@ impl Stats {
     /// Adds the events of `other`, as if they had been counted here.
     pub fn merge(&mut self, other: &Self) {
         let seen = [other.first_seen_ns, other.last_seen_ns];
-        if other.calls > 0 && self.widen([other.min_ns, other.max_ns], seen) {
-            let texts = other.extras.as_ref().map(|extras| extras.slowest.clone());
-            self.set_slowest(other.slowest_ended_ns, other.slowest_pid, texts);
+        let slowest = (other.slowest_ended_ns, other.slowest_pid);
+        let has_extras = self.extras.is_some() | other.extras.is_some();
+        if other.calls > 0 && self.widen([other.min_ns, other.max_ns], seen, slowest) & has_extras {
+            self.set_slowest_texts(other.extras().slowest.clone());
         }
         self.calls = self.calls.saturating_add(other.calls);
         self.rows = self.rows.saturating_add(other.rows);
@@ -333,6 +349,25 @@ impl Stats {
         added.omit_counters(new.counters_omitted.saturating_sub(old.counters_omitted));
         rises(&new.waits, &old.waits).for_each(|(wait, ns)| added.add_wait(wait, ns));
         added
+    }
+
+    /// Begins to fetch what the figures point to.
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        self.histogram.prefetch();
+        if let Some(extras) = &self.extras {
+            prefetch_whole(&**extras);
+        }
+    }
+
+    /// Begins to fetch what that points to in turn.
+    #[inline(always)]
+    pub fn prefetch_extras(&self) {
+        if let Some(extras) = &self.extras {
+            prefetch_whole(&*extras.counters);
+            prefetch(extras.slowest.route.as_ptr());
+            prefetch(extras.slowest.traceparent.as_ptr());
+        }
     }
 
     /// The memory that the figures hold beyond their own size.

@@ -132,18 +132,26 @@ impl Table {
 
     /// Adds groups and their `other`.
     pub fn add_all(&mut self, groups: &Groups) {
-        self.add_all_noting(groups, |_| {});
+        let newcomers = self.merge_known(groups);
+        self.add_newcomers(groups, &newcomers);
     }
 
-    /// The same, and shows `note` each command that the table lacks as one of its groups comes.
-    pub fn add_all_noting(&mut self, groups: &Groups, mut note: impl FnMut(CommandId)) {
-        for at in self.merge_known(groups) {
-            let group = &groups.list[at];
-            if !self.has_command(group.key().command()) {
-                note(group.key().command());
+    /// The same for groups that it may take, with no copy of them in memory.
+    pub fn absorb(&mut self, mut groups: Groups) {
+        groups.list.reverse();
+        while let Some(group) = groups.list.pop() {
+            self.insert(group, Weight::default());
+            self.trim_if_overfull();
+            if groups.list.len().is_multiple_of(1 << 12) {
+                groups.list.shrink_to_fit();
             }
-            self.add(group);
         }
+        self.add_all(&groups);
+    }
+
+    /// Adds the groups at these positions, which [`merge_known`](Self::merge_known) has left, and the outlines.
+    pub fn add_newcomers(&mut self, groups: &Groups, positions: &[usize]) {
+        (positions.iter()).for_each(|&at| self.add(&groups.list[at]));
         self.add_outlines(&groups.outlines);
         self.trim_if_overfull();
     }
@@ -169,7 +177,7 @@ impl Table {
     }
 
     /// Adds `other` and the groups that the table has, and returns the positions of the rest.
-    pub(super) fn merge_known(&mut self, groups: &Groups) -> Vec<usize> {
+    pub fn merge_known(&mut self, groups: &Groups) -> Vec<usize> {
         self.add_other(&groups.other[0], false);
         self.add_other(&groups.other[1], true);
         let mut newcomers = Vec::new();
@@ -177,26 +185,9 @@ impl Table {
             .step_by(PREFETCHED)
             .zip(groups.list.chunks(PREFETCHED))
         {
-            let (mut hashes, mut positions) = ([0; PREFETCHED], [None; PREFETCHED]);
-            for (hash, group) in hashes.iter_mut().zip(chunk) {
-                *hash = self.hash(group.labels_key());
-                group.stats.histogram.prefetch();
-            }
-            for &hash in &hashes[..chunk.len()] {
-                let likely = self.index.guess(hash);
-                likely.inspect(|&at| self.groups.list[at as usize].prefetch());
-            }
             let next = groups.list.iter().skip(start + PREFETCHED).take(PREFETCHED);
             next.for_each(Group::prefetch);
-            for ((position, group), hash) in positions.iter_mut().zip(chunk).zip(hashes) {
-                *position = self.position(group.labels_key(), hash);
-                position.inspect(|&at| self.groups.list[at].stats.histogram.prefetch());
-            }
-            for step in (0..4).filter(|_| self.parts.groups > 0) {
-                for (group, position) in chunk.iter().zip(positions) {
-                    position.inspect(|&at| self.groups.list[at].prefetch_part(group, step));
-                }
-            }
+            let positions = self.find_all(chunk);
             for (at, (group, position)) in (start..).zip(chunk.iter().zip(positions)) {
                 match position {
                     Some(position) => self.merge_at(position, group),
@@ -206,6 +197,36 @@ impl Table {
             self.fold_parts();
         }
         newcomers
+    }
+
+    /// The positions of up to [`PREFETCHED`] groups. It fetches all that merging them reads: each
+    /// loop follows pointers that the one before has fetched.
+    #[inline(never)]
+    fn find_all(&self, groups: &[Group]) -> [Option<usize>; PREFETCHED] {
+        let (list, mut hashes) = (&self.groups.list, [0; PREFETCHED]);
+        for (hash, group) in hashes.iter_mut().zip(groups) {
+            *hash = self.hash(group.labels_key());
+            group.stats.prefetch();
+        }
+        for (&hash, group) in hashes.iter().zip(groups) {
+            (self.index.guess(hash)).inspect(|&at| list[at as usize].prefetch());
+            group.stats.prefetch_extras();
+        }
+        let mut positions = [None; PREFETCHED];
+        for ((position, group), hash) in positions.iter_mut().zip(groups).zip(hashes) {
+            *position = self.position(group.labels_key(), hash);
+            position.inspect(|&at| list[at].prefetch_contents());
+        }
+        (positions.iter().flatten()).for_each(|&at| list[at].prefetch_ids());
+        if self.parts.groups > 0 {
+            let mut parts = [None; PREFETCHED];
+            for ((part, group), position) in parts.iter_mut().zip(groups).zip(positions) {
+                *part = position.and_then(|at| list[at].part_like(group));
+                part.inspect(|part| part.prefetch());
+            }
+            (parts.iter().flatten()).for_each(|part| part.stats.prefetch());
+        }
+        positions
     }
 
     fn merge_at(&mut self, position: usize, group: &Group) {

@@ -23,7 +23,7 @@ pub fn group(id: u64, labels: &str, durations_ns: &[u64]) -> Group {
     let dimensions = Dimensions::new(dimensions.into_iter().chain(details));
     let mut group = Group::new(Arc::new(command), Arc::new(dimensions));
     for &duration_ns in durations_ns {
-        group.stats.record(duration_ns, 1, 1);
+        group.stats.record(duration_ns, 1, 1, 0);
         group.stats.histogram.record(duration_ns);
     }
     group

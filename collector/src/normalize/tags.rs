@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use cmdstat_protocol::Syntax;
 use memchr::memmem::Finder;
 
-use super::sql::shape::comments::Parts;
+use super::sql::shape::comments::EndComments;
 use super::sql::{self, Rules};
 use crate::sys::simd::find_near;
 
@@ -23,6 +23,14 @@ impl TagPlaces {
     const LEADING: u8 = 1;
     const TRAILING: u8 = 2;
     const ELSEWHERE: u8 = 4;
+
+    /// Those of a command that has no other comments than these, if they are comments at all.
+    #[inline(always)]
+    pub fn of_ends(ends: EndComments<'_>) -> Self {
+        let place =
+            |comment: Option<&[u8]>, place| place * u8::from(comment.is_some_and(may_hold_tags));
+        Self(place(ends.leading, Self::LEADING) | place(ends.trailing, Self::TRAILING))
+    }
 
     /// Whether the command has no such comment.
     #[inline]
@@ -43,7 +51,7 @@ impl TagPlaces {
             return;
         }
         let is_it = |end: Option<&[u8]>| end.is_some_and(|end| std::ptr::eq(end, comment));
-        self.0 |= match Parts::of(input) {
+        self.0 |= match EndComments::of(input) {
             parts if is_it(parts.leading) => Self::LEADING,
             parts if whole && is_it(parts.trailing) => Self::TRAILING,
             _ => Self::ELSEWHERE,
@@ -73,7 +81,7 @@ pub fn each_tag<'a>(
         let comments = Rules::of(syntax).map(|rules| sql::comments(raw, rules));
         return comments.into_iter().flatten().for_each(read);
     }
-    let parts = Parts::of(raw);
+    let parts = EndComments::of(raw);
     for (comment, place) in [
         (parts.leading, TagPlaces::LEADING),
         (parts.trailing, TagPlaces::TRAILING),
@@ -95,17 +103,23 @@ pub struct TracedComment<'a> {
 }
 
 impl<'a> TracedComment<'a> {
-    /// `None` unless the tags are all in the comment at one end of `raw`.
+    /// `None` unless the tags are all in the comment at one end of the command.
     #[inline]
-    pub fn of(raw: &'a [u8], places: TagPlaces) -> Option<Self> {
-        static KEY: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(b"traceparent='"));
+    pub fn of(ends: EndComments<'a>, places: TagPlaces) -> Option<Self> {
+        const KEY: &[u8] = b"traceparent='";
+        static FINDER: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(KEY));
         let comment = match places.0 {
-            TagPlaces::LEADING => Parts::of(raw).leading?,
-            TagPlaces::TRAILING => Parts::of(raw).trailing?,
+            TagPlaces::LEADING => ends.leading?,
+            TagPlaces::TRAILING => ends.trailing?,
             _ => return None,
         };
         let around_trace = || {
-            let (before, rest) = comment.split_at(KEY.find(comment)? + KEY.needle().len());
+            // sqlcommenter sorts its keys, so as a rule this one is the last.
+            let last = comment.len().checked_sub(TRACEPARENT_LEN + b"'*/".len())?;
+            let (before, rest) = match comment[..last].ends_with(KEY) {
+                true => comment.split_at(last),
+                false => comment.split_at(FINDER.find(comment)? + KEY.len()),
+            };
             let (trace, after) = rest.split_first_chunk::<TRACEPARENT_LEN>()?;
             // With `|` and `&`, the compiler tests many bytes at once.
             let is_inert =

@@ -4,6 +4,15 @@ use std::fs::File;
 #[cfg(target_os = "linux")]
 use std::os::fd::AsRawFd;
 
+#[cfg(target_os = "linux")]
+const TMPFS: u32 = 0x0102_1994;
+
+/// Whether the file is only in memory, and is never written out.
+#[cfg(target_os = "linux")]
+pub fn is_in_memory(file: &File) -> bool {
+    rustix::fs::fstatfs(file).is_ok_and(|system| system.f_type as u32 == TMPFS)
+}
+
 /// Takes a lease, which is granted only if the file is open nowhere else. Until it is closed,
 /// whoever opens it then waits.
 #[cfg(target_os = "linux")]
@@ -23,7 +32,7 @@ pub fn take_lease(file: &File) -> bool {
 pub fn shows_all_readers(file: &File) -> bool {
     use rustix::fs::{StatVfsMountFlags, fstatfs, fstatvfs};
     /// tmpfs, ext4, XFS and Btrfs.
-    const LOCAL: [u32; 4] = [0x0102_1994, 0xef53, 0x5846_5342, 0x9123_683e];
+    const LOCAL: [u32; 4] = [TMPFS, 0xef53, 0x5846_5342, 0x9123_683e];
     fstatfs(file).is_ok_and(|system| LOCAL.contains(&(system.f_type as u32)))
         && fstatvfs(file).is_ok_and(|mount| !mount.f_flag.contains(StatVfsMountFlags::NOATIME))
 }
@@ -58,7 +67,9 @@ pub fn has_reached_disk(file: &File) -> bool {
 }
 
 #[cfg(not(target_os = "linux"))]
-pub use self::{no as has_reached_disk, no as shows_all_readers, no as take_lease};
+pub use self::{
+    no as has_reached_disk, no as is_in_memory, no as shows_all_readers, no as take_lease,
+};
 
 #[cfg(not(target_os = "linux"))]
 pub fn no(_file: &File) -> bool {

@@ -40,3 +40,12 @@ pub fn prefetch<T>(place: *const T) {
     #[cfg(not(target_arch = "x86_64"))]
     let _ = place;
 }
+
+/// The same for every cache line of a value.
+#[inline(always)]
+pub fn prefetch_whole<T: ?Sized>(value: &T) {
+    const LINE: usize = 64;
+    let (start, len) = (std::ptr::from_ref(value).cast::<u8>(), size_of_val(value));
+    (0..len.div_ceil(LINE)).for_each(|line| prefetch(start.wrapping_add(line * LINE)));
+    prefetch(start.wrapping_add(len.wrapping_sub(1)));
+}

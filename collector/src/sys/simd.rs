@@ -52,6 +52,16 @@ pub fn within_quotes(quotes: u64) -> u64 {
     shifts.fold(quotes, |bits, shift| bits ^ bits << shift)
 }
 
+/// The positions of the bits that are set, lowest first.
+#[inline(always)]
+pub fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> + Clone {
+    std::iter::from_fn(move || {
+        let position = (bits != 0).then(|| bits.trailing_zeros() as usize)?;
+        bits &= bits - 1;
+        Some(position)
+    })
+}
+
 /// The position of the first of `bytes` that is `wanted`. Where that is near, `memchr` takes longer
 /// to choose its instructions than this takes in all.
 #[inline(always)]

@@ -27,9 +27,12 @@ impl<'a> Cursor<'a> {
         self.array().map(u16::from_le_bytes)
     }
 
+    /// An array within a `Result` is misaligned, and the compiler would then load its bytes one by one.
     #[inline]
     pub fn u32(&mut self) -> Result<u32, Error> {
-        self.array().map(u32::from_le_bytes)
+        let (first, rest) = self.0.split_first_chunk().ok_or(Error::Length)?;
+        self.0 = rest;
+        Ok(u32::from_le_bytes(*first))
     }
 
     #[inline]

@@ -1,13 +1,22 @@
 //! Checks all of a datagram's records before any is used, so a malformed one changes nothing.
 
 use super::cursor::Cursor;
-use super::record::{flag, kind};
+use super::record::{FRAME_LEN, flag, kind};
 use super::{
     Activity, Chunk, Counter, CutReason, Definition, Digest, Error, Event, Labels, Text, Transfer,
 };
 use super::{ActivityDetails, MAX_BLOCKERS, Sample, Tags};
 use super::{MAX_CODE, MAX_COUNTERS, MAX_HEAD, MAX_LABEL, MAX_LEN, MAX_TEXT, cut};
 use crate::{State, Syntax};
+
+/// The bytes of the fields that every event has.
+const FIXED_LEN: usize = 16;
+/// Those of an event with tags and no other optional field.
+const TAGGED_LEN: usize = FIXED_LEN + 3;
+/// The frames of the records that nearly fill a busy sender's datagrams.
+const REFERENCE_FRAME: [u8; FRAME_LEN] = [kind::REFERENCE, 0, size_of::<Digest>() as u8, 0];
+const PLAIN_FRAME: [u8; FRAME_LEN] = [kind::EVENT, 0, FIXED_LEN as u8, 0];
+const TAGGED_FRAME: [u8; FRAME_LEN] = [kind::EVENT, flag::MORE, TAGGED_LEN as u8, 0];
 
 /// Where a record's body lies.
 #[derive(Clone, Copy, Debug)]
@@ -18,19 +27,32 @@ struct Span {
     flags: u8,
 }
 
+/// Where an event's body lies. It is *plain* if it has no optional field but tags.
+#[derive(Clone, Copy, Debug)]
+#[repr(align(8))]
+struct EventSpan {
+    start: u16,
+    end: u16,
+    flags: u8,
+    is_plain: bool,
+    /// Those of a plain event that has flags.
+    tags: u16,
+}
+
 /// Holds the memory that decoding reuses.
 #[derive(Debug, Default)]
 pub struct Decoder {
     labels: Vec<Span>,
     texts: Vec<Span>,
     tags: Vec<Span>,
-    events: Vec<Span>,
+    events: Vec<EventSpan>,
     samples: Vec<Span>,
     activity: Vec<Span>,
     chunks: Vec<Span>,
     definitions: Vec<Span>,
     references: usize,
     transfers: usize,
+    has_cut_text: bool,
 }
 
 /// The records of a well-formed datagram. Every position in them is valid.
@@ -51,13 +73,17 @@ impl Decoder {
         self.activity.clear();
         self.chunks.clear();
         self.definitions.clear();
-        (self.references, self.transfers) = (0, 0);
+        (self.references, self.transfers, self.has_cut_text) = (0, 0, false);
         if bytes.len() > MAX_LEN {
             return Err(Error::Length);
         }
 
         let mut rest = Cursor(bytes);
-        while !rest.0.is_empty() {
+        loop {
+            rest.0 = &bytes[self.take_plain_events(bytes, bytes.len() - rest.0.len())..];
+            if rest.0.is_empty() {
+                return Ok(Records { bytes, spans: self });
+            }
             let [kind, flags, low, high] = rest.array()?;
             let start = (bytes.len() - rest.0.len()) as u16;
             let body = rest.bytes(u16::from_le_bytes([low, high]).into())?;
@@ -69,7 +95,10 @@ impl Decoder {
                 flags,
             };
             match kind {
-                kind::TEXT => self.texts.push(span),
+                kind::TEXT => {
+                    self.has_cut_text |= flags & flag::CUT != 0;
+                    self.texts.push(span);
+                }
                 kind::REFERENCE => {
                     Cursor(body).array::<16>()?;
                     self.references += 1;
@@ -93,7 +122,13 @@ impl Decoder {
                         }
                         self.transfers += 1;
                     }
-                    self.events.push(span);
+                    self.events.push(EventSpan {
+                        start,
+                        end,
+                        flags,
+                        is_plain: false,
+                        tags: 0,
+                    });
                 }
                 kind::TAGS => {
                     Tags(body).check()?;
@@ -126,7 +161,53 @@ impl Decoder {
                 _ => {}
             }
         }
-        Ok(Records { bytes, spans: self })
+    }
+
+    /// Takes the plain events from `at` on, each with the reference that may stand before it, and
+    /// returns where it stopped. Whatever it leaves, such as a fault, is for the general loop.
+    #[inline(always)]
+    fn take_plain_events(&mut self, bytes: &[u8], mut at: usize) -> usize {
+        const WINDOW: usize = Digest::REFERENCE_LEN + FRAME_LEN + TAGGED_LEN;
+        while let Some(window) = bytes[at..].first_chunk::<WINDOW>() {
+            // No processor can guess which events bring a reference, so this takes no branch.
+            let references = usize::from(window[..FRAME_LEN] == REFERENCE_FRAME);
+            let texts = self.texts.len() + references;
+            self.texts.push(Span {
+                start: (at + FRAME_LEN) as u16,
+                end: (at + Digest::REFERENCE_LEN) as u16,
+                kind: kind::REFERENCE,
+                flags: 0,
+            });
+            self.texts.truncate(texts);
+            self.references += references;
+            at += references * Digest::REFERENCE_LEN;
+
+            let (frame, body) = window[references * Digest::REFERENCE_LEN..].split_at(FRAME_LEN);
+            let position = |at: usize| u16::from_le_bytes([body[at], body[at + 1]]);
+            let tags = position(FIXED_LEN + 1);
+            let len = if frame == PLAIN_FRAME {
+                FIXED_LEN
+            } else if frame == TAGGED_FRAME
+                && body[FIXED_LEN] == flag::TAGS
+                && self.refer_to_tags(Some(tags)).is_ok()
+            {
+                TAGGED_LEN
+            } else {
+                break;
+            };
+            if self.refer(position(0), position(2)).is_err() {
+                break;
+            }
+            self.events.push(EventSpan {
+                start: (at + FRAME_LEN) as u16,
+                end: (at + FRAME_LEN + len) as u16,
+                flags: frame[1],
+                is_plain: true,
+                tags,
+            });
+            at += FRAME_LEN + len;
+        }
+        at
     }
 
     #[inline]
@@ -170,8 +251,8 @@ impl<'a> Records<'a> {
     #[inline]
     pub fn reference(&self, position: u16) -> Option<Digest> {
         let span = self.spans.texts[usize::from(position)];
-        let digest = (span.kind == kind::REFERENCE).then(|| self.body(span).first_chunk());
-        digest.flatten().copied().map(Digest)
+        let rest = (span.kind == kind::REFERENCE).then(|| &self.bytes[span.start.into()..])?;
+        rest.first_chunk().copied().map(Digest)
     }
 
     /// How many of the texts are references.
@@ -189,6 +270,11 @@ impl<'a> Records<'a> {
             bytes: self.body(span),
             cut: span.flags & flag::CUT != 0,
         }
+    }
+
+    /// Whether any text is only the start of a command.
+    pub fn has_cut_text(&self) -> bool {
+        self.spans.has_cut_text
     }
 
     /// Why the text at a position is cut, if its sender says so.
@@ -225,7 +311,18 @@ impl<'a> Records<'a> {
     #[inline(always)]
     pub fn event(&self, position: usize) -> Event<'a> {
         let span = self.spans.events[position];
-        event(span.flags, self.body(span)).unwrap_or_default()
+        event(span.flags, &self.bytes[span.start.into()..span.end.into()]).unwrap_or_default()
+    }
+
+    /// The same, in few instructions, for most events that have no optional field but tags.
+    #[inline(always)]
+    pub fn plain_event(&self, position: usize) -> Option<Event<'a>> {
+        let span = (self.spans.events.get(position)).filter(|span| span.is_plain)?;
+        let start = usize::from(span.start);
+        Some(Event {
+            tags: (span.flags != 0).then_some(span.tags),
+            ..event(0, self.bytes.get(start..start + FIXED_LEN)?).ok()?
+        })
     }
 
     #[inline]
@@ -269,8 +366,7 @@ fn labels(body: &[u8]) -> Result<Labels<'_>, Error> {
 #[inline(always)]
 fn event(flags: u8, body: &[u8]) -> Result<Event<'_>, Error> {
     let mut fields = Cursor(body);
-    let fixed: [u8; 16] = fields.array()?;
-    let mut fixed = Cursor(&fixed);
+    let mut fixed = Cursor(fields.bytes(FIXED_LEN)?);
     let mut event = Event {
         text: fixed.u16()?,
         labels: fixed.u16()?,

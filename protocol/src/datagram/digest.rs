@@ -18,9 +18,15 @@ impl Digest {
         Self(std::array::from_fn(|at| hash[at]))
     }
 
+    #[inline]
+    pub fn halves(self) -> [u64; 2] {
+        let whole = u128::from_le_bytes(self.0);
+        [whole as u64, (whole >> 64) as u64]
+    }
+
     /// The id of the plan whose outline has this digest.
     pub fn plan_id(self) -> u64 {
-        u128::from_le_bytes(self.0) as u64
+        self.halves()[0]
     }
 }
 

@@ -19,6 +19,13 @@ pub trait Batch {
     fn events_len(&self) -> usize;
     fn event(&self, position: usize) -> Event<'_>;
 
+    /// The event at a position, if it has no optional field but tags. The code that counts it is
+    /// compiled apart, with the other fields as constants. A source need not say so of any.
+    #[inline(always)]
+    fn plain_event(&self, _position: usize) -> Option<Event<'_>> {
+        None
+    }
+
     /// The digest of the text at a position, if its sender named it so.
     #[inline(always)]
     fn digest(&self, _position: u16) -> Option<Digest> {

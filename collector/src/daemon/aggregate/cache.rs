@@ -50,17 +50,19 @@ impl<T: Copy> Cache<T> {
     /// Also begins to fetch what finds the entry. `rules` stands for all else that decides the fingerprint.
     #[inline]
     pub fn hash(&self, text: &[u8], rules: u32) -> Hash {
-        self.complete(self.hash_alone(text), rules)
+        let hash = self.complete(self.hash_alone(text), rules);
+        self.index.prefetch(short(hash));
+        hash
     }
 
-    /// The same for a text of which only two pieces matter.
-    #[inline]
-    pub fn hash_of_pair(&self, first: &[u8], second: &[u8]) -> Hash {
-        let second = match second.is_empty() {
+    /// The same for a text in two pieces, but it fetches nothing.
+    #[inline(always)]
+    pub fn hash_of_pair(&self, [first, second]: [&[u8]; 2], rules: u32) -> Hash {
+        let first = match first.is_empty() {
             true => 0,
-            false => self.hash_alone(second).rotate_left(1),
+            false => self.hash_alone(first).rotate_left(1),
         };
-        self.complete(self.hash_alone(first) ^ second, 0)
+        self.complete(first ^ self.hash_alone(second), rules)
     }
 
     #[inline(always)]
@@ -77,9 +79,7 @@ impl<T: Copy> Cache<T> {
     #[inline(always)]
     fn complete(&self, hash: u128, rules: u32) -> Hash {
         let (low, high) = (hash as u64, (hash >> 64) as u64);
-        let hash = [low ^ self.hasher.hash_one((high, rules)), high];
-        self.index.prefetch(short(hash));
-        hash
+        [low ^ self.hasher.hash_one((high, rules)), high]
     }
 
     /// Begins to fetch the entry.

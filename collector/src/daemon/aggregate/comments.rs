@@ -4,18 +4,54 @@ use std::ops::Range;
 
 use cmdstat_protocol::datagram::Tags;
 
-use super::cache::{Cache, Hash};
-use super::recognizer::{Interpretation, Rules};
+use super::cache::Cache;
+use super::recognizer::Rules;
 use super::{Lexer, Raw, TagKeys};
-use crate::normalize::{TagPlaces, TracedComment};
+use crate::model::Dimensions;
+use crate::normalize::{EndComments, TagPlaces, TracedComment};
+
+/// Where a text's comments have tags, and whether a trace context is among them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct CommentFacts(u8);
+
+impl CommentFacts {
+    /// They fit the spare bits of an id.
+    pub const BITS: u32 = Dimensions::SPARE_BITS.count_ones();
+    const HAS_TRACE: u8 = 1 << (Self::BITS - 1);
+
+    /// From the lowest bits of a number.
+    #[inline(always)]
+    pub fn from_bits(bits: u64) -> Self {
+        Self((bits & Dimensions::SPARE_BITS) as u8)
+    }
+
+    #[inline(always)]
+    pub fn bits(self) -> u64 {
+        self.0.into()
+    }
+
+    #[inline(always)]
+    pub fn places(self) -> TagPlaces {
+        TagPlaces(self.0 & !Self::HAS_TRACE)
+    }
+
+    #[inline(always)]
+    pub fn has_trace(self) -> bool {
+        self.0 & Self::HAS_TRACE != 0
+    }
+}
+
+/// The id of the tags in a text's comments, with its [`CommentFacts`] in the spare bits.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct TagSummary(pub u64);
 
 pub(super) struct CommentTags {
     pub keys: TagKeys,
-    /// For each text that has been read: how, and where its tags are in `bytes`.
-    of_texts: Vec<(Interpretation, Range<u32>)>,
+    /// For each text that has been read: by which rules and how far, and where its tags are in `bytes`.
+    of_texts: Vec<((Rules, usize, bool), Range<u32>)>,
     bytes: Vec<u8>,
-    /// The ids of the tags in comments that differ only in their trace context.
-    known: Cache<u64>,
+    /// The tags of comments that differ only in their trace context.
+    known: Cache<TagSummary>,
 }
 
 impl CommentTags {
@@ -46,7 +82,8 @@ impl CommentTags {
         if places.is_empty() {
             return Some(0..0);
         }
-        let (position, interpretation) = (usize::from(position), Interpretation::of(raw, rules));
+        let (position, interpretation) =
+            (usize::from(position), (rules, raw.command.len(), raw.whole));
         if self.of_texts.len() <= position {
             self.of_texts.resize(position + 1, Default::default());
         }
@@ -55,48 +92,46 @@ impl CommentTags {
                 lexer.spend(raw.command)?;
             }
             let start = self.bytes.len() as u32;
-            (self.keys).write_comments(raw.command, rules.syntax, places, &mut self.bytes);
+            (self.keys).write_comments(raw.command, rules.syntax(), places, &mut self.bytes);
             self.of_texts[position] = (interpretation, start..self.bytes.len() as u32);
         }
         Some(self.of_texts[position].1.clone())
     }
 
-    #[inline]
-    fn traced<'a>(&self, raw: Raw<'a>, places: TagPlaces) -> Option<(TracedComment<'a>, Hash)> {
-        let comment = TracedComment::of(raw.command, places)?;
-        Some((
-            comment,
-            self.known.hash_of_pair(comment.before, comment.after),
-        ))
-    }
-
-    /// The [`id`](Self::id) of what [`read`](Self::read) gives. As a rule it takes no reading.
+    /// The [`summary`](Self::summary) of what [`read`](Self::read) gives, which as a rule takes no
+    /// reading. It then also says where the trace context is.
     #[inline(never)]
-    pub fn find_id(
+    pub fn recognize(
         &mut self,
         position: u16,
         text @ (raw, rules, places): (Raw<'_>, Rules, TagPlaces),
+        ends: EndComments<'_>,
         lexer: &mut Lexer,
-    ) -> Option<u64> {
-        let traced = self.traced(raw, places);
-        if let Some(id) = traced.and_then(|(_, hash)| self.known.get(hash)) {
-            return Some(id);
+    ) -> Option<(TagSummary, Option<Range<u16>>)> {
+        let traced = TracedComment::of(ends, places).map(|comment| {
+            let hash = self
+                .known
+                .hash_of_pair([comment.before, comment.after], places.0.into());
+            (comment, hash)
+        });
+        if let Some((comment, hash)) = traced
+            && let Some(summary) = self.known.get(hash)
+        {
+            let start = comment
+                .trace
+                .first()
+                .and_then(|first| raw.command.element_offset(first));
+            let trace = start.map(|start| start as u16..(start + comment.trace.len()) as u16);
+            return Some((summary, trace));
         }
         let range = self.read(position, text, lexer)?;
-        let id = self.id(range);
+        let summary = self.summary(range, places);
         if let Some((comment, hash)) = traced
-            && comment.is_sound(raw.command, rules.syntax, places)
+            && comment.is_sound(raw.command, rules.syntax(), places)
         {
-            self.known.put(hash, id);
+            self.known.put(hash, summary);
         }
-        Some(id)
-    }
-
-    /// The trace context in a text's comments, if that takes no reading. It may be empty.
-    #[inline]
-    pub fn known_trace<'a>(&self, raw: Raw<'a>, places: TagPlaces) -> Option<&'a str> {
-        let (comment, hash) = self.traced(raw, places)?;
-        str::from_utf8(self.known.get(hash).map(|_| comment.trace)?).ok()
+        Some((summary, None))
     }
 
     #[inline]
@@ -104,12 +139,14 @@ impl CommentTags {
         Tags(&self.bytes[range.start as usize..range.end as usize])
     }
 
-    /// What those tags add to the id of an event's dimensions.
+    /// Of what [`read`](Self::read) has given for a text with tags in these places.
     #[inline]
-    pub fn id(&self, range: Range<u32>) -> u64 {
-        match range.is_empty() {
-            true => 0,
-            false => self.keys.read([self.get(range)]).id(),
+    pub fn summary(&self, range: Range<u32>, places: TagPlaces) -> TagSummary {
+        if range.is_empty() {
+            return TagSummary(places.0.into());
         }
+        let tags = self.keys.read([self.get(range)]);
+        let facts = places.0 | (u8::from(tags.has_trace()) * CommentFacts::HAS_TRACE);
+        TagSummary(tags.id() | u64::from(facts))
     }
 }

@@ -136,8 +136,7 @@ impl DeferredFigures {
         let (stats, ended_ns) = (&mut self.stats, batch.ended_ns(event));
         self.query_id = event.query_id.or(self.query_id);
         let mut grown = stats.histogram.record(event.duration_ns);
-        if stats.record(event.duration_ns, event.rows, ended_ns) {
-            stats.set_slowest(ended_ns, labels.pid, None);
+        if stats.record(event.duration_ns, event.rows, ended_ns, labels.pid) {
             let before = std::mem::replace(&mut self.tags, batch.tags_of(event).0.into());
             grown += self.tags.len().saturating_sub(before.len());
             let parameters = cut(event.parameters, MAX_RUN_PARAMETERS);

@@ -2,26 +2,27 @@
 //! clocks, so any source can drive it by its own times.
 //!
 //! ```text
-//! batch ─▶ recognizer ─▶ slab ─▶ interval
-//!            ▼    ▲       └────▶ event sink
+//! batch ─▶ recognizer ─▶ shortcuts ─▶ slab ─▶ interval
+//!            ▼    ▲                    └────▶ event sink
 //!             lexer
 //! ```
 
 mod batch;
 mod cache;
 mod comments;
+mod count;
 mod deferred;
 mod lexer;
 mod open;
 mod outlines;
 mod recognizer;
 mod record;
+mod shortcuts;
 mod slab;
 mod tags;
 #[cfg(test)]
 mod tests;
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use cmdstat_protocol::datagram::{Labels, Sample};
@@ -33,14 +34,11 @@ pub use tags::{MAX_NAMED_KEYS, TagKeys};
 
 use self::comments::CommentTags;
 use self::outlines::KnownOutlines;
-use self::recognizer::{Interpretation, KnownText, Recognizer, Rules};
-use self::slab::{NO_SLOT, Slab};
-use crate::model::{self, Command, CommandId, Dimensions, GroupKey};
-use crate::model::{Interval, Limits, Registry};
+use self::recognizer::{Recognizer, Rules};
+use self::shortcuts::Shortcut;
+use self::slab::Slab;
+use crate::model::{self, Command, Dimensions, Interval, Limits, Registry};
 use crate::normalize;
-
-/// So many events are looked up together: what is fetched for them fits the nearest cache.
-const BLOCK: usize = 64;
 
 /// What the operator chose.
 #[derive(Clone, Copy, Debug)]
@@ -86,34 +84,24 @@ struct LabelsInUse {
     /// The id of its dimensions.
     dimensions: u64,
     rules: Rules,
+    /// Secret hashes of those two, for the keys of events.
+    context: [u64; 2],
     pid: u32,
     is_request: bool,
 }
 
 impl LabelsInUse {
-    fn new(labels: Labels<'_>) -> Self {
+    fn new(labels: Labels<'_>, hasher: &ahash::RandomState) -> Self {
+        let dimensions = Dimensions::id_of(tags::of_labels(labels));
+        let rules = Rules::new(labels.syntax);
         Self {
-            dimensions: Dimensions::id_of(tags::of_labels(labels)),
-            rules: Rules::new(labels.syntax),
+            dimensions,
+            rules,
+            context: [hasher.hash_one(dimensions), hasher.hash_one(rules)],
             pid: labels.pid,
             is_request: tags::is_request(&labels),
         }
     }
-}
-
-/// One of a block's events on its way to its slot.
-#[derive(Clone, Copy, Default)]
-struct Lookup {
-    text: u16,
-    interpretation: Interpretation,
-    /// The id of its dimensions, but for the tags in its comments.
-    dimensions: u64,
-    nested: bool,
-    has_tags: bool,
-    known: KnownText,
-    key: GroupKey,
-    /// First the hash of `key`, or 0 if that is not known, and then its likely slot.
-    slot: u32,
 }
 
 pub struct Aggregator {
@@ -130,8 +118,10 @@ pub struct Aggregator {
     /// One of them has a trace context.
     has_traces: bool,
     comments: CommentTags,
-    /// One for each event of the block at hand.
-    lookups: Box<[Lookup; BLOCK]>,
+    /// One for each of its events.
+    lookups: Vec<Shortcut>,
+    /// For the labels' part of their keys.
+    hasher: ahash::RandomState,
     /// Memory for the tags that the sink is shown.
     shown_tags: Vec<u8>,
     /// What is being counted is a sample, and no event.
@@ -160,7 +150,8 @@ impl Aggregator {
             tag_ids: Vec::new(),
             has_traces: false,
             comments: CommentTags::new(settings.tag_keys),
-            lookups: Box::new([Lookup::default(); BLOCK]),
+            lookups: Vec::new(),
+            hasher: ahash::RandomState::new(),
             shown_tags: Vec::new(),
             is_sampling: false,
             lacking_text: Vec::new(),
@@ -209,7 +200,8 @@ impl Aggregator {
         self.origins.extend(all.map(|labels| {
             let (pid, labels) = (labels.pid, Labels { pid: 0, ..labels });
             last.take_if(|(known, _)| *known != labels);
-            let (_, origin) = last.get_or_insert_with(|| (labels, LabelsInUse::new(labels)));
+            let (_, origin) =
+                last.get_or_insert_with(|| (labels, LabelsInUse::new(labels, &self.hasher)));
             LabelsInUse { pid, ..*origin }
         }));
         self.tag_ids.clear();
@@ -219,88 +211,6 @@ impl Aggregator {
             self.has_traces |= tags.has_trace();
             self.tag_ids.push(tags.id());
         }
-    }
-
-    /// Counts the events of a batch, but for those whose texts come in chunks or are lacking. Returns how
-    /// many had only the start of their text.
-    pub fn count(&mut self, batch: &impl Batch, sink: &mut impl EventSink) -> u64 {
-        self.begin(batch);
-        let blocks = (0..batch.events_len()).step_by(BLOCK);
-        let blocks = blocks.map(|start| start..batch.events_len().min(start + BLOCK));
-        blocks
-            .map(|block| self.count_block(batch, block, sink))
-            .sum()
-    }
-
-    /// Takes all events of a block through each step before the next. A step begins to fetch
-    /// what the next one reads, so the processor waits for those cache lines together.
-    #[inline(always)]
-    fn count_block(
-        &mut self,
-        batch: &impl Batch,
-        block: Range<usize>,
-        sink: &mut impl EventSink,
-    ) -> u64 {
-        let lookups = &mut self.lookups[..block.len()];
-        for (lookup, position) in lookups.iter_mut().zip(block.clone()) {
-            let event = batch.event(position);
-            let origin = &self.origins[usize::from(event.labels)];
-            let tags_id = event.tags.map_or(0, |tags| self.tag_ids[usize::from(tags)]);
-            (lookup.text, lookup.nested, lookup.has_tags) =
-                (event.text, event.nested, tags_id != 0);
-            lookup.dimensions =
-                origin.dimensions ^ tags_id ^ event.plan.map_or(0, Dimensions::hash_of_plan);
-            lookup.interpretation = self.recognizer.expect(batch, &event, origin.rules);
-        }
-        self.recognizer.look_up(batch, |position, text| {
-            self.comments.find_id(position, text, &mut self.lexer)
-        });
-        for lookup in &mut *lookups {
-            let known = self.recognizer.found(lookup.text, lookup.interpretation);
-            // An event's own tag wins over its comment's, so the two ids do not simply add up.
-            lookup.slot = match known.filter(|known| !lookup.has_tags || known.tags_id() == 0) {
-                Some(known) => {
-                    let (fingerprint, nested) = (known.fingerprint, lookup.nested);
-                    let command = CommandId {
-                        fingerprint,
-                        nested,
-                    };
-                    lookup.known = known;
-                    lookup.key = GroupKey::new(command, lookup.dimensions ^ known.tags_id());
-                    self.slab.hash(lookup.key)
-                }
-                None => 0,
-            };
-        }
-        for lookup in &mut *lookups {
-            lookup.slot = if lookup.slot == 0 {
-                NO_SLOT
-            } else {
-                self.slab.guess(lookup.slot)
-            };
-            self.slab.prefetch(lookup.slot);
-        }
-        (lookups.iter()).for_each(|lookup| self.slab.prefetch_histogram(lookup.slot));
-
-        let (needs_texts, mut incomplete) = (self.keep_literals || sink.is_on(), 0);
-        for (at, position) in block.enumerate() {
-            let (event, lookup) = (batch.event(position), self.lookups[at % BLOCK]);
-            if event.transfer.is_some() {
-                continue;
-            }
-            let has_slot = self.slab.holds(lookup.slot, lookup.key);
-            if (needs_texts || !has_slot) && !batch.has_text(event.text) {
-                self.lacking_text.push(position);
-                continue;
-            }
-            incomplete += u64::from(!lookup.interpretation.is_whole());
-            let (known, slot) = match has_slot {
-                true => (lookup.known, lookup.slot),
-                false => self.open(batch, &{ event }, batch.raw(&event)),
-            };
-            self.count_in_slot(batch, &event, || batch.raw(&event), (known, slot), sink);
-        }
-        incomplete
     }
 
     /// Counts the only event of a batch, with a text that came apart from it.
@@ -321,7 +231,7 @@ impl Aggregator {
     pub fn count_sample(&mut self, batch: &impl Batch, sample: &Sample<'_>) {
         let command = &sample.command;
         self.is_sampling = true;
-        let (_, slot) = self.open(batch, command, batch.raw(command));
+        let slot = self.open(batch, command, batch.raw(command)).slot;
         self.is_sampling = false;
         let stats = match self.slab.activate(slot) {
             Some(group) => {

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use cmdstat_protocol::datagram::{Event, Labels};
 
+use super::recognizer::KnownText;
+use super::record::Placement;
 use super::slab::{NO_SLOT, Newcomer};
 use super::tags::TagValues;
-use super::{Aggregator, Batch, KnownText, Raw, lexer};
+use super::{Aggregator, Batch, Raw, lexer};
 use crate::model::{CommandId, Dimensions, GroupKey};
 use crate::sys::clock::MILLISECOND;
 
@@ -38,26 +40,31 @@ impl Scope<'_> {
 }
 
 impl Aggregator {
-    /// Returns what is known of the event's text, and its slot, which may be [`NO_SLOT`].
     #[inline(never)]
     pub(super) fn open(
         &mut self,
         batch: &impl Batch,
         event: &Event<'_>,
         raw: Raw<'_>,
-    ) -> (KnownText, u32) {
+    ) -> Placement {
         let rules = self.origins[usize::from(event.labels)].rules;
-        let recalled = self.recognizer.recall(batch, event, raw, rules);
-        if let Some(known) = recalled
-            && let Some(slot) = self.find_or_open(batch, event, raw, known)
-        {
-            return (known, slot);
+        let recalled = (self.recognizer).recall(
+            batch,
+            event,
+            (raw, rules),
+            &mut self.comments,
+            &mut self.lexer,
+        );
+        let found = recalled
+            .and_then(|known| Some((known, self.find_or_open(batch, event, raw, known)?)))
+            .or_else(|| self.normalize_and_open(batch, event, raw));
+        self.over_budget += u64::from(found.is_none() && !self.is_sampling);
+        let (known, slot) = found.unwrap_or((KnownText::default(), NO_SLOT));
+        Placement {
+            slot,
+            fingerprint: known.fingerprint,
+            comments: known.comments(),
         }
-        self.normalize_and_open(batch, event, raw)
-            .unwrap_or_else(|| {
-                self.over_budget += u64::from(!self.is_sampling);
-                (KnownText::default(), NO_SLOT)
-            })
     }
 
     /// It is `None` if the command's normalised text is not at hand.
@@ -69,7 +76,7 @@ impl Aggregator {
         known: KnownText,
     ) -> Option<u32> {
         let origin = self.origins[usize::from(event.labels)];
-        let text = (raw, origin.rules, known.places());
+        let text = (raw, origin.rules, known.comments().places());
         let comments = self.comments.read(event.text, text, &mut self.lexer)?;
         let scope = Scope {
             labels: batch.labels(event.labels),
@@ -100,17 +107,15 @@ impl Aggregator {
         raw: Raw<'_>,
     ) -> Option<(KnownText, u32)> {
         let rules = self.origins[usize::from(event.labels)].rules;
-        let found = self.lexer.normalize(raw.command, rules.syntax, raw.whole)?;
+        let found = self
+            .lexer
+            .normalize(raw.command, rules.syntax(), raw.whole)?;
         let (fingerprint, places) = (found.fingerprint, found.tagged);
         let comments = (self.comments).read(event.text, (raw, rules, places), &mut self.lexer)?;
-        let known = KnownText::new(fingerprint, self.comments.id(comments), places);
+        let tags = self.comments.summary(comments, places);
+        let known = KnownText { fingerprint, tags };
         let slot = self.find_or_open(batch, event, raw, known)?;
-        (self.recognizer).learn(
-            event.text,
-            (raw.command, rules.syntax),
-            known,
-            &mut self.lexer,
-        );
+        (self.recognizer).learn(batch, (event.text, raw.command), known, &mut self.lexer);
         Some((known, slot))
     }
 }

@@ -4,12 +4,14 @@
 //! A batch's texts are looked up together, a step at a time, so that the processor waits for
 //! many cache lines at once and not for each in turn.
 
+use std::ops::Range;
+
 use cmdstat_protocol::Syntax;
 use cmdstat_protocol::datagram::Event;
 
 use super::cache::{Cache, Hash};
+use super::comments::{CommentFacts, CommentTags, TagSummary};
 use super::{Batch, Lexer, Raw};
-use crate::model::Dimensions;
 use crate::normalize::{Shaper, TagPlaces};
 
 /// Above this [`Recognizer::freshness`], texts are looked for by their shape first.
@@ -23,25 +25,18 @@ const WORTH_OF_A_REPEAT: u32 = 3;
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct KnownText {
     pub fingerprint: u64,
-    /// The id of the tags in its comments, with their places in the spare bits.
-    tags: u64,
+    pub tags: TagSummary,
 }
 
 impl KnownText {
     #[inline(always)]
-    pub fn new(fingerprint: u64, tags_id: u64, places: TagPlaces) -> Self {
-        let tags = tags_id | u64::from(places.0);
-        Self { fingerprint, tags }
+    fn identity(self) -> Identity {
+        [self.fingerprint, self.tags.0]
     }
 
     #[inline(always)]
-    pub fn tags_id(self) -> u64 {
-        self.tags & !Dimensions::SPARE_BITS
-    }
-
-    #[inline(always)]
-    pub fn places(self) -> TagPlaces {
-        TagPlaces((self.tags & Dimensions::SPARE_BITS) as u8)
+    pub fn comments(self) -> CommentFacts {
+        CommentFacts::from_bits(self.tags.0)
     }
 }
 
@@ -56,69 +51,99 @@ enum Shape {
     Sound(u64, TagPlaces),
 }
 
-/// A syntax, in the form that each event needs.
-#[derive(Clone, Copy)]
-pub(super) struct Rules {
-    pub syntax: Syntax,
-    bits: u32,
-    has_shapes: bool,
-}
+/// A syntax, in the form that each event needs. No syntax has the default.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(super) struct Rules(u32);
 
 impl Rules {
     pub fn new(syntax: Syntax) -> Self {
-        let [dialect, departures] = syntax.to_bytes();
-        Self {
-            syntax,
-            bits: u32::from_le_bytes([0, 1, dialect, departures]),
-            has_shapes: Shaper::knows(syntax),
-        }
+        let ([dialect, departures], has_shapes) = (syntax.to_bytes(), Shaper::knows(syntax));
+        Self(u32::from_le_bytes([
+            dialect,
+            departures,
+            has_shapes.into(),
+            1,
+        ]))
+    }
+
+    #[inline(always)]
+    pub fn syntax(self) -> Syntax {
+        Syntax::from_bytes((self.0 as u16).to_le_bytes())
+    }
+
+    #[inline(always)]
+    fn has_shapes(self) -> bool {
+        self.0.to_le_bytes()[2] == 1
+    }
+
+    /// Stands for all but its bytes that decides the fingerprint of a command.
+    #[inline(always)]
+    fn salt(self, is_whole: bool) -> u32 {
+        self.0 << 1 | u32::from(is_whole)
     }
 }
 
-/// How one of a batch's texts is read. No event reads one in the default way.
+/// How one of a batch's texts is read: by which rules, and where its parameters begin. No event
+/// reads one in the default way.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Interpretation {
-    rules: u32,
-    /// The length of the command, without its parameters; 0 for one that is named by its digest.
-    len: u32,
-}
+pub(super) struct Interpretation(u64);
 
 impl Interpretation {
     #[inline(always)]
-    pub fn of(raw: Raw<'_>, rules: Rules) -> Self {
-        Self {
-            rules: rules.bits | u32::from(raw.whole),
-            len: raw.command.len() as u32,
-        }
+    pub fn of(event: &Event<'_>, rules: Rules) -> Self {
+        // No text is so long that parameters could begin at the greatest offset.
+        let parameters_at = event.parameters_at.unwrap_or(u32::MAX);
+        Self(u64::from(!parameters_at) << 32 | u64::from(rules.0))
     }
 
     #[inline(always)]
-    fn of_event(batch: &impl Batch, event: &Event<'_>, rules: Rules) -> Self {
-        match batch.digest(event.text) {
-            Some(_) => Self {
-                rules: rules.bits | 1,
-                len: 0,
-            },
-            None => Self::of(batch.raw(event), rules),
-        }
+    fn rules(self) -> Rules {
+        Rules(self.0 as u32)
     }
 
     #[inline(always)]
-    pub fn is_whole(self) -> bool {
-        self.rules & 1 == 1
+    fn raw(self, batch: &impl Batch, position: u16) -> Raw<'_> {
+        let event = Event {
+            parameters_at: Some(!(self.0 >> 32) as u32),
+            ..Event::default()
+        };
+        Raw::new(batch.text(position), &event)
     }
 }
+
+/// Tells a text from those that are counted in other groups.
+pub(super) type Identity = [u64; 2];
 
 /// What was found for one of the batch's texts.
 #[derive(Clone, Copy, Default)]
 struct TextMemo {
     interpretation: Interpretation,
     known: Option<KnownText>,
-    /// The hash of its digest, or of itself. It is left out for a text that is likely to be fresh.
+    /// Its position in [`Recognizer::searches`], if the batch has its bytes and they were looked up.
+    search: Option<u16>,
+}
+
+/// How a text was looked for by its bytes.
+#[derive(Default)]
+struct Search {
+    position: u16,
+    /// The text's own hash. It is left out for one that is likely to be fresh.
     text: Option<Hash>,
-    by_digest: bool,
     /// The hash of its shape, which is computed only if the text itself was not known.
     shape: Option<Hash>,
+    /// With a shape: the tags in the comments that this leaves out.
+    tags: TagSummary,
+    /// Where their trace context is, if that was found without reading them.
+    trace: Option<Range<u16>>,
+    /// The shape and those tags are known to decide its group.
+    is_sound: bool,
+}
+
+impl Search {
+    #[inline(always)]
+    fn identity(&self) -> Option<Identity> {
+        self.shape.map(|[low, high]| [low, high ^ self.tags.0])
+    }
 }
 
 pub(super) struct Recognizer {
@@ -129,10 +154,7 @@ pub(super) struct Recognizer {
     shaper: Shaper,
     /// One for each of the batch's texts.
     memos: Vec<TextMemo>,
-    /// The texts that are yet to be looked up.
-    expected: Vec<(u16, Rules)>,
-    /// Those of them that are to be looked up by their shape.
-    shaped: Vec<(u16, Rules, Hash)>,
+    searches: Vec<Search>,
     /// Rises with each text that only its shape tells, and falls with each that has come before.
     freshness: u32,
     texts_seen: u32,
@@ -146,8 +168,7 @@ impl Recognizer {
             shapes: Cache::new(groups / 2),
             shaper: Shaper::default(),
             memos: Vec::new(),
-            expected: Vec::new(),
-            shaped: Vec::new(),
+            searches: Vec::new(),
             freshness: 0,
             texts_seen: 0,
         }
@@ -157,101 +178,139 @@ impl Recognizer {
     pub fn begin(&mut self, texts: usize) {
         self.memos.clear();
         self.memos.resize(texts, TextMemo::default());
+        self.searches.clear();
     }
 
-    /// Says that an event will ask for its text, and returns how it reads that.
+    /// Says that an event will ask for a text. Of several ways to read one, the last is looked up.
     #[inline(always)]
-    pub fn expect(
-        &mut self,
-        batch: &impl Batch,
-        event: &Event<'_>,
-        rules: Rules,
-    ) -> Interpretation {
-        let interpretation = Interpretation::of_event(batch, event, rules);
-        let memo = &mut self.memos[usize::from(event.text)];
-        if memo.interpretation == Interpretation::default() {
-            memo.interpretation = interpretation;
+    pub fn expect(&mut self, position: u16, interpretation: Interpretation) {
+        self.memos[usize::from(position)].interpretation = interpretation;
+    }
+
+    /// Hashes all that is expected and has come whole. The shape of a text that is likely to be fresh is
+    /// not looked up, since a shortcut as a rule leads on from its hash.
+    #[inline(never)]
+    pub fn look_up(&mut self, batch: &impl Batch, comments: &mut CommentTags, lexer: &mut Lexer) {
+        for (position, memo) in (0..).zip(&mut self.memos) {
+            let (interpretation, rules) = (memo.interpretation, memo.interpretation.rules());
+            if batch.digest(position).is_some() || interpretation == Interpretation::default() {
+                continue;
+            }
             self.texts_seen = self.texts_seen.wrapping_add(1);
             let is_fresh = self.freshness > FRESH && !self.texts_seen.is_multiple_of(SAMPLE_ONE_IN);
-            let digest = batch.digest(event.text);
-            memo.by_digest = digest.is_some();
-            memo.text = match digest {
-                Some(digest) => Some(self.digests.hash_of_digest(digest, interpretation.rules)),
-                None if is_fresh => None,
-                None => Some(
-                    self.texts
-                        .hash(batch.raw(event).command, interpretation.rules),
-                ),
-            };
-            self.expected.push((event.text, rules));
+            let raw = interpretation.raw(batch, position);
+            self.shaper.prefetch(raw.command);
+            memo.search = Some(self.searches.len() as u16);
+            self.searches.push(Search {
+                position,
+                text: (!is_fresh).then(|| self.texts.hash(raw.command, rules.salt(raw.whole))),
+                ..Search::default()
+            });
         }
-        interpretation
+        for hash in self.searches.iter().filter_map(|search| search.text) {
+            self.texts.prefetch(hash);
+        }
+        self.search_by_text_or_shape(batch, comments, lexer);
+        let hashed_twice = |search: &Search| search.text.and(search.shape);
+        for hash in self.searches.iter().filter_map(hashed_twice) {
+            self.shapes.prefetch(hash);
+        }
+        for at in 0..self.searches.len() {
+            if hashed_twice(&self.searches[at]).is_some() {
+                self.recall_by_shape(batch, at, comments, lexer);
+            }
+        }
     }
 
-    /// Looks up all that is expected. `tags_id` reads the tags of a text that its shape has told.
-    #[inline]
-    pub fn look_up(
+    /// Looks texts up by their own hashes, and hashes the shapes of those that are not found.
+    #[inline(never)]
+    fn search_by_text_or_shape(
         &mut self,
         batch: &impl Batch,
-        mut tags_id: impl FnMut(u16, (Raw<'_>, Rules, TagPlaces)) -> Option<u64>,
+        comments: &mut CommentTags,
+        lexer: &mut Lexer,
     ) {
-        let command = |position: u16, memo: &TextMemo| {
-            &batch.text(position).bytes[..memo.interpretation.len as usize]
-        };
-        for &(position, _) in &self.expected {
-            let memo = &self.memos[usize::from(position)];
-            let cache = if memo.by_digest {
-                &self.digests
-            } else {
-                &self.texts
-            };
-            memo.text.inspect(|&hash| cache.prefetch(hash));
-        }
-        for &(position, rules) in &self.expected {
-            let memo = &mut self.memos[usize::from(position)];
-            if memo.by_digest {
-                memo.known = memo.text.and_then(|hash| self.digests.get(hash));
-                continue;
-            }
-            memo.known = memo.text.and_then(|hash| self.texts.get(hash));
+        for search in &mut self.searches {
+            let memo = &mut self.memos[usize::from(search.position)];
+            memo.known = search.text.and_then(|hash| self.texts.get(hash));
+            let rules = memo.interpretation.rules();
+            let raw = memo.interpretation.raw(batch, search.position);
             if memo.known.is_some() {
                 self.freshness = self.freshness.saturating_sub(WORTH_OF_A_REPEAT);
-            } else if rules.has_shapes && memo.interpretation.is_whole() {
-                let shape = self.shaper.shape(command(position, memo));
-                memo.shape = shape.map(|shape| self.shapes.hash(shape, memo.interpretation.rules));
-                (self.shaped).extend(memo.shape.map(|hash| (position, rules, hash)));
-            }
-        }
-        self.expected.clear();
-        (self.shaped.iter()).for_each(|&(.., hash)| self.shapes.prefetch(hash));
-        for (position, rules, hash) in self.shaped.drain(..) {
-            let memo = &mut self.memos[usize::from(position)];
-            let Some(Shape::Sound(fingerprint, places)) = self.shapes.get(hash) else {
-                continue;
-            };
-            let id = match places.is_empty() {
-                true => Some(0),
-                false => tags_id(
-                    position,
-                    (Raw::whole(command(position, memo)), rules, places),
-                ),
-            };
-            memo.known = id.map(|id| KnownText::new(fingerprint, id, places));
-            if let Some((hash, known)) = memo.text.zip(memo.known) {
-                match self.freshness > FRESH {
-                    true => self.texts.put_sample(hash, known),
-                    false => self.texts.put(hash, known),
+            } else if rules.has_shapes()
+                && raw.whole
+                && let Some((pieces, ends)) = self.shaper.likely_shape(raw.command)
+            {
+                let hash = self.shapes.hash_of_pair(pieces, rules.salt(true));
+                let places = TagPlaces::of_ends(ends);
+                if !places.is_empty() {
+                    let text = (raw, rules, places);
+                    let Some(found) = comments.recognize(search.position, text, ends, lexer) else {
+                        continue;
+                    };
+                    (search.tags, search.trace) = found;
                 }
-                self.freshness = (self.freshness + 1).min(2 * FRESH);
+                search.shape = Some(hash);
             }
         }
     }
 
-    /// What [`look_up`](Self::look_up) or [`learn`](Self::learn) has found for a text.
+    /// Notes what the shape of a search tells of its text, if anything.
+    fn recall_by_shape(
+        &mut self,
+        batch: &impl Batch,
+        at: usize,
+        comments: &mut CommentTags,
+        lexer: &mut Lexer,
+    ) -> Option<KnownText> {
+        let search = &mut self.searches[at];
+        let Shape::Sound(fingerprint, places) = self.shapes.get(search.shape?)? else {
+            return None;
+        };
+        let (memo, mut tags) = (&mut self.memos[usize::from(search.position)], search.tags);
+        search.is_sound = places == CommentFacts::from_bits(tags.0).places();
+        if !search.is_sound {
+            let raw = memo.interpretation.raw(batch, search.position);
+            let text = (raw, memo.interpretation.rules(), places);
+            let range = comments.read(search.position, text, lexer)?;
+            (tags, search.trace) = (comments.summary(range, places), None);
+        }
+        let known = *memo.known.insert(KnownText { fingerprint, tags });
+        if let Some(hash) = search.text {
+            match self.freshness > FRESH {
+                true => self.texts.put_sample(hash, known),
+                false => self.texts.put(hash, known),
+            }
+            self.freshness = (self.freshness + 1).min(2 * FRESH);
+        }
+        Some(known)
+    }
+
+    /// The identity of a text that has been looked up. One that is only a shape's has a shortcut
+    /// only if that shape is sound.
     #[inline(always)]
-    pub fn found(&self, position: u16, interpretation: Interpretation) -> Option<KnownText> {
+    pub fn identity(&self, position: u16, interpretation: Interpretation) -> Option<Identity> {
         let memo = &self.memos[usize::from(position)];
-        memo.known.filter(|_| memo.interpretation == interpretation)
+        let by_shape = || self.searches[usize::from(memo.search?)].identity();
+        (memo.interpretation == interpretation).then_some(())?;
+        memo.known.map(KnownText::identity).or_else(by_shape)
+    }
+
+    /// The identity by which a shortcut may be made for the text that was just recalled or learnt.
+    pub fn sound_identity(&self, position: u16) -> Option<Identity> {
+        let memo = &self.memos[usize::from(position)];
+        match memo.search.map(|at| &self.searches[usize::from(at)]) {
+            Some(search) if search.is_sound && search.text.is_none() => search.identity(),
+            _ => memo.known.map(KnownText::identity),
+        }
+    }
+
+    /// The trace context of the text `raw` as it was found last, if that took no reading of its tags.
+    #[inline]
+    pub fn trace<'a>(&self, position: u16, raw: Raw<'a>) -> Option<&'a str> {
+        let search = self.memos[usize::from(position)].search?;
+        let Range { start, end } = self.searches[usize::from(search)].trace.clone()?;
+        str::from_utf8(&raw.command[start.into()..end.into()]).ok()
     }
 
     /// What is known of any event's text, `raw`, whether it was expected or not.
@@ -259,66 +318,77 @@ impl Recognizer {
         &mut self,
         batch: &impl Batch,
         event: &Event<'_>,
-        raw: Raw<'_>,
-        rules: Rules,
+        (raw, rules): (Raw<'_>, Rules),
+        comments: &mut CommentTags,
+        lexer: &mut Lexer,
     ) -> Option<KnownText> {
-        let digest = batch.digest(event.text);
-        let interpretation = match digest {
-            Some(_) => Interpretation::of_event(batch, event, rules),
-            None => Interpretation::of(raw, rules),
-        };
-        let memo = &mut self.memos[usize::from(event.text)];
+        let (position, interpretation) =
+            (usize::from(event.text), Interpretation::of(event, rules));
+        let memo = &mut self.memos[position];
         if memo.interpretation != interpretation {
-            *memo = TextMemo {
-                interpretation,
-                by_digest: digest.is_some(),
-                ..TextMemo::default()
-            };
+            (memo.interpretation, memo.known) = (interpretation, None);
+            (memo.search).inspect(|&at| self.searches[usize::from(at)] = Search::default());
         }
-        if memo.known.is_none() && memo.text.is_none() {
-            let (cache, hash) = match digest {
-                Some(digest) => (
-                    &self.digests,
-                    self.digests.hash_of_digest(digest, interpretation.rules),
-                ),
-                None => (
-                    &self.texts,
-                    self.texts.hash(raw.command, interpretation.rules),
-                ),
-            };
-            (memo.text, memo.known) = (Some(hash), cache.get(hash));
-            if memo.known.is_some() {
+        if memo.known.is_some() {
+            return memo.known;
+        }
+        if let Some(digest) = batch.digest(event.text) {
+            memo.known = (self.digests).get(self.digests.hash_of_digest(digest, rules.salt(true)));
+            return memo.known;
+        }
+        let at = usize::from(*memo.search.get_or_insert_with(|| {
+            self.searches.push(Search::default());
+            self.searches.len() as u16 - 1
+        }));
+        self.recall_by_shape(batch, at, comments, lexer)
+            .or_else(|| {
+                let hash = (self.searches[at].text)
+                    .get_or_insert_with(|| self.texts.hash(raw.command, rules.salt(raw.whole)));
+                let known = self.texts.get(*hash)?;
+                self.searches[at].trace = None;
                 self.freshness = self.freshness.saturating_sub(WORTH_OF_A_REPEAT);
-            }
-        }
-        memo.known
+                Some(*self.memos[position].known.insert(known))
+            })
     }
 
     /// Remembers the true answer to the last [`recall`](Self::recall) of this text.
     pub fn learn(
         &mut self,
-        position: u16,
-        (command, syntax): (&[u8], Syntax),
+        batch: &impl Batch,
+        (position, command): (u16, &[u8]),
         known: KnownText,
         lexer: &mut Lexer,
     ) {
         let memo = &mut self.memos[usize::from(position)];
+        let rules = memo.interpretation.rules();
         memo.known = Some(known);
-        match memo.text {
-            Some(hash) if memo.by_digest => self.digests.put(hash, known),
-            Some(hash) => self.texts.put(hash, known),
-            None => {}
+        if let Some(digest) = batch.digest(position) {
+            let hash = self.digests.hash_of_digest(digest, rules.salt(true));
+            return self.digests.put(hash, known);
         }
-        let Some(hash) = memo.shape.take() else {
+        let Some(search) = memo.search.map(|at| &mut self.searches[usize::from(at)]) else {
             return;
         };
-        let sound = Shape::Sound(known.fingerprint, known.places());
+        search.text.inspect(|&hash| self.texts.put(hash, known));
+        // The text may have no comment where it seemed to.
+        (search.trace, search.is_sound) = (None, false);
+        let Some(mut hash) = search.shape.take() else {
+            return;
+        };
+        // A shape that the cache has is a true one. Any other may come from a wrong guess.
+        if self.shapes.get(hash).is_none() && self.shaper.learn_start(command) {
+            let pieces = self.shaper.likely_shape(command);
+            hash = pieces.map_or(hash, |(pieces, _)| {
+                self.shapes.hash_of_pair(pieces, rules.salt(true))
+            });
+        }
+        let sound = Shape::Sound(known.fingerprint, known.comments().places());
         let shape = match self.shapes.get(hash) {
             None => Shape::Seen,
             Some(Shape::Unsound | Shape::Sound(..)) => return,
             Some(Shape::Seen) => {
                 let shape = self.shaper.shape(command);
-                match shape.and_then(|shape| lexer.shape_is_sound(shape, syntax)) {
+                match shape.and_then(|shape| lexer.shape_is_sound(shape, rules.syntax())) {
                     Some(true) => sound,
                     Some(false) => Shape::Unsound,
                     None => return,

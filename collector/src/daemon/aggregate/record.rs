@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use cmdstat_protocol::datagram::{Counter, Event, MAX_COUNTER_NAME, Sample, Tags, cut};
 
+use super::comments::CommentFacts;
 use super::open::Scope;
 use super::slab::NO_SLOT;
-use super::{Aggregator, Batch, EventSink, KnownText, Lexed, Raw, lexer};
+use super::{Aggregator, Batch, EventSink, Lexed, Raw, lexer};
 use crate::model::{CPU, Requests, RunTexts, Stats};
 
 /// The most raw text that is kept of a slowest run.
@@ -16,6 +17,15 @@ pub(super) const MAX_RUN_PARAMETERS: usize = 4096;
 /// Stands for the text of an event whose batch has used up its budget for normalising.
 const UNREAD: &str = "(not normalised)";
 
+/// Where an event is to be counted, and what is known of its text.
+#[derive(Clone, Copy)]
+pub(super) struct Placement {
+    /// It may be [`NO_SLOT`].
+    pub slot: u32,
+    pub fingerprint: u64,
+    pub comments: CommentFacts,
+}
+
 impl Aggregator {
     /// `raw` gives the event's text, which is seldom needed.
     #[inline(always)]
@@ -24,21 +34,18 @@ impl Aggregator {
         batch: &impl Batch,
         event: &Event<'_>,
         raw: impl Fn() -> Raw<'a>,
-        (known, slot): (KnownText, u32),
+        placement: Placement,
         sink: &mut impl EventSink,
     ) {
         if sink.wants(event.duration_ns, event.error.is_some()) {
-            self.show(batch, *event, raw(), (known, slot), sink);
+            self.show(batch, *event, raw(), placement, sink);
         }
-        let (slot, is_slowest) = self.record(batch, event, slot);
-        if is_slowest && (self.keep_literals || self.may_have_trace(event, known)) {
-            self.describe_slowest(batch, *event, raw(), (known, slot));
+        let (slot, is_slowest) = self.record(batch, event, placement.slot);
+        let may_have_trace =
+            placement.comments.has_trace() | event.tags.is_some() & self.has_traces;
+        if is_slowest && (self.keep_literals || may_have_trace) {
+            self.describe_slowest(batch, *event, raw(), Placement { slot, ..placement });
         }
-    }
-
-    #[inline(always)]
-    fn may_have_trace(&self, event: &Event<'_>, known: KnownText) -> bool {
-        !known.places().is_empty() || event.tags.is_some_and(|_| self.has_traces)
     }
 
     /// Adds an event to the figures of a slot, or else to `other`. Returns the slot that it is in,
@@ -66,9 +73,9 @@ impl Aggregator {
             }
         };
         let mut grown = stats.histogram.record(event.duration_ns);
-        let is_slowest = stats.record(event.duration_ns, event.rows, ended_ns);
-        if is_slowest {
-            stats.set_slowest(ended_ns, origin.pid, None);
+        let is_slowest = stats.record(event.duration_ns, event.rows, ended_ns, origin.pid);
+        if is_slowest && !stats.extras().slowest.is_empty() {
+            stats.set_slowest_texts(RunTexts::default());
         }
         if event.error.is_some() || !event.counters.is_empty() {
             grown += add_named(stats, batch, event.error, event.counters);
@@ -83,15 +90,16 @@ impl Aggregator {
         batch: &impl Batch,
         event: Event<'_>,
         raw: Raw<'_>,
-        (known, slot): (KnownText, u32),
+        Placement { slot, comments, .. }: Placement,
     ) {
         let (rules, places) = (
             self.origins[usize::from(event.labels)].rules,
-            known.places(),
+            comments.places(),
         );
-        let texts = match self.comments.known_trace(raw, places) {
-            Some(trace) if !self.has_traces => run_texts(trace, raw, self.keep_literals),
-            _ => {
+        let seen = (self.recognizer.trace(event.text, raw)).filter(|_| !self.has_traces);
+        let texts = match seen {
+            Some(trace) => run_texts(trace, raw, self.keep_literals),
+            None => {
                 let comments =
                     (self.comments).read(event.text, (raw, rules, places), &mut self.lexer);
                 let comments = self.comments.get(comments.unwrap_or_default());
@@ -129,32 +137,32 @@ impl Aggregator {
         batch: &impl Batch,
         event: Event<'_>,
         raw: Raw<'_>,
-        (known, slot): (KnownText, u32),
+        placement: Placement,
         sink: &mut impl EventSink,
     ) {
-        let mut shown = batch.describe(&event, raw);
-        if event.tags.is_some() || !known.places().is_empty() {
+        let (mut shown, fingerprint) = (batch.describe(&event, raw), placement.fingerprint);
+        if event.tags.is_some() || !placement.comments.places().is_empty() {
             let text = (
                 raw,
                 self.origins[usize::from(event.labels)].rules,
-                known.places(),
+                placement.comments.places(),
             );
             let comments = self.comments.read(event.text, text, &mut self.lexer);
             let comments = self.comments.get(comments.unwrap_or_default());
             let tags = self.comments.keys.read([comments, batch.tags_of(&event)]);
             shown.tags = tags.write(&mut self.shown_tags);
         }
-        let command = self.slab.command(slot).or_else(|| {
+        let command = self.slab.command(placement.slot).or_else(|| {
             // The event goes to `other`, which has no text. Normalised anew for each of its events, a
             // text could use up the batch's budget.
-            if !self.unplaced.contains_key(&known.fingerprint) {
+            if !self.unplaced.contains_key(&fingerprint) {
                 let found = (self.lexer).normalize(raw.command, shown.labels.syntax, raw.whole)?;
                 let command = lexer::command(found, event.nested, raw.whole);
                 self.unplaced.insert(found.fingerprint, command);
             }
-            self.unplaced.get(&known.fingerprint)
+            self.unplaced.get(&fingerprint)
         });
-        shown.fingerprint = known.fingerprint;
+        shown.fingerprint = fingerprint;
         (shown.text, shown.cut) =
             command.map_or((UNREAD, false), |command| (&command.text, command.cut));
         sink.take(&shown);

@@ -3,15 +3,17 @@
 //!
 //! The slab is a cache: the table has the statistics. When it is full it is emptied whole.
 
-use std::mem::offset_of;
 use std::sync::Arc;
 
 use ahash::AHashSet;
 
+use super::comments::CommentFacts;
 use super::record::growth;
-use crate::model::{Command, Dimension, Dimensions, FOLDED, Group, GroupKey, Groups};
+use super::shortcuts::{EventKey, Shortcuts};
+use crate::model::{Command, CommandId, Dimension, Dimensions, FOLDED, Group, GroupKey, Groups};
 use crate::model::{Interner, Limits, PositionIndex, Registry, RunTexts, Stats};
 use crate::sys::prefetch;
+use crate::sys::simd::set_bits;
 
 /// The slot of an event that goes to `other`.
 pub(super) const NO_SLOT: u32 = u32::MAX;
@@ -43,6 +45,7 @@ enum AdmissionPriority {
 pub(super) struct Slab {
     slots: Vec<Slot>,
     index: PositionIndex,
+    pub shortcuts: Shortcuts,
     /// The hashes of the details that slots have.
     details: AHashSet<u64>,
     interner: Interner,
@@ -66,8 +69,15 @@ pub(super) struct Slab {
 
 impl Slab {
     pub fn new(table: Limits, registry: Arc<Registry>) -> Self {
+        // Commands that the table has no room for stay here too, or each of their events would be
+        // normalised.
+        let limits = Limits {
+            groups: (2 * table.groups).max(1 << 15),
+            bytes: table.bytes.max(24 << 20),
+        };
         Self {
             slots: Vec::new(),
+            shortcuts: Shortcuts::new(limits.groups / 2 * 3),
             index: PositionIndex::default(),
             details: AHashSet::new(),
             interner: Interner::default(),
@@ -77,12 +87,7 @@ impl Slab {
             figure_bytes: 0,
             new_commands: Limits::default(),
             new_dimensions: 0,
-            // Commands that the table has no room for stay here too, or each of their events
-            // would be normalised.
-            limits: Limits {
-                groups: (2 * table.groups).max(1 << 15),
-                bytes: table.bytes.max(24 << 20),
-            },
+            limits,
             folded: 0,
             folded_parts: 0,
         }
@@ -93,15 +98,15 @@ impl Slab {
         self.limits = Limits::default();
     }
 
-    /// Begins to fetch a slot, which is three cache lines.
+    /// Begins to fetch a slot, which need not exist.
     #[inline(always)]
     pub fn prefetch(&self, slot: u32) {
-        const { assert!(offset_of!(Group, stats.histogram) / 64 == 1) };
-        if let Some(Slot(group)) = self.slots.get(slot as usize) {
-            prefetch(group);
-            prefetch(&group.stats.histogram);
-            prefetch(&group.query_id);
-        }
+        let start = self
+            .slots
+            .as_ptr()
+            .wrapping_add(slot as usize)
+            .cast::<[u8; 64]>();
+        (0..size_of::<Slot>() / 64).for_each(|line| prefetch(start.wrapping_add(line)));
     }
 
     #[inline(always)]
@@ -111,27 +116,23 @@ impl Slab {
         }
     }
 
-    /// The hash by which a key's slot is found. It begins to fetch what that takes.
-    #[inline(always)]
-    pub fn hash(&self, key: GroupKey) -> u32 {
-        self.index.hash(key.halves())
-    }
-
-    /// The slot that most likely has the key with this hash, or [`NO_SLOT`]. It reads no slot.
-    #[inline(always)]
-    pub fn guess(&self, hash: u32) -> u32 {
-        self.index.guess(hash).unwrap_or(NO_SLOT)
-    }
-
     #[inline]
     fn find(&self, key: GroupKey) -> Option<u32> {
-        self.index
-            .find(self.hash(key), |slot| self.holds(slot, key))
+        let is_it = |slot: u32| self.slots[slot as usize].0.key() == key;
+        self.index.find(self.index.hash(key.halves()), is_it)
+    }
+
+    /// Has events with this key go straight to a slot that [`find_or_open`](Self::find_or_open) has
+    /// given. In a crowded slab that may be a folded group's, which counts each event that it takes.
+    pub fn add_shortcut(&mut self, key: EventKey, slot: u32, comments: CommentFacts) {
+        if self.is_within(AdmissionPriority::NewDetail as usize) {
+            self.shortcuts.add(key, slot, comments);
+        }
     }
 
     #[inline(always)]
-    pub fn holds(&self, slot: u32, key: GroupKey) -> bool {
-        (self.slots.get(slot as usize)).is_some_and(|slot| slot.0.key() == key)
+    pub fn command_id(&self, slot: u32) -> Option<CommandId> {
+        Some(self.slots.get(slot as usize)?.0.key().command())
     }
 
     pub fn command(&self, slot: u32) -> Option<&Command> {
@@ -141,8 +142,18 @@ impl Slab {
     /// The group in a slot, for an event to be added to; `None` if there is no room for that.
     #[inline(always)]
     pub fn activate(&mut self, slot: u32) -> Option<&mut Group> {
+        self.activate_if(slot, |_| true)
+    }
+
+    /// The same, if the group is one that is wanted.
+    #[inline(always)]
+    pub fn activate_if(
+        &mut self,
+        slot: u32,
+        is_wanted: impl FnOnce(&Group) -> bool,
+    ) -> Option<&mut Group> {
         let Slot(group) = self.slots.get_mut(slot as usize)?;
-        if self.figure_bytes >= self.limits.bytes {
+        if self.figure_bytes >= self.limits.bytes || !is_wanted(group) {
             return None;
         }
         self.active[slot as usize / 64] |= 1 << (slot % 64);
@@ -273,7 +284,7 @@ impl Slab {
         }
         let group = Group::new(self.interner.command(command.id, || command), dimensions);
         let slot = self.slots.len() as u32;
-        self.index.insert(self.hash(group.key()), slot);
+        (self.index).insert(self.index.hash(group.key().halves()), slot);
         self.slots.push(Slot(group));
         self.active.resize(self.slots.len().div_ceil(64), 0);
         slot
@@ -284,10 +295,7 @@ impl Slab {
         // In the order in which they were opened, which is also their order in a table.
         let mut active = Vec::new();
         for (first, bits) in (0..).step_by(64).zip(&mut self.active) {
-            while *bits != 0 {
-                active.push(first + bits.trailing_zeros());
-                *bits &= *bits - 1;
-            }
+            active.extend(set_bits(std::mem::take(bits)).map(|bit| first + bit as u32));
         }
         let mut list = Vec::with_capacity(active.len());
         for (at, &slot) in active.iter().enumerate() {
@@ -311,6 +319,7 @@ impl Slab {
         if !self.is_within(8) {
             self.slots.clear();
             self.index.clear();
+            self.shortcuts.clear();
             self.details.clear();
             self.interner.clear();
         }

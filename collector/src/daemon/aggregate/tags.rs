@@ -11,6 +11,7 @@ use cmdstat_protocol::datagram::{Labels, MAX_TAG_VALUE, Tags, cut};
 use crate::model::value::Fingerprint;
 use crate::model::{Dimension, Dimensions};
 use crate::normalize::{self, TRACEPARENT, TagPlaces};
+use crate::sys::simd::set_bits;
 
 /// The most keys that an operator can name.
 pub const MAX_NAMED_KEYS: usize = 8;
@@ -60,7 +61,7 @@ impl TagKeys {
                 (found[place], given) = (Some((key, value)), given | 1 << place);
             }
         });
-        for (key, value) in places_of(given).filter_map(|place| found[place]) {
+        for (key, value) in set_bits(given).filter_map(|place| found[place]) {
             put(out, key);
             out.push(0);
             let start = out.len();
@@ -85,16 +86,6 @@ impl TagKeys {
             given,
         }
     }
-}
-
-/// The places whose bits are set.
-#[inline(always)]
-fn places_of(mut given: u16) -> impl Iterator<Item = usize> + Clone {
-    std::iter::from_fn(move || {
-        let place = (given != 0).then(|| given.trailing_zeros() as usize)?;
-        given &= given - 1;
-        Some(place)
-    })
 }
 
 #[inline(always)]
@@ -122,13 +113,13 @@ pub struct TagValues<'a> {
     keys: &'a TagKeys,
     values: [&'a [u8]; TRACE + 1],
     /// A bit for each value that is not empty.
-    given: u16,
+    given: u64,
 }
 
 impl<'a> TagValues<'a> {
     #[inline]
     fn iter(&self) -> impl Iterator<Item = (&'a Dimension, Cow<'a, str>)> + Clone {
-        places_of(self.given & !(1 << TRACE)).map(|place| match self.keys.at(place) {
+        set_bits(self.given & !(1 << TRACE)).map(|place| match self.keys.at(place) {
             tag @ Dimension::Route => {
                 (tag, printable(normalize::without_query(self.values[place])))
             }

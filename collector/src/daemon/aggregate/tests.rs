@@ -328,7 +328,7 @@ proptest! {
                 for &labels in labels {
                     let found = normalizer.normalize(command.as_bytes(), Syntax::from(DIALECTS[usize::from(labels)]));
                     let stats = expected.entry(found.text().into()).or_default();
-                    stats.record(duration_ns, 0, 0);
+                    stats.record(duration_ns, 0, 0, 0);
                     stats.histogram.record(duration_ns);
                     texts.push(found.text().to_owned());
                 }

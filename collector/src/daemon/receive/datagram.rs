@@ -77,4 +77,9 @@ impl Batch for Datagram<'_> {
     fn event(&self, position: usize) -> Event<'_> {
         self.records.event(position)
     }
+
+    #[inline(always)]
+    fn plain_event(&self, position: usize) -> Option<Event<'_>> {
+        self.records.plain_event(position)
+    }
 }

@@ -24,9 +24,9 @@ const FIRST_NAP_DIVISOR: u64 = 8;
 /// A nap may fill this part of the buffer; the rest is for a late wake-up or a rising rate.
 const FILL_DIVISOR: u64 = 8;
 /// The longest that datagrams are held. All are counted before each snapshot.
-const LONGEST_HOLD: u64 = 100 * MILLISECOND;
+const LONGEST_HOLD: u64 = 250 * MILLISECOND;
 /// They may take this part of the buffer, so that counting them is no longer a pause than a nap.
-const HOLD_DIVISOR: u64 = 16;
+const HOLD_DIVISOR: u64 = 8;
 /// What the kernel charges to the buffer for a datagram, beyond its bytes.
 pub const DATAGRAM_OVERHEAD: u64 = 832;
 

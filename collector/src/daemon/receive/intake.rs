@@ -415,7 +415,7 @@ impl IngestState {
             records,
             dictionary,
         };
-        let incomplete = self.aggregator.count(&datagram, &mut self.log);
+        self.aggregator.count(&datagram, &mut self.log);
         if !self.aggregator.lacking_text.is_empty() {
             let held =
                 (self.unresolved).hold(&datagram, &mut self.aggregator, &mut self.log, time.awake);
@@ -427,7 +427,7 @@ impl IngestState {
                 self.note_unresolved(Some(&header.sender), held.without_room, "no_room", health);
             }
         }
-        if records.transfers_len() == 0 && incomplete == 0 {
+        if records.transfers_len() == 0 && !records.has_cut_text() {
             return;
         }
         for event in records.events() {

@@ -226,7 +226,7 @@ impl Recorder {
         };
         let span = &mut open.head.span;
         span.end_ns = span.end_ns.min(end_ns).max(span.last_ns + 1);
-        open.shrink();
+        open.settle();
         let incidents = self.incidents.clone();
         match self.attempt(|db| db.store(&open, &incidents)) {
             Ok(()) => {

@@ -8,13 +8,14 @@
 pub mod comments;
 mod scan;
 mod soundness;
+mod starts;
 
 use cmdstat_protocol::Syntax;
-use twox_hash::XxHash3_128;
 
-use self::comments::Parts;
+use self::comments::EndComments;
 use self::scan::{PADDING, Scan};
 pub use self::soundness::is_sound;
+use self::starts::PlainStarts;
 use super::Rules;
 use crate::sys::simd;
 
@@ -26,11 +27,17 @@ const MAX_COMMAND: usize = 16 * 1024;
 struct Buffer([u8; MAX_COMMAND + PADDING]);
 
 /// Finds the shapes of commands. It owns the buffer that they are written to.
-pub struct Shaper(Box<Buffer>);
+pub struct Shaper {
+    buffer: Box<Buffer>,
+    starts: PlainStarts,
+}
 
 impl Default for Shaper {
     fn default() -> Self {
-        Self(Box::new(Buffer([0; _])))
+        Self {
+            buffer: Box::new(Buffer([0; _])),
+            starts: PlainStarts::default(),
+        }
     }
 }
 
@@ -41,29 +48,57 @@ impl Shaper {
     }
 
     /// The shape of `raw`, or `None` if the command is too long to have one.
-    #[inline]
     pub fn shape(&mut self, raw: &[u8]) -> Option<&[u8]> {
-        if raw.len() > MAX_COMMAND {
-            return None;
-        }
-        let (parts, out) = (Parts::of(raw), &mut self.0.0);
-        let mut len = 0;
-        if let Some(comment) = parts.leading {
-            len = append(out, len, comments::stand_in(comment));
-        }
-        let code = parts.code;
-        len = simd::run(Scan { code, out, len });
-        if let Some(comment) = parts.trailing {
-            len = append(out, len, comments::stand_in(comment));
-            len = append(out, len, parts.terminator);
-        }
-        Some(&out[..len])
+        (raw.len() <= MAX_COMMAND).then(|| self.shape_from(EndComments::of(raw), 0))
     }
 
-    /// XXH3-128, with `seed`, of the [`shape`](Self::shape) of `raw`.
-    #[inline]
-    pub fn hash(&mut self, raw: &[u8], seed: u64) -> Option<u128> {
-        Some(XxHash3_128::oneshot_with_seed(seed, self.shape(raw)?))
+    /// Begins to fetch what [`likely_shape`](Self::likely_shape) reads.
+    #[inline(always)]
+    pub fn prefetch(&self, raw: &[u8]) {
+        self.starts.prefetch(raw);
+    }
+
+    /// The shape in two pieces, and the comments that it leaves out. The first piece is a start of
+    /// `raw` that has not been read: it is only guessed to have no literal. The guess is right after
+    /// [`learn_start`](Self::learn_start), and so for any command that gives the same pieces as then.
+    #[inline(always)]
+    pub fn likely_shape<'a: 'b, 'b>(
+        &'b mut self,
+        raw: &'a [u8],
+    ) -> Option<([&'b [u8]; 2], EndComments<'a>)> {
+        let ends = (raw.len() <= MAX_COMMAND).then(|| EndComments::of(raw))?;
+        let start = match ends.leading {
+            None => self.starts.guess(raw, ends.code),
+            Some(_) => 0,
+        };
+        Some(([&raw[..start], self.shape_from(ends, start)], ends))
+    }
+
+    /// Makes the guess right for `raw`. Returns false if it has always been, as for a short command.
+    pub fn learn_start(&mut self, raw: &[u8]) -> bool {
+        let ends = EndComments::of(raw);
+        ends.leading.is_none() && self.starts.learn(raw, ends.code)
+    }
+
+    /// The shape without the first `start` bytes of the code, which must have no literal.
+    #[inline(always)]
+    fn shape_from(&mut self, ends: EndComments<'_>, start: usize) -> &[u8] {
+        let (code, out) = (ends.code, &mut self.buffer.0);
+        let mut len = 0;
+        if let Some(comment) = ends.leading {
+            len = append(out, len, comments::stand_in(comment));
+        }
+        len = simd::run(Scan {
+            code,
+            start,
+            out,
+            len,
+        });
+        if let Some(comment) = ends.trailing {
+            len = append(out, len, comments::stand_in(comment));
+            len = append(out, len, ends.terminator);
+        }
+        &out[..len]
     }
 }
 

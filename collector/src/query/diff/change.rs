@@ -343,7 +343,7 @@ mod tests {
     fn what_chance_explains_is_steady_unless_it_cost_much() {
         let before = groups(&[(20, 10), (100, 10), (1000, 10)]);
         let mut after = groups(&[(30, 10), (99, 10), (2000, 7)]);
-        after[1].stats.record(5000, 0, 1);
+        after[1].stats.record(5000, 0, 1, 0);
         let told = |total_ns| {
             let mut all = changes([&before, &after], 1.0, total_ns);
             all.sort_by_key(|change| change.row().command().id);

@@ -121,7 +121,7 @@ fn snapshot<R: Read>(
         last: None,
     };
     for other in &mut groups.other {
-        *other = body.structure(|rest| stats(rest, &mut reader.counts))?;
+        *other = body.structure(|rest| take_stats(rest, &mut reader.counts))?;
     }
     status.other_calls = groups.other_totals().calls;
     status.groups = body.number()?;
@@ -210,7 +210,7 @@ impl GroupReader<'_> {
             })
         });
         let labels = texts(fields, Dimension::LABELS.len() as u64)?;
-        let (query_id, figures) = (Field::take(fields)?, stats(fields, &mut self.counts)?);
+        let (query_id, figures) = (Field::take(fields)?, take_stats(fields, &mut self.counts)?);
         let mut group = Group::new(command, self.dimensions(labels, fields)?);
         (group.query_id, group.stats) = (query_id, figures);
         if fields.is_empty() {
@@ -223,7 +223,7 @@ impl GroupReader<'_> {
                 Arc::clone(group.command()),
                 self.dimensions(labels, fields)?,
             );
-            part.stats = stats(fields, &mut self.counts)?;
+            part.stats = take_stats(fields, &mut self.counts)?;
             parts.push(part);
         }
         let calls = parts.iter().map(|part| u128::from(part.stats.calls));
@@ -270,7 +270,7 @@ impl GroupReader<'_> {
 }
 
 /// `counts` is only memory to work in.
-fn stats(input: &mut &[u8], counts: &mut Vec<u64>) -> Option<Stats> {
+pub fn take_stats(input: &mut &[u8], counts: &mut Vec<u64>) -> Option<Stats> {
     let (fields, mut stats) = (&mut take_framed(input)?, Stats::default());
     let errors;
     (stats.calls, errors, stats.rows) =

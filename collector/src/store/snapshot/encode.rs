@@ -11,7 +11,7 @@ use twox_hash::XxHash3_64;
 
 use super::fields::{Scratch, Text, put_group, put_stats};
 use crate::model::{Group, Groups, Outlines, Stats, Status};
-use crate::sys::prefetch;
+use crate::sys::{prefetch, prefetch_whole};
 
 /// So many neighbouring groups are encoded together, and again when one of them has changed.
 const CHUNK: usize = 16;
@@ -81,9 +81,14 @@ impl Chunk {
     #[inline]
     fn each_piece(&self, groups: &[Group], mut take: impl FnMut(&[u8])) {
         let text = |position: u8| groups[usize::from(position)].command().text.as_bytes();
-        (self.gaps.iter()).for_each(|&(_, position)| prefetch(text(position).as_ptr()));
         let mut start = 0;
-        for &(at, position) in &self.gaps {
+        // The processor would fetch ahead only after it has waited for several lines of each text.
+        let fetch = |gap: usize| {
+            (self.gaps.get(gap)).inspect(|&&(_, position)| prefetch_whole(text(position)));
+        };
+        fetch(0);
+        for (gap, &(at, position)) in self.gaps.iter().enumerate() {
+            fetch(gap + 1);
             take(&self.bytes[start..at as usize]);
             take(text(position));
             start = at as usize;
@@ -310,18 +315,16 @@ impl super::Snapshot {
 fn prefetch_all(groups: &[Group]) {
     for group in groups {
         prefetch(&**group.command());
-        group.stats.histogram.prefetch();
-        prefetch(group.parts().as_ptr());
+        group.prefetch_contents();
     }
+    let split = || groups.iter().filter(|group| group.is_split());
+    let parts = || split().flat_map(|group| group.parts().iter().take(8));
     for group in groups {
         prefetch(group.command().text.as_ptr());
-        for part in group.parts().iter().filter(|_| group.is_split()).take(8) {
-            part.prefetch();
-        }
+        group.stats.prefetch_extras();
     }
-    for group in groups.iter().filter(|group| group.is_split()) {
-        (group.parts().iter().take(8)).for_each(|part| part.stats.histogram.prefetch());
-    }
+    parts().for_each(Group::prefetch);
+    parts().for_each(|part| part.stats.prefetch());
 }
 
 /// All that comes before the first group. If it `is_padded`, its length seldom changes, and so

@@ -1,5 +1,8 @@
-//! The bytes of one group. Every active group is written twice in each interval, for the snapshot
-//! and for history, so this is as hot as counting is.
+//! The bytes of one group. Every active group is written in each interval, with all its parts, so this
+//! is as hot as counting is.
+
+use std::hint::select_unpredictable;
+use std::ops::Range;
 
 use ahash::AHashMap;
 use cmdstat_protocol::snapshot::codec::{Field, put_framed, put_str};
@@ -9,8 +12,6 @@ use crate::model::{Dimension, Dimensions, Extras, Group, Stats, StoredCounts};
 
 /// The most sets of dimensions whose bytes are remembered.
 const MAX_KNOWN: usize = 1024;
-/// More than any run of numbers takes, with what the last one writes beyond its end.
-const ROOM: usize = 128;
 
 /// Memory to work in, and the bytes of dimensions by their id: many groups share a few.
 #[derive(Default)]
@@ -58,16 +59,26 @@ fn encode_dimensions(dimensions: &Dimensions) -> [Vec<u8>; 2] {
     [labels, details]
 }
 
+/// For each number of leading zeros, the first byte and the length of a number that takes more than one.
+static WIDE_FORMS: [[u8; 2]; 64] = {
+    let (mut forms, mut zeros) = ([[251, 3]; 64], 0);
+    while zeros < 48 {
+        forms[zeros] = if zeros < 32 { [253, 9] } else { [252, 5] };
+        zeros += 1;
+    }
+    forms
+};
+
 /// Writes numbers as [`Field`] does, with no branch on their size. Each is written as nine bytes, and
-/// so may leave stray ones after its end.
-struct Numbers<'a> {
+/// so may leave stray ones after its end. `ROOM` must hold those too.
+struct Numbers<'a, const ROOM: usize> {
     bytes: &'a mut [u8; ROOM],
     len: usize,
 }
 
-impl Numbers<'_> {
+impl<const ROOM: usize> Numbers<'_, ROOM> {
     #[inline(always)]
-    fn append(out: &mut Vec<u8>, write: impl FnOnce(&mut Numbers<'_>)) {
+    fn append(out: &mut Vec<u8>, write: impl FnOnce(&mut Numbers<'_, ROOM>)) {
         let start = out.len();
         out.extend_from_slice(&[0; ROOM]);
         let bytes = out.last_chunk_mut().expect("it has just been added");
@@ -78,12 +89,36 @@ impl Numbers<'_> {
     }
 
     #[inline(always)]
+    fn write(&mut self, first: u8, number: u64, len: u8) {
+        let bytes = &mut self.bytes[self.len..self.len + 9];
+        bytes[0] = first;
+        bytes[1..].copy_from_slice(&number.to_le_bytes());
+        self.len += usize::from(len);
+    }
+
+    #[inline(always)]
     fn put(&mut self, number: u64) {
-        let size = [250, 0xffff, 0xffff_ffff].map(|most| u8::from(number > most));
-        let size = size[0] + size[1] + size[2];
-        self.bytes[self.len] = if size == 0 { number as u8 } else { 250 + size };
-        self.bytes[self.len + 1..][..8].copy_from_slice(&number.to_le_bytes());
-        self.len += 1 << size | 1;
+        let [first, len] = WIDE_FORMS[(number | 1).leading_zeros() as usize];
+        let (first, len) = select_unpredictable(number <= 250, (number as u8, 1), (first, len));
+        self.write(first, number, len);
+    }
+
+    /// For a number that as a rule takes one byte.
+    #[inline(always)]
+    fn put_small(&mut self, number: u64) {
+        match number {
+            ..=250 => self.write(number as u8, 0, 1),
+            _ => self.put(number),
+        }
+    }
+
+    /// For one that as a rule takes nine, as a point in time does.
+    #[inline(always)]
+    fn put_large(&mut self, number: u64) {
+        match number >> 32 {
+            0 => self.put(number),
+            _ => self.write(253, number, 9),
+        }
     }
 
     #[inline(always)]
@@ -122,9 +157,9 @@ pub fn put_group(group: &Group, form: Text, out: &mut Vec<u8>, scratch: &mut Scr
         &command.text
     };
     put_framed(out, |out| {
-        Numbers::append(out, |numbers| {
-            numbers.put(command.id.fingerprint);
-            numbers.put(command.normalizer.into());
+        Numbers::<32>::append(out, |numbers| {
+            numbers.put_large(command.id.fingerprint);
+            numbers.put_small(command.normalizer.into());
             numbers.put(text.len() as u64);
         });
         text_at = out.len();
@@ -142,7 +177,7 @@ pub fn put_group(group: &Group, form: Text, out: &mut Vec<u8>, scratch: &mut Scr
             out.extend_from_slice(details);
         }
         if group.is_split() {
-            (group.parts().len() as u64).put(out);
+            put_number(group.parts().len() as u64, out);
             for part in group.parts() {
                 put_framed(out, |out| {
                     out.extend_from_slice(&scratch.bytes_of(part.dimensions())[1]);
@@ -161,88 +196,88 @@ pub fn put_group(group: &Group, form: Text, out: &mut Vec<u8>, scratch: &mut Scr
 
 /// `counts` is only memory to work in.
 pub fn put_stats(stats: &Stats, out: &mut Vec<u8>, counts: &mut Vec<u64>) {
-    put_framed(out, |out| {
-        Numbers::append(out, |numbers| {
-            numbers.put(stats.calls);
-            numbers.put(stats.errors());
-            numbers.put(stats.rows);
-            numbers.put_wide(stats.total_ns);
-            numbers.put_wide(stats.squares);
-            numbers.put(stats.min_ns);
-            numbers.put(stats.max_ns);
-            numbers.put(stats.first_seen_ns);
-            numbers.put(stats.last_seen_ns);
-        });
-        put_histogram(stats, out, counts);
-        match stats.any_extras() {
-            Some(extras) => put_extras(stats, extras, out),
-            None => Numbers::append(out, |numbers| {
-                // Three empty fields, and the length of the slowest run's.
-                numbers.len = 3 + 4;
-                numbers.put(stats.slowest_ended_ns);
-                numbers.put(stats.slowest_pid.into());
-                // Its four texts are empty.
-                numbers.bytes[numbers.len..][..4].fill(0);
-                numbers.len += 4;
-                numbers.bytes[3] = numbers.len as u8 - (3 + 4);
-            }),
-        }
-    });
-}
-
-#[inline]
-fn put_histogram(stats: &Stats, out: &mut Vec<u8>, counts: &mut Vec<u64>) {
-    let put_range = |first_index: i32, len: usize, out: &mut Vec<u8>| {
-        Numbers::append(out, |numbers| {
-            // A signed number is stored with its sign in the lowest bit.
-            numbers.put((first_index << 1 ^ first_index >> 31) as u64);
-            numbers.put(len as u64);
-        })
-    };
-    match stats.histogram.stored_counts() {
+    let stored = stats.histogram.stored_counts();
+    let (first_index, len) = match &stored {
         StoredCounts::Few {
-            first_index,
-            len,
-            offsets,
-        } => {
-            put_range(first_index, len, out);
+            first_index, len, ..
+        } => (*first_index, *len),
+        StoredCounts::Small {
+            first_index, used, ..
+        } => (*first_index, used.len()),
+        StoredCounts::Other => (stats.histogram.to_counts(counts), counts.len()),
+    };
+    let start = out.len();
+    Numbers::<128>::append(out, |numbers| {
+        // The structure's length goes here.
+        numbers.len = 4;
+        numbers.put(stats.calls);
+        numbers.put_small(stats.errors());
+        numbers.put(stats.rows);
+        numbers.put_wide(stats.total_ns);
+        numbers.put_wide(stats.squares);
+        numbers.put(stats.min_ns);
+        numbers.put(stats.max_ns);
+        numbers.put_large(stats.first_seen_ns);
+        numbers.put_large(stats.last_seen_ns);
+        // A signed number is stored with its sign in the lowest bit.
+        numbers.put((first_index << 1 ^ first_index >> 31) as u64);
+        numbers.put_small(len as u64);
+    });
+    match stored {
+        StoredCounts::Few { offsets, .. } => {
             let start = out.len();
             out.resize(start + len, 0);
             offsets.for_each(|offset| out[start + offset] += 1);
         }
-        StoredCounts::Small {
-            first_index,
-            counts,
-            used,
-        } => {
-            put_range(first_index, used.len(), out);
-            // As a rule every count is a single byte. Whole runs of them take few vector instructions.
-            if counts.iter().fold(0, |all, count| all | count) > 250 {
-                return counts[used].iter().for_each(|count| count.put(out));
-            }
-            let (start, (runs, rest)) = (out.len(), counts.as_chunks::<16>());
-            (runs.iter()).for_each(|run| out.extend_from_slice(&run.map(|count| count as u8)));
-            out.extend(rest.iter().map(|&count| count as u8));
-            out.copy_within(start + used.start..start + used.end, start);
-            out.truncate(start + used.len());
-        }
-        StoredCounts::Other => {
-            put_range(stats.histogram.to_counts(counts), counts.len(), out);
-            counts.iter().for_each(|count| count.put(out));
-        }
+        StoredCounts::Small { counts, used, .. } => put_small_counts(counts, used, out),
+        StoredCounts::Other => counts.iter().for_each(|count| count.put(out)),
     }
+    match stats.any_extras() {
+        Some(extras) => put_extras(stats, extras, out),
+        None => Numbers::<32>::append(out, |numbers| {
+            // Three empty fields, and the length of the slowest run's.
+            numbers.len = 3 + 4;
+            numbers.put_large(stats.slowest_ended_ns);
+            numbers.put(stats.slowest_pid.into());
+            // Its four texts are empty.
+            numbers.bytes[numbers.len..][..4].fill(0);
+            numbers.len += 4;
+            numbers.bytes[3] = numbers.len as u8 - (3 + 4);
+        }),
+    }
+    let len = (out.len() - start - 4) as u32;
+    out[start..start + 4].copy_from_slice(&len.to_le_bytes());
+}
+
+/// As a rule every count is a single byte. Whole runs of them take few vector instructions.
+#[inline(always)]
+fn put_small_counts(counts: &[u16], used: Range<usize>, out: &mut Vec<u8>) {
+    let (start, (runs, rest), mut bits) = (out.len(), counts.as_chunks::<16>(), [0; 16]);
+    for run in runs {
+        out.extend_from_slice(&run.map(|count| count as u8));
+        bits = std::array::from_fn(|at| bits[at] | run[at]);
+    }
+    out.extend(rest.iter().map(|&count| count as u8));
+    if bits.iter().chain(rest).fold(0, |all, count| all | count) > 250 {
+        out.truncate(start);
+        return counts[used].iter().for_each(|count| count.put(out));
+    }
+    out.copy_within(start + used.start..start + used.end, start);
+    out.truncate(start + used.len());
 }
 
 fn put_extras(stats: &Stats, extras: &Extras, out: &mut Vec<u8>) {
     put_named(&extras.errors_by_code, out);
     put_named(&extras.counters, out);
-    extras.counters_omitted.put(out);
+    put_number(extras.counters_omitted, out);
     put_framed(out, |out| {
-        stats.slowest_ended_ns.put(out);
-        stats.slowest_pid.put(out);
+        Numbers::<32>::append(out, |numbers| {
+            numbers.put_large(stats.slowest_ended_ns);
+            numbers.put(stats.slowest_pid.into());
+        });
         let run = &extras.slowest;
         for text in [&run.route, &run.controller, &run.traceparent, &run.text] {
-            put_str(text, out);
+            put_text(text, out);
         }
     });
     if !extras.waits.is_empty() {
@@ -250,10 +285,27 @@ fn put_extras(stats: &Stats, extras: &Extras, out: &mut Vec<u8>) {
     }
 }
 
+#[inline(always)]
+fn put_number(number: u64, out: &mut Vec<u8>) {
+    match number {
+        ..=250 => out.push(number as u8),
+        _ => Numbers::<16>::append(out, |numbers| numbers.put(number)),
+    }
+}
+
+#[inline(always)]
+fn put_text(text: &str, out: &mut Vec<u8>) {
+    put_number(text.len() as u64, out);
+    if !text.is_empty() {
+        out.extend_from_slice(text.as_bytes());
+    }
+}
+
+#[inline(always)]
 fn put_named(sums: &[(CompactString, u64)], out: &mut Vec<u8>) {
-    (sums.len() as u64).put(out);
+    put_number(sums.len() as u64, out);
     for (name, sum) in sums {
-        put_str(name, out);
-        sum.put(out);
+        put_text(name, out);
+        put_number(*sum, out);
     }
 }

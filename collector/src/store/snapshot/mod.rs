@@ -12,9 +12,9 @@ mod publish;
 mod tests;
 
 pub use cmdstat_protocol::snapshot::Error;
-pub use decode::{Part, read};
+pub use decode::{Part, read, take_stats};
 pub use encode::put_snapshot;
-pub use fields::Scratch;
+pub use fields::{Scratch, put_stats};
 pub use publish::Publisher;
 
 use std::fs::File;

@@ -15,7 +15,7 @@ use tempfile::TempPath;
 use super::encode::{Encoder, Layout, MIN_REUSED};
 use crate::model::{Groups, Status};
 use crate::store::{Stamp, Store};
-use crate::sys::file::{has_reached_disk, shows_all_readers, take_lease};
+use crate::sys::file::{has_reached_disk, is_in_memory, shows_all_readers, take_lease};
 
 /// Linux writes out what has been dirty for 30 s, so a file is given up before that.
 const MAX_AGE: Duration = Duration::from_secs(20);
@@ -86,7 +86,9 @@ impl Written {
         let found = take_lease(&file).then(|| file.metadata().ok())??;
         let is_untouched = found.nlink() == 1 && access(&found)? == self.access;
         // Once a `sync` has written it out, its patches cost the disk less than a new file would.
-        if self.age.is_over() && self.age.has_only_patches && has_reached_disk(&file) {
+        if self.age.is_over()
+            && (is_in_memory(&file) || self.age.has_only_patches && has_reached_disk(&file))
+        {
             self.age = Age::begin();
         }
         (is_untouched && Stamp::from(found) == self.stamp && !self.age.is_over()).then_some(file)

@@ -34,7 +34,7 @@ impl Fixture {
             groups.len() - 1
         });
         let stats = &mut groups[at].stats;
-        stats.record(duration_ns, 1, self.snapshot.status.collector.taken_ns);
+        stats.record(duration_ns, 1, self.snapshot.status.collector.taken_ns, 0);
         stats.histogram.record(duration_ns);
         stats.add_wait(format!("wait {command}").as_bytes(), 1_000_000_000);
         stats.add_errors(format!("code {command}").as_bytes(), 1);

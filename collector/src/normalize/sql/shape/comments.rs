@@ -4,7 +4,8 @@
 use crate::normalize::tags::may_hold_tags;
 
 /// A command, split around its first and last comment.
-pub struct Parts<'a> {
+#[derive(Clone, Copy)]
+pub struct EndComments<'a> {
     pub leading: Option<&'a [u8]>,
     pub code: &'a [u8],
     pub trailing: Option<&'a [u8]>,
@@ -12,10 +13,10 @@ pub struct Parts<'a> {
     pub terminator: &'a [u8],
 }
 
-impl<'a> Parts<'a> {
+impl<'a> EndComments<'a> {
     /// Finds only comments without an asterisk in their text, because those end at the same
     /// place in every dialect.
-    #[inline]
+    #[inline(always)]
     pub fn of(raw: &'a [u8]) -> Self {
         let leading = leading_comment(raw);
         let code = &raw[leading.map_or(0, <[u8]>::len)..];

@@ -13,6 +13,8 @@ const MIN_PLAIN: usize = 3 * LANES;
 /// Appends the shape of `code` to the `len` bytes of `out`, and returns the new length.
 pub struct Scan<'a> {
     pub code: &'a [u8],
+    /// The bytes before this offset are left out. They must have no literal.
+    pub start: usize,
     pub out: &'a mut [u8; size_of::<Buffer>()],
     pub len: usize,
 }
@@ -41,13 +43,17 @@ impl Kernel for Scan<'_> {
             Some(last) => tail[..PADDING].copy_from_slice(last),
             None => tail[PADDING - code.len()..PADDING].copy_from_slice(code),
         }
-        let (mut carry, mut base) = (Carry::default(), 0);
+        let in_name_at = |at: usize| {
+            let before = code[..at].last();
+            before.map_or(0, |&byte| IN_NAME[usize::from(byte)].into())
+        };
+        let (mut carry, mut base) = (Carry::default(), self.start);
+        carry.in_name = in_name_at(base);
         while base < code.len() {
             if code.len() - base >= MIN_PLAIN && carry.in_string | carry.in_number == 0 {
                 // The last byte is held back, so that the window below is never empty.
                 base += self.copy_plain(simd, &code[base..code.len() - 1]);
-                let before = code[..base].last();
-                carry.in_name = before.map_or(0, |&byte| IN_NAME[usize::from(byte)].into());
+                carry.in_name = in_name_at(base);
             }
             let rest = &code[base..];
             let window = rest.first_chunk();
@@ -95,8 +101,7 @@ impl Scan<'_> {
         };
         let quotes = simd.equal(bytes, b'\'') >> shift;
         let digits = simd.between(bytes, b'0', b'9') >> shift;
-        let letters = simd.between(bytes, b'A', b'Z') | simd.between(bytes, b'_', 0xFF);
-        let names = digits | (letters | simd.equal(bytes, b'$')) >> shift;
+        let names = digits | letters(simd, bytes) >> shift;
         let mut quoted = carry.in_string.wrapping_neg();
         if quotes != 0 {
             quoted ^= within_quotes(quotes);
@@ -146,6 +151,12 @@ impl Scan<'_> {
     fn spare(&mut self) -> &mut [u8] {
         &mut self.out[self.len..][..LANES]
     }
+}
+
+/// Selects the bytes of [`IN_NAME`] that are no digits.
+#[inline(always)]
+pub fn letters(simd: impl Simd, bytes: &[u8; LANES]) -> u64 {
+    simd.between(bytes, b'A', b'Z') | simd.between(bytes, b'_', 0xFF) | simd.equal(bytes, b'$')
 }
 
 /// The bytes after which a digit is part of a name or of a placeholder such as `$1`, and stays.

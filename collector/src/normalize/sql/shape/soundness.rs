@@ -1,6 +1,6 @@
 //! Decides whether all the commands of a shape have the same normalised text.
 
-use super::comments::Parts;
+use super::comments::EndComments;
 use super::scan::IN_NAME;
 use crate::normalize::sql::Rules;
 use crate::normalize::sql::block::is_name_byte;
@@ -15,7 +15,7 @@ pub fn is_sound(shape: &[u8], rules: Rules, normalized: &[u8]) -> bool {
     if numbers(shape).any(starts_name) || numbers(normalized).next().is_some() {
         return false;
     }
-    let parts = Parts::of(shape);
+    let parts = EndComments::of(shape);
     // A leading comment is one in every dialect, but a trailing one may be within another token.
     let mut trailing = parts.trailing.map(<[u8]>::as_ptr_range);
     let mut lexer = Lexer::new(shape, rules);

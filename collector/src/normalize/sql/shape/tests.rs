@@ -62,10 +62,6 @@ fn statements_of_orms_have_one_sound_shape_whatever_their_literals() {
             .map(|(number, id)| statement.replace('#', number).replace('@', id));
         assert!(is_sound(&one), "{one}");
         assert_eq!(shape(&one), shape(&other), "{one}");
-        let hash = |raw: &str, seed| Shaper::default().hash(raw.as_bytes(), seed);
-        assert_eq!(hash(&one, 1), hash(&other, 1));
-        assert_ne!(hash(&one, 1), hash(&one, 2));
-        assert_ne!(hash(&one, 1), hash(&one.replacen('t', "u", 2).repeat(2), 1));
     }
 }
 
@@ -82,6 +78,30 @@ fn a_shape_is_unsound_if_what_it_lacks_may_matter() {
     ] {
         assert!(!is_sound(raw), "{raw}");
     }
+}
+
+#[test]
+fn a_long_start_is_left_unread_once_it_is_known_to_have_no_literal() {
+    let columns = "a1, $2, ".repeat(40);
+    let command = |early: &str, id: &str| format!("SELECT {columns}{early} FROM t WHERE id = {id}");
+    let mut shaper = Shaper::default();
+    let mut pieces = |raw: String, learns: bool| {
+        assert!(!learns || shaper.learn_start(raw.as_bytes()));
+        let pieces = shaper.likely_shape(raw.as_bytes()).unwrap().0;
+        pieces.map(|piece| String::from_utf8(piece.into()).unwrap())
+    };
+    assert_eq!(
+        pieces(command("b", "7"), false),
+        ["".into(), command("b", "0")]
+    );
+    let learnt = pieces(command("b", "7"), true);
+    assert_eq!(learnt, [command("b", ""), "0".into()]);
+    assert_eq!(pieces(command("b", "81"), false), learnt);
+    // The guess is wrong for this one, which then has pieces of its own.
+    assert_ne!(pieces(command("5", "7"), false), learnt);
+    let corrected = pieces(command("5", "7"), true);
+    assert_eq!(corrected[1], "0 FROM t WHERE id = 0");
+    assert_eq!(pieces(command("6", "9"), false), corrected);
 }
 
 #[test]
@@ -102,15 +122,19 @@ proptest! {
 
     #[test]
     fn the_shaper_writes_what_a_plain_loop_would(
+        start in select(&[0, 0, 127, 128, 189, 300][..]),
         runs in collection::vec((select(&b"''0129az_Z$` ,\"\\*[\x80"[..]), 0..1000_usize), 0..200),
     ) {
         // Some runs are long, so that whole windows have no literal.
         let run = |&(byte, len): &(u8, usize)| vec![byte; if len < 950 { 1 } else { len - 900 }];
-        let raw: Vec<u8> = runs.iter().flat_map(run).collect();
+        let start = b"a1 $2 B3,".iter().copied().cycle().take(start);
+        let raw: Vec<u8> = start.chain(runs.iter().flat_map(run)).collect();
         let mut shaper = Shaper::default();
         prop_assert_eq!(shaper.shape(&raw), Some(&plain_scan(&raw)[..]));
-        let out = &mut shaper.0.0;
-        let len = simd::run_portable(Scan { code: &raw, out, len: 0 });
+        shaper.learn_start(&raw);
+        prop_assert_eq!(shaper.likely_shape(&raw).unwrap().0.concat(), plain_scan(&raw));
+        let out = &mut shaper.buffer.0;
+        let len = simd::run_portable(Scan { code: &raw, start: 0, out, len: 0 });
         prop_assert_eq!(&out[..len], plain_scan(&raw));
     }
 
