@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::client::{SharedClient, Sink};
-use crate::event::PlainEvent;
+use crate::event::{PlainEvent, Source};
 use crate::labels::KeyedLabels;
 use crate::process::Process;
 use crate::scan::{Listing, Slot};
@@ -143,27 +143,26 @@ impl Backend {
     /// Reports a command that has been timed already.
     #[inline(always)]
     pub fn record(&self, event: Event<'_>) {
-        match PlainEvent::of(&event) {
-            Some(plain) if event.tags.is_empty() && event.plan.is_none() => {
-                self.record_plain(&plain)
-            }
-            Some(plain) => self.record_tagged(&plain),
-            None => self.record_any(&event),
+        let Some(plain) = PlainEvent::of(&event) else {
+            return self.record_any(&event);
+        };
+        let is_tagged = !event.tags.is_empty() || event.plan.is_some();
+        match (event.command.source(), is_tagged) {
+            (Source::Text(text, None), false) => self.record_plain::<_, false>(text, &plain),
+            (Source::Text(text, None), true) => self.record_plain::<_, true>(text, &plain),
+            (Source::Prepared(prepared), false) => self.record_plain::<_, false>(prepared, &plain),
+            _ => self.record_plain::<_, true>(event.command, &plain),
         }
     }
 
+    /// It is compiled apart for each of the usual kinds of command, with and without tags and a plan.
     #[inline(never)]
-    fn record_plain(&self, plain: &PlainEvent<'_>) {
-        self.record_made(|| Event {
-            tags: &[],
-            plan: None,
-            ..plain.event()
-        });
-    }
-
-    #[inline(never)]
-    fn record_tagged(&self, plain: &PlainEvent<'_>) {
-        self.record_made(|| plain.event());
+    fn record_plain<'a, C: Into<Command<'a>> + Copy, const IS_TAGGED: bool>(
+        &self,
+        command: C,
+        plain: &PlainEvent<'a>,
+    ) {
+        self.record_made(|| plain.event(command.into(), IS_TAGGED));
     }
 
     #[inline(never)]

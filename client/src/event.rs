@@ -40,7 +40,7 @@ impl Prepared {
 pub struct Command<'a>(Source<'a>);
 
 #[derive(Clone, Copy, Debug)]
-enum Source<'a> {
+pub(crate) enum Source<'a> {
     /// With its key, if it is a copy of a `Prepared`.
     Text(&'a [u8], Option<&'a TextKey>),
     /// It is read as late as can be, so that the wait for it overlaps the dictionary's.
@@ -51,6 +51,11 @@ impl<'a> Command<'a> {
     #[inline(always)]
     pub(crate) fn with_key(text: &'a [u8], key: Option<&'a TextKey>) -> Self {
         Self(Source::Text(text, key))
+    }
+
+    #[inline(always)]
+    pub(crate) fn source(self) -> Source<'a> {
+        self.0
     }
 
     #[inline(always)]
@@ -240,11 +245,10 @@ impl<'a> Event<'a> {
     }
 }
 
-/// An event with none of the rarer fields. The code that records it is compiled apart, with those
+/// An event with none of the rarer fields, apart from its command. The code that records it is compiled apart, with those
 /// fields as constants, and so has a fraction of the instructions.
 #[derive(Clone, Copy)]
 pub(crate) struct PlainEvent<'a> {
-    command: Command<'a>,
     duration_ns: u64,
     rows: u64,
     end: End,
@@ -256,7 +260,7 @@ impl<'a> PlainEvent<'a> {
     #[inline(always)]
     pub fn of(event: &Event<'a>) -> Option<Self> {
         let Event {
-            command,
+            command: _,
             duration_ns,
             rows,
             end,
@@ -276,7 +280,6 @@ impl<'a> PlainEvent<'a> {
             && counters.is_empty()
             && parameters.is_empty();
         is_plain.then_some(Self {
-            command,
             duration_ns,
             rows,
             end,
@@ -286,14 +289,14 @@ impl<'a> PlainEvent<'a> {
     }
 
     #[inline(always)]
-    pub fn event(&self) -> Event<'a> {
+    pub fn event(&self, command: Command<'a>, is_tagged: bool) -> Event<'a> {
         Event {
             duration_ns: self.duration_ns,
             rows: self.rows,
             end: self.end,
-            tags: self.tags,
-            plan: self.plan,
-            ..Event::new(self.command, Duration::ZERO)
+            tags: if is_tagged { self.tags } else { &[] },
+            plan: self.plan.filter(|_| is_tagged),
+            ..Event::new(command, Duration::ZERO)
         }
     }
 }

@@ -8,12 +8,13 @@
 //! - After references that had no definition beside them, up to three more definitions follow,
 //!   whether or not the text is used again.
 
+use std::hint::select_unpredictable;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use cmdstat_protocol::datagram::{Digest, MAX_DEFINED};
 
-use super::text_table::{CAPACITY, TextTable};
+use super::text_table::{CAPACITY, Guess, TextTable};
 use crate::sys::clock::{MILLISECOND, SECOND};
 use crate::text_key::{Secret, TextKey};
 use crate::{Command, Plan};
@@ -113,6 +114,13 @@ impl KeptText {
         (self.batch, self.position, self.defined_in_batch) = (batch, position, with_definition);
     }
 
+    /// Notes, if `is_new`, a reference with no definition beside it. It takes no branch.
+    #[inline(always)]
+    pub fn place_if(&mut self, is_new: bool, batch: u64, position: u16) {
+        let position = select_unpredictable(is_new, position, self.position);
+        self.place(batch, position, self.defined_in_batch & !is_new);
+    }
+
     /// Notes an event in the batch where it was placed, and returns its position there.
     #[inline(always)]
     pub fn count_event(&mut self) -> u16 {
@@ -195,10 +203,10 @@ impl Dictionary {
         }
     }
 
-    /// Begins to fetch what [`get_command`](Self::get_command) is likely to read.
+    /// Guesses which text a command is from its place in memory, and begins to fetch that.
     #[inline(always)]
-    pub fn prefetch(&self, command: Command<'_>) {
-        self.texts.prefetch(command.address());
+    pub fn guess(&self, command: Command<'_>) -> Guess {
+        self.texts.guess(command.address())
     }
 
     /// The command's key, unless it is to travel whole in any case.
@@ -214,19 +222,15 @@ impl Dictionary {
         Some(self.secret.key(command.text()))
     }
 
-    /// Like [`get`](Self::get), and faster for a command that stays in its place in memory.
+    /// Like [`get`](Self::get), and faster if the guess is right.
     #[inline(always)]
-    pub fn get_command(&mut self, command: Command<'_>, key: TextKey) -> Option<&mut KeptText> {
-        let text = self.texts.get_at(command.address(), key)?;
-        self.new_in_a_row = 0;
-        Some(text)
+    pub fn get_guessed(&mut self, key: TextKey, guess: Guess) -> Option<&mut KeptText> {
+        (self.texts.get_guessed(key, guess)).inspect(|_| self.new_in_a_row = 0)
     }
 
     #[inline(always)]
     pub fn get(&mut self, key: TextKey) -> Option<&mut KeptText> {
-        let text = self.texts.get(key)?;
-        self.new_in_a_row = 0;
-        Some(text)
+        self.texts.get(key).inspect(|_| self.new_in_a_row = 0)
     }
 
     /// Counts a sighting of a text that is not kept. Returns whether it is kept now.

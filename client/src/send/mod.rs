@@ -72,13 +72,13 @@ impl Senders {
             let mut event = make_event();
             sender.use_plan(event.plan);
             if !event.cut {
-                sender.dictionary.prefetch(event.command);
+                let guess = sender.dictionary.guess(event.command);
                 // Read here, the clock overlaps the waits for the text and the dictionary.
                 if let End::Now = event.end {
                     event.end = End::Monotonic(clock::coarse());
                 }
                 key = sender.dictionary.key(event.command);
-                if sender.try_add(labels, &event, key) {
+                if sender.try_add(labels, &event, (key, guess)) {
                     return;
                 }
             }

@@ -70,6 +70,37 @@ impl<const N: usize> RecordIndex<N> {
     }
 }
 
+/// The index of labels. As a rule an event has those that were written last.
+pub(super) struct LabelsIndex {
+    all: RecordIndex<128>,
+    last: Option<(u64, u16)>,
+}
+
+impl LabelsIndex {
+    pub fn new() -> Self {
+        let all = RecordIndex::new();
+        Self { all, last: None }
+    }
+
+    pub fn clear(&mut self) {
+        self.all.clear();
+        self.last = None;
+    }
+
+    #[inline(always)]
+    pub fn find(&self, key: u64) -> Option<u16> {
+        match self.last {
+            Some((last, position)) if last == key => Some(position),
+            _ => self.all.find(key).map(|entry| entry.position),
+        }
+    }
+
+    pub fn insert(&mut self, key: u64, position: u16) {
+        self.all.insert(key, position, 0);
+        self.last = Some((key, position));
+    }
+}
+
 /// A text's key in the index: part of its hash, if that is known, or else the text's length and
 /// a hash of three samples of it, which costs the same for any length.
 #[inline]

@@ -23,6 +23,13 @@ pub(super) struct TextTable {
     bytes: Vec<Box<[u8]>>,
 }
 
+/// The number of a text that may be the one, and the hint that gave it.
+#[derive(Clone, Copy)]
+pub(super) struct Guess {
+    hint: usize,
+    number: usize,
+}
+
 #[inline(always)]
 fn tag(key: TextKey) -> u16 {
     (key.0[0] >> 48) as u16 & !NUMBER_MASK
@@ -64,26 +71,22 @@ impl TextTable {
         self.number(key).map(|number| &mut self.texts[number])
     }
 
-    #[inline(always)]
-    fn hint_at(&self, address: usize) -> usize {
-        (address >> 4 ^ address >> 18) & (self.hints.len() - 1)
-    }
-
     /// Begins to fetch the text that is likely to be at this address.
     #[inline(always)]
-    pub fn prefetch(&self, address: usize) {
-        let number = self.hints[self.hint_at(address)];
-        prefetch(self.texts.as_ptr().wrapping_add(number.into()));
+    pub fn guess(&self, address: usize) -> Guess {
+        let hint = (address >> 4 ^ address >> 18) & (self.hints.len() - 1);
+        let number = self.hints[hint].into();
+        prefetch(self.texts.as_ptr().wrapping_add(number));
+        Guess { hint, number }
     }
 
-    /// Like [`get`](Self::get), for a text that is often at the same address.
+    /// Like [`get`](Self::get). The table must not have changed since the guess.
     #[inline(always)]
-    pub fn get_at(&mut self, address: usize, key: TextKey) -> Option<&mut KeptText> {
-        let hint = self.hint_at(address);
-        let mut number = usize::from(self.hints[hint]);
+    pub fn get_guessed(&mut self, key: TextKey, guess: Guess) -> Option<&mut KeptText> {
+        let mut number = guess.number;
         if self.texts.get(number).is_none_or(|text| text.key != key) {
             number = self.number(key)?;
-            self.hints[hint] = number as u16;
+            self.hints[guess.hint] = number as u16;
         }
         Some(&mut self.texts[number])
     }

@@ -123,13 +123,21 @@ impl Encoder {
     /// Adds a reference to a text, and returns its position among the texts.
     #[inline(always)]
     pub fn reference(&mut self, digest: &Digest) -> u16 {
+        self.reference_if(true, digest)
+    }
+
+    /// The same if `is_wanted`, with no branch on that. There must be room for it in any case.
+    #[inline(always)]
+    pub fn reference_if(&mut self, is_wanted: bool, digest: &Digest) -> u16 {
+        let (start, position) = (self.buffer.len(), self.texts);
         let mut record = [0; Digest::REFERENCE_LEN];
         record[..FRAME_LEN].copy_from_slice(&[kind::REFERENCE, 0, 16, 0]);
         record[FRAME_LEN..].copy_from_slice(&digest.0);
         self.put(&record);
+        (self.buffer).truncate(start + usize::from(is_wanted) * Digest::REFERENCE_LEN);
         self.version = VERSION;
-        self.texts += 1;
-        self.texts - 1
+        self.texts += u16::from(is_wanted);
+        position
     }
 
     /// Adds all or a piece of a text that references name.

@@ -13,7 +13,7 @@ use cmdstat_protocol::datagram::{MAX_CODE, MAX_COUNTER_NAME, MAX_COUNTERS, cut};
 use super::Endpoint;
 use super::dictionary::Dictionary;
 use super::long::LongText;
-use super::record_index::{RecordIndex, index_key};
+use super::record_index::{LabelsIndex, RecordIndex, index_key};
 use super::stream::{Batch, Ending, Stream};
 use super::tag_index::TagIndex;
 use crate::Event;
@@ -60,7 +60,7 @@ pub(crate) struct Sender {
     /// to it, so none needs a reading of the wall clock.
     base: i64,
     base_wall: i64,
-    labels: RecordIndex<128>,
+    labels: LabelsIndex,
     texts: RecordIndex<512>,
     tags: TagIndex,
     pub(super) dictionary: Dictionary,
@@ -87,7 +87,7 @@ impl Sender {
             events: 0,
             base: clock::monotonic(),
             base_wall: clock::wall(),
-            labels: RecordIndex::new(),
+            labels: LabelsIndex::new(),
             texts: RecordIndex::new(),
             tags: TagIndex::new(),
             dictionary: Dictionary::new(kept_bytes),
@@ -219,8 +219,7 @@ impl Sender {
     /// The position of the labels, which are written if need be.
     #[inline(always)]
     fn labels_position(&mut self, labels: &KeyedLabels) -> u16 {
-        let known = self.labels.find(labels.key);
-        known.map_or_else(|| self.write_labels(labels), |entry| entry.position)
+        (self.labels.find(labels.key)).unwrap_or_else(|| self.write_labels(labels))
     }
 
     /// Adds the event to this batch if it fits, and otherwise to the next.
@@ -247,7 +246,7 @@ impl Sender {
     #[inline(never)]
     fn write_labels(&mut self, labels: &KeyedLabels) -> u16 {
         let position = self.encoder.labels(&labels.labels.record());
-        self.labels.insert(labels.key, position, 0);
+        self.labels.insert(labels.key, position);
         position
     }
 

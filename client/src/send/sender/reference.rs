@@ -5,6 +5,7 @@ use cmdstat_protocol::datagram::{Definition, Digest};
 use super::{EventText, Sender};
 use crate::labels::KeyedLabels;
 use crate::send::record_index::index_key;
+use crate::send::text_table::Guess;
 use crate::sys::clock;
 use crate::text_key::TextKey;
 use crate::{Event, Plan};
@@ -17,22 +18,22 @@ impl Sender {
         &mut self,
         labels: &KeyedLabels,
         event: &Event<'_>,
-        key: Option<TextKey>,
+        (key, guess): (Option<TextKey>, Guess),
     ) -> bool {
-        let Some(kept) = key.and_then(|key| self.dictionary.get_command(event.command, key)) else {
+        let Some(kept) = key.and_then(|key| self.dictionary.get_guessed(key, guess)) else {
             return self.try_add_whole(labels, event, key);
         };
         let new_labels = self.labels.find(labels.key).map_or(labels.size, |_| 0);
-        if Self::size_with_reference(event) + new_labels > self.encoder.room() {
+        let is_new = !kept.is_in(self.batch);
+        // Before a batch's first event, the time of the last send may be long past.
+        if (Self::size_with_reference(event) + new_labels > self.encoder.room())
+            | is_new & (kept.needs_definition(self.base) | (self.events == 0))
+        {
             return false;
         }
-        if !kept.is_in(self.batch) {
-            // Before a batch's first event, the time of the last send may be long past.
-            if kept.needs_definition(self.base) || self.events == 0 {
-                return false;
-            }
-            kept.place(self.batch, self.encoder.reference(&kept.digest), false);
-        }
+        // A branch on `is_new` would often be mispredicted, and only after the wait for `kept`.
+        let next = self.encoder.reference_if(is_new, &kept.digest);
+        kept.place_if(is_new, self.batch, next);
         let position = kept.count_event();
         self.write_event(
             labels,
