@@ -205,7 +205,7 @@ impl Dictionary {
 
     /// Guesses which text a command is from its place in memory, and begins to fetch that.
     #[inline(always)]
-    pub fn guess(&self, command: Command<'_>) -> Guess {
+    pub fn guess(&mut self, command: Command<'_>) -> Guess {
         self.texts.guess(command.address())
     }
 

@@ -1,25 +1,25 @@
 //! An index of the tags in the current batch, so that each set is written to it only once.
 
-use cmdstat_protocol::datagram::{Encoder, MAX_TAG_KEY, MAX_TAG_VALUE, Text, cut};
+use cmdstat_protocol::datagram::{Encoder, MAX_TAG_KEY, MAX_TAG_VALUE};
+
+use crate::text_key::Secret;
 
 const BUCKETS: usize = 128;
-const HASH_SEED: u64 = 0xa076_1d64_78bd_642f;
-const HASH_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
 
 #[derive(Clone, Copy, Default)]
 struct IndexedTags {
-    hash: u16,
+    hash: u64,
     /// The entry is valid only while this equals the index's generation.
-    generation: u16,
+    generation: u32,
     position: u16,
-    /// Where the record's body starts in the datagram.
-    offset: u16,
 }
 
 /// A set whose bucket is full is written again with each event.
 pub(super) struct TagIndex {
     buckets: Box<[[IndexedTags; 4]; BUCKETS]>,
-    generation: u16,
+    generation: u32,
+    /// Sets are told apart by their hash alone, as labels are. With these, nobody can make two collide.
+    secrets: [u64; 2],
 }
 
 impl TagIndex {
@@ -27,6 +27,7 @@ impl TagIndex {
         Self {
             buckets: Box::new([Default::default(); BUCKETS]),
             generation: 1,
+            secrets: Secret::new().key(b"tags").0,
         }
     }
 
@@ -38,21 +39,23 @@ impl TagIndex {
     }
 
     /// The position of the tags in the datagram, to which they are added if need be.
-    #[inline(never)]
+    #[inline(always)]
     pub fn position(&mut self, tags: &[(&str, &str)], encoder: &mut Encoder) -> u16 {
-        let hash = (tags.iter()).fold(HASH_SEED, |hash, (_, value)| mix(hash, value.as_bytes()));
-        let (bucket, hash) = (hash as usize % BUCKETS, (hash >> 32) as u16);
-        for entry in &mut self.buckets[bucket] {
+        let [mut hash, secret] = self.secrets;
+        for (key, value) in tags {
+            hash = mix(
+                mix(hash, key, MAX_TAG_KEY, secret),
+                value,
+                MAX_TAG_VALUE,
+                secret,
+            );
+        }
+        for entry in &mut self.buckets[hash as usize % BUCKETS] {
             if entry.generation != self.generation {
-                *entry = IndexedTags {
-                    hash,
-                    generation: self.generation,
-                    offset: (encoder.bytes().len() + Text::OVERHEAD) as u16,
-                    position: write(tags, encoder),
-                };
-                return entry.position;
+                (entry.hash, entry.generation) = (hash, self.generation);
+                entry.position = write(tags, encoder);
             }
-            if entry.hash == hash && is_record_of(tags, encoder.bytes(), entry.offset.into()) {
+            if entry.hash == hash {
                 return entry.position;
             }
         }
@@ -82,63 +85,23 @@ fn words(text: &[u8]) -> [u64; 2] {
     }
 }
 
-/// Adds a value to a hash. Anyone can make two collide, which only costs a comparison.
+/// Adds to a hash all that decides what is left of a text when it is cut to `limit` bytes.
 #[inline(always)]
-fn mix(mut hash: u64, value: &[u8]) -> u64 {
+fn mix(hash: u64, text: &str, limit: usize, secret: u64) -> u64 {
     let fold = |hash: u64, piece: &[u8]| {
         let [first, last] = words(piece);
-        let product = u128::from(hash ^ first) * u128::from(last ^ HASH_MULTIPLIER);
+        let product = u128::from(hash ^ first) * u128::from(last ^ secret);
         product as u64 ^ (product >> 64) as u64
     };
-    let value = &value[..value.len().min(MAX_TAG_VALUE)];
-    let Some(last) = value.last_chunk::<16>() else {
-        return fold(hash.wrapping_add(value.len() as u64), value);
+    let text = &text.as_bytes()[..text.len().min(limit + 1)];
+    // Times the secret, so that no choice of bytes makes up for another length.
+    let mut hash = hash.wrapping_add(secret.wrapping_mul(text.len() as u64));
+    let Some(last) = text.last_chunk::<16>() else {
+        return fold(hash, text);
     };
-    let mut rest = value;
+    let mut rest = text;
     while let Some((piece, after @ [_, ..])) = rest.split_first_chunk::<16>() {
         (hash, rest) = (fold(hash, piece), after);
     }
     fold(hash, last)
-}
-
-/// Whether two texts of one length are equal. Most tags are short enough to need no call.
-#[inline(always)]
-fn is_same(one: &[u8], other: &[u8]) -> bool {
-    match one.len() {
-        ..=16 => words(one) == words(other),
-        17..=32 => {
-            one.first_chunk::<16>() == other.first_chunk()
-                && one.last_chunk::<16>() == other.last_chunk()
-        }
-        _ => one == other,
-    }
-}
-
-/// Whether the record whose body starts at `offset` holds exactly these tags.
-#[inline(always)]
-fn is_record_of(tags: &[(&str, &str)], datagram: &[u8], offset: usize) -> bool {
-    let len = u16::from_le_bytes([datagram[offset - 2], datagram[offset - 1]]);
-    let rest = tags
-        .iter()
-        .try_fold(&datagram[offset..][..len.into()], |rest, (key, value)| {
-            strip_string(strip_string(rest, key, MAX_TAG_KEY)?, value, MAX_TAG_VALUE)
-        });
-    rest.is_some_and(<[u8]>::is_empty)
-}
-
-/// The fields after the first, if that is `text`.
-#[inline(always)]
-fn strip_string<'a>(fields: &'a [u8], text: &str, limit: usize) -> Option<&'a [u8]> {
-    let (&len, rest) = fields.split_first()?;
-    let (found, rest) = rest.split_at_checked(len.into())?;
-    let is_text = match found.len() == text.len() {
-        true => is_same(found, text.as_bytes()),
-        false => is_cut_from(found, text, limit),
-    };
-    is_text.then_some(rest)
-}
-
-#[cold]
-fn is_cut_from(found: &[u8], text: &str, limit: usize) -> bool {
-    found == cut(text.as_bytes(), limit)
 }

@@ -1,7 +1,7 @@
 //! The dictionary's texts, laid out so that an event reads one cache line of them.
 
 use super::dictionary::KeptText;
-use crate::sys::cache::prefetch;
+use crate::sys::cache::{LINE, prefetch};
 use crate::text_key::TextKey;
 
 /// A bucket has a text's number in this many bits, and above them a tag from its key.
@@ -17,6 +17,8 @@ pub(super) struct TextTable {
     /// For each address, the number of the text that was last found there. It is known before the
     /// text is read, so the processor waits for both at once. It is as long as `buckets`.
     hints: Vec<u16>,
+    /// A position in both.
+    last_touched: usize,
     /// In the order in which they were kept, so the frequent ones lie together and probe least.
     texts: Vec<KeptText>,
     /// The bytes of each of `texts`, which only the ticker reads.
@@ -40,6 +42,7 @@ impl TextTable {
         Self {
             buckets: vec![EMPTY; 16],
             hints: vec![0; 16],
+            last_touched: 0,
             texts: Vec::new(),
             bytes: Vec::new(),
         }
@@ -73,11 +76,22 @@ impl TextTable {
 
     /// Begins to fetch the text that is likely to be at this address.
     #[inline(always)]
-    pub fn guess(&self, address: usize) -> Guess {
+    pub fn guess(&mut self, address: usize) -> Guess {
         let hint = (address >> 4 ^ address >> 18) & (self.hints.len() - 1);
         let number = self.hints[hint].into();
         prefetch(self.texts.as_ptr().wrapping_add(number));
+        self.keep_indexes_cached();
         Guess { hint, number }
+    }
+
+    /// Touches one more cache line of each index. The texts that pass through the processor's cache
+    /// would push those out, and a rare text would then wait for memory twice in a row.
+    #[inline(always)]
+    fn keep_indexes_cached(&mut self) {
+        self.last_touched = (self.last_touched + LINE / size_of::<u16>()) & (self.hints.len() - 1);
+        for index in [&self.hints, &self.buckets] {
+            prefetch(index.as_ptr().wrapping_add(self.last_touched));
+        }
     }
 
     /// Like [`get`](Self::get). The table must not have changed since the guess.

@@ -1,6 +1,7 @@
 //! Hints to the processor's cache.
 
-const LINE: usize = 64;
+/// The bytes of a cache line.
+pub const LINE: usize = 64;
 const MAX_PREFETCHED: usize = 4096;
 
 /// Asks the processor to fetch the cache line where `place` begins, and does not wait for it.
