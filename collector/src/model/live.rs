@@ -8,6 +8,7 @@ use dashmap::DashMap;
 use super::evict::{Credit, EvictionScore, Weight};
 use super::{Command, CommandId, Group, GroupKey, Groups, Interval, Limits, Table};
 use crate::sys::clock::SECOND;
+use crate::sys::prefetch;
 
 /// What a group has earned recently halves in this time.
 const HALF_LIFE: u64 = 5 * SECOND;
@@ -42,7 +43,7 @@ impl EvictionHistory {
     fn place(&self, key: GroupKey) -> (u32, usize) {
         let [fingerprint, scope] = key.halves();
         let hash = fingerprint ^ scope;
-        ((hash >> 32) as u32, hash as u32 as usize % self.0.len())
+        ((hash >> 32) as u32, ((u64::from(hash as u32) * self.0.len() as u64) >> 32) as usize)
     }
 
     fn remember(&mut self, key: GroupKey, Weight(calls, ns): Weight) {
@@ -50,12 +51,17 @@ impl EvictionHistory {
         self.0[at] = (tag, calls, ns);
     }
 
-    fn recall(&self, key: GroupKey) -> Weight {
-        let (tag, at) = self.place(key);
-        match self.0[at] {
-            (known, calls, ns) if known == tag => Weight(calls, ns),
-            _ => Weight::default(),
-        }
+    fn recall_all(&self, keys: &[GroupKey]) -> Vec<Weight> {
+        const AHEAD: usize = 16;
+        let recall = |(number, &key): (usize, &GroupKey)| {
+            (keys.get(number + AHEAD)).inspect(|&&later| prefetch(&self.0[self.place(later).1]));
+            let (tag, at) = self.place(key);
+            match self.0[at] {
+                (known, calls, ns) if known == tag => Weight(calls, ns),
+                _ => Weight::default(),
+            }
+        };
+        keys.iter().enumerate().map(recall).collect()
     }
 }
 
@@ -131,13 +137,11 @@ impl LiveTable {
         self.table.fade((-half_lives).exp2());
         self.fold_rare_parts(&mut groups.list, range.len_ns());
         let newcomers = self.table.merge_known(&groups);
-        let refused = self.refusals(&groups.list, &newcomers);
-        for (&at, &is_refused) in newcomers.iter().zip(&refused) {
-            let group = &groups.list[at];
-            let (key, inherited) = (
-                group.labels_key(),
-                self.eviction_history.recall(group.labels_key()),
-            );
+        let keys = Vec::from_iter(newcomers.iter().map(|&at| groups.list[at].labels_key()));
+        let inherited = self.eviction_history.recall_all(&keys);
+        let refused = self.refusals(&groups.list, &newcomers, &inherited);
+        for (number, (&at, &is_refused)) in newcomers.iter().zip(&refused).enumerate() {
+            let (group, key, inherited) = (&groups.list[at], keys[number], inherited[number]);
             if is_refused {
                 (self.eviction_history).remember(key, inherited.plus(Weight::of(&group.stats)));
                 self.table.add_to_other(group);
@@ -204,17 +208,14 @@ impl LiveTable {
 
     /// For each newcomer, whether its command is new and would be the first to be evicted again.
     /// In a flood of one-off commands that is nearly all, and spares the table their insertion.
-    fn refusals(&self, groups: &[Group], newcomers: &[usize]) -> Vec<bool> {
+    fn refusals(&self, groups: &[Group], newcomers: &[usize], inherited: &[Weight]) -> Vec<bool> {
         if newcomers.is_empty() || self.groups().list.len() < self.limits.groups {
             return vec![false; newcomers.len()];
         }
         let candidates = self.table.candidates();
         let (mut all, mut scores) = (candidates.all(), AHashMap::with_capacity(newcomers.len()));
-        for group in newcomers.iter().map(|&at| &groups[at]) {
-            let (inherited, recent) = (
-                self.eviction_history.recall(group.labels_key()),
-                Weight::of(&group.stats),
-            );
+        for (group, &inherited) in newcomers.iter().map(|&at| &groups[at]).zip(inherited) {
+            let recent = Weight::of(&group.stats);
             let score = EvictionScore::of(
                 &group.stats,
                 Credit {

@@ -60,6 +60,10 @@ impl Outlines {
 
     /// The plans of these groups, with repeats.
     pub fn used_by(groups: &[Group]) -> impl Iterator<Item = u64> {
-        (groups.iter().flat_map(Group::parts)).filter_map(|part| part.dimensions().plan())
+        // Neighbours often have the same details, and comparing those is faster than parsing a plan.
+        let mut last = 0;
+        let all = groups.iter().flat_map(Group::parts).map(Group::dimensions);
+        all.filter(move |one| std::mem::replace(&mut last, one.details_id()) != one.details_id())
+            .filter_map(|dimensions| dimensions.plan())
     }
 }

@@ -12,6 +12,7 @@
 #include "nesting.h"
 #include "plans.h"
 #include "report.h"
+#include "running.h"
 #include "settings.h"
 #include "source.h"
 #include "top.h"
@@ -25,6 +26,10 @@ static bool is_in_message(const char *source) {
 }
 
 static HOT_PATH void on_analysed(ParseState *state, Query *query, JumbleState *jumble) {
+    // This is a simple query's first hook. If other processes have run since the last, each page that
+    // the later hooks touch would cost a wait of its own.
+    running_prefetch();
+    plans_prefetch();
     report_quoting();
     source_analysed(state->p_sourcetext, query);
     if (likely(is_in_message(state->p_sourcetext)))
@@ -69,7 +74,7 @@ static WARM_PATH PlannedStmt *plan_with_accounting(Query *query, const char *sou
     }
     PG_END_TRY();
     nesting.depth--;
-    plans_planned();
+    plans_planned(planned);
     if (start)
         top_count(PLAN_NS, clock_monotonic() - start);
     return planned;
@@ -83,7 +88,7 @@ static HOT_PATH PlannedStmt *on_plan(Query *query, const char *source, int optio
     nesting.depth = 1;
     PlannedStmt *planned = next_plan(query, source, options, parameters);
     nesting.depth = 0;
-    plans_planned();
+    plans_planned(planned);
     return planned;
 }
 

@@ -39,13 +39,20 @@ static struct Memo {
     uint64 shape;
 } memos[1 << MEMO_BITS] pg_attribute_aligned(64);
 static HOT_DATA uint64 planner_calls;
+// The planner's last plan, until it is run. As a rule that happens only once, and needs no memo.
+static HOT_DATA const PlannedStmt *just_planned;
 
-void plans_planned(void) {
+void plans_planned(const PlannedStmt *statement) {
     planner_calls++;
+    just_planned = statement;
 }
 
 static CachedShape *set_of(uint64 shape) {
     return &shapes[shape % SETS * WAYS];
+}
+
+void plans_prefetch(void) {
+    __builtin_prefetch(set_of(kept_shape));
 }
 
 static CachedShape *find(uint64 shape) {
@@ -139,6 +146,10 @@ static COLD_PATH void try_to_store(CachedShape *cached) {
 }
 
 static uint64 remembered_shape(const PlannedStmt *statement) {
+    if (statement == just_planned) {
+        just_planned = NULL;
+        return plan_shape(statement);
+    }
     uint64 tree;
     memcpy(&tree, &statement->planTree->total_cost, sizeof tree);
     tree ^= (uintptr_t)statement->planTree;

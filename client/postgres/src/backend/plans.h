@@ -34,7 +34,10 @@ typedef struct TopPlan {
 void plans_find_top(const PlannedStmt *statement, TopPlan *plan);
 
 // Call it whenever the planner has returned.
-void plans_planned(void);
+void plans_planned(const PlannedStmt *statement);
+
+// Begins to fetch what is known of the last top-level plan, which the next is often like.
+void plans_prefetch(void);
 
 // Gives up the references to outlines. Call it after the process's last event.
 void plans_release_all(void);

@@ -5,7 +5,11 @@
 #include "report.h"
 #include "running.h"
 #include "sql.h"
+#include "stream.h"
 #include "text_store.h"
+
+// Where this process publishes its text, once it has done so.
+static HOT_DATA char *copy;
 
 // The version has one writer, and so needs no locked instruction.
 static void advance_version(Running *running) {
@@ -23,8 +27,12 @@ static Running *begin_statement(void) {
     return running;
 }
 
+void running_prefetch(void) {
+    __builtin_prefetch(my_slot, 1);
+    __builtin_prefetch(copy, 1);
+}
+
 static void copy_text(Running *running, Text text, Text comments) {
-    static HOT_DATA char *copy;
     if (unlikely(!copy))
         copy = shared_running_text(my_slot);
     size_t room = Min(shared_running_text_size(), MAX_STORED_TEXT), len = Min(text.len, room);
@@ -42,6 +50,8 @@ static void copy_text(Running *running, Text text, Text comments) {
 }
 
 pg_noinline HOT_PATH void running_publish(Text text, Text comments) {
+    // The statement's event will carry the same text.
+    __builtin_prefetch(stream_at(stream_end(my_slot)), 1);
     Running *running = begin_statement();
     copy_text(running, text, comments);
     advance_version(running);

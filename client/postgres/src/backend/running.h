@@ -5,6 +5,9 @@
 #include "record.h"
 #include "text.h"
 
+// Begins to fetch the places that a statement is published to.
+void running_prefetch(void);
+
 // The two parts are joined. The server's parser must have accepted the text.
 void running_publish(Text text, Text comments);
 

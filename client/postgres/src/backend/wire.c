@@ -41,8 +41,8 @@ enum { DESCRIBE = 'D', EXECUTE = 'E', SYNC = 'S' };
 
 static ClientAuthentication_hook_type next_authentication;
 static emit_log_hook_type next_log;
-static HOT_DATA const PQcommMethods *next_methods;
-static HOT_DATA PQcommMethods methods;
+// The first is a copy, since the server's own table lies in a page that nothing else touches.
+static HOT_DATA PQcommMethods next_methods, methods;
 
 static HOT_DATA enum { STARTING, SERVING, ENDING } phase;
 static HOT_DATA char last_reply;
@@ -99,12 +99,12 @@ static pg_noinline HOT_PATH int put_bind_complete(char reply, const char *body, 
     bound = true;
     describe_follows_bind = next == DESCRIBE;
     top_bound(next == EXECUTE || next == DESCRIBE);
-    return next_methods->putmessage(reply, body, size);
+    return next_methods.putmessage(reply, body, size);
 }
 
 static pg_noinline HOT_PATH int put_command_complete(char reply, const char *body, size_t size) {
     top_completed(rows_in(body, size), likely(bound) && sync_is_next());
-    return next_methods->putmessage(reply, body, size);
+    return next_methods.putmessage(reply, body, size);
 }
 
 static pg_noinline HOT_PATH int put_ready(char reply, const char *body, size_t size) {
@@ -113,7 +113,7 @@ static pg_noinline HOT_PATH int put_ready(char reply, const char *body, size_t s
     nesting.depth = 0;
     bound = false;
     top_ready(size > 0 && body[0] != 'I');
-    return next_methods->putmessage(reply, body, size);
+    return next_methods.putmessage(reply, body, size);
 }
 
 static WARM_PATH int put_other(char reply, const char *body, size_t size) {
@@ -139,7 +139,7 @@ static WARM_PATH int put_other(char reply, const char *body, size_t size) {
         top_failed(sqlstate_in(body, size), false);
         break;
     }
-    return next_methods->putmessage(reply, body, size);
+    return next_methods.putmessage(reply, body, size);
 }
 
 static HOT_PATH pg_attribute_aligned(64) int put_message(char reply, const char *body,
@@ -158,7 +158,7 @@ static HOT_PATH pg_attribute_aligned(64) int put_message(char reply, const char 
         if (reply != ROW_DESCRIPTION || describe_follows_bind)
             return put_other(reply, body, size);
     }
-    return next_methods->putmessage(reply, body, size);
+    return next_methods.putmessage(reply, body, size);
 }
 
 // A Flush message is recognised by the reply that is flushed: the server flushes these three only
@@ -170,8 +170,8 @@ static HOT_PATH int flush(void) {
         top_flushed();
     // A tail call is cheaper, since the processor mispredicts each return after a system call.
     if (likely(!report_backlog_grew() || last_reply != READY_FOR_QUERY))
-        return next_methods->flush();
-    int status = next_methods->flush();
+        return next_methods.flush();
+    int status = next_methods.flush();
     report_after_reply();
     return status;
 }
@@ -201,8 +201,7 @@ static void on_authenticated(Port *port, int status) {
     // Registered later than the connection's own callback, this runs before that.
     on_shmem_exit(on_disconnect, 0);
 
-    next_methods = PqCommMethods;
-    methods = *next_methods;
+    methods = next_methods = *PqCommMethods;
     methods.putmessage = put_message;
     methods.flush = flush;
     PqCommMethods = &methods;
