@@ -51,6 +51,9 @@ static void write_part(StreamCursor *cursor, Text part) {
             uint32 next = take_block();
             shared->links[cursor->block] = next;
             cursor->block = next;
+            // A fault on a read has the kernel map the neighbouring pages too. One on a write would
+            // map only its own, and each backend would take a fault for each page of the pool.
+            (void)*(volatile char *)stream_at(*cursor);
         }
     }
 }

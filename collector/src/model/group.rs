@@ -346,6 +346,11 @@ impl Interner {
         Some(&self.commands[at as usize].1)
     }
 
+    #[inline]
+    pub fn known_dimensions(&self, id: u64) -> Option<&Arc<Dimensions>> {
+        self.dimensions.get(&id)
+    }
+
     /// Calls `make` only if the command is new.
     pub fn command(&mut self, id: CommandId, make: impl FnOnce() -> Arc<Command>) -> Arc<Command> {
         self.known_command(id).cloned().unwrap_or_else(|| {

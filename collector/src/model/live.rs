@@ -43,7 +43,10 @@ impl EvictionHistory {
     fn place(&self, key: GroupKey) -> (u32, usize) {
         let [fingerprint, scope] = key.halves();
         let hash = fingerprint ^ scope;
-        ((hash >> 32) as u32, ((u64::from(hash as u32) * self.0.len() as u64) >> 32) as usize)
+        (
+            (hash >> 32) as u32,
+            ((u64::from(hash as u32) * self.0.len() as u64) >> 32) as usize,
+        )
     }
 
     fn remember(&mut self, key: GroupKey, Weight(calls, ns): Weight) {
@@ -184,23 +187,25 @@ impl LiveTable {
             return;
         }
         let (mut sums, before) = (AHashMap::<GroupKey, Group>::new(), list.len());
-        list.retain(|later| {
+        let mut stays = Vec::with_capacity(before);
+        for (later, whole) in list.iter().zip(self.table.crowded_groups_like(list)) {
             // A command's slowest run is shown with its route.
-            let whole = (self.table.crowded_group_like(later))
-                .filter(|whole| later.stats.max_ns <= whole.stats.max_ns);
-            let Some(target) = whole.and_then(|whole| whole.likely_target(later)) else {
-                return true;
-            };
-            if chances > 0 {
-                chances -= 1;
-                return true;
+            let whole = whole.filter(|whole| later.stats.max_ns <= whole.stats.max_ns);
+            let target = whole.and_then(|whole| whole.likely_target(later));
+            stays.push(target.is_none() || chances > 0);
+            match target {
+                None => {}
+                Some(_) if chances > 0 => chances -= 1,
+                Some(target) => {
+                    let sum = sums.entry(target.key());
+                    let sum = sum.or_insert_with(|| target.with_stats(Default::default()));
+                    sum.stats.merge(&later.stats);
+                    sum.query_id = later.query_id.or(sum.query_id);
+                }
             }
-            let sum = sums.entry(target.key());
-            let sum = sum.or_insert_with(|| target.with_stats(Default::default()));
-            sum.stats.merge(&later.stats);
-            sum.query_id = later.query_id.or(sum.query_id);
-            false
-        });
+        }
+        let mut stays = stays.into_iter();
+        list.retain(|_| stays.next() == Some(true));
         self.table.folded_parts += (before - list.len()) as u64;
         list.extend(sums.into_values());
         list.shrink_to_fit();

@@ -60,6 +60,7 @@ impl Parts {
     #[inline]
     pub fn prefetch_ids(&self) {
         crate::sys::prefetch(self.ids.as_ptr());
+        (self.last_folding.as_deref()).inspect(|folding| crate::sys::prefetch(*folding));
     }
 
     /// The part that has the details of `group`.

@@ -113,12 +113,18 @@ impl Table {
         self.position(key, self.hash(key))
     }
 
-    /// The group with the command and the labels of `other`, if parts of it have been folded within
-    /// the last two half-lives.
-    #[inline]
-    pub(super) fn crowded_group_like(&self, other: &Group) -> Option<&Group> {
-        let at = self.find(other.labels_key())?;
-        (self.credits[at].folding > 0.25).then(|| &self.groups.list[at])
+    /// For each of these, the group with its command and labels, if parts of that have been folded
+    /// within the last two half-lives.
+    pub(super) fn crowded_groups_like(
+        &self,
+        others: &[Group],
+    ) -> impl Iterator<Item = Option<&Group>> {
+        let found = (others.chunks(PREFETCHED))
+            .flat_map(|chunk| self.find_all(chunk).into_iter().take(chunk.len()));
+        found.map(|at| {
+            at.filter(|&at| self.credits[at].folding > 0.25)
+                .map(|at| &self.groups.list[at])
+        })
     }
 
     /// Adds a group. The table may hold a quarter more than its limits, so that it is seldom trimmed.
@@ -188,6 +194,9 @@ impl Table {
             let next = groups.list.iter().skip(start + PREFETCHED).take(PREFETCHED);
             next.for_each(Group::prefetch);
             let positions = self.find_all(chunk);
+            if self.parts.groups > 0 {
+                self.prefetch_parts(chunk, positions);
+            }
             for (at, (group, position)) in (start..).zip(chunk.iter().zip(positions)) {
                 match position {
                     Some(position) => self.merge_at(position, group),
@@ -199,7 +208,7 @@ impl Table {
         newcomers
     }
 
-    /// The positions of up to [`PREFETCHED`] groups. It fetches all that merging them reads: each
+    /// The positions of up to [`PREFETCHED`] groups. It fetches what those point to: each
     /// loop follows pointers that the one before has fetched.
     #[inline(never)]
     fn find_all(&self, groups: &[Group]) -> [Option<usize>; PREFETCHED] {
@@ -218,15 +227,18 @@ impl Table {
             position.inspect(|&at| list[at].prefetch_contents());
         }
         (positions.iter().flatten()).for_each(|&at| list[at].prefetch_ids());
-        if self.parts.groups > 0 {
-            let mut parts = [None; PREFETCHED];
-            for ((part, group), position) in parts.iter_mut().zip(groups).zip(positions) {
-                *part = position.and_then(|at| list[at].part_like(group));
-                part.inspect(|part| part.prefetch());
-            }
-            (parts.iter().flatten()).for_each(|part| part.stats.prefetch());
-        }
         positions
+    }
+
+    /// Fetches the parts that these groups will be merged into.
+    #[inline(never)]
+    fn prefetch_parts(&self, groups: &[Group], positions: [Option<usize>; PREFETCHED]) {
+        let mut parts = [None; PREFETCHED];
+        for ((part, group), position) in parts.iter_mut().zip(groups).zip(positions) {
+            *part = position.and_then(|at| self.groups.list[at].part_like(group));
+            part.inspect(|part| part.prefetch());
+        }
+        (parts.iter().flatten()).for_each(|part| part.stats.prefetch());
     }
 
     fn merge_at(&mut self, position: usize, group: &Group) {

@@ -10,7 +10,7 @@ use super::recognizer::{Identity, Interpretation};
 use super::record::Placement;
 use super::shortcuts::{EventKey, Shortcut, Target};
 use super::{Aggregator, Batch, EventSink};
-use crate::model::{Dimensions, Group};
+use crate::model::{CommandId, Dimensions, Group};
 
 /// A histogram is fetched so many events before it is needed, and its slot twice as many.
 const AHEAD: usize = 12;
@@ -92,11 +92,16 @@ impl Aggregator {
     #[inline(always)]
     fn key_with(&self, text: Identity, event: &Event<'_>) -> EventKey {
         let origin = &self.origins[usize::from(event.labels)];
-        let tags_id = event.tags.map_or(0, |tags| self.tag_ids[usize::from(tags)]);
-        let plan_id = event.plan.map_or(0, Dimensions::hash_of_plan);
         let [of_labels, of_rules] = origin.context;
         let of_rules = of_rules.rotate_left(event.nested.into());
-        EventKey::new(text, [of_labels ^ tags_id ^ plan_id, of_rules])
+        EventKey::new(text, [of_labels ^ self.own_details_id(event), of_rules])
+    }
+
+    /// What an event's own tags and its plan add to the id of its dimensions.
+    #[inline(always)]
+    pub(super) fn own_details_id(&self, event: &Event<'_>) -> u64 {
+        let tags_id = event.tags.map_or(0, |tags| self.tag_ids[usize::from(tags)]);
+        tags_id ^ event.plan.map_or(0, Dimensions::hash_of_plan)
     }
 
     #[inline(never)]
@@ -167,19 +172,47 @@ impl Aggregator {
             // An earlier event of the batch may have opened the way.
             target = self.slab.shortcuts.get(key);
         }
-        let command = self.slab.command_id(target.slot());
-        if (needs_texts || command.is_none()) && !batch.has_text(event.text) {
-            return self.lacking_text.push(position);
-        }
-        let placement = match command {
-            Some(command) => Placement {
+        let known = match self.slab.command_id(target.slot()) {
+            Some(command) => Some(Placement {
                 slot: target.slot(),
                 fingerprint: command.fingerprint,
                 comments: target.comments(),
-            },
-            None => self.open_with_shortcut(batch, event, key),
+            }),
+            None => self.open_by_ids(batch, event, key),
         };
+        if (needs_texts || known.is_none()) && !batch.has_text(event.text) {
+            return self.lacking_text.push(position);
+        }
+        let placement = known.unwrap_or_else(|| self.open_with_shortcut(batch, event, key));
         self.count_in_slot(batch, &event, || batch.raw(&event), placement, sink);
+    }
+
+    /// Finds or opens the slot of a command and a set of dimensions that the slab has both, as it does
+    /// for a known statement under a known route. That takes no look at a text or a tag.
+    #[inline(never)]
+    fn open_by_ids(
+        &mut self,
+        batch: &impl Batch,
+        event: Event<'_>,
+        key: EventKey,
+    ) -> Option<Placement> {
+        let origin = &self.origins[usize::from(event.labels)];
+        let known = (self.recognizer).recall_digest(batch.digest(event.text)?, origin.rules);
+        // The tags in a comment would have to be weighed against the event's own.
+        let known = known.filter(|known| known.comments().places().is_empty())?;
+        let (fingerprint, nested) = (known.fingerprint, event.nested);
+        let command = CommandId {
+            fingerprint,
+            nested,
+        };
+        let slot =
+            (self.slab).find_or_pair(command, origin.dimensions ^ self.own_details_id(&event))?;
+        self.slab.add_shortcut(key, slot, known.comments());
+        Some(Placement {
+            slot,
+            fingerprint,
+            comments: known.comments(),
+        })
     }
 
     /// Only a key that was known before its text was read gets a shortcut, and so none of a text that

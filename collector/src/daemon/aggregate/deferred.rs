@@ -196,8 +196,7 @@ impl Aggregator {
         folding: Folding,
     ) -> FiguresKey {
         let dimensions = if folding == Folding::Nothing {
-            let tags_id = event.tags.map_or(0, |tags| self.tag_ids[usize::from(tags)]);
-            labels.dimensions ^ tags_id ^ event.plan.map_or(0, Dimensions::hash_of_plan)
+            labels.dimensions ^ self.own_details_id(event)
         } else {
             let tags = self.comments.keys.read([batch.tags_of(event)]);
             let values = tags.dimensions(labels.labels(), event.plan);

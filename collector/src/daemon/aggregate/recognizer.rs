@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use cmdstat_protocol::Syntax;
-use cmdstat_protocol::datagram::Event;
+use cmdstat_protocol::datagram::{Digest, Event};
 
 use super::cache::{Cache, Hash};
 use super::comments::{CommentFacts, CommentTags, TagSummary};
@@ -313,6 +313,11 @@ impl Recognizer {
         str::from_utf8(&raw.command[start.into()..end.into()]).ok()
     }
 
+    #[inline]
+    pub fn recall_digest(&self, digest: Digest, rules: Rules) -> Option<KnownText> {
+        (self.digests).get(self.digests.hash_of_digest(digest, rules.salt(true)))
+    }
+
     /// What is known of any event's text, `raw`, whether it was expected or not.
     pub fn recall(
         &mut self,
@@ -333,8 +338,7 @@ impl Recognizer {
             return memo.known;
         }
         if let Some(digest) = batch.digest(event.text) {
-            memo.known = (self.digests).get(self.digests.hash_of_digest(digest, rules.salt(true)));
-            return memo.known;
+            return self.recall_digest(digest, rules);
         }
         let at = usize::from(*memo.search.get_or_insert_with(|| {
             self.searches.push(Search::default());

@@ -224,6 +224,19 @@ impl Slab {
         Some(self.open(command, values))
     }
 
+    /// The slot of a group whose command, and whose dimensions with this id, other slots have. It is
+    /// `None` if they do not, or if the slab is crowded.
+    pub fn find_or_pair(&mut self, command: CommandId, dimensions: u64) -> Option<u32> {
+        // Both lookups wait for memory, and so do that together.
+        self.interner.expect(command.fingerprint);
+        self.find(GroupKey::new(command, dimensions)).or_else(|| {
+            let dimensions = Arc::clone(self.interner.known_dimensions(dimensions)?);
+            let command = Arc::clone(self.interner.known_command(command)?);
+            (self.is_within(AdmissionPriority::NewDetail as usize))
+                .then(|| self.push(Group::new(command, dimensions)))
+        })
+    }
+
     /// In a crowded slab, the slot of the group whose new details are folded. If there is no room
     /// for that, it is the one with all dimensions folded, which keeps the command exact. `None` if
     /// there is nothing to fold, or no room at all.
@@ -282,7 +295,11 @@ impl Slab {
             let details = dimensions.details();
             (self.details).extend(details.map(|(one, value)| Dimensions::hash(&one, value)));
         }
-        let group = Group::new(self.interner.command(command.id, || command), dimensions);
+        let command = self.interner.command(command.id, || command);
+        self.push(Group::new(command, dimensions))
+    }
+
+    fn push(&mut self, group: Group) -> u32 {
         let slot = self.slots.len() as u32;
         (self.index).insert(self.index.hash(group.key().halves()), slot);
         self.slots.push(Slot(group));

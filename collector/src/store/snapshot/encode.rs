@@ -17,6 +17,8 @@ use crate::sys::{prefetch, prefetch_whole};
 const CHUNK: usize = 16;
 /// So much is written, or read back, at a time: it stays in the processor's cache.
 const BUFFER: usize = 256 << 10;
+/// The room that a chunk keeps beyond its bytes.
+const SPARE: usize = 256;
 /// A text of this length is not copied into a chunk.
 const LONG_TEXT: usize = 256;
 /// The bytes of up to so many groups are kept even if all have changed. That spares reading the
@@ -30,8 +32,7 @@ const FIELDS_START: u64 = Envelope::LEN as u64 + 4;
 /// Writes one table's snapshots, and keeps the encoded bytes of the groups that do not change.
 #[derive(Default)]
 pub struct Encoder {
-    /// One is `None` unless it is up to date.
-    chunks: Vec<Option<Chunk>>,
+    chunks: Vec<Chunk>,
     /// For each chunk, whether it has groups without a call.
     has_running: Vec<bool>,
     groups: usize,
@@ -47,14 +48,17 @@ struct Chunk {
     gaps: Vec<(u32, u8)>,
     /// With those texts.
     len: usize,
-    /// The update that made it.
-    since: u64,
+    /// The update that made it; `None` unless it is up to date.
+    since: Option<u64>,
 }
 
 impl Chunk {
-    fn new(groups: &[Group], since: u64, bytes: &mut Vec<u8>, scratch: &mut Scratch) -> Self {
-        let mut chunk = Self::default();
+    /// Encodes it anew, in the memory that it has.
+    fn fill(&mut self, groups: &[Group], since: u64, scratch: &mut Scratch) {
+        let (bytes, mut texts_len) = (&mut self.bytes, 0);
         bytes.clear();
+        self.gaps.clear();
+        prefetch_whole(bytes.spare_capacity_mut());
         prefetch_all(groups);
         for (position, group) in (0..).zip(groups).filter(|(_, group)| !is_running(group)) {
             let len = group.command().text.len();
@@ -65,16 +69,15 @@ impl Chunk {
             };
             let text_at = put_group(group, text, bytes, scratch);
             if text == Text::Gap {
-                chunk.gaps.push((text_at as u32, position));
-                chunk.len += len;
+                self.gaps.push((text_at as u32, position));
+                texts_len += len;
             }
         }
-        Self {
-            len: chunk.len + bytes.len(),
-            bytes: bytes.clone(),
-            since,
-            ..chunk
+        // It grows by doubling, and the next bytes need only a little more room than these.
+        if bytes.capacity() > bytes.len() + bytes.len() / 4 + SPARE {
+            bytes.shrink_to(bytes.len() + SPARE);
         }
+        (self.len, self.since) = (texts_len + bytes.len(), Some(since));
     }
 
     /// Shows `take` all its bytes, a piece at a time.
@@ -117,22 +120,27 @@ impl Encoder {
     pub fn update(&mut self, groups: &[Group], changed: &[bool]) {
         self.updates += 1;
         let shrank = groups.len() < std::mem::replace(&mut self.groups, groups.len());
-        self.chunks.resize(groups.len().div_ceil(CHUNK), None);
+        self.chunks
+            .resize(groups.len().div_ceil(CHUNK), Chunk::default());
         self.has_running.resize(self.chunks.len(), false);
         let mut stale = 0;
         for (at, (groups, changed)) in groups.chunks(CHUNK).zip(changed.chunks(CHUNK)).enumerate() {
             let lost_its_end = shrank && changed.len() < CHUNK;
             if lost_its_end || changed.contains(&true) {
-                (self.chunks[at], stale) = (None, stale + 1);
+                (self.chunks[at].since, stale) = (None, stale + 1);
                 self.has_running[at] = groups.iter().any(is_running);
             }
         }
         // In a table that changes all over, the bytes would be out of date before their second use.
-        if 2 * stale <= self.chunks.len() || groups.len() <= ALWAYS_KEPT {
-            let (mut bytes, mut scratch) = (Vec::new(), Scratch::default());
-            let all = self.chunks.iter_mut().zip(groups.chunks(CHUNK));
-            for (chunk, groups) in all.filter(|(chunk, _)| chunk.is_none()) {
-                *chunk = Some(Chunk::new(groups, self.updates, &mut bytes, &mut scratch));
+        let keeps_bytes = 2 * stale <= self.chunks.len() || groups.len() <= ALWAYS_KEPT;
+        let (all, mut scratch) = (
+            self.chunks.iter_mut().zip(groups.chunks(CHUNK)),
+            Scratch::default(),
+        );
+        for (chunk, groups) in all.filter(|(chunk, _)| chunk.since.is_none()) {
+            match keeps_bytes {
+                true => chunk.fill(groups, self.updates, &mut scratch),
+                false => *chunk = Chunk::default(),
             }
         }
     }
@@ -152,7 +160,7 @@ impl Encoder {
         let running = Vec::from_iter(running.filter(|group| is_running(group)));
         // The checksum begins with the length of what follows. If that is not known yet, the file
         // is read back for it.
-        let lens = (self.chunks.iter()).map(|chunk| Some(chunk.as_ref()?.len));
+        let lens = (self.chunks.iter()).map(|chunk| chunk.since.map(|_| chunk.len));
         let len = lens.sum::<Option<usize>>();
         let is_padded = len.is_some_and(|len| len >= MIN_REUSED);
         let called = groups.list.len() - running.len();
@@ -174,16 +182,14 @@ impl Encoder {
             let offset = out.offset + out.buffer.len() as u64;
             let unmoved = old.filter(|old| old.offsets.get(layout.offsets.len()) == Some(&offset));
             layout.offsets.push(offset);
-            match chunk {
+            match chunk.since {
                 None => put_chunk(groups, |_| true, &mut out.buffer, &mut scratch),
-                Some(chunk) if unmoved.is_some_and(|old| chunk.since <= old.update) => {
+                Some(since) if unmoved.is_some_and(|old| since <= old.update) => {
                     out.flush()?;
                     chunk.each_piece(groups, |piece| out.skip(piece));
                     layout.skipped += chunk.len as u64;
                 }
-                Some(chunk) => {
-                    chunk.each_piece(groups, |piece| out.buffer.extend_from_slice(piece))
-                }
+                Some(_) => chunk.each_piece(groups, |piece| out.buffer.extend_from_slice(piece)),
             }
             if out.buffer.len() >= BUFFER {
                 out.flush()?;
