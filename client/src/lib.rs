@@ -59,3 +59,6 @@ pub use owned_timer::OwnedTimer;
 pub use plan::Plan;
 pub use pool::BackendPool;
 pub use timer::Timer;
+// For the collector.
+#[doc(hidden)]
+pub use sys::cache;

@@ -512,6 +512,52 @@ proptest! {
     }
 
     #[test]
+    fn plain_events_among_references_are_read_and_checked_as_any_others(
+        steps in vec((any::<(bool, bool, i32, u32)>(), 0..20_u8), 1..40),
+        spoilt in option::of((any::<usize>(), 0..3_u8)),
+    ) {
+        let mut encoder = Encoder::new(MAX_LEN);
+        let (labels, tags) = (encoder.labels(&labels()), encoder.tags([("route", "/cart")]));
+        let (mut digests, mut events) = (Vec::new(), Vec::new());
+        for (at, &((is_new, is_tagged, end_us, number), rarity)) in steps.iter().enumerate() {
+            if is_new || digests.is_empty() {
+                digests.push(Digest::of(&number.to_le_bytes()));
+                encoder.reference(&digests[digests.len() - 1]);
+            }
+            let mut event = Event {
+                text: (number as usize % digests.len()) as u16,
+                labels,
+                end_us: end_us.into(),
+                duration_ns: number.into(),
+                rows: (!number).into(),
+                nested: rarity == 0,
+                tags: is_tagged.then_some(tags),
+                ..Event::default()
+            };
+            match spoilt.filter(|(place, _)| place % steps.len() == at) {
+                Some((_, 0)) => event.text = digests.len() as u16,
+                Some((_, 1)) => event.labels += 1,
+                Some(_) => event.tags = Some(tags + 1),
+                None => {}
+            }
+            encoder.event(&event);
+            events.push(event);
+        }
+        let mut decoder = Decoder::default();
+        let records = decoder.decode(&encoder.bytes()[HEADER_LEN..]);
+        assert_eq!(records.err(), spoilt.map(|_| Error::Reference));
+        if let Ok(records) = records {
+            assert!(records.events().eq(events.iter().copied()));
+            assert_eq!((records.texts_len(), records.references_len()), (digests.len(), digests.len()));
+            assert!((0..).zip(digests).all(|(at, digest)| records.reference(at) == Some(digest)));
+            // The last two may be too near the end to be taken for plain ones.
+            for (at, event) in events.iter().enumerate().rev().skip(2) {
+                assert_eq!(records.plain_event(at), Some(*event).filter(|_| !event.nested));
+            }
+        }
+    }
+
+    #[test]
     fn any_sample_comes_back_as_it_was_sent(
         (duration_ns, shift, nested, query_id) in any::<(u64, u8, bool, Option<u64>)>(),
         plan in option::of(1..=u64::MAX),

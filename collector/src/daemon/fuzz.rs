@@ -178,7 +178,11 @@ pub fn normalizer(input: &[u8]) {
     );
     // Nothing of one command is left over for the next.
     assert_eq!(normalizer.normalize(raw, syntax).fingerprint, fingerprint);
-    if let Some(shape) = normalize::Shaper::default().shape(raw)
+    let mut shaper = normalize::Shaper::default();
+    shaper.learn_start(raw);
+    let pieces = shaper.likely_shape(raw).map(|(pieces, _)| pieces.concat());
+    assert_eq!(pieces.as_deref(), shaper.shape(raw));
+    if let Some(shape) = shaper.shape(raw)
         && normalizer.shape_is_sound(shape, syntax)
     {
         assert_eq!(normalizer.normalize(shape, syntax).fingerprint, fingerprint);

@@ -126,6 +126,11 @@ impl Parts {
     pub fn fold(&mut self, goal: usize) -> usize {
         let before = self.list.len();
         let mut parts = std::mem::take(self).list;
+        parts.iter().for_each(Group::prefetch);
+        for part in &parts {
+            crate::sys::prefetch(&**part.dimensions());
+            part.stats.prefetch();
+        }
         let by_values = details_by_values(&parts);
         for len in 1..=by_values.len() {
             if parts.len() <= goal + if len > 1 { goal / 2 } else { 0 } {
@@ -140,8 +145,9 @@ impl Parts {
                 most,
             }));
         }
-        self.list.reserve_exact(parts.len());
-        parts.into_iter().for_each(|part| self.push(part));
+        parts.shrink_to_fit();
+        self.ids = Vec::from_iter(parts.iter().map(|part| part.dimensions().details_id()));
+        (self.bytes, self.list) = (parts.iter().map(size).sum(), parts);
         before - self.list.len()
     }
 }

@@ -6,6 +6,7 @@ mod spelling;
 mod template;
 
 use super::text::Text;
+use crate::sys::simd::find_near;
 
 const LONGEST_METHOD: usize = 20;
 
@@ -55,17 +56,15 @@ fn without_origin(target: &[u8]) -> &[u8] {
 /// A route without any query string, which may hold secrets.
 #[inline]
 pub fn without_query(route: &[u8]) -> &[u8] {
-    match crate::sys::simd::find_near(route, *b"?") {
-        Some(_) => split_query(route).0,
-        None => route,
-    }
+    split_query(route).0
 }
 
 /// Splits `target` at the first `?key=`. That starts a query string wherever it stands, whereas
 /// any other `?` may be a part of a route template.
 fn split_query(target: &[u8]) -> (&[u8], &[u8]) {
     let in_key = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_-.%$[]&".contains(byte);
-    let start = memchr::memchr_iter(b'?', target).find(|&at| {
+    let next_mark = |from: usize| Some(from + find_near(&target[from..], *b"?")?);
+    let start = std::iter::successors(next_mark(0), |at| next_mark(at + 1)).find(|&at| {
         let key_len = target[at + 1..].iter().take_while(in_key).count();
         // `(?=` and `(?P=` are parts of a regular expression.
         target.get(at + 1 + key_len) == Some(&b'=')

@@ -11,6 +11,10 @@ pub mod outlet;
 pub mod simd;
 pub mod socket;
 
+pub use cmdstat_client::cache::prefetch;
+
+use cmdstat_client::cache::LINE;
+
 /// Whether this process runs as root.
 pub fn is_root() -> bool {
     // SAFETY: it takes nothing and cannot fail.
@@ -29,22 +33,9 @@ pub fn become_user(user: u32, group: u32) -> std::io::Result<()> {
     done.then_some(()).ok_or_else(std::io::Error::last_os_error)
 }
 
-/// Asks the processor to fetch the cache line where `place` begins, and does not wait for it.
-#[inline(always)]
-pub fn prefetch<T>(place: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every such processor has the instruction, which cannot fault whatever the address.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch(place.cast(), std::arch::x86_64::_MM_HINT_T0);
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = place;
-}
-
-/// The same for every cache line of a value.
+/// Asks the processor to fetch every cache line of a value, and does not wait for them.
 #[inline(always)]
 pub fn prefetch_whole<T: ?Sized>(value: &T) {
-    const LINE: usize = 64;
     let (start, len) = (std::ptr::from_ref(value).cast::<u8>(), size_of_val(value));
     (0..len.div_ceil(LINE)).for_each(|line| prefetch(start.wrapping_add(line * LINE)));
     prefetch(start.wrapping_add(len.wrapping_sub(1)));

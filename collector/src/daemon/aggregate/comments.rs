@@ -45,10 +45,13 @@ impl CommentFacts {
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct TagSummary(pub u64);
 
+/// The rules by which a text was read, the length of its command, and the places that were looked at.
+type Reading = (Rules, usize, TagPlaces);
+
 pub(super) struct CommentTags {
     pub keys: TagKeys,
-    /// For each text that has been read: by which rules and how far, and where its tags are in `bytes`.
-    of_texts: Vec<((Rules, usize, bool), Range<u32>)>,
+    /// For each text that has been read: how, and where its tags are in `bytes`.
+    of_texts: Vec<(Reading, Range<u32>)>,
     bytes: Vec<u8>,
     /// The tags of comments that differ only in their trace context.
     known: Cache<TagSummary>,
@@ -82,18 +85,17 @@ impl CommentTags {
         if places.is_empty() {
             return Some(0..0);
         }
-        let (position, interpretation) =
-            (usize::from(position), (rules, raw.command.len(), raw.whole));
+        let (position, reading) = (usize::from(position), (rules, raw.command.len(), places));
         if self.of_texts.len() <= position {
             self.of_texts.resize(position + 1, Default::default());
         }
-        if self.of_texts[position].0 != interpretation {
+        if self.of_texts[position].0 != reading {
             if places.needs_lexing() {
                 lexer.spend(raw.command)?;
             }
             let start = self.bytes.len() as u32;
             (self.keys).write_comments(raw.command, rules.syntax(), places, &mut self.bytes);
-            self.of_texts[position] = (interpretation, start..self.bytes.len() as u32);
+            self.of_texts[position] = (reading, start..self.bytes.len() as u32);
         }
         Some(self.of_texts[position].1.clone())
     }

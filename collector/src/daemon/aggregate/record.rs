@@ -40,16 +40,19 @@ impl Aggregator {
         if sink.wants(event.duration_ns, event.error.is_some()) {
             self.show(batch, *event, raw(), placement, sink);
         }
-        let (slot, is_slowest) = self.record(batch, event, placement.slot);
+        let (slot, true) = self.record(batch, event, placement.slot) else {
+            return;
+        };
         let may_have_trace =
-            placement.comments.has_trace() | event.tags.is_some() & self.has_traces;
-        if is_slowest && (self.keep_literals || may_have_trace) {
-            self.describe_slowest(batch, *event, raw(), Placement { slot, ..placement });
+            placement.comments.has_trace() || event.tags.is_some() && self.has_traces;
+        match self.keep_literals || may_have_trace {
+            true => self.describe_slowest(batch, *event, raw(), Placement { slot, ..placement }),
+            false => (self.slab).describe_slowest(slot, event.nested, RunTexts::default()),
         }
     }
 
     /// Adds an event to the figures of a slot, or else to `other`. Returns the slot that it is in,
-    /// and whether it is the slowest there.
+    /// and whether it is the slowest there, which the caller must then describe.
     #[inline(always)]
     fn record(&mut self, batch: &impl Batch, event: &Event<'_>, mut slot: u32) -> (u32, bool) {
         let (ended_ns, origin) = (
@@ -74,9 +77,6 @@ impl Aggregator {
         };
         let mut grown = stats.histogram.record(event.duration_ns);
         let is_slowest = stats.record(event.duration_ns, event.rows, ended_ns, origin.pid);
-        if is_slowest && !stats.extras().slowest.is_empty() {
-            stats.set_slowest_texts(RunTexts::default());
-        }
         if event.error.is_some() || !event.counters.is_empty() {
             grown += add_named(stats, batch, event.error, event.counters);
         }

@@ -160,13 +160,14 @@ impl Slab {
         Some(group)
     }
 
-    /// Says more of the slowest event in a slot, or in `other`.
+    /// Replaces what is said of the slowest event in a slot, or in `other`.
+    #[inline]
     pub fn describe_slowest(&mut self, slot: u32, nested: bool, texts: RunTexts) {
         let stats = match self.slots.get_mut(slot as usize) {
             Some(Slot(group)) => &mut group.stats,
             None => &mut self.other[usize::from(nested)],
         };
-        if !texts.is_empty() {
+        if !texts.is_empty() || !stats.extras().slowest.is_empty() {
             self.figure_bytes += growth(stats, |stats| stats.set_slowest_texts(texts));
         }
     }
@@ -332,8 +333,10 @@ impl Slab {
             list.push(group.with_stats(stats));
             group.query_id = None;
         }
+        // In a flood of tag values most slots will never be used again, and would only take memory.
+        let is_flooded = self.new_dimensions >= self.limits.groups / 8;
         (self.figure_bytes, self.new_commands, self.new_dimensions) = Default::default();
-        if !self.is_within(8) {
+        if is_flooded || !self.is_within(8) {
             self.slots.clear();
             self.index.clear();
             self.shortcuts.clear();

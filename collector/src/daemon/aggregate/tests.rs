@@ -103,6 +103,9 @@ impl Batch for Plain {
     fn event(&self, position: usize) -> Event<'_> {
         self.events[position]
     }
+    fn plain_event(&self, position: usize) -> Option<Event<'_>> {
+        Some(self.events[position]).filter(|event| !event.nested)
+    }
 }
 
 /// Takes the normalised text of every event.
@@ -173,6 +176,65 @@ fn a_command_stays_exact_when_its_labels_fill_an_interval_that_cannot_end() {
         .iter()
         .filter(|group| group.dimensions().get(Dimension::Database) == FOLDED);
     assert_eq!(folded.count(), 30);
+}
+
+#[test]
+fn long_texts_that_begin_alike_are_told_apart_wherever_their_fresh_literals_stand() {
+    let long_forms = [
+        "SELECT @, @ FROM t WHERE a = #",
+        "SELECT @, @ FROM u WHERE a = #",
+        "SELECT @, #, @ FROM t",
+        "SELECT @, 'x#', @ FROM t",
+        r#"SELECT @, "it's #", @, "b'""#,
+        "SELECT @, @ FROM t ORDER BY #",
+        "/*a*/SELECT @, @ FROM t WHERE a = #",
+    ];
+    let mut aggregator = Aggregator::new(SETTINGS, Arc::default(), 0);
+    let (mut normalizer, mut expected) = (Normalizer::new(SETTINGS.grouping), BTreeMap::new());
+    for round in 0..80 {
+        let mut batch = Plain::default();
+        // Forms join one by one, so that each finds guesses that the others have left.
+        let forms = long_forms.iter().take(1 + round / 10).cycle();
+        for (number, form) in (100 * round..).zip(forms).take(70) {
+            let command = form.replace('@', &["a1"; 50].join(", "));
+            let command = command.replace('#', &number.to_string());
+            let (labels, nested) = (number % 3, number % 11 == 0);
+            let found = normalizer.normalize(command.as_bytes(), DIALECTS[labels].into());
+            let key = (found.fingerprint, nested, DIALECTS[labels].name());
+            *expected.entry(key).or_default() += 1;
+            batch.run(command, [labels as u16], 1);
+            batch.events.last_mut().unwrap().nested = nested;
+        }
+        aggregator.count(&batch, &mut None::<Vec<String>>);
+    }
+    let groups = aggregator.end_interval(1).groups.list;
+    let counted = groups.iter().map(|group| {
+        let (id, dialect) = (
+            group.command().id,
+            group.dimensions().get(Dimension::Dialect),
+        );
+        ((id.fingerprint, id.nested, dialect), group.stats.calls)
+    });
+    assert_eq!(counted.collect::<BTreeMap<_, _>>(), expected);
+}
+
+#[test]
+fn a_slowest_event_without_a_trace_does_not_keep_that_of_an_earlier_one() {
+    let mut aggregator = Aggregator::new(SETTINGS, Arc::default(), 0);
+    for duration_ns in 1..9 {
+        let mut batch = Plain::default();
+        batch.run(
+            "SELECT 1 /*traceparent='00-1'*/".into(),
+            [0],
+            2 * duration_ns,
+        );
+        batch.run("SELECT 1".into(), [0], 2 * duration_ns + 1);
+        aggregator.count(&batch, &mut None::<Vec<String>>);
+    }
+    let [group] = &aggregator.end_interval(1).groups.list[..] else {
+        panic!("they are one group");
+    };
+    assert_eq!((group.stats.calls, group.stats.any_extras()), (16, None));
 }
 
 impl Plain {

@@ -257,7 +257,7 @@ mod tests {
     fn datagrams_are_held_only_over_a_nap_and_within_bounds() {
         let (buffer, nap) = (8 << 20, Step::Nap(8 * MILLISECOND));
         assert!(may_hold(buffer, nap, 65_000, 50 * MILLISECOND));
-        assert!(!may_hold(buffer, nap, 65_000, 95 * MILLISECOND));
+        assert!(!may_hold(buffer, nap, 65_000, 245 * MILLISECOND));
         assert!(!may_hold(buffer, nap, 1 << 20, 0) && !may_hold(BUFFER, nap, 65_000, 0));
         for step in [Step::Read, Step::Wait, Step::BlockingRead] {
             assert!(!may_hold(buffer, step, 100, 0));

@@ -2,6 +2,7 @@
 
 mod faults;
 mod keeping;
+mod rows;
 mod windows;
 
 use std::fs;

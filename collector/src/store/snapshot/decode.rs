@@ -294,6 +294,7 @@ pub fn take_stats(input: &mut &[u8], counts: &mut Vec<u64>) -> Option<Stats> {
     let (errors_by_code, counters) = (named(fields)?, named(fields)?);
     let (counters_omitted, run) = (u64::take(fields)?, &mut take_framed(fields)?);
     (stats.slowest_ended_ns, stats.slowest_pid) = (u64::take(run)?, u32::take(run)?);
+    // That is the rule, and building empty extras to find it out would slow every reader.
     let has_nothing_else = errors | counters_omitted == 0
         && (errors_by_code.is_empty() && counters.is_empty() && fields.is_empty())
         && **run == [0; 4];

@@ -21,9 +21,9 @@ const BUFFER: usize = 256 << 10;
 const SPARE: usize = 256;
 /// A text of this length is not copied into a chunk.
 const LONG_TEXT: usize = 256;
-/// The bytes of up to so many groups are kept even if all have changed. That spares reading the
-/// file back, and takes a few megabytes.
-const ALWAYS_KEPT: usize = 16 << 10;
+/// The bytes of up to so many groups or parts are kept even if all have changed. That spares reading
+/// the file back, and takes a few megabytes.
+const ALWAYS_KEPT: usize = 20 << 10;
 /// A smaller file costs too little to be worth writing over.
 pub const MIN_REUSED: usize = 512 << 10;
 /// Where the fields begin: after the envelope, and their own length.
@@ -132,7 +132,13 @@ impl Encoder {
             }
         }
         // In a table that changes all over, the bytes would be out of date before their second use.
-        let keeps_bytes = 2 * stale <= self.chunks.len() || groups.len() <= ALWAYS_KEPT;
+        let keeps_bytes = 2 * stale <= self.chunks.len()
+            || groups.len() <= ALWAYS_KEPT
+                && groups
+                    .iter()
+                    .map(|group| group.parts().len())
+                    .sum::<usize>()
+                    <= ALWAYS_KEPT;
         let (all, mut scratch) = (
             self.chunks.iter_mut().zip(groups.chunks(CHUNK)),
             Scratch::default(),

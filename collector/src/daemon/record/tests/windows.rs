@@ -72,7 +72,7 @@ fn detailed() -> Groups {
 }
 
 /// Each part with its figures, in one order.
-fn flat(mut groups: Groups) -> (Vec<String>, model::Outlines) {
+pub fn flat(mut groups: Groups) -> (Vec<String>, model::Outlines) {
     groups.flatten();
     let describe = |group: &Group| {
         let mut stats = group.stats.clone();
@@ -137,7 +137,7 @@ fn copy_of_golden(name: &str) -> (tempfile::TempDir, Dir) {
     (copy, dir)
 }
 
-fn golden(name: &str) -> std::path::PathBuf {
+pub fn golden(name: &str) -> std::path::PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))
         .join("tests/data")
         .join(name)
