@@ -330,7 +330,7 @@ fn an_events_own_tag_wins_over_its_comments_and_the_others_stay() {
     ["a", "b", "b", "caf\u{e9}\n", ""]
         .iter()
         .for_each(|route| batch.run_under(route));
-    (0..2).for_each(|_| _ = aggregator.count(&batch, &mut None::<Vec<String>>));
+    (0..2).for_each(|_| aggregator.count(&batch, &mut None::<Vec<String>>));
     let expected = [
         (["a", "c"], 6),
         (["b", "c"], 4),
