@@ -26,6 +26,7 @@ pub fn group(id: u64, labels: &str, durations_ns: &[u64]) -> Group {
         group.stats.record(duration_ns, 1, 1, 0);
         group.stats.histogram.record(duration_ns);
     }
+    group.stats.set_slowest(0, 0, None);
     group
 }
 

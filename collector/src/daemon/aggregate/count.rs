@@ -76,7 +76,7 @@ impl Aggregator {
         self.key(batch, &batch.event(position))
     }
 
-    /// It is not known if the event's text has yet to be normalised.
+    /// Returns the default key for an event whose text has yet to be normalised.
     #[inline(always)]
     fn key(&self, batch: &impl Batch, event: &Event<'_>) -> EventKey {
         let text = batch.digest(event.text).map(Digest::halves).or_else(|| {

@@ -379,7 +379,8 @@ impl Recognizer {
         let Some(mut hash) = search.shape.take() else {
             return;
         };
-        // A shape that the cache has is a true one. Any other may come from a wrong guess.
+        // A shape's first piece is only guessed to have no literal. The cache takes a shape only after
+        // that guess has been put right, so every shape that is found there is a true one.
         if self.shapes.get(hash).is_none() && self.shaper.learn_start(command) {
             let pieces = self.shaper.likely_shape(command);
             hash = pieces.map_or(hash, |(pieces, _)| {

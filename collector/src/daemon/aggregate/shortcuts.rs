@@ -70,7 +70,7 @@ fn free_buckets(len: usize) -> Box<[Shortcut]> {
 }
 
 impl Shortcuts {
-    /// With room for at least so many.
+    /// With room for at least so many, in up to 64 bytes for each.
     pub fn new(limit: usize) -> Self {
         Self {
             buckets: free_buckets(FIRST_BUCKETS),

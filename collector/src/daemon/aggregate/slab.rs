@@ -77,7 +77,7 @@ impl Slab {
         };
         Self {
             slots: Vec::new(),
-            shortcuts: Shortcuts::new(limits.groups / 2 * 3),
+            shortcuts: Shortcuts::new((limits.groups / 2 * 3).min(limits.bytes / 256)),
             index: PositionIndex::default(),
             details: AHashSet::new(),
             interner: Interner::default(),
@@ -122,8 +122,8 @@ impl Slab {
         self.index.find(self.index.hash(key.halves()), is_it)
     }
 
-    /// Has events with this key go straight to a slot that [`find_or_open`](Self::find_or_open) has
-    /// given. In a crowded slab that may be a folded group's, which counts each event that it takes.
+    /// Has events with this key go straight to a slot. A crowded slab adds no shortcut: the slot may
+    /// be a folded group's, and each event that is folded must be counted as such.
     pub fn add_shortcut(&mut self, key: EventKey, slot: u32, comments: CommentFacts) {
         if self.is_within(AdmissionPriority::NewDetail as usize) {
             self.shortcuts.add(key, slot, comments);

@@ -76,6 +76,10 @@ impl TagKeys {
     pub fn read<'a, const N: usize>(&'a self, layers: [Tags<'a>; N]) -> TagValues<'a> {
         let (mut values, mut given) = ([&[][..]; TRACE + 1], 0);
         for (key, value) in layers.into_iter().flatten() {
+            let value = match key == Dimension::Route.name().as_bytes() {
+                true => normalize::without_query(value),
+                false => value,
+            };
             if let Some(place) = self.place(key).filter(|_| !value.is_empty()) {
                 (values[place], given) = (value, given | 1 << place);
             }
@@ -119,12 +123,8 @@ pub struct TagValues<'a> {
 impl<'a> TagValues<'a> {
     #[inline]
     fn iter(&self) -> impl Iterator<Item = (&'a Dimension, Cow<'a, str>)> + Clone {
-        set_bits(self.given & !(1 << TRACE)).map(|place| match self.keys.at(place) {
-            tag @ Dimension::Route => {
-                (tag, printable(normalize::without_query(self.values[place])))
-            }
-            tag => (tag, printable(self.values[place])),
-        })
+        set_bits(self.given & !(1 << TRACE))
+            .map(|place| (self.keys.at(place), printable(self.values[place])))
     }
 
     /// What they add to the id of the event's dimensions.

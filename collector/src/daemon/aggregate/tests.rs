@@ -327,14 +327,14 @@ fn an_events_own_tag_wins_over_its_comments_and_the_others_stay() {
         Plain::default(),
     );
     batch.run("SELECT 1 /*controller='c',route='a'*/".into(), [0], 1);
-    ["a", "b", "b", "caf\u{e9}\n", ""]
+    ["?page=2", "a", "b", "b", "caf\u{e9}\n", ""]
         .iter()
         .for_each(|route| batch.run_under(route));
-    (0..2).for_each(|_| aggregator.count(&batch, &mut None::<Vec<String>>));
+    (0..3).for_each(|_| aggregator.count(&batch, &mut None::<Vec<String>>));
     let expected = [
-        (["a", "c"], 6),
-        (["b", "c"], 4),
-        (["caf\u{e9}\u{fffd}", "c"], 2),
+        (["a", "c"], 12),
+        (["b", "c"], 6),
+        (["caf\u{e9}\u{fffd}", "c"], 3),
     ];
     assert_eq!(by_tags(&aggregator.end_interval(1).groups), expected.into());
 }

@@ -195,7 +195,7 @@ fn numbers_of_every_size_are_written_as_the_public_reader_takes_them() {
 #[test]
 fn a_table_too_large_for_its_bytes_to_be_kept_is_written_alike() {
     let (mut snapshot, mut written) = (Snapshot::default(), Vec::new());
-    snapshot.groups.list = (0..20_000).map(|id| group(id, "", &[id])).collect();
+    snapshot.groups.list = (0..25_000).map(|id| group(id, "", &[id])).collect();
     let mut file = tempfile::tempfile().unwrap();
     snapshot.write_to(&file).unwrap();
     file.read_to_end(&mut written).unwrap();

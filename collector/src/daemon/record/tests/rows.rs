@@ -40,6 +40,35 @@ fn a_known_group_with_a_call_adds_under_sixty_bytes() {
     assert_eq!(fixture.all().groups.totals().calls, 3000);
 }
 
+#[test]
+fn a_head_that_has_lost_its_mark_is_damage_and_gives_no_row_to_another_group() {
+    let mut fixture = Fixture::new(SETTINGS);
+    fixture.record(SECOND, [calls(1, 0, SECOND, &[5])]);
+    fixture.record(2 * SECOND, [1, 2].map(|id| calls(id, 0, SECOND, &[5])));
+    let path = open::path(&fixture.dir);
+    let mut bytes = fs::read(&path).unwrap();
+    let mark = memchr::memmem::find(&bytes, b"numbered").unwrap();
+    bytes[mark] ^= 1;
+    fs::write(&path, bytes).unwrap();
+    assert!(Open::read(&path, SETTINGS.limits, true).is_err_and(|error| open::is_damage(&error)));
+}
+
+#[test]
+fn a_raw_text_in_a_row_is_noticed_although_a_slower_run_has_none() {
+    let mut fixture = Fixture::new(SETTINGS);
+    for (step, text) in [(1, ""), (2, "secret"), (3, "")] {
+        let mut group = calls(1, 0, step * SECOND, &[step]);
+        let texts = model::RunTexts {
+            text: text.into(),
+            ..Default::default()
+        };
+        group.stats.set_slowest_texts(texts);
+        fixture.record(step * SECOND, [group]);
+    }
+    let period = Open::read(&open::path(&fixture.dir), SETTINGS.limits, false);
+    assert!(period.unwrap().unwrap().dropped_literals);
+}
+
 /// `UPDATE_GOLDEN=1` writes the file, which is for a new format's only.
 #[test]
 fn an_open_period_with_rows_stays_readable() {

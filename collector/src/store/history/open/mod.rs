@@ -30,7 +30,7 @@ use crate::store::snapshot::{self, Part, Scratch};
 
 /// Groups are encoded so many at a time, so that they are never all in memory twice.
 const CHUNK: usize = 512;
-/// Fewer groups than this are always appended.
+/// Of a period that is not numbered, fewer groups than this are always appended.
 const LARGE: usize = 32 * CHUNK;
 /// The bytes of a group with few events, without its text.
 const USUAL_GROUP: usize = 136;
@@ -167,14 +167,13 @@ impl Open {
 
     fn add_numbered(&mut self, groups: &Groups) {
         let numbered = self.numbered.as_mut().expect("the caller has seen it");
-        let mut unwanted = Vec::new();
-        let rows = (self.appending.as_mut()).map_or(&mut unwanted, |appending| &mut appending.rows);
         let near_ns = groups
             .list
             .first()
             .map_or(0, |group| group.stats.last_seen_ns);
-        let mut newcomers = numbered.merge_known(groups, &mut RowWriter::new(rows, near_ns));
-        // Fewer snapshots then keep them in their order.
+        let rows = (self.appending.as_mut()).map(|next| RowWriter::new(&mut next.rows, near_ns));
+        let mut newcomers = numbered.merge_known(groups, rows);
+        // Groups with no call go last, as in a snapshot, so that one snapshot can hold them all in order.
         newcomers.sort_by_key(|&at| groups.list[at].stats.calls == 0);
         let before = numbered.groups().list.len();
         let mut are_first = Vec::new();
@@ -268,15 +267,20 @@ impl Open {
         };
         let (mut open, mut interner) = (Self::new(Head::default(), limits), Interner::default());
         let mut segment = Some(read_segment(&mut file, true, &mut interner)?);
+        let is_numbered = segment.as_ref().is_some_and(|(head, ..)| head.numbered);
         let mut numbered = Groups::default();
         while let Some((head, mut groups, rows)) = segment {
-            if head.numbered {
+            open.dropped_literals |= !keep_literals && groups.drop_literals();
+            if head.numbered != is_numbered {
+                return Err(damage("only some of its segments are numbered"));
+            } else if is_numbered {
                 numbered.append(groups);
-                if !rows.is_empty() {
-                    rows::add(&rows, &mut numbered.list).ok_or_else(|| damage("a row is wrong"))?;
-                }
+                let drop_literals = |stats: &mut Stats| {
+                    open.dropped_literals |= !keep_literals && stats.drop_literals();
+                };
+                rows::add(&rows, &mut numbered.list, drop_literals)
+                    .ok_or_else(|| damage("a row is wrong"))?;
             } else {
-                open.dropped_literals |= !keep_literals && groups.drop_literals();
                 open.table.add_all(&groups);
             }
             open.head = head;
@@ -290,7 +294,6 @@ impl Open {
                 next => next.transpose()?,
             };
         }
-        open.dropped_literals |= !keep_literals && numbered.drop_literals();
         open.numbered = None;
         open.table.absorb(numbered);
         Ok(Some(open))

@@ -1,6 +1,6 @@
 //! The groups of an open period in one flat list, while they are few enough to need no folding.
 //!
-//! That is the rule, and costs far less than a [`Table`](crate::model::Table) does: adding to a group
+//! Most periods stay so. The list costs far less than a [`Table`](crate::model::Table) does: adding to a group
 //! takes one lookup, and the period's file can name the group by its position.
 
 use ahash::AHashSet;
@@ -44,9 +44,9 @@ impl Numbered {
         self.groups
     }
 
-    /// Adds the groups that it has, each with a row, and all else but the list of `more`. Returns the
+    /// Adds the groups that it has, each with a row if those are wanted, and all else but the list of `more`. Returns the
     /// positions of the groups that it lacks.
-    pub fn merge_known(&mut self, more: &Groups, rows: &mut RowWriter<'_>) -> Vec<usize> {
+    pub fn merge_known(&mut self, more: &Groups, mut rows: Option<RowWriter<'_>>) -> Vec<usize> {
         self.groups.add_other(&more.other[0], false);
         self.groups.add_other(&more.other[1], true);
         self.groups.outlines.add_all(&more.outlines);
@@ -88,7 +88,9 @@ impl Numbered {
                 continue;
             };
             let query_id = self.merge_at(number, group);
-            rows.put(number, query_id, &group.stats);
+            if let Some(rows) = &mut rows {
+                rows.put(number, query_id, &group.stats);
+            }
         }
         newcomers
     }

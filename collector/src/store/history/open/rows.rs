@@ -102,19 +102,20 @@ fn take_brief(rest: &mut &[u8], calls: u8, base_ns: u64) -> Option<Stats> {
     Some(stats)
 }
 
-/// Adds rows to the groups that they number. `None` if they are damaged.
-pub fn add(mut rows: &[u8], groups: &mut [Group]) -> Option<()> {
+/// Adds rows to the groups that they number, after `amend` has seen each. `None` if they are damaged.
+pub fn add(mut rows: &[u8], groups: &mut [Group], mut amend: impl FnMut(&mut Stats)) -> Option<()> {
     let (rest, mut counts) = (&mut rows, Vec::new());
-    let base_ns = u64::from_le_bytes(take_array(rest)?);
+    let base_ns = take_array(rest).map_or(0, u64::from_le_bytes);
     while !rest.is_empty() {
         let group = groups.get_mut(u32::from_le_bytes(take_array(rest)?) as usize)?;
-        let stats = match take_array(rest)? {
+        let mut stats = match take_array(rest)? {
             [0] => {
                 group.query_id = <Option<u64> as Field>::take(rest)?.or(group.query_id);
                 take_stats(rest, &mut counts)?
             }
             [calls] => take_brief(rest, calls, base_ns)?,
         };
+        amend(&mut stats);
         group.stats.merge(&stats);
     }
     Some(())
