@@ -1,5 +1,6 @@
 //! Events counted in a CPU-second, against collectd, and how that changes with the workload.
-//! In a flood, each is sent more than it can take, so neither pays for waking up.
+//! A flood is as much as one thread can send. That is more than collectd can take, so it never pays
+//! for waking up; cmdstat still does.
 //! Parts: orm, peer, paced, growth, writer.
 
 use std::process::ExitCode;

@@ -94,6 +94,14 @@ fn print_calls_kept(server: &Server) {
     );
 }
 
+/// The most that a server may be slowed.
+const MAX_RATIO: f64 = 1.03;
+
+fn ours(room: u32) -> Server {
+    let name = format!("cmdstat with room for {room}");
+    Server::cmdstat(&name, &[], &[&format!("--max-commands={room}")])
+}
+
 /// `collector_target` is the most CPU time for an event, in microseconds, with room for 5,000.
 fn compare(
     targets: &mut Targets,
@@ -104,10 +112,6 @@ fn compare(
     let theirs = |room| {
         let name = format!("pg_stat_statements with room for {room}");
         Server::pg_stat_statements(&name, &[&format!("pg_stat_statements.max = {room}")])
-    };
-    let ours = |room| {
-        let name = format!("cmdstat with room for {room}");
-        Server::cmdstat(&name, &[], &[&format!("--max-commands={room}")])
     };
     let plain = Server::plain("nothing", &[]);
     let mut servers = vec![plain, ours(5000), ours(1000), theirs(5000), theirs(1000)];
@@ -124,7 +128,7 @@ fn compare(
         let (name, ratio) = (server.name.clone(), time.over(&base));
         if at < 2 {
             server.settle(targets);
-            targets.at_most(&format!("{what}, time under {name}"), &ratio, 1.03);
+            targets.at_most(&format!("{what}, time under {name}"), &ratio, MAX_RATIO);
         } else {
             server.print_account();
             print_ratio(&format!("time under {name}"), &ratio);
@@ -158,4 +162,29 @@ pub fn together(targets: &mut Targets) {
     compare(targets, "64 clients", Some(3.0), |servers| {
         plan.run(servers, &Together(&statements()))
     });
+}
+
+/// The same for two servers only. One turn differs from the next by a tenth, so it takes this many
+/// rounds to tell three percent.
+pub fn together_closely(targets: &mut Targets) {
+    let plan = Plan {
+        series: 3,
+        rounds: 70,
+        exclusive: true,
+    };
+    let mut servers = [Server::plain("nothing", &[]), ours(5000)];
+    servers.iter_mut().for_each(Server::start);
+    let [base, time] = plan.run(&mut servers, &Together(&statements()));
+    let (what, ratio) = (
+        "10,000 distinct statements, 64 clients, two servers",
+        time.over(&base),
+    );
+    print_base(what, &base);
+    servers[1].settle(targets);
+    print_ratio(&servers[1].name, &ratio);
+    targets.at_most(
+        &format!("{what}, time under {}", servers[1].name),
+        &ratio,
+        MAX_RATIO,
+    );
 }

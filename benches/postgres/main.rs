@@ -37,6 +37,7 @@ fn main() -> ExitCode {
         ("added-off", added::run_with_features_off),
         ("distinct-1", distinct::alone),
         ("distinct-64", distinct::together),
+        ("distinct-64-closely", distinct::together_closely),
         ("portals", portals::run),
         ("psql", psql::run),
         ("logged-1", |targets| logged::run(targets, 1, 6000)),

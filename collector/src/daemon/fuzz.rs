@@ -180,7 +180,9 @@ pub fn normalizer(input: &[u8]) {
     assert_eq!(normalizer.normalize(raw, syntax).fingerprint, fingerprint);
     let mut shaper = normalize::Shaper::default();
     shaper.learn_start(raw);
-    let pieces = shaper.likely_shape(raw).map(|(pieces, _)| pieces.concat());
+    let pieces = shaper
+        .likely_shape(shaper.expect(raw))
+        .map(|(pieces, _)| pieces.concat());
     assert_eq!(pieces.as_deref(), shaper.shape(raw));
     if let Some(shape) = shaper.shape(raw)
         && normalizer.shape_is_sound(shape, syntax)

@@ -16,8 +16,8 @@ use cmdstat_protocol::{Dialect, Syntax};
 pub use self::http::without_query;
 pub use self::outline::hide_literals;
 use self::sql::Rules;
-pub use self::sql::shape::Shaper;
 pub use self::sql::shape::comments::EndComments;
+pub use self::sql::shape::{ExpectedCommand, Shaper};
 pub use self::tags::{TRACEPARENT, TagPlaces, TagValue, TracedComment, each_tag};
 use self::text::Text;
 

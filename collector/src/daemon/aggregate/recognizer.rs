@@ -12,12 +12,12 @@ use cmdstat_protocol::datagram::{Digest, Event};
 use super::cache::{Cache, Hash};
 use super::comments::{CommentFacts, CommentTags, TagSummary};
 use super::{Batch, Lexer, Raw};
-use crate::normalize::{Shaper, TagPlaces};
+use crate::normalize::{ExpectedCommand, Shaper, TagPlaces};
 
 /// Above this [`Recognizer::freshness`], texts are looked for by their shape first.
 const FRESH: u32 = 256;
 /// One text in so many is then still looked for by itself, to notice when texts repeat again.
-const SAMPLE_ONE_IN: u32 = 16;
+const SAMPLE_ONE_IN: u32 = 64;
 /// A text that is found by itself saves about as much as it costs to hash this many in vain.
 const WORTH_OF_A_REPEAT: u32 = 3;
 
@@ -191,6 +191,7 @@ impl Recognizer {
     /// not looked up, since a shortcut as a rule leads on from its hash.
     #[inline(never)]
     pub fn look_up(&mut self, batch: &impl Batch, comments: &mut CommentTags, lexer: &mut Lexer) {
+        let mut shaped = Vec::with_capacity(batch.texts_len() - batch.references_len());
         for (position, memo) in (0..).zip(&mut self.memos) {
             let (interpretation, rules) = (memo.interpretation, memo.interpretation.rules());
             if batch.digest(position).is_some() || interpretation == Interpretation::default() {
@@ -199,7 +200,7 @@ impl Recognizer {
             self.texts_seen = self.texts_seen.wrapping_add(1);
             let is_fresh = self.freshness > FRESH && !self.texts_seen.is_multiple_of(SAMPLE_ONE_IN);
             let raw = interpretation.raw(batch, position);
-            self.shaper.prefetch(raw.command);
+            shaped.push((raw.whole && rules.has_shapes()).then(|| self.shaper.expect(raw.command)));
             memo.search = Some(self.searches.len() as u16);
             self.searches.push(Search {
                 position,
@@ -210,7 +211,7 @@ impl Recognizer {
         for hash in self.searches.iter().filter_map(|search| search.text) {
             self.texts.prefetch(hash);
         }
-        self.search_by_text_or_shape(batch, comments, lexer);
+        self.search_by_text_or_shape(&shaped, comments, lexer);
         let hashed_twice = |search: &Search| search.text.and(search.shape);
         for hash in self.searches.iter().filter_map(hashed_twice) {
             self.shapes.prefetch(hash);
@@ -223,28 +224,27 @@ impl Recognizer {
     }
 
     /// Looks texts up by their own hashes, and hashes the shapes of those that are not found.
+    /// `shaped` has the command of each search, if that can have a shape.
     #[inline(never)]
     fn search_by_text_or_shape(
         &mut self,
-        batch: &impl Batch,
+        shaped: &[Option<ExpectedCommand<'_>>],
         comments: &mut CommentTags,
         lexer: &mut Lexer,
     ) {
-        for search in &mut self.searches {
+        for (search, &command) in self.searches.iter_mut().zip(shaped) {
             let memo = &mut self.memos[usize::from(search.position)];
-            memo.known = search.text.and_then(|hash| self.texts.get(hash));
             let rules = memo.interpretation.rules();
-            let raw = memo.interpretation.raw(batch, search.position);
-            if memo.known.is_some() {
+            if let Some(known) = search.text.and_then(|hash| self.texts.get(hash)) {
+                memo.known = Some(known);
                 self.freshness = self.freshness.saturating_sub(WORTH_OF_A_REPEAT);
-            } else if rules.has_shapes()
-                && raw.whole
-                && let Some((pieces, ends)) = self.shaper.likely_shape(raw.command)
+            } else if let Some(command) = command
+                && let Some((pieces, ends)) = self.shaper.likely_shape(command)
             {
                 let hash = self.shapes.hash_of_pair(pieces, rules.salt(true));
                 let places = TagPlaces::of_ends(ends);
                 if !places.is_empty() {
-                    let text = (raw, rules, places);
+                    let text = (Raw::whole(command.raw), rules, places);
                     let Some(found) = comments.recognize(search.position, text, ends, lexer) else {
                         continue;
                     };
@@ -382,7 +382,7 @@ impl Recognizer {
         // A shape's first piece is only guessed to have no literal. The cache takes a shape only after
         // that guess has been put right, so every shape that is found there is a true one.
         if self.shapes.get(hash).is_none() && self.shaper.learn_start(command) {
-            let pieces = self.shaper.likely_shape(command);
+            let pieces = self.shaper.likely_shape(self.shaper.expect(command));
             hash = pieces.map_or(hash, |(pieces, _)| {
                 self.shapes.hash_of_pair(pieces, rules.salt(true))
             });

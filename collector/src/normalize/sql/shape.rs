@@ -26,6 +26,14 @@ const MAX_COMMAND: usize = 16 * 1024;
 #[repr(align(64))]
 struct Buffer([u8; MAX_COMMAND + PADDING]);
 
+/// A command whose shape will soon be asked for.
+#[derive(Clone, Copy)]
+pub struct ExpectedCommand<'a> {
+    pub raw: &'a [u8],
+    /// Where the guess of its start is.
+    guess: u16,
+}
+
 /// Finds the shapes of commands. It owns the buffer that they are written to.
 pub struct Shaper {
     buffer: Box<Buffer>,
@@ -52,10 +60,11 @@ impl Shaper {
         (raw.len() <= MAX_COMMAND).then(|| self.shape_from(EndComments::of(raw), 0))
     }
 
-    /// Begins to fetch what [`likely_shape`](Self::likely_shape) reads.
+    /// Begins to fetch what [`likely_shape`](Self::likely_shape) reads for a command.
     #[inline(always)]
-    pub fn prefetch(&self, raw: &[u8]) {
-        self.starts.prefetch(raw);
+    pub fn expect<'a>(&self, raw: &'a [u8]) -> ExpectedCommand<'a> {
+        let guess = self.starts.locate(raw);
+        ExpectedCommand { raw, guess }
     }
 
     /// The shape in two pieces, and the comments that it leaves out. The first piece is a start of
@@ -64,11 +73,11 @@ impl Shaper {
     #[inline(always)]
     pub fn likely_shape<'a: 'b, 'b>(
         &'b mut self,
-        raw: &'a [u8],
+        ExpectedCommand { raw, guess }: ExpectedCommand<'a>,
     ) -> Option<([&'b [u8]; 2], EndComments<'a>)> {
         let ends = (raw.len() <= MAX_COMMAND).then(|| EndComments::of(raw))?;
         let start = match ends.leading {
-            None => self.starts.guess(raw, ends.code),
+            None => self.starts.guess(guess, ends.code),
             Some(_) => 0,
         };
         Some(([&raw[..start], self.shape_from(ends, start)], ends))
@@ -77,7 +86,7 @@ impl Shaper {
     /// Makes the guess right for `raw`. Returns false if it has always been, as for a short command.
     pub fn learn_start(&mut self, raw: &[u8]) -> bool {
         let ends = EndComments::of(raw);
-        ends.leading.is_none() && self.starts.learn(raw, ends.code)
+        ends.leading.is_none() && self.starts.learn(self.starts.locate(raw), ends.code)
     }
 
     /// The shape without the first `start` bytes of the code, which must have no literal.

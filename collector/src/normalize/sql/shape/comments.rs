@@ -18,6 +18,19 @@ impl<'a> EndComments<'a> {
     /// place in every dialect.
     #[inline(always)]
     pub fn of(raw: &'a [u8]) -> Self {
+        match raw {
+            [b'/', ..] | [.., b'/' | b';' | b' ' | b'\n'] => Self::find(raw),
+            code => Self {
+                leading: None,
+                code,
+                trailing: None,
+                terminator: &[],
+            },
+        }
+    }
+
+    #[inline]
+    fn find(raw: &'a [u8]) -> Self {
         let leading = leading_comment(raw);
         let code = &raw[leading.map_or(0, <[u8]>::len)..];
         let is_terminator = |byte: &&u8| matches!(byte, b';' | b' ' | b'\n');

@@ -31,26 +31,26 @@ impl Default for PlainStarts {
     }
 }
 
-/// Where the guess for a command is, unless it is too short for one. A collision only costs time.
-#[inline(always)]
-fn position(raw: &[u8]) -> Option<usize> {
-    let words = raw.get(..MIN_START)?[..TELLING].as_chunks().0.iter();
-    let mix = |hash: u64, word: u64| (hash.rotate_left(29) ^ word).wrapping_mul(HASH_MULTIPLIER);
-    let hash = (words.map(|&word| u64::from_le_bytes(word))).fold((raw.len() / LANES) as u64, mix);
-    Some((hash >> (64 - GUESSES.ilog2())) as usize)
-}
-
 impl PlainStarts {
-    /// Begins to fetch the guess for a command.
+    /// Where the guess for a command is, which it begins to fetch. A collision only costs time.
     #[inline(always)]
-    pub fn prefetch(&self, raw: &[u8]) {
-        position(raw).inspect(|&at| prefetch(&self.guesses[at]));
+    pub fn locate(&self, raw: &[u8]) -> u16 {
+        let Some(first) = raw.get(..MIN_START) else {
+            return 0;
+        };
+        let words = first[..TELLING].as_chunks().0.iter();
+        let mix = |hash: u64, &word| {
+            (hash.rotate_left(29) ^ u64::from_le_bytes(word)).wrapping_mul(HASH_MULTIPLIER)
+        };
+        let at = (words.fold((raw.len() / LANES) as u64, mix) >> (64 - GUESSES.ilog2())) as u16;
+        prefetch(&self.guesses[usize::from(at)]);
+        at
     }
 
-    /// So many bytes of `code`, which `raw` begins with, likely have no literal.
+    /// By the guess at that place, so many bytes of a command's code likely have no literal.
     #[inline(always)]
-    pub fn guess(&self, raw: &[u8], code: &[u8]) -> usize {
-        let guess = position(raw).map_or(0, |at| self.guesses[at].into());
+    pub fn guess(&self, at: u16, code: &[u8]) -> usize {
+        let guess = self.guesses[usize::from(at)].into();
         match (MIN_START..=code.len()).contains(&guess) {
             true => guess,
             false => 0,
@@ -58,10 +58,11 @@ impl PlainStarts {
     }
 
     /// Makes that guess right. Returns false if the code is too short for one.
-    pub fn learn(&mut self, raw: &[u8], code: &[u8]) -> bool {
-        let Some(at) = position(raw).filter(|_| code.len() >= MIN_START) else {
+    pub fn learn(&mut self, at: u16, code: &[u8]) -> bool {
+        if code.len() < MIN_START {
             return false;
-        };
+        }
+        let at = usize::from(at);
         let len = simd::run(FirstLiteral(code)) as u16;
         if len < self.guesses[at] {
             self.changes += 1;

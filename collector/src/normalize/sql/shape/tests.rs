@@ -87,7 +87,10 @@ fn a_long_start_is_left_unread_once_it_is_known_to_have_no_literal() {
     let mut shaper = Shaper::default();
     let mut pieces = |raw: String, learns: bool| {
         assert!(!learns || shaper.learn_start(raw.as_bytes()));
-        let pieces = shaper.likely_shape(raw.as_bytes()).unwrap().0;
+        let pieces = shaper
+            .likely_shape(shaper.expect(raw.as_bytes()))
+            .unwrap()
+            .0;
         pieces.map(|piece| String::from_utf8(piece.into()).unwrap())
     };
     assert_eq!(
@@ -132,7 +135,7 @@ proptest! {
         let mut shaper = Shaper::default();
         prop_assert_eq!(shaper.shape(&raw), Some(&plain_scan(&raw)[..]));
         shaper.learn_start(&raw);
-        prop_assert_eq!(shaper.likely_shape(&raw).unwrap().0.concat(), plain_scan(&raw));
+        prop_assert_eq!(shaper.likely_shape(shaper.expect(&raw)).unwrap().0.concat(), plain_scan(&raw));
         let out = &mut shaper.buffer.0;
         let len = simd::run_portable(Scan { code: &raw, start: 0, out, len: 0 });
         prop_assert_eq!(&out[..len], plain_scan(&raw));
