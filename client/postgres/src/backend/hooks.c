@@ -26,8 +26,8 @@ static bool is_in_message(const char *source) {
 }
 
 static HOT_PATH void on_analysed(ParseState *state, Query *query, JumbleState *jumble) {
-    // This is a simple query's first hook. If other processes have run since the last, each page that
-    // the later hooks touch would cost a wait of its own.
+    // This is a simple query's first hook. If other processes have run since the last, each page
+    // that the later hooks touch would cost a wait of its own.
     running_prefetch();
     plans_prefetch();
     report_quoting();
