@@ -18,7 +18,7 @@ const ROUNDS: usize = 101;
 const KEY: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
 /// The events in a millisecond, at the paced rate.
 const SLICE: usize = 150;
-const PACED_ROUNDS: usize = 7;
+const PACED_ROUNDS: usize = 15;
 const ORM_CASES: [&str; 8] = [
     "plain StatsD, 1,400-byte datagrams",
     "cmdstat",
@@ -114,20 +114,6 @@ impl Reporter {
         (thread_cpu() - started).as_nanos() as f64 / (slices * SLICE) as f64
     }
 
-    /// The same at the paced rate, for as long as a client takes to repeat all its texts.
-    fn paced_cost(&mut self, workload: &mut Workload) -> f64 {
-        const MILLISECONDS: u32 = 2500;
-        // First the client does what has become due since its last turn.
-        const WARM_UP: u32 = 400;
-        let (started, mut sum) = (Instant::now(), 0.0);
-        for millisecond in 0..WARM_UP + MILLISECONDS {
-            while started.elapsed() < Duration::from_millis(millisecond.into()) {}
-            let cost = self.cost(workload, 1);
-            sum += if millisecond < WARM_UP { 0.0 } else { cost };
-        }
-        sum / f64::from(MILLISECONDS)
-    }
-
     fn close(&self) -> u64 {
         let (Self::Plain(pair, _) | Self::Prepared(pair, ..)) = self else {
             return 0;
@@ -135,6 +121,35 @@ impl Reporter {
         pair.0.close();
         pair.lost()
     }
+}
+
+/// What an event costs each of them at the paced rate, in rounds that are as long as a client takes
+/// to repeat all its texts. They take turns within each millisecond and never pause: after a pause
+/// a client would repeat its texts all at once, and a round could miss some of that.
+fn paced_costs<const N: usize>(contenders: &mut [(Reporter, Workload); N]) -> [Samples; N] {
+    const MILLISECONDS: u32 = 2750;
+    /// A new client sends each text several times.
+    const WARM_UP_ROUNDS: usize = 2;
+    let (started, mut turns) = (Instant::now(), 0);
+    let mut costs: [_; N] = std::array::from_fn(|_| Samples::default());
+    for round in 0..WARM_UP_ROUNDS + PACED_ROUNDS {
+        let mut sums = [0.0; N];
+        for _ in 0..MILLISECONDS {
+            for (sum, (reporter, workload)) in sums.iter_mut().zip(&mut *contenders) {
+                while started.elapsed() < turns * Duration::from_millis(1) / N as u32 {}
+                *sum += reporter.cost(workload, 1);
+                turns += 1;
+            }
+        }
+        for (cost, sum) in costs
+            .iter_mut()
+            .zip(sums)
+            .filter(|_| round >= WARM_UP_ROUNDS)
+        {
+            cost.0.push(sum / f64::from(MILLISECONDS));
+        }
+    }
+    costs
 }
 
 fn orm(targets: &mut Targets, sink: SocketAddr, key_flags: &[&str]) {
@@ -187,10 +202,7 @@ fn orm(targets: &mut Targets, sink: SocketAddr, key_flags: &[&str]) {
 
     if wanted("paced") {
         let mut contenders = judged();
-        let costs: [_; 5] = interleave(PACED_ROUNDS, |turn| {
-            let (reporter, workload) = &mut contenders[turn];
-            reporter.paced_cost(workload)
-        });
+        let costs = paced_costs(&mut contenders);
         judge("paced", &costs, &contenders);
     }
     if !wanted("flooded") {

@@ -1,7 +1,7 @@
 //! A small memory of what was found for a text, by the text's hash.
 
 use cmdstat_protocol::datagram::Digest;
-use twox_hash::XxHash3_128;
+use twox_hash::{XxHash3_64, XxHash3_128};
 
 use crate::model::PositionIndex;
 use crate::sys::prefetch;
@@ -55,14 +55,19 @@ impl<T: Copy> Cache<T> {
         hash
     }
 
-    /// The same for a text in two pieces, but it fetches nothing.
+    /// The same for a text in two pieces, but it fetches nothing. Each piece has 64 bits of the hash,
+    /// as many as the fingerprint that it leads to.
     #[inline(always)]
     pub fn hash_of_pair(&self, [first, second]: [&[u8]; 2], rules: u32) -> Hash {
-        let first = match first.is_empty() {
-            true => 0,
-            false => self.hash_alone(first).rotate_left(1),
-        };
-        self.complete(first ^ self.hash_alone(second), rules)
+        if first.is_empty() {
+            return self.complete(self.hash_alone(second), rules);
+        }
+        let first =
+            XxHash3_64::oneshot_with_secret(&*self.secret, first).expect("it is long enough");
+        self.complete(
+            u128::from(first) << 64 | u128::from(self.hasher.hash_one(second)),
+            rules,
+        )
     }
 
     #[inline(always)]

@@ -124,7 +124,10 @@ impl Scan<'_> {
         carry.in_number = numbers >> 63;
         // A backslash can escape a string's closing quote, and an asterisk can end a comment
         // around the string, so both stay for the soundness check to see.
-        let stays = quotes | (simd.equal(bytes, b'\\') | simd.equal(bytes, b'*')) >> shift;
+        let mut stays = quotes;
+        if quoted != 0 {
+            stays |= (simd.equal(bytes, b'\\') | simd.equal(bytes, b'*')) >> shift;
+        }
         let within = u64::MAX >> (padding % LANES);
         self.copy_spans(window, within & !(numbers | quoted & !stays), starts);
     }
