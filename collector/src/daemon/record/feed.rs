@@ -35,20 +35,28 @@ impl Default for Backlog {
     }
 }
 
-/// What the thread is given for each snapshot.
-type Batch = (Backlog, Watermark, Incidents);
+/// What the thread is given for a snapshot.
+#[expect(clippy::large_enum_variant, reason = "there is one at a time")]
+enum Work {
+    Record(Backlog, Watermark, Incidents),
+    /// Only to store the period that has ended by this time.
+    EndPeriod(u64, Incidents),
+}
 
 pub struct Feed {
     backlog: Backlog,
     limits: Limits,
-    batches: Sender<Batch>,
+    period_ns: u64,
+    /// The time of the last snapshot for which the thread had work.
+    given_ns: u64,
+    batches: Sender<Work>,
     /// The thread gives a turn for each batch that it has taken in.
     turns: Receiver<()>,
 }
 
 impl Feed {
     pub fn start(recorder: Recorder) -> io::Result<Self> {
-        let limits = recorder.settings.limits;
+        let (limits, period_ns) = (recorder.settings.limits, recorder.settings.period_ns);
         let (batches, inbox) = mpsc::channel();
         let (give_turn, turns) = mpsc::channel();
         let _ = give_turn.send(());
@@ -57,6 +65,8 @@ impl Feed {
         Ok(Self {
             backlog: Backlog::default(),
             limits,
+            period_ns,
+            given_ns: 0,
             batches,
             turns,
         })
@@ -82,7 +92,7 @@ impl Feed {
             Backlog::Joined(waiting) if fits([waiting, &groups]) => waiting.append(groups),
             Backlog::Joined(waiting) => {
                 let mut table = Box::new(Table::new(self.limits));
-                table.add_all(&mem::take(waiting));
+                table.absorb(mem::take(waiting));
                 table.add_all(&groups);
                 self.backlog = Backlog::Merged(table);
             }
@@ -93,18 +103,26 @@ impl Feed {
     /// All that was added is in the snapshot with this status. An empty batch is handed over too:
     /// it tells the time.
     pub fn publish(&mut self, status: &Status) {
-        if self.turns.try_recv().is_ok() {
-            let _ = (self.batches).send((
-                mem::take(&mut self.backlog),
-                Watermark::of(status),
-                status.incidents.clone(),
-            ));
+        if self.turns.try_recv().is_err() {
+            return;
         }
+        let (mark, incidents) = (Watermark::of(status), status.incidents.clone());
+        let before_ns = mem::replace(&mut self.given_ns, mark.taken_ns);
+        let is_new_period = mark.taken_ns / self.period_ns != before_ns / self.period_ns;
+        // Storing a large period takes seconds. A large batch does not wait through those by itself,
+        // but here, where it is merged with the next ones. A merged one has waited already.
+        let work = match &self.backlog {
+            Backlog::Joined(groups) if is_new_period && groups.list.len() > MAX_JOINED => {
+                Work::EndPeriod(mark.taken_ns, incidents)
+            }
+            _ => Work::Record(mem::take(&mut self.backlog), mark, incidents),
+        };
+        let _ = self.batches.send(work);
     }
 
     /// Hands over the last snapshot's events. That ends the open period early, and waits until it is stored.
     pub fn finish(self, status: &Status) {
-        let _ = self.batches.send((
+        let _ = self.batches.send(Work::Record(
             self.backlog,
             Watermark::of(status),
             status.incidents.clone(),
@@ -120,9 +138,9 @@ impl Feed {
     }
 }
 
-fn run(mut recorder: Recorder, inbox: &Receiver<Batch>, give_turn: &Sender<()>) {
+fn run(mut recorder: Recorder, inbox: &Receiver<Work>, give_turn: &Sender<()>) {
     loop {
-        let (batch, mark, incidents) = match inbox.try_recv() {
+        let work = match inbox.try_recv() {
             Ok(next) => next,
             // In small steps, between which a batch can come in.
             Err(TryRecvError::Empty) if recorder.tidy() => continue,
@@ -131,13 +149,18 @@ fn run(mut recorder: Recorder, inbox: &Receiver<Batch>, give_turn: &Sender<()>) 
                 Err(_) => return recorder.finish(),
             },
         };
-        recorder.incidents = incidents;
         recorder.watch();
-        match batch {
-            Backlog::Joined(groups) => recorder.record(&groups, 0, mark),
-            Backlog::Merged(table) => {
-                let evicted_calls = table.evicted_calls;
-                let groups = table.into_groups();
+        match work {
+            Work::EndPeriod(now, incidents) => {
+                recorder.incidents = incidents;
+                recorder.close_if_over(now);
+            }
+            Work::Record(backlog, mark, incidents) => {
+                let (evicted_calls, groups) = match backlog {
+                    Backlog::Joined(groups) => (0, groups),
+                    Backlog::Merged(table) => (table.evicted_calls, table.into_groups()),
+                };
+                recorder.incidents = incidents;
                 recorder.record(&groups, evicted_calls, mark);
             }
         }

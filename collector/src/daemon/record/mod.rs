@@ -169,12 +169,7 @@ impl Recorder {
         let (now, period) = (mark.taken_ns, self.settings.period_ns);
         let before = std::mem::replace(&mut self.mark, mark);
         self.is_upkeep_due |= now / period != before.taken_ns / period;
-        let over = |open: &Open| {
-            now >= open.head.span.end_ns || now + CLOCK_SLACK < open.head.span.last_ns
-        };
-        if self.open.as_ref().is_some_and(over) && self.may_try() {
-            self.close(u64::MAX);
-        }
+        self.close_if_over(now);
 
         let change = before.change_to(&mark);
         if now <= mark.started_ns + SENDERS_HEARD {
@@ -189,6 +184,16 @@ impl Recorder {
         open.add(batch);
         open.head.gaps.folded = open.head.gaps.folded.saturating_add(folded);
         open.head.add_loss(change);
+    }
+
+    /// Stores the open period if it has ended by `now`, or if the clock has been set back.
+    fn close_if_over(&mut self, now: u64) {
+        let over = |open: &Open| {
+            now >= open.head.span.end_ns || now + CLOCK_SLACK < open.head.span.last_ns
+        };
+        if self.open.as_ref().is_some_and(over) && self.may_try() {
+            self.close(u64::MAX);
+        }
     }
 
     /// The open period, which now reaches to `now`: one that cannot be stored grows longer.
