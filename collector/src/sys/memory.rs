@@ -21,6 +21,15 @@ impl Allocator {
             libc::mallopt(libc::M_MXFAST, 0)
         };
     }
+
+    /// Gives the pages of smaller free blocks back to the kernel too.
+    pub fn trim() {
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        // SAFETY: it takes a number, and may be called at any time.
+        unsafe {
+            libc::malloc_trim(0)
+        };
+    }
 }
 
 /// Has freed blocks of `len` bytes or more go back to the kernel, and smaller ones be used again.

@@ -19,7 +19,7 @@ use crate::sys::message::say;
 const LAST_WRITE: Duration = Duration::from_secs(15);
 
 /// Intervals with more groups and parts than this, and than a period has groups, take less memory merged.
-const MAX_JOINED: usize = 40_000;
+pub(super) const MAX_JOINED: usize = 40_000;
 
 /// The events that history has yet to take.
 #[expect(clippy::large_enum_variant, reason = "there is one at a time")]

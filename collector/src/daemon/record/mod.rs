@@ -21,6 +21,7 @@ use crate::store::history::write::{Database, Supervisor};
 use crate::store::history::{Settings, Span, Watermark};
 use crate::store::{self, Stamp, Store, notices};
 use crate::sys::clock::SECOND;
+use crate::sys::memory::Allocator;
 use crate::sys::message::say;
 
 const RETRY_AFTER: u64 = 2 * SECOND;
@@ -232,6 +233,10 @@ impl Recorder {
         let span = &mut open.head.span;
         span.end_ns = span.end_ns.min(end_ns).max(span.last_ns + 1);
         open.settle();
+        // Intervals add up while a large period is stored, which is when the collector takes most memory.
+        if open.table.groups().list.len() > feed::MAX_JOINED {
+            Allocator::trim();
+        }
         let incidents = self.incidents.clone();
         match self.attempt(|db| db.store(&open, &incidents)) {
             Ok(()) => {

@@ -1,6 +1,7 @@
 //! History in virtual time.
 
 mod faults;
+mod feed;
 mod keeping;
 mod rows;
 mod windows;
