@@ -165,11 +165,11 @@ pub fn together(targets: &mut Targets) {
 }
 
 /// The same for two servers only. One turn differs from the next by a tenth, so it takes this many
-/// rounds to tell three percent.
+/// rounds to tell three percent. Two starts of one server differ by that much too, hence the series.
 pub fn together_closely(targets: &mut Targets) {
     let plan = Plan {
-        series: 3,
-        rounds: 70,
+        series: 12,
+        rounds: 20,
         exclusive: true,
     };
     let mut servers = [Server::plain("nothing", &[]), ours(5000)];
