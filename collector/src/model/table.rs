@@ -29,7 +29,7 @@ impl Limits {
         Self {
             groups: self
                 .groups
-                .saturating_mul(4)
+                .saturating_mul(3)
                 .max(4 * super::parts::MAX_PARTS),
             bytes: self.bytes / 2,
         }
