@@ -49,6 +49,8 @@ pub struct Feed {
     period_ns: u64,
     /// The time of the last snapshot for which the thread had work.
     given_ns: u64,
+    /// The backlog was kept from the thread last time, while that stored a period.
+    was_kept_back: bool,
     batches: Sender<Work>,
     /// The thread gives a turn for each batch that it has taken in.
     turns: Receiver<()>,
@@ -67,6 +69,7 @@ impl Feed {
             limits,
             period_ns,
             given_ns: 0,
+            was_kept_back: false,
             batches,
             turns,
         })
@@ -111,11 +114,13 @@ impl Feed {
         let is_new_period = mark.taken_ns / self.period_ns != before_ns / self.period_ns;
         // Storing a large period takes seconds. A large batch does not wait through those by itself,
         // but here, where it is merged with the next ones. A merged one has waited already.
-        let work = match &self.backlog {
-            Backlog::Joined(groups) if is_new_period && groups.list.len() > MAX_JOINED => {
-                Work::EndPeriod(mark.taken_ns, incidents)
-            }
-            _ => Work::Record(mem::take(&mut self.backlog), mark, incidents),
+        let is_large =
+            matches!(&self.backlog, Backlog::Joined(groups) if groups.list.len() > MAX_JOINED);
+        // Never twice in a row: with short periods, every turn may be in a new one.
+        self.was_kept_back = is_large && is_new_period && !self.was_kept_back;
+        let work = match self.was_kept_back {
+            true => Work::EndPeriod(mark.taken_ns, incidents),
+            false => Work::Record(mem::take(&mut self.backlog), mark, incidents),
         };
         let _ = self.batches.send(work);
     }

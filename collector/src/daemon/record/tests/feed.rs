@@ -4,9 +4,18 @@ use std::time::{Duration, Instant};
 
 use super::super::feed::{Feed, MAX_JOINED};
 use super::*;
+use crate::store::history::open;
+
+fn wait_for(what: &str, mut has_happened: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while !has_happened() {
+        assert!(Instant::now() < deadline, "{what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
 
 #[test]
-fn a_large_interval_that_waits_for_a_period_to_be_stored_is_in_the_next_one() {
+fn a_large_interval_waits_for_one_period_to_be_stored_and_goes_with_the_next_snapshot() {
     let large = MAX_JOINED as u64 + 1;
     let limits = Limits {
         groups: 2 * MAX_JOINED,
@@ -23,18 +32,22 @@ fn a_large_interval_that_waits_for_a_period_to_be_stored_is_in_the_next_one() {
     feed.add(interval());
     fixture.count(MINUTE + SECOND, large);
     feed.publish(&fixture.status);
-    let deadline = Instant::now() + Duration::from_secs(60);
-    while fixture.sql("SELECT count(*) FROM periods") == 0 {
-        assert!(Instant::now() < deadline, "the period was not stored");
-        std::thread::sleep(Duration::from_millis(10));
-    }
-    feed.add(interval());
-    fixture.count(MINUTE + 2 * SECOND, large);
+    let open_period = open::path(&fixture.dir);
+    wait_for("the period was not stored", || !open_period.exists());
+
+    // This snapshot is in a new period too, but the interval has waited already.
+    fixture.count(2 * MINUTE + SECOND, 0);
+    feed.publish(&fixture.status);
+    wait_for("the interval was not recorded", || open_period.exists());
+
+    // Two more are merged while they wait.
+    (0..2).for_each(|_| feed.add(interval()));
+    fixture.count(2 * MINUTE + 2 * SECOND, 2 * large);
     feed.finish(&fixture.status);
 
-    let [first, second] = [0, MINUTE].map(|since| fixture.window(since, since + MINUTE));
-    assert_eq!(first.groups.totals().calls, 1);
-    assert_eq!(second.groups.totals().calls, 2 * large);
-    assert_eq!(second.groups.list.len() as u64, large);
+    let periods = [0, 2 * MINUTE].map(|since| fixture.window(since, since + MINUTE).groups);
+    let sizes = periods.map(|groups| (groups.list.len() as u64, groups.totals().calls));
+    assert_eq!(sizes, [(1, 1), (large, 3 * large)]);
+    assert_eq!(fixture.sql("SELECT count(*) FROM periods"), 2);
     assert_eq!(fixture.all().gaps, Default::default());
 }

@@ -38,8 +38,9 @@ pub const READER_LIMITS: Limits = Limits {
     groups: 200_000,
     bytes: 512 << 20,
 };
-/// How long a reader waits for history to take in the snapshot that it has seen.
-const CATCH_UP: Duration = Duration::from_secs(3);
+/// How long a reader waits for history to take in the snapshot that it has seen. A large period
+/// takes up to three seconds to store, and what waited for that is taken with the next snapshot.
+const CATCH_UP: Duration = Duration::from_millis(3500);
 
 /// There is no history in the directory. Find it with `anyhow::Error::is`, to do without.
 #[derive(Debug, thiserror::Error)]
