@@ -14,7 +14,7 @@ const PROCESSES: u32 = 200;
 const GAP: Duration = Duration::from_secs(1);
 /// A round lasts so many gaps, after two in which the processes start.
 const COMMANDS: u32 = 5;
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 9;
 /// The last times its commands itself, so that a stuck one would show.
 const KINDS: [&str; 4] = ["nothing", "cadence", "cmdstat", "cmdstat, its own clock"];
 
