@@ -11,15 +11,9 @@ pub struct Allocator;
 
 impl Allocator {
     /// Has large blocks go back to the kernel when they are freed. By default glibc keeps them for
-    /// the thread that asked for them, so that the threads' peaks add up. And has small ones join
-    /// their free neighbours at once, which saves a twentieth of the memory in a flood of tag values.
+    /// the thread that asked for them, so that the threads' peaks add up.
     pub fn configure() {
         return_blocks_from(LARGE);
-        #[cfg(all(target_os = "linux", target_env = "gnu"))]
-        // SAFETY: it takes numbers, and may be called at any time.
-        unsafe {
-            libc::mallopt(libc::M_MXFAST, 0)
-        };
     }
 
     /// Gives the pages of smaller free blocks back to the kernel too.

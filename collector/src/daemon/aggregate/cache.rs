@@ -51,7 +51,7 @@ impl<T: Copy> Cache<T> {
     #[inline]
     pub fn hash(&self, text: &[u8], rules: u32) -> Hash {
         let hash = self.complete(self.hash_alone(text), rules);
-        self.index.prefetch(short(hash));
+        self.expect(hash);
         hash
     }
 
@@ -85,6 +85,12 @@ impl<T: Copy> Cache<T> {
     fn complete(&self, hash: u128, rules: u32) -> Hash {
         let (low, high) = (hash as u64, (hash >> 64) as u64);
         [low ^ self.hasher.hash_one((high, rules)), high]
+    }
+
+    /// Begins to fetch what finds the entry.
+    #[inline(always)]
+    pub fn expect(&self, hash: Hash) {
+        self.index.prefetch(short(hash));
     }
 
     /// Begins to fetch the entry.

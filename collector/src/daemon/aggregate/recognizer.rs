@@ -250,6 +250,7 @@ impl Recognizer {
                     };
                     (search.tags, search.trace) = found;
                 }
+                search.text.inspect(|_| self.shapes.expect(hash));
                 search.shape = Some(hash);
             }
         }

@@ -196,10 +196,12 @@ impl Slab {
         newcomer: Newcomer<V>,
         make_command: impl FnOnce() -> Option<Arc<Command>>,
     ) -> Option<u32> {
+        let id = newcomer.key.command();
+        // Both lookups wait for memory, and so do that together.
+        self.interner.expect(id.fingerprint);
         if let Some(slot) = self.find(newcomer.key) {
             return Some(slot);
         }
-        let id = newcomer.key.command();
         let known = (self.interner.known_command(id).cloned()).or_else(|| self.registry.get(id));
         let priority = match (newcomer.is_slow, &known) {
             (true, _) => AdmissionPriority::SlowOrFolded,
