@@ -245,8 +245,8 @@ impl<'a> Event<'a> {
     }
 }
 
-/// An event with none of the rarer fields, apart from its command. The code that records it is compiled apart, with those
-/// fields as constants, and so has a fraction of the instructions.
+/// An event with none of the rarer fields, without its command. The code that records it is compiled
+/// apart, with those fields as constants, and so has a fraction of the instructions.
 #[derive(Clone, Copy)]
 pub(crate) struct PlainEvent<'a> {
     duration_ns: u64,

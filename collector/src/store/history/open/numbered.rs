@@ -44,8 +44,8 @@ impl Numbered {
         self.groups
     }
 
-    /// Adds the groups that it has, each with a row if those are wanted, and all else but the list of `more`. Returns the
-    /// positions of the groups that it lacks.
+    /// Adds `other`, the outlines, and the groups that it has, each with a row if those are wanted.
+    /// Returns the positions of the groups that it lacks.
     pub fn merge_known(&mut self, more: &Groups, mut rows: Option<RowWriter<'_>>) -> Vec<usize> {
         self.groups.add_other(&more.other[0], false);
         self.groups.add_other(&more.other[1], true);
