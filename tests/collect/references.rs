@@ -420,11 +420,12 @@ fn between_two_hosts_sealed_datagrams_leave_in_trains_or_singly_where_the_link_r
 
         let snapshot = collector.snapshot();
         assert_eq!(calls_under_own_command(&snapshot), 3000);
+        let calls = fs::read_to_string(folder.join("calls")).unwrap();
         assert!(
             snapshot.health.bytes < 3000 * 80,
-            "texts travelled with every event"
+            "texts travelled with every event: {} bytes\n{calls}",
+            snapshot.health.bytes
         );
-        let calls = fs::read_to_string(folder.join("calls")).unwrap();
         let sends = (calls.matches("sendmsg(").count() + calls.matches("sendto(").count()) as u64;
         assert_eq!(sends < snapshot.health.datagrams / 4, in_trains, "{calls}");
     }

@@ -259,8 +259,15 @@ impl Dictionary {
     /// Where a text's sightings are counted, and the bits of its key that mark the count as its own.
     #[inline(always)]
     fn sighting_slot(&mut self, key: TextKey) -> (&mut u16, u16) {
-        let index = key.0[1] as usize & (self.sightings.len() - 1);
-        (&mut self.sightings[index], (key.0[1] >> 32) as u16 & !3)
+        // Slots come in pairs, with the one that was used last in front. With one slot between them,
+        // two texts that take turns would wipe out each other's count for ever.
+        let pairs = self.sightings.as_chunks_mut::<2>().0;
+        let pair = &mut pairs[key.0[1] as usize & (pairs.len() - 1)];
+        let tag = (key.0[1] >> 32) as u16 & !3;
+        if pair[0] & !3 != tag {
+            pair.swap(0, 1);
+        }
+        (&mut pair[0], tag)
     }
 
     /// Keeps a text that fits no datagram from its second sighting: unlike its chunks, its
@@ -373,6 +380,7 @@ mod tests {
     use std::sync::atomic::Ordering::Relaxed;
 
     use super::{Dictionary, KEEP_UNUSED, MAX_BYTES, MAX_PROCESS_BYTES, MAX_TEXTS, SECOND};
+    use crate::text_key::TextKey;
 
     /// Uses a text three times at `now`, and returns whether it is kept.
     fn use_until_kept(dictionary: &mut Dictionary, number: usize, len: usize, now: i64) -> bool {
@@ -387,6 +395,14 @@ mod tests {
         (0..)
             .take_while(|&n| use_until_kept(dictionary, n, len, 0))
             .count()
+    }
+
+    #[test]
+    fn two_texts_that_take_turns_in_one_place_are_both_kept_at_their_third_sighting() {
+        let mut dictionary = Dictionary::new(Arc::default());
+        let keys = [1, 2].map(|number| TextKey([number, number << 40 | 7]));
+        let rounds = [(); 3].map(|()| keys.map(|key| dictionary.sight(key, &[b'x'; 40])));
+        assert_eq!(rounds, [[false; 2], [false; 2], [true; 2]]);
     }
 
     #[test]
