@@ -134,10 +134,12 @@ fn paced_costs<const N: usize>(contenders: &mut [(Reporter, Workload); N]) -> [S
     let mut costs: [_; N] = std::array::from_fn(|_| Samples::default());
     for round in 0..WARM_UP_ROUNDS + PACED_ROUNDS {
         let mut sums = [0.0; N];
-        for _ in 0..MILLISECONDS {
-            for (sum, (reporter, workload)) in sums.iter_mut().zip(&mut *contenders) {
+        for first in 0..MILLISECONDS as usize {
+            // In a fixed order, the kernel's tick would always interrupt the same contender.
+            for turn in (first..first + N).map(|turn| turn % N) {
                 while started.elapsed() < turns * Duration::from_millis(1) / N as u32 {}
-                *sum += reporter.cost(workload, 1);
+                let (reporter, workload) = &mut contenders[turn];
+                sums[turn] += reporter.cost(workload, 1);
                 turns += 1;
             }
         }
