@@ -18,9 +18,10 @@ OBJS := $(notdir $(patsubst %.c,%.o,$(wildcard $(FOLDERS:=/*.c))))
 # The server's headers are not clean under -Wextra, so they are named as a system's.
 PG_CPPFLAGS = -I$(HERE)/src -I$(ROOT)/client/c/include -isystem $(includedir_server)
 # The hooks are many small calls between files, which -flto joins. They run from cold caches, so
-# padding only costs.
+# padding only costs, and so does a jump table, which lies in another page.
 PG_CFLAGS = -std=gnu11 -Wall -Wextra -Wno-declaration-after-statement -fvisibility=hidden \
-	-flto -fno-plt -falign-jumps=1 -falign-loops=1 -fwrapv -fno-strict-aliasing $(if $(WERROR),-Werror)
+	-flto -fno-plt -falign-jumps=1 -falign-loops=1 -fno-jump-tables -fwrapv -fno-strict-aliasing \
+	$(if $(WERROR),-Werror)
 SHLIB_LINK = $(CMDSTAT_LIB) -Wl,--exclude-libs,ALL -Wl,--gc-sections -lpthread -ldl -lm
 
 # The JIT has nothing to inline from here, and bitcode would need clang.
