@@ -314,3 +314,73 @@ fn events_that_wait_for_their_text_keep_their_tags() {
         ]
     );
 }
+
+#[test]
+fn a_comment_that_travels_apart_from_its_statement_counts_as_one_within_it() {
+    let statement = format!(
+        "SELECT {:2000} FROM carts /*job='j',action='early'*/ ",
+        "total"
+    );
+    for keeps_literals in [false, true] {
+        let mut collector = Collector::stopped(&[]);
+        let log = collector.temp.path().join("log");
+        if keeps_literals {
+            let flags = [
+                "--keep-literals",
+                "--log-min-duration=0",
+                "--log-format=jsonl",
+            ];
+            collector.args.extend(flags.map(String::from));
+            collector.args.push(format!("--log=file:{}", log.display()));
+        }
+        collector.restart();
+        let client = collector.client();
+        let backend = client.backend(Labels::new());
+        let trace = |number: u64| format!("00-{number:032x}-00f067aa0ba902b7-01");
+        let command = |number: u64| {
+            let (route, trace) = (["a", "b"][number as usize % 2], trace(number));
+            format!("{statement}/*action='late',route='%2F{route}',traceparent='{trace}'*/;")
+        };
+        // The second round waits for its text, and each event is the slowest so far.
+        for round in 0..2 {
+            for number in 30 * round..30 * round + 30 {
+                let (text, took) = (command(number), Duration::from_millis(number + 1));
+                let own_tags = [("route", "/own")];
+                backend.record(
+                    Event::new(&text, took).tags(&own_tags[..usize::from(number % 3 == 0)]),
+                );
+                client.flush();
+            }
+            let (calls, last) = (10 * (round + 1), 30 * round + 29);
+            collector.wait_for_calls(3 * calls);
+            let report = collector.json(&["report", "--by", "route,job,action"]);
+            let pointers = ["/tags", "/calls", "/slowest/traceparent"];
+            let expected = [("/a", last - 1), ("/b", last), ("/own", last - 2)].map(|(route, slowest)| {
+                json!([{"route": route, "job": "j", "action": "late"}, calls, trace(slowest)])
+            });
+            assert_eq!(fields(&report["commands"], &pointers), expected);
+            let whole = &collector.json(&["report"])["commands"];
+            let slowest = keeps_literals.then(|| command(last));
+            assert_eq!(
+                fields(whole, &["/calls", "/slowest/text"]),
+                [json!([3 * calls, slowest])]
+            );
+            assert!(
+                collector.snapshot().health.bytes < 3 * calls * 1000,
+                "it travelled whole"
+            );
+            collector.stop();
+            collector.restart();
+        }
+        if keeps_literals {
+            let written = fs::read_to_string(&log).unwrap();
+            let records =
+                Value::from_iter(written.lines().map(|line| line.parse::<Value>().unwrap()));
+            let mut expected = Vec::from_iter(
+                (0..60).map(|number| json!([command(number), format!("{number:032x}")])),
+            );
+            expected.sort_by_key(Value::to_string);
+            assert_eq!(fields(&records, &["/command", "/trace_id"]), expected);
+        }
+    }
+}

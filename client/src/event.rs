@@ -147,6 +147,8 @@ pub struct Event<'a> {
     pub(crate) parameters: &'a [u8],
     pub(crate) tags: &'a [(&'a str, &'a str)],
     pub(crate) plan: Option<&'a Plan>,
+    /// The bytes at the command's end that a reference to it leaves out. Only a sender sets it.
+    pub(crate) comment_len: usize,
 }
 
 impl<'a> Event<'a> {
@@ -166,6 +168,25 @@ impl<'a> Event<'a> {
             parameters: &[],
             tags: &[],
             plan: None,
+            comment_len: 0,
+        }
+    }
+
+    /// The part of the command that a reference would name.
+    #[inline(always)]
+    pub(crate) fn statement(&self) -> Command<'a> {
+        match self.comment_len {
+            0 => self.command,
+            len => Command::from(&self.command.text()[..self.command.text().len() - len]),
+        }
+    }
+
+    /// The rest of it.
+    #[inline(always)]
+    pub(crate) fn comment(&self) -> &'a [u8] {
+        match self.comment_len {
+            0 => &[],
+            len => &self.command.text()[self.command.text().len() - len..],
         }
     }
 
@@ -272,6 +293,7 @@ impl<'a> PlainEvent<'a> {
             parameters,
             tags,
             plan,
+            comment_len: _,
         } = *event;
         let is_plain = !nested
             && !cut

@@ -123,6 +123,41 @@ fn parameters_travel_beside_a_reference_unless_they_fill_a_datagram() {
     assert!(spy.largest() <= 1400);
 }
 
+#[test]
+fn a_statement_is_named_without_the_comment_that_has_its_trace_context() {
+    for (limit, len, comment_len) in [(65_000, 40, 80), (1400, 3000, 900), (512, 100, 900)] {
+        let mut spy = Spy::new();
+        let builder = spy.builder().threadless().max_datagram(limit);
+        let client = builder.build().unwrap();
+        let (backend, statement) = (client.backend(Labels::new()), text(1, len));
+        let traced = |number: usize| {
+            let route = "r".repeat(comment_len - 80 + 1);
+            format!("{statement}/*route='{route}',traceparent='{number:055}'*/")
+        };
+        // The bare statement must never be taken for one with a comment, nor the reverse.
+        let texts = Vec::from_iter((0..20).map(|number| match number % 3 {
+            1 => statement.clone(),
+            _ => traced(number),
+        }));
+        for pair in texts.chunks(2) {
+            pair.iter().for_each(|text| backend.record(event(text)));
+            client.flush();
+            spy.read();
+        }
+        let seen = spy.events.iter().map(|seen| spy.whole(seen).unwrap());
+        assert!(seen.eq(texts.iter().map(String::as_bytes)));
+        let named = spy.events[6..].iter().filter(|seen| seen.referenced);
+        assert_eq!(named.count(), if comment_len < limit { 14 } else { 5 });
+        assert!(
+            spy.definitions
+                .iter()
+                .all(|(_, text)| *text == statement.as_bytes())
+        );
+        assert!(spy.largest() <= limit);
+        spy.assert_ledger_balances();
+    }
+}
+
 /// How many datagrams after the last event hold a definition.
 fn definitions_after_last_use(spy: &Spy) -> usize {
     let last = spy

@@ -58,6 +58,35 @@ fn sample_commands_group_as_labelled() {
     check(include_str!("data/grouping-cases.jsonl"));
 }
 
+/// A client sends such a comment apart once the statement repeats, and the group must stay the same.
+#[test]
+fn a_statement_has_one_group_with_and_without_a_last_comment() {
+    let mut normalizer = Normalizer::new(Options::default());
+    let mut compared = 0;
+    for line in include_str!("data/grouping-cases.jsonl").lines() {
+        let case: Value = serde_json::from_str(line).unwrap();
+        if !["postgres", "mysql", "sqlite"].contains(&case["dialect"].as_str().unwrap()) {
+            continue;
+        }
+        for statement in strings(&case, "commands") {
+            let [bare, commented, ended] =
+                ["", "/*route='%2Fa'*/", "/*route='%2Fa'*/;"].map(|comment| {
+                    let text = format!("{statement} {comment}");
+                    let found = normalizer.normalize(text.as_bytes(), syntax_of(&case));
+                    (found.text().to_owned(), !found.tagged.is_empty())
+                });
+            let texts = [bare.0, commented.0, ended.0];
+            compared += usize::from(commented.1);
+            // After a quote that is never closed, it is no comment.
+            assert!(
+                !commented.1 || texts.iter().all(|text| *text == texts[0]),
+                "{statement}: {texts:?}"
+            );
+        }
+    }
+    assert!(compared > 100, "{compared}");
+}
+
 #[test]
 fn each_rule_of_each_dialect_gives_its_text() {
     check(include_str!("data/grouping-rules.jsonl"));

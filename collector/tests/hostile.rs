@@ -1,6 +1,7 @@
 //! The fuzz targets' checks, on seeded changes to good inputs.
 
 use cmdstat::fuzz;
+use cmdstat_protocol::datagram::{Definition, Digest, Encoder, Event, HEADER_LEN, Labels};
 use proptest::collection::vec;
 use proptest::prelude::{Strategy, any};
 use proptest::sample::{Index, select};
@@ -46,6 +47,39 @@ fn references_and_definitions_in_any_order_or_state_do_so_too() {
     let records = &golden("datagram-v2")[80..];
     let [first, second, event] = [0..54, 54..99, 99..187].map(|range| records[range].to_vec());
     let parts = vec(select(vec![first, second, event]), 1..4);
+    check_series(parts.prop_flat_map(|parts| damaged(parts.concat())));
+}
+
+#[test]
+fn comments_beside_references_do_so_too() {
+    let text = b"SELECT total FROM carts /*job='a'*/ ";
+    let (digest, mut encoder) = (Digest::of(text), Encoder::new(1400));
+    encoder.definition(&Definition {
+        digest,
+        len: text.len() as u16,
+        bytes: text,
+        ..Definition::default()
+    });
+    let defined = encoder.bytes().len();
+    let (labels, text) = (
+        encoder.labels(&Labels::default()),
+        encoder.reference(&digest),
+    );
+    for number in 0..3 {
+        let comment = format!("/*route='%2F{}',traceparent='{number:055}'*/;", number / 2);
+        encoder.event(&Event {
+            labels,
+            text,
+            duration_ns: number,
+            comment: comment.as_bytes(),
+            ..Event::default()
+        });
+    }
+    let parts = [HEADER_LEN..defined, defined..encoder.bytes().len()];
+    let parts = vec(
+        select(parts.map(|part| encoder.bytes()[part].to_vec()).to_vec()),
+        1..3,
+    );
     check_series(parts.prop_flat_map(|parts| damaged(parts.concat())));
 }
 

@@ -130,3 +130,19 @@ impl fmt::Debug for Key {
         write!(f, "Key({:08x})", self.id)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Key;
+
+    #[test]
+    fn a_key_is_64_hex_digits_and_is_never_printed() {
+        let key = Key::from_bytes(std::array::from_fn(|n| n as u8));
+        let hex: String = (0..32).map(|n| format!("{n:02X}")).collect();
+        assert_eq!(format!(" {hex}\r\n").parse::<Key>().unwrap().id(), key.id());
+        for bad in [&hex[1..], &hex.replace('A', "g"), &"é".repeat(32), ""] {
+            assert!(bad.parse::<Key>().is_err(), "{bad}");
+        }
+        assert_eq!(format!("{key:?}"), format!("Key({:08x})", key.id()));
+    }
+}

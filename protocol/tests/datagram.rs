@@ -369,6 +369,30 @@ fn only_a_whole_command_can_be_a_reference() {
 }
 
 #[test]
+fn a_comment_comes_after_an_events_other_fields_and_only_beside_a_reference() {
+    let mut encoder = Encoder::new(MAX_LEN);
+    let event = Event {
+        labels: encoder.labels(&labels()),
+        text: encoder.reference(&Digest::default()),
+        parameters: b"$1",
+        plan: Some(7),
+        comment: b"/*a='b'*/",
+        ..Event::default()
+    };
+    encoder.event(&event);
+    let fields = b"\x0d\x02\0$1\x07\0\0\0\0\0\0\0\x09\0/*a='b'*/";
+    assert!(encoder.bytes().ends_with(fields));
+    let mut decoder = Decoder::default();
+    let records = decoder.decode(&encoder.bytes()[HEADER_LEN..]).unwrap();
+    assert!(records.events().eq([event]));
+
+    let text = encoder.text(Text::default());
+    encoder.event(&Event { text, ..event });
+    let datagram = encoder.finish(&HEADER, None);
+    assert_eq!(refusal(datagram, &[]), Some(Error::Reference));
+}
+
+#[test]
 fn a_piece_of_a_definition_is_not_empty_and_lies_within_its_text() {
     for (len, offset, bytes) in [
         (0, 0, ""),
@@ -452,19 +476,6 @@ fn no_bit_of_a_sealed_datagram_can_be_changed() {
     assert_eq!(refusal(SEALED, &[]), Some(Error::UnknownKey));
 }
 
-#[test]
-fn a_key_is_64_hex_digits_and_is_never_printed() {
-    let hex: String = (0..32).map(|n| format!("{n:02X}")).collect();
-    assert_eq!(
-        format!(" {hex}\r\n").parse::<Key>().unwrap().id(),
-        key().id()
-    );
-    for bad in [&hex[1..], &hex.replace('A', "g"), &"é".repeat(32), ""] {
-        assert!(bad.parse::<Key>().is_err(), "{bad}");
-    }
-    assert_eq!(format!("{:?}", key()), format!("Key({:08x})", key().id()));
-}
-
 proptest! {
     #![proptest_config(seeded::config())]
 
@@ -498,6 +509,7 @@ proptest! {
             parameters_at,
             transfer: transfer.map(|(id, len)| Transfer { id, len }),
             parameters: &parameters,
+            comment: &[],
         };
         let before = encoder.bytes().len();
         encoder.event(&event);

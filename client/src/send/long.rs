@@ -155,7 +155,7 @@ fn parameters_at(event: &Event<'_>) -> Option<u32> {
 
 impl Senders {
     /// Records an event that has parameters or a cut text, that needs a definition, that does not
-    /// fit in the batch, or that is the first of its shard. `key` is that of its command.
+    /// fit in the batch, or that is the first of its shard. `key` is that of its statement.
     #[cold]
     #[inline(never)]
     pub(super) fn record_slow_path(
@@ -169,7 +169,7 @@ impl Senders {
         let sender = &mut *self.open(locked);
         let key = if is_first {
             sender.use_plan(event.plan);
-            sender.dictionary.key(event.command)
+            sender.dictionary.key(event.statement())
         } else {
             key
         };
@@ -189,9 +189,9 @@ impl Senders {
         let capacity = sender.text_capacity(labels, event).max(MIN_HEAD);
         if let Some(key) = key.filter(|_| command.len() > capacity) {
             if is_first {
-                sender.dictionary.sight(key, command);
+                sender.dictionary.sight(key, event.statement().text());
             }
-            if sender.dictionary.keep_early(key, command)
+            if sender.dictionary.keep_early(key, event.statement().text())
                 && sender.add_with_reference(labels, event, key)
             {
                 return;
@@ -204,7 +204,7 @@ impl Senders {
         let mut joined = std::mem::take(&mut sender.scratch);
         let mut body = EventText {
             bytes: command,
-            key,
+            key: key.filter(|_| event.comment_len == 0),
             parameters_at: parameters_at(event),
             ..EventText::default()
         };

@@ -169,7 +169,7 @@ impl Spy {
             let named = counters.map(|(name, value)| (string(records.text(name).bytes), value));
             SeenEvent {
                 header,
-                text: text.bytes.into(),
+                text: [text.bytes, event.comment].concat(),
                 referenced: records.reference(event.text).is_some(),
                 tags: tags
                     .map(|(key, value)| (string(key), string(value)))
@@ -191,6 +191,7 @@ impl Spy {
                     error: None,
                     counters: &[],
                     parameters: &[],
+                    comment: &[],
                     ..event
                 },
             }

@@ -4,6 +4,7 @@ use std::hint::select_unpredictable;
 
 use cmdstat_protocol::snapshot::{self, add_named};
 use compact_str::CompactString;
+use smallstr::SmallString;
 
 use super::{FOLDED, Histogram};
 use crate::sys::clock::{MILLISECOND, SECOND};
@@ -60,13 +61,26 @@ pub struct Extras {
 }
 
 /// Where the slowest event came from. A text that is not known is empty.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct RunTexts {
     pub route: Box<str>,
     pub controller: Box<str>,
-    pub traceparent: Box<str>,
+    /// One of the usual 55 bytes lies in place, since every group may get a new one in each interval.
+    pub traceparent: SmallString<[u8; 64]>,
     /// The start of its raw text, if the collector kept literals.
     pub text: Box<str>,
+}
+
+impl Default for RunTexts {
+    #[inline]
+    fn default() -> Self {
+        Self {
+            route: Box::default(),
+            controller: Box::default(),
+            traceparent: SmallString::new(),
+            text: Box::default(),
+        }
+    }
 }
 
 impl Extras {
@@ -95,8 +109,13 @@ impl RunTexts {
 
     #[inline]
     pub fn is_empty(&self) -> bool {
-        let texts = [&self.route, &self.controller, &self.traceparent, &self.text];
-        texts.iter().all(|text| text.is_empty())
+        self.all().iter().all(|text| text.is_empty())
+    }
+
+    /// In the order in which a snapshot has them.
+    #[inline(always)]
+    pub fn all(&self) -> [&str; 4] {
+        [&self.route, &self.controller, &self.traceparent, &self.text]
     }
 
     /// The command as it ran, and its bind parameters. Each is empty if it is not known.
@@ -366,7 +385,6 @@ impl Stats {
         if let Some(extras) = &self.extras {
             prefetch_whole(&*extras.counters);
             prefetch(extras.slowest.route.as_ptr());
-            prefetch(extras.slowest.traceparent.as_ptr());
         }
     }
 
@@ -378,11 +396,11 @@ impl Stats {
             let names = extras.errors_by_code.capacity()
                 + extras.counters.capacity()
                 + extras.waits.capacity();
-            let texts = [&run.route, &run.controller, &run.traceparent, &run.text];
             // A name is as a rule within its entry, and never takes more than this beside it.
             (size_of::<Extras>() + 4 * BLOCK)
                 + names * (size_of::<(CompactString, u64)>() + 2 * BLOCK)
-                + texts.iter().map(|text| text.len()).sum::<usize>()
+                + (run.route.len() + run.controller.len() + run.text.len())
+                + usize::from(run.traceparent.spilled()) * run.traceparent.len()
         };
         self.histogram.heap_size() + self.extras.as_deref().map_or(0, of_extras)
     }

@@ -54,7 +54,7 @@ pub fn full_group(ended_ns: u64) -> Group {
     let texts = super::RunTexts {
         route,
         controller,
-        traceparent,
+        traceparent: traceparent.into(),
         text,
     };
     full.stats.set_slowest(ended_ns, 9, Some(texts));

@@ -106,13 +106,17 @@ impl<'a> TracedComment<'a> {
     /// `None` unless the tags are all in the comment at one end of the command.
     #[inline]
     pub fn of(ends: EndComments<'a>, places: TagPlaces) -> Option<Self> {
+        match places.0 {
+            TagPlaces::LEADING => ends.leading.map(Self::new),
+            TagPlaces::TRAILING => ends.trailing.map(Self::new),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn new(comment: &'a [u8]) -> Self {
         const KEY: &[u8] = b"traceparent='";
         static FINDER: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(KEY));
-        let comment = match places.0 {
-            TagPlaces::LEADING => ends.leading?,
-            TagPlaces::TRAILING => ends.trailing?,
-            _ => return None,
-        };
         let around_trace = || {
             // sqlcommenter sorts its keys, so as a rule this one is the last.
             let last = comment.len().checked_sub(TRACEPARENT_LEN + b"'*/".len())?;
@@ -124,15 +128,18 @@ impl<'a> TracedComment<'a> {
             // With `|` and `&`, the compiler tests many bytes at once.
             let is_inert =
                 |byte: u8| byte.is_ascii_digit() | (byte.wrapping_sub(b'a') < 6) | (byte == b'-');
-            let is_trace = trace.iter().fold(true, |all, &byte| all & is_inert(byte));
+            let are_inert =
+                |bytes: &[u8]| bytes.iter().fold(true, |all, &byte| all & is_inert(byte));
+            // Two runs of whole vectors, which overlap.
+            let is_trace = are_inert(&trace[..32]) & are_inert(&trace[TRACEPARENT_LEN - 32..]);
             is_trace.then_some((before, &trace[..], after))
         };
         let (before, trace, after) = around_trace().unwrap_or((comment, &[], &[]));
-        Some(Self {
+        Self {
             before,
             trace,
             after,
-        })
+        }
     }
 
     /// Whether `trace` is the command's trace context and no more. Then that holds for every

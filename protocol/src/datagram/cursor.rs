@@ -46,4 +46,11 @@ impl<'a> Cursor<'a> {
         let len = self.u8()?;
         self.bytes(len.into())
     }
+
+    /// The same with a length of two bytes.
+    #[inline]
+    pub fn long_string(&mut self) -> Result<&'a [u8], Error> {
+        let len = self.u16()?;
+        self.bytes(len.into())
+    }
 }

@@ -111,6 +111,9 @@ impl Decoder {
                         false => self.refer(event.text, event.labels)?,
                     }
                     self.refer_to_tags(event.tags)?;
+                    if !event.comment.is_empty() && self.has_bytes(event.text) {
+                        return Err(Error::Reference);
+                    }
                     for counter in event.counters {
                         self.refer_to_bytes(Counter::unpack(counter).0, event.labels)?;
                     }
@@ -225,8 +228,12 @@ impl Decoder {
     /// The same as `refer` for a record that needs the text itself, and not a reference to it.
     fn refer_to_bytes(&self, text: u16, labels: u16) -> Result<(), Error> {
         self.refer(text, labels)?;
-        let is_text = self.texts[usize::from(text)].kind == kind::TEXT;
-        is_text.then_some(()).ok_or(Error::Reference)
+        self.has_bytes(text).then_some(()).ok_or(Error::Reference)
+    }
+
+    #[inline]
+    fn has_bytes(&self, text: u16) -> bool {
+        self.texts[usize::from(text)].kind == kind::TEXT
     }
 }
 
@@ -406,14 +413,16 @@ fn event(flags: u8, body: &[u8]) -> Result<Event<'_>, Error> {
     if flags & flag::MORE != 0 {
         let more = fields.u8()?;
         if more & flag::OWN_PARAMETERS != 0 {
-            let len = fields.u16()?;
-            event.parameters = fields.bytes(len.into())?;
+            event.parameters = fields.long_string()?;
         }
         if more & flag::TAGS != 0 {
             event.tags = Some(fields.u16()?);
         }
         if more & flag::PLAN != 0 {
             event.plan = Some(fields.u64()?).filter(|&id| id != 0);
+        }
+        if more & flag::COMMENT != 0 {
+            event.comment = fields.long_string()?;
         }
     }
     Ok(event)
@@ -428,6 +437,7 @@ fn sample(flags: u8, body: &[u8]) -> Result<Sample<'_>, Error> {
         counters: &[],
         parameters_at: None,
         transfer: None,
+        comment: &[],
         ..event(flags, fields.0)?
     };
     Ok(Sample { wait, command })

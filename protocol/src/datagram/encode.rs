@@ -165,7 +165,8 @@ impl Encoder {
             || i64::from(event.end_us as i32) != event.end_us;
         let more = (u8::from(!event.parameters.is_empty()) * flag::OWN_PARAMETERS)
             | (u8::from(event.tags.is_some()) * flag::TAGS)
-            | (u8::from(event.plan.is_some()) * flag::PLAN);
+            | (u8::from(event.plan.is_some()) * flag::PLAN)
+            | (u8::from(!event.comment.is_empty()) * flag::COMMENT);
         let flags = (u8::from(wide) * flag::WIDE)
             | (u8::from(event.error.is_some()) * flag::ERROR)
             | (u8::from(!event.counters.is_empty()) * flag::COUNTERS)
@@ -177,7 +178,7 @@ impl Encoder {
         if flags == 0 {
             record[..FRAME_LEN].copy_from_slice(&[kind::EVENT, 0, 16, 0]);
             self.put(&record);
-        } else if flags == flag::MORE && event.parameters.is_empty() {
+        } else if flags == flag::MORE && more & (flag::OWN_PARAMETERS | flag::COMMENT) == 0 {
             // Only tags or a plan: the length is known, and each copy has a fixed one.
             let len = 17 + 2 * u8::from(event.tags.is_some()) + 8 * u8::from(event.plan.is_some());
             record[..FRAME_LEN].copy_from_slice(&[kind::EVENT, flags, len, 0]);
@@ -240,14 +241,16 @@ impl Encoder {
             self.put(&[more]);
         }
         if more & flag::OWN_PARAMETERS != 0 {
-            self.put(&(event.parameters.len() as u16).to_le_bytes());
-            self.put(event.parameters);
+            self.long_string(event.parameters);
         }
         if let Some(position) = event.tags {
             self.put(&position.to_le_bytes());
         }
         if let Some(id) = event.plan {
             self.put(&id.to_le_bytes());
+        }
+        if more & flag::COMMENT != 0 {
+            self.long_string(event.comment);
         }
         self.frame(start, kind::EVENT, flags);
     }
@@ -315,6 +318,12 @@ impl Encoder {
     fn string(&mut self, text: &[u8], limit: usize) {
         let text = cut(text, limit);
         self.put(&[text.len() as u8]);
+        self.put(text);
+    }
+
+    #[inline]
+    fn long_string(&mut self, text: &[u8]) {
+        self.put(&(text.len() as u16).to_le_bytes());
         self.put(text);
     }
 

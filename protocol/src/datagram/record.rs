@@ -37,6 +37,7 @@ pub(super) mod flag {
     pub const OWN_PARAMETERS: u8 = 1;
     pub const TAGS: u8 = 2;
     pub const PLAN: u8 = 4;
+    pub const COMMENT: u8 = 8;
     // Of a definition.
     pub const OUTLINE: u8 = 1;
     // Of activity.
@@ -146,11 +147,13 @@ pub struct Event<'a> {
     pub tags: Option<u16>,
     /// The [id](super::Digest::plan_id) of its plan, which is not 0.
     pub plan: Option<u64>,
+    /// The comment that ends its command, if that is left out of the text that a reference names.
+    pub comment: &'a [u8],
 }
 
 impl Event<'_> {
-    /// An upper bound on the record's size, without its error code, counters and parameters.
-    pub const MAX_FIXED: usize = FRAME_LEN + 16 + 12 + 1 + 1 + 8 + 4 + 8 + 3 + 2 + 8;
+    /// An upper bound on the record's size, without its error code, counters, parameters and comment.
+    pub const MAX_FIXED: usize = FRAME_LEN + 16 + 12 + 1 + 1 + 8 + 4 + 8 + 3 + 2 + 8 + 2;
 }
 
 /// A command that was found running. It is no call, and the header does not count it.

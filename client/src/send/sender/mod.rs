@@ -159,28 +159,31 @@ impl Sender {
             Some(reason) => self.encoder.cut_text(bytes, reason),
             None => self.write_text(key, Text { bytes, cut }),
         });
-        self.write_event(labels, event, position, &body, &[]);
+        self.write_event(labels, event, position, Some(&body));
         true
     }
 
-    /// Writes an event whose text is at `position`, with any parameters that are not in that text.
+    /// Writes an event whose text is at `position`. That is `body`, or else a reference, which
+    /// leaves the parameters and the comment to the event.
     #[inline(always)]
     fn write_event(
         &mut self,
         labels: &KeyedLabels,
         event: &Event<'_>,
         position: u16,
-        body: &EventText<'_>,
-        parameters: &[u8],
+        body: Option<&EventText<'_>>,
     ) {
-        let record = datagram::Event {
+        let mut record = datagram::Event {
             rows: event.rows,
             error: event.error.map(str::as_bytes),
-            parameters_at: body.parameters_at,
-            transfer: body.transfer,
-            parameters,
             ..self.shared_fields(labels, event, position)
         };
+        match body {
+            Some(body) => {
+                (record.parameters_at, record.transfer) = (body.parameters_at, body.transfer)
+            }
+            None => (record.parameters, record.comment) = (event.parameters, event.comment()),
+        }
         if event.counters.is_empty() {
             self.encoder.event(&record);
         } else {

@@ -12,7 +12,7 @@ use crate::{Event, Plan};
 
 impl Sender {
     /// Adds the event to the batch, if that takes no send and no definition. `key` is that of its
-    /// command, from the dictionary.
+    /// statement, from the dictionary.
     #[inline(always)]
     pub(in crate::send) fn try_add(
         &mut self,
@@ -35,13 +35,7 @@ impl Sender {
         let next = self.encoder.reference_if(is_new, &kept.digest);
         kept.place_if(is_new, self.batch, next);
         let position = kept.count_event();
-        self.write_event(
-            labels,
-            event,
-            position,
-            &EventText::default(),
-            event.parameters,
-        );
+        self.write_event(labels, event, position, None);
         true
     }
 
@@ -52,11 +46,10 @@ impl Sender {
         event: &Event<'_>,
         key: Option<TextKey>,
     ) -> bool {
-        let bytes = event.command.text();
-        let is_kept_now = key.is_some_and(|key| self.sight(key, bytes));
+        let is_kept_now = key.is_some_and(|key| self.sight(key, event.statement().text()));
         let body = EventText {
-            bytes,
-            key,
+            bytes: event.command.text(),
+            key: key.filter(|_| event.comment_len == 0),
             ..EventText::default()
         };
         !is_kept_now && event.parameters.is_empty() && self.append(labels, event, body, false)
@@ -72,11 +65,9 @@ impl Sender {
     /// The most bytes that the event takes with a reference in place of its text, without its labels.
     #[inline(always)]
     fn size_with_reference(event: &Event<'_>) -> usize {
-        let parameters = match event.parameters.len() {
-            0 => 0,
-            len => 3 + len,
-        };
-        Self::fields_size(event) + Digest::REFERENCE_LEN + parameters
+        let field = |len: usize| if len == 0 { 0 } else { 3 + len };
+        let texts = field(event.parameters.len()) + field(event.comment_len);
+        Self::fields_size(event) + Digest::REFERENCE_LEN + texts
     }
 
     /// Adds the event with a reference, after a definition if one is due. Returns false, and adds
@@ -91,16 +82,10 @@ impl Sender {
         if size > self.encoder.capacity() {
             return false;
         }
-        let Some(position) = self.reference(key, event.command.text(), size) else {
+        let Some(position) = self.reference(key, event.statement().text(), size) else {
             return false;
         };
-        self.write_event(
-            labels,
-            event,
-            position,
-            &EventText::default(),
-            event.parameters,
-        );
+        self.write_event(labels, event, position, None);
         true
     }
 

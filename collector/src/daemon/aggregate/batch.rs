@@ -82,6 +82,8 @@ pub trait Batch {
 #[derive(Clone, Copy)]
 pub struct Raw<'a> {
     pub command: &'a [u8],
+    /// The comment that ends the command, if that came apart from it. Only its tags count.
+    pub comment: &'a [u8],
     /// Its bind parameters.
     pub parameters: &'a [u8],
     /// `command` is all of it.
@@ -94,9 +96,21 @@ impl<'a> Raw<'a> {
     pub fn whole(command: &'a [u8]) -> Self {
         Self {
             command,
+            comment: &[],
             parameters: &[],
             whole: true,
         }
+    }
+
+    /// The command with its comment. `scratch` is only memory to work in.
+    #[inline]
+    pub fn joined(self, scratch: &'a mut Vec<u8>) -> &'a [u8] {
+        if self.comment.is_empty() {
+            return self.command;
+        }
+        self.command.clone_into(scratch);
+        scratch.extend_from_slice(self.comment);
+        scratch
     }
 
     /// Splits a text where its event says.
@@ -106,6 +120,7 @@ impl<'a> Raw<'a> {
         let (command, parameters) = split.unwrap_or((text.bytes, event.parameters));
         Self {
             command,
+            comment: event.comment,
             parameters,
             whole: !text.cut || split.is_some(),
         }

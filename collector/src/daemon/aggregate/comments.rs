@@ -1,11 +1,13 @@
-//! The tags in the comments of a batch's texts, each read at most once.
+//! The tags in the comments of a batch's texts, each read at most once, and in those that come with events.
 
 use std::ops::Range;
 
+use cmdstat_protocol::Syntax;
 use cmdstat_protocol::datagram::Tags;
 
-use super::cache::Cache;
+use super::cache::{Cache, Hash};
 use super::recognizer::Rules;
+use super::tags::TagValues;
 use super::{Lexer, Raw, TagKeys};
 use crate::model::Dimensions;
 use crate::normalize::{EndComments, TagPlaces, TracedComment};
@@ -45,6 +47,9 @@ impl CommentFacts {
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct TagSummary(pub u64);
 
+/// A comment's tags, and where its trace context is, if that was found without reading them.
+pub(super) type Recognized = (TagSummary, Option<Range<u16>>);
+
 /// The rules by which a text was read, the length of its command, and the places that were looked at.
 type Reading = (Rules, usize, TagPlaces);
 
@@ -53,6 +58,8 @@ pub(super) struct CommentTags {
     /// For each text that has been read: how, and where its tags are in `bytes`.
     of_texts: Vec<(Reading, Range<u32>)>,
     bytes: Vec<u8>,
+    /// The tags of the last event's own comment.
+    of_event: Vec<u8>,
     /// The tags of comments that differ only in their trace context.
     known: Cache<TagSummary>,
 }
@@ -63,6 +70,7 @@ impl CommentTags {
             keys,
             of_texts: Vec::new(),
             bytes: Vec::new(),
+            of_event: Vec::new(),
             known: Cache::new(0),
         }
     }
@@ -73,7 +81,7 @@ impl CommentTags {
         self.bytes.clear();
     }
 
-    /// Reads the tags of the text at `position`, for [`get`](Self::get). It is `None` if they
+    /// Reads the tags of the text at `position`, for [`with_own`](Self::with_own). It is `None` if they
     /// take lexing, and the lexer's budget is spent.
     #[inline]
     pub fn read(
@@ -101,7 +109,7 @@ impl CommentTags {
     }
 
     /// The [`summary`](Self::summary) of what [`read`](Self::read) gives, which as a rule takes no
-    /// reading. It then also says where the trace context is.
+    /// reading.
     #[inline(never)]
     pub fn recognize(
         &mut self,
@@ -109,22 +117,10 @@ impl CommentTags {
         text @ (raw, rules, places): (Raw<'_>, Rules, TagPlaces),
         ends: EndComments<'_>,
         lexer: &mut Lexer,
-    ) -> Option<(TagSummary, Option<Range<u16>>)> {
-        let traced = TracedComment::of(ends, places).map(|comment| {
-            let hash = self
-                .known
-                .hash_of_pair([comment.before, comment.after], places.0.into());
-            (comment, hash)
-        });
-        if let Some((comment, hash)) = traced
-            && let Some(summary) = self.known.get(hash)
-        {
-            let start = comment
-                .trace
-                .first()
-                .and_then(|first| raw.command.element_offset(first));
-            let trace = start.map(|start| start as u16..(start + comment.trace.len()) as u16);
-            return Some((summary, trace));
+    ) -> Option<Recognized> {
+        let traced = TracedComment::of(ends, places).map(|comment| self.hashed(comment, places));
+        if let Some(known) = traced.and_then(|traced| self.recall(traced, raw.command)) {
+            return Some(known);
         }
         let range = self.read(position, text, lexer)?;
         let summary = self.summary(range, places);
@@ -136,8 +132,56 @@ impl CommentTags {
         Some((summary, None))
     }
 
+    /// The same for a comment that came with its event.
+    #[inline(never)]
+    pub fn recognize_own(&mut self, comment: &[u8]) -> Recognized {
+        // No comment of a text is known under these places.
+        let (traced, hash) = self.hashed(TracedComment::new(comment), TagPlaces::default());
+        self.recall((traced, hash), comment).unwrap_or_else(|| {
+            let places = TagPlaces::of_ends(EndComments::of(comment));
+            let summary = TagSummary(self.with_own(0..0, comment, Tags::default()).id());
+            if traced.is_sound(comment, Syntax::default(), places) {
+                self.known.put(hash, summary);
+            }
+            (summary, None)
+        })
+    }
+
+    #[inline(always)]
+    fn hashed<'a>(
+        &self,
+        comment: TracedComment<'a>,
+        places: TagPlaces,
+    ) -> (TracedComment<'a>, Hash) {
+        let pieces = [comment.before, comment.after];
+        (comment, self.known.hash_of_pair(pieces, places.0.into()))
+    }
+
+    /// What is known of a comment that lies in `raw`.
+    #[inline(always)]
+    fn recall(&self, (comment, hash): (TracedComment<'_>, Hash), raw: &[u8]) -> Option<Recognized> {
+        let start = (comment.trace.first()).and_then(|first| raw.element_offset(first));
+        let trace = start.map(|start| start as u16..(start + comment.trace.len()) as u16);
+        Some((self.known.get(hash)?, trace))
+    }
+
+    /// All tags of an event: those that [`read`](Self::read) has given for its text, then those of its
+    /// own comment, and then its own.
     #[inline]
-    pub fn get(&self, range: Range<u32>) -> Tags<'_> {
+    pub fn with_own<'a>(
+        &'a mut self,
+        of_text: Range<u32>,
+        comment: &[u8],
+        own: Tags<'a>,
+    ) -> TagValues<'a> {
+        self.of_event.clear();
+        self.keys.write_own_comment(comment, &mut self.of_event);
+        self.keys
+            .read([self.get(of_text), Tags(&self.of_event), own])
+    }
+
+    #[inline]
+    fn get(&self, range: Range<u32>) -> Tags<'_> {
         Tags(&self.bytes[range.start as usize..range.end as usize])
     }
 

@@ -6,6 +6,7 @@
 
 use cmdstat_protocol::datagram::{Digest, Event};
 
+use super::comments::TagSummary;
 use super::recognizer::{Identity, Interpretation};
 use super::record::Placement;
 use super::shortcuts::{EventKey, Shortcut, Target};
@@ -62,7 +63,7 @@ impl Aggregator {
         lookups.clear();
         lookups.extend((0..batch.events_len()).map(|position| {
             let key = match batch.plain_event(position) {
-                Some(event) => self.key(batch, &event),
+                Some(event) => self.key(batch, &event, TagSummary::default()),
                 None => self.key_of_any(batch, position),
             };
             self.slab.shortcuts.prefetch(key);
@@ -72,28 +73,40 @@ impl Aggregator {
     }
 
     #[inline(never)]
-    fn key_of_any(&self, batch: &impl Batch, position: usize) -> EventKey {
-        self.key(batch, &batch.event(position))
+    fn key_of_any(&mut self, batch: &impl Batch, position: usize) -> EventKey {
+        let event = batch.event(position);
+        let comment = self.own_comment(&event);
+        self.key(batch, &event, comment)
+    }
+
+    /// The tags in an event's own comment.
+    #[inline(always)]
+    pub(super) fn own_comment(&mut self, event: &Event<'_>) -> TagSummary {
+        match event.comment {
+            [] => TagSummary::default(),
+            comment => self.comments.recognize_own(comment).0,
+        }
     }
 
     /// Returns the default key for an event whose text has yet to be normalised.
     #[inline(always)]
-    fn key(&self, batch: &impl Batch, event: &Event<'_>) -> EventKey {
+    fn key(&self, batch: &impl Batch, event: &Event<'_>, comment: TagSummary) -> EventKey {
         let text = batch.digest(event.text).map(Digest::halves).or_else(|| {
             let rules = self.origins[usize::from(event.labels)].rules;
             (self.recognizer).identity(event.text, Interpretation::of(event, rules))
         });
         match text {
-            Some(text) => self.key_with(text, event),
+            Some(text) => self.key_with(text, event, comment),
             None => EventKey::default(),
         }
     }
 
     #[inline(always)]
-    fn key_with(&self, text: Identity, event: &Event<'_>) -> EventKey {
+    fn key_with(&self, [low, high]: Identity, event: &Event<'_>, comment: TagSummary) -> EventKey {
         let origin = &self.origins[usize::from(event.labels)];
         let [of_labels, of_rules] = origin.context;
         let of_rules = of_rules.rotate_left(event.nested.into());
+        let text = [low, high ^ comment.0];
         EventKey::new(text, [of_labels ^ self.own_details_id(event), of_rules])
     }
 
@@ -199,7 +212,8 @@ impl Aggregator {
         let origin = &self.origins[usize::from(event.labels)];
         let known = (self.recognizer).recall_digest(batch.digest(event.text)?, origin.rules);
         // The tags in a comment would have to be weighed against the event's own.
-        let known = known.filter(|known| known.comments().places().is_empty())?;
+        let known = known
+            .filter(|known| known.comments().places().is_empty() && event.comment.is_empty())?;
         let (fingerprint, nested) = (known.fingerprint, event.nested);
         let command = CommandId {
             fingerprint,
@@ -227,7 +241,8 @@ impl Aggregator {
         let placement = self.open(batch, &event, batch.raw(&event));
         let text = batch.digest(event.text).map(Digest::halves);
         let text = text.or_else(|| self.recognizer.sound_identity(event.text));
-        if text.is_some_and(|text| self.key_with(text, &event) == key) {
+        let comment = self.own_comment(&event);
+        if text.is_some_and(|text| self.key_with(text, &event, comment) == key) {
             (self.slab).add_shortcut(key, placement.slot, placement.comments);
         }
         placement

@@ -82,6 +82,8 @@ impl Folding {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FiguresKey {
     dimensions: u64,
+    /// The id of the tags in their own comments, unless those are folded.
+    comment: u64,
     syntax: Syntax,
     nested: bool,
     folding: Folding,
@@ -92,7 +94,8 @@ pub struct DeferredFigures {
     labels: Arc<OwnedLabels>,
     /// Those of its slowest event, which differ from the others' only in their trace.
     tags: Box<[u8]>,
-    /// The bind parameters of its slowest event.
+    /// The comment and the bind parameters of its slowest event.
+    comment: Box<[u8]>,
     parameters: Box<[u8]>,
     plan: Option<u64>,
     nested: bool,
@@ -107,6 +110,7 @@ impl DeferredFigures {
         Self {
             labels,
             tags: batch.tags_of(event).0.into(),
+            comment: event.comment.into(),
             parameters: Box::default(),
             plan: event.plan,
             nested: event.nested,
@@ -123,7 +127,7 @@ impl DeferredFigures {
 
     /// The memory that they take while they are empty.
     pub fn size(&self) -> usize {
-        size_of::<Self>() + self.tags.len()
+        size_of::<Self>() + self.tags.len() + self.comment.len()
     }
 
     /// Returns by how many bytes they grew.
@@ -137,11 +141,17 @@ impl DeferredFigures {
         self.query_id = event.query_id.or(self.query_id);
         let mut grown = stats.histogram.record(event.duration_ns);
         if stats.record(event.duration_ns, event.rows, ended_ns, labels.pid) {
-            let before = std::mem::replace(&mut self.tags, batch.tags_of(event).0.into());
-            grown += self.tags.len().saturating_sub(before.len());
-            let parameters = cut(event.parameters, MAX_RUN_PARAMETERS);
-            grown += parameters.len().saturating_sub(self.parameters.len());
-            self.parameters = parameters.into();
+            for (kept, bytes) in [
+                (&mut self.tags, batch.tags_of(event).0),
+                (&mut self.comment, event.comment),
+                (
+                    &mut self.parameters,
+                    cut(event.parameters, MAX_RUN_PARAMETERS),
+                ),
+            ] {
+                grown += bytes.len().saturating_sub(kept.len());
+                *kept = bytes.into();
+            }
         }
         grown + add_named(stats, batch, event.error, event.counters)
     }
@@ -156,6 +166,7 @@ pub struct DeferredRecord {
     nested: bool,
     query_id: Option<u64>,
     error: Option<Box<[u8]>>,
+    comment: Box<[u8]>,
     parameters: Box<[u8]>,
     tags: Box<[u8]>,
 }
@@ -170,6 +181,7 @@ impl DeferredRecord {
             nested: event.nested,
             query_id: event.query_id,
             error: event.error.map(Box::from),
+            comment: event.comment.into(),
             parameters: event.parameters.into(),
             tags: batch.tags_of(event).0.into(),
         }
@@ -180,7 +192,7 @@ impl DeferredRecord {
         let blocks = self
             .error
             .iter()
-            .chain([&self.parameters, &self.tags])
+            .chain([&self.comment, &self.parameters, &self.tags])
             .filter(|bytes| !bytes.is_empty());
         blocks.map(|bytes| bytes.len() + 24).sum()
     }
@@ -189,24 +201,30 @@ impl DeferredRecord {
 impl Aggregator {
     /// The key of one of the events of the batch that was counted last.
     pub fn figures_key(
-        &self,
+        &mut self,
         batch: &impl Batch,
         labels: &OwnedLabels,
         event: &Event<'_>,
         folding: Folding,
     ) -> FiguresKey {
-        let dimensions = if folding == Folding::Nothing {
-            labels.dimensions ^ self.own_details_id(event)
+        let (dimensions, comment) = if folding == Folding::Nothing {
+            (
+                labels.dimensions ^ self.own_details_id(event),
+                self.own_comment(event).0,
+            )
         } else {
-            let tags = self.comments.keys.read([batch.tags_of(event)]);
+            let tags = (self.comments).with_own(0..0, event.comment, batch.tags_of(event));
             let values = tags.dimensions(labels.labels(), event.plan);
-            Dimensions::id_of(values.map(|(one, value)| match folding.folds(one, &value) {
-                true => (one, Cow::from(FOLDED)),
-                false => (one, value),
-            }))
+            let id =
+                Dimensions::id_of(values.map(|(one, value)| match folding.folds(one, &value) {
+                    true => (one, Cow::from(FOLDED)),
+                    false => (one, value),
+                }));
+            (id, 0)
         };
         FiguresKey {
             dimensions,
+            comment,
             syntax: labels.syntax,
             nested: event.nested,
             folding,
@@ -222,7 +240,13 @@ impl Aggregator {
     ) {
         let command = text.map(|(_, lexed)| &lexed.command);
         let comments = text.map_or(Tags::default(), |(_, lexed)| Tags(&lexed.tags));
-        let tags = self.comments.keys.read([comments, Tags(&event.tags)]);
+        let (keys, mut own_comment) = (&self.comments.keys, Vec::new());
+        keys.write_own_comment(&event.comment, &mut own_comment);
+        let tags = keys.read([comments, Tags(&own_comment), Tags(&event.tags)]);
+        let raw = text.map(|(raw, _)| Raw {
+            comment: &event.comment,
+            ..Raw::whole(raw)
+        });
         sink.take(&model::Event {
             end_ns: event.end_ns,
             duration_ns: event.duration_ns,
@@ -235,7 +259,7 @@ impl Aggregator {
             fingerprint: command.map_or(0, |command| command.id.fingerprint),
             text: command.map_or(UNRESOLVED, |command| &command.text),
             cut: command.is_some_and(|command| command.cut),
-            raw: text.map_or(UNRESOLVED.as_bytes(), |(raw, _)| raw),
+            raw: raw.map_or(UNRESOLVED.as_bytes(), |raw| raw.joined(&mut self.shown_raw)),
             parameters: &event.parameters,
             tags: tags.write(&mut self.shown_tags),
         });
@@ -281,15 +305,18 @@ impl Aggregator {
     }
 
     fn add_figures(&mut self, mut figures: DeferredFigures, raw: &[u8], lexed: &Lexed) {
+        let (keys, mut own_comment) = (&self.comments.keys, Vec::new());
+        keys.write_own_comment(&figures.comment, &mut own_comment);
+        let own_layers @ [of_comment, own] = [Tags(&own_comment), Tags(&figures.tags)];
         let scope = Scope {
             labels: figures.labels.labels(),
             labels_id: figures.labels.dimensions,
-            tags: (self.comments.keys).read([Tags(&lexed.tags), Tags(&figures.tags)]),
+            tags: keys.read([Tags(&lexed.tags), of_comment, own]),
             plan: figures.plan,
             duration_ns: figures.stats.max_ns,
         };
         // Tags in the text's comments are the same for all its events, and so stay exact.
-        let own_tags = self.comments.keys.read([Tags(&figures.tags)]);
+        let own_tags = keys.read(own_layers);
         let folded = Vec::from_iter(
             (own_tags.dimensions(scope.labels, scope.plan))
                 .filter_map(|(one, value)| figures.folding.folds(one, &value).then_some(one)),
@@ -312,14 +339,12 @@ impl Aggregator {
         };
         let stats = &mut figures.stats;
         let raw = Raw {
+            comment: &figures.comment,
             parameters: &figures.parameters,
             ..Raw::whole(raw)
         };
-        stats.set_slowest_texts(run_texts(
-            &scope.tags.traceparent(),
-            raw,
-            self.keep_literals,
-        ));
+        let literals = self.keep_literals.then_some(raw);
+        stats.set_slowest_texts(run_texts(&scope.tags.traceparent(), literals));
         group.query_id = figures.query_id.or(group.query_id);
         self.slab.figure_bytes += growth(&mut group.stats, |sum| sum.merge(stats));
     }

@@ -122,8 +122,9 @@ pub struct Aggregator {
     lookups: Vec<Shortcut>,
     /// For the labels' part of their keys.
     hasher: ahash::RandomState,
-    /// Memory for the tags that the sink is shown.
+    /// Memory for the tags and the raw text that the sink is shown.
     shown_tags: Vec<u8>,
+    shown_raw: Vec<u8>,
     /// What is being counted is a sample, and no event.
     is_sampling: bool,
     /// The positions of the last batch's events that were not counted, for lack of their text.
@@ -153,6 +154,7 @@ impl Aggregator {
             lookups: Vec::new(),
             hasher: ahash::RandomState::new(),
             shown_tags: Vec::new(),
+            shown_raw: Vec::new(),
             is_sampling: false,
             lacking_text: Vec::new(),
             outlines: KnownOutlines::default(),

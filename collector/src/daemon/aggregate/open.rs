@@ -81,7 +81,7 @@ impl Aggregator {
         let scope = Scope {
             labels: batch.labels(event.labels),
             labels_id: origin.dimensions,
-            tags: (self.comments.keys).read([self.comments.get(comments), batch.tags_of(event)]),
+            tags: (self.comments).with_own(comments, event.comment, batch.tags_of(event)),
             plan: event.plan,
             duration_ns: event.duration_ns,
         };

@@ -306,12 +306,11 @@ impl Recognizer {
         }
     }
 
-    /// The trace context of the text `raw` as it was found last, if that took no reading of its tags.
+    /// Where the trace context of a text is, as it was found last, if that took no reading of its tags.
     #[inline]
-    pub fn trace<'a>(&self, position: u16, raw: Raw<'a>) -> Option<&'a str> {
+    pub fn trace(&self, position: u16) -> Option<Range<u16>> {
         let search = self.memos[usize::from(position)].search?;
-        let Range { start, end } = self.searches[usize::from(search)].trace.clone()?;
-        str::from_utf8(&raw.command[start.into()..end.into()]).ok()
+        self.searches[usize::from(search)].trace.clone()
     }
 
     #[inline]

@@ -43,10 +43,11 @@ impl Aggregator {
         let (slot, true) = self.record(batch, event, placement.slot) else {
             return;
         };
-        let may_have_trace =
-            placement.comments.has_trace() || event.tags.is_some() && self.has_traces;
+        let may_have_trace = placement.comments.has_trace()
+            || event.tags.is_some() && self.has_traces
+            || !event.comment.is_empty();
         match self.keep_literals || may_have_trace {
-            true => self.describe_slowest(batch, *event, raw(), Placement { slot, ..placement }),
+            true => self.describe_slowest(batch, *event, raw, Placement { slot, ..placement }),
             false => (self.slab).describe_slowest(slot, event.nested, RunTexts::default()),
         }
     }
@@ -85,26 +86,29 @@ impl Aggregator {
     }
 
     #[inline(never)]
-    fn describe_slowest(
+    fn describe_slowest<'a>(
         &mut self,
         batch: &impl Batch,
         event: Event<'_>,
-        raw: Raw<'_>,
+        raw: impl Fn() -> Raw<'a>,
         Placement { slot, comments, .. }: Placement,
     ) {
-        let (rules, places) = (
-            self.origins[usize::from(event.labels)].rules,
-            comments.places(),
-        );
-        let seen = (self.recognizer.trace(event.text, raw)).filter(|_| !self.has_traces);
+        let (seen_in, seen_at) = match event.comment {
+            [] => (raw().command, self.recognizer.trace(event.text)),
+            comment => (comment, self.comments.recognize_own(comment).1),
+        };
+        let seen = (seen_at.filter(|_| !self.has_traces))
+            .and_then(|at| str::from_utf8(&seen_in[at.start.into()..at.end.into()]).ok());
+        let literals = self.keep_literals.then(&raw);
         let texts = match seen {
-            Some(trace) => run_texts(trace, raw, self.keep_literals),
+            Some(trace) => run_texts(trace, literals),
             None => {
-                let comments =
-                    (self.comments).read(event.text, (raw, rules, places), &mut self.lexer);
-                let comments = self.comments.get(comments.unwrap_or_default());
-                let tags = self.comments.keys.read([comments, batch.tags_of(&event)]);
-                run_texts(&tags.traceparent(), raw, self.keep_literals)
+                let rules = self.origins[usize::from(event.labels)].rules;
+                let text = (raw(), rules, comments.places());
+                let of_text = self.comments.read(event.text, text, &mut self.lexer);
+                let (of_text, own) = (of_text.unwrap_or_default(), batch.tags_of(&event));
+                let tags = self.comments.with_own(of_text, event.comment, own);
+                run_texts(&tags.traceparent(), literals)
             }
         };
         self.slab.describe_slowest(slot, event.nested, texts);
@@ -125,7 +129,7 @@ impl Aggregator {
         let newcomer = scope.newcomer(lexed.command.id);
         let slot = (self.slab).find_or_open(newcomer, || Some(Arc::clone(&lexed.command)));
         if let (slot, true) = self.record(batch, &event, slot.unwrap_or(NO_SLOT)) {
-            let texts = run_texts(&scope.tags.traceparent(), raw, self.keep_literals);
+            let texts = run_texts(&scope.tags.traceparent(), self.keep_literals.then_some(raw));
             self.slab.describe_slowest(slot, event.nested, texts);
         }
         scope.tags.write(&mut self.shown_tags)
@@ -141,15 +145,13 @@ impl Aggregator {
         sink: &mut impl EventSink,
     ) {
         let (mut shown, fingerprint) = (batch.describe(&event, raw), placement.fingerprint);
-        if event.tags.is_some() || !placement.comments.places().is_empty() {
-            let text = (
-                raw,
-                self.origins[usize::from(event.labels)].rules,
-                placement.comments.places(),
-            );
-            let comments = self.comments.read(event.text, text, &mut self.lexer);
-            let comments = self.comments.get(comments.unwrap_or_default());
-            let tags = self.comments.keys.read([comments, batch.tags_of(&event)]);
+        shown.raw = raw.joined(&mut self.shown_raw);
+        let places = placement.comments.places();
+        if event.tags.is_some() || !places.is_empty() || !event.comment.is_empty() {
+            let text = (raw, self.origins[usize::from(event.labels)].rules, places);
+            let of_text = self.comments.read(event.text, text, &mut self.lexer);
+            let (of_text, own) = (of_text.unwrap_or_default(), batch.tags_of(&event));
+            let tags = self.comments.with_own(of_text, event.comment, own);
             shown.tags = tags.write(&mut self.shown_tags);
         }
         let command = self.slab.command(placement.slot).or_else(|| {
@@ -178,11 +180,12 @@ fn mark_request(other: &mut Stats, failed: bool, duration_ns: u64) {
     });
 }
 
-/// Its route and controller are left out: the table takes them from the dimensions.
-pub(super) fn run_texts(traceparent: &str, raw: Raw<'_>, keep_literals: bool) -> RunTexts {
+/// Its route and controller are left out: the table takes them from the dimensions. `literals` is
+/// its text, if that is to be kept.
+pub(super) fn run_texts(traceparent: &str, literals: Option<Raw<'_>>) -> RunTexts {
     let mut text = String::new();
-    if keep_literals {
-        text += &String::from_utf8_lossy(cut(raw.command, MAX_RUN_TEXT));
+    if let Some(raw) = literals {
+        text += &String::from_utf8_lossy(cut(raw.joined(&mut Vec::new()), MAX_RUN_TEXT));
         if !raw.parameters.is_empty() {
             text += RunTexts::BEFORE_PARAMETERS;
             text += &String::from_utf8_lossy(cut(raw.parameters, MAX_RUN_PARAMETERS));

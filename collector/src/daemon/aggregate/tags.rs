@@ -10,7 +10,7 @@ use cmdstat_protocol::datagram::{Labels, MAX_TAG_VALUE, Tags, cut};
 
 use crate::model::value::Fingerprint;
 use crate::model::{Dimension, Dimensions};
-use crate::normalize::{self, TRACEPARENT, TagPlaces};
+use crate::normalize::{self, EndComments, TRACEPARENT, TagPlaces};
 use crate::sys::simd::set_bits;
 
 /// The most keys that an operator can name.
@@ -71,16 +71,29 @@ impl TagKeys {
         }
     }
 
+    /// The same for a comment that came with its event, or none.
+    #[inline]
+    pub fn write_own_comment(&self, comment: &[u8], out: &mut Vec<u8>) {
+        if !comment.is_empty() {
+            // A comment at an end is read alike in every dialect.
+            let places = TagPlaces::of_ends(EndComments::of(comment));
+            self.write_comments(comment, Syntax::default(), places, out);
+        }
+    }
+
     /// The value of each key. Of two, the later counts, so give an event's own tags last.
     #[inline]
     pub fn read<'a, const N: usize>(&'a self, layers: [Tags<'a>; N]) -> TagValues<'a> {
         let (mut values, mut given) = ([&[][..]; TRACE + 1], 0);
         for (key, value) in layers.into_iter().flatten() {
-            let value = match key == Dimension::Route.name().as_bytes() {
-                true => normalize::without_query(value),
-                false => value,
+            let Some(place) = self.place(key) else {
+                continue;
             };
-            if let Some(place) = self.place(key).filter(|_| !value.is_empty()) {
+            let value = match Dimension::TAGS.get(place) {
+                Some(Dimension::Route) => normalize::without_query(value),
+                _ => value,
+            };
+            if !value.is_empty() {
                 (values[place], given) = (value, given | 1 << place);
             }
         }

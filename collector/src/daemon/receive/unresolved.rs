@@ -173,7 +173,7 @@ impl Unresolved {
         &mut self,
         datagram: &Datagram<'_>,
         (event, (labels, label_bytes)): (&Event<'_>, &HeldLabels),
-        aggregator: &Aggregator,
+        aggregator: &mut Aggregator,
         now: u64,
         add: impl FnOnce(&mut DeferredFigures) -> usize,
     ) -> Option<(Digest, usize)> {

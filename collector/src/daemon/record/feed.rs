@@ -35,12 +35,12 @@ impl Default for Backlog {
     }
 }
 
-/// What the thread is given for a snapshot.
+/// What the thread is given for a snapshot, beside its incidents.
 #[expect(clippy::large_enum_variant, reason = "there is one at a time")]
 enum Work {
-    Record(Backlog, Watermark, Incidents),
+    Record(Backlog, Watermark),
     /// Only to store the period that has ended by this time.
-    EndPeriod(u64, Incidents),
+    EndPeriod(u64),
 }
 
 pub struct Feed {
@@ -51,7 +51,7 @@ pub struct Feed {
     given_ns: u64,
     /// The backlog was kept from the thread last time, while that stored a period.
     was_kept_back: bool,
-    batches: Sender<Work>,
+    batches: Sender<(Work, Incidents)>,
     /// The thread gives a turn for each batch that it has taken in.
     turns: Receiver<()>,
 }
@@ -109,7 +109,7 @@ impl Feed {
         if self.turns.try_recv().is_err() {
             return;
         }
-        let (mark, incidents) = (Watermark::of(status), status.incidents.clone());
+        let mark = Watermark::of(status);
         let before_ns = mem::replace(&mut self.given_ns, mark.taken_ns);
         let is_new_period = mark.taken_ns / self.period_ns != before_ns / self.period_ns;
         // Storing a large period takes seconds. A large batch does not wait through those by itself,
@@ -119,19 +119,16 @@ impl Feed {
         // Never twice in a row: with short periods, every turn may be in a new one.
         self.was_kept_back = is_large && is_new_period && !self.was_kept_back;
         let work = match self.was_kept_back {
-            true => Work::EndPeriod(mark.taken_ns, incidents),
-            false => Work::Record(mem::take(&mut self.backlog), mark, incidents),
+            true => Work::EndPeriod(mark.taken_ns),
+            false => Work::Record(mem::take(&mut self.backlog), mark),
         };
-        let _ = self.batches.send(work);
+        let _ = self.batches.send((work, status.incidents.clone()));
     }
 
     /// Hands over the last snapshot's events. That ends the open period early, and waits until it is stored.
     pub fn finish(self, status: &Status) {
-        let _ = self.batches.send(Work::Record(
-            self.backlog,
-            Watermark::of(status),
-            status.incidents.clone(),
-        ));
+        let work = Work::Record(self.backlog, Watermark::of(status));
+        let _ = self.batches.send((work, status.incidents.clone()));
         drop(self.batches);
         loop {
             match self.turns.recv_timeout(LAST_WRITE) {
@@ -143,9 +140,9 @@ impl Feed {
     }
 }
 
-fn run(mut recorder: Recorder, inbox: &Receiver<Work>, give_turn: &Sender<()>) {
+fn run(mut recorder: Recorder, inbox: &Receiver<(Work, Incidents)>, give_turn: &Sender<()>) {
     loop {
-        let work = match inbox.try_recv() {
+        let (work, incidents) = match inbox.try_recv() {
             Ok(next) => next,
             // In small steps, between which a batch can come in.
             Err(TryRecvError::Empty) if recorder.tidy() => continue,
@@ -155,17 +152,14 @@ fn run(mut recorder: Recorder, inbox: &Receiver<Work>, give_turn: &Sender<()>) {
             },
         };
         recorder.watch();
+        recorder.incidents = incidents;
         match work {
-            Work::EndPeriod(now, incidents) => {
-                recorder.incidents = incidents;
-                recorder.close_if_over(now);
-            }
-            Work::Record(backlog, mark, incidents) => {
+            Work::EndPeriod(now) => recorder.close_if_over(now),
+            Work::Record(backlog, mark) => {
                 let (evicted_calls, groups) = match backlog {
                     Backlog::Joined(groups) => (0, groups),
                     Backlog::Merged(table) => (table.evicted_calls, table.into_groups()),
                 };
-                recorder.incidents = incidents;
                 recorder.record(&groups, evicted_calls, mark);
             }
         }

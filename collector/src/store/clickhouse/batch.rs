@@ -205,6 +205,6 @@ fn figures(stats: &Stats) -> Value {
         "counters_omitted": extras.counters_omitted,
         "slowest_ended_ns": stats.slowest_ended_ns, "slowest_pid": stats.slowest_pid,
         "slowest_route": run.route, "slowest_controller": run.controller,
-        "slowest_traceparent": run.traceparent,
+        "slowest_traceparent": run.traceparent.as_str(),
     })
 }

@@ -190,7 +190,7 @@ impl Sum {
         let texts = RunTexts {
             route,
             controller,
-            traceparent,
+            traceparent: traceparent.into(),
             ..RunTexts::default()
         };
         stats.set_slowest(self.run_ended_ns.0, self.run_pid, Some(texts));

@@ -103,7 +103,7 @@ pub fn put(insert: &mut Statement<'_>, period: i64, group: i64, stats: &Stats) -
         counters_omitted: extras.counters_omitted,
         route: run.route.clone(),
         controller: run.controller.clone(),
-        traceparent: run.traceparent.clone(),
+        traceparent: run.traceparent.as_str().into(),
         text: run.text.clone(),
     };
     let details = (!is_default(&details)).then(|| serde_json::to_string(&details));
@@ -154,7 +154,7 @@ pub fn take(row: &Row<'_>) -> rusqlite::Result<Stats> {
         slowest: RunTexts {
             route: details.route,
             controller: details.controller,
-            traceparent: details.traceparent,
+            traceparent: details.traceparent.into(),
             text: details.text,
         },
         waits: Vec::new(),

@@ -301,12 +301,12 @@ pub fn take_stats(input: &mut &[u8], counts: &mut Vec<u64>) -> Option<Stats> {
     if has_nothing_else {
         return Some(stats);
     }
-    let mut text = || take_str(run).map(Box::from);
+    let mut text = || take_str(run);
     let slowest = RunTexts {
-        route: text()?,
-        controller: text()?,
-        traceparent: text()?,
-        text: text()?,
+        route: text()?.into(),
+        controller: text()?.into(),
+        traceparent: text()?.into(),
+        text: text()?.into(),
     };
     stats.set_extras(Extras {
         errors,

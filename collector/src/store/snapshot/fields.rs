@@ -275,8 +275,7 @@ fn put_extras(stats: &Stats, extras: &Extras, out: &mut Vec<u8>) {
             numbers.put_large(stats.slowest_ended_ns);
             numbers.put(stats.slowest_pid.into());
         });
-        let run = &extras.slowest;
-        for text in [&run.route, &run.controller, &run.traceparent, &run.text] {
+        for text in extras.slowest.all() {
             put_text(text, out);
         }
     });

@@ -1,0 +1,101 @@
+//! Finds the comment in which sqlcommenter gives a statement its trace context.
+//!
+//! That comment makes each run's text a new one. So it travels with the event, and the statement
+//! before it is named by a reference.
+
+use cmdstat_protocol::{Dialect, Syntax};
+
+const KEY: &[u8] = b"traceparent='";
+/// The length of a trace context, in version 0 of the W3C's format.
+const TRACEPARENT_LEN: usize = 55;
+const END: &[u8] = b"'*/";
+/// A longer comment stays in its text.
+const MAX_LEN: usize = 1024;
+
+/// The length of the comment that ends `text`, with any semicolon after it. It is 0 unless the
+/// comment's last tag is a trace context, as it is when sqlcommenter has sorted the keys.
+#[inline(always)]
+pub(super) fn len(text: &[u8], syntax: Syntax) -> usize {
+    match text.strip_suffix(b";").unwrap_or(text).strip_suffix(END) {
+        Some(open) => start(open, syntax).map_or(0, |start| text.len() - start),
+        None => 0,
+    }
+}
+
+/// `open` is a text without the comment's end.
+#[inline(never)]
+fn start(open: &[u8], syntax: Syntax) -> Option<usize> {
+    use Dialect::{Mysql, Postgres, Sqlite};
+    let before_trace = &open[..open.len().checked_sub(TRACEPARENT_LEN)?];
+    if !before_trace.ends_with(KEY) || !matches!(syntax.dialect()?, Postgres | Mysql | Sqlite) {
+        return None;
+    }
+    let from = open.len().saturating_sub(MAX_LEN);
+    let (before, tags) = open.split_at(from + memchr::memrchr(b'*', &open[from..])? + 1);
+    let is_opening = before.ends_with(b"/*") && !before.ends_with(b"*/*");
+    // MySQL runs what is in `/*!`, and MariaDB what is in `/*M!` too.
+    let is_key = tags.first().is_some_and(u8::is_ascii_lowercase);
+    (is_opening && is_key && can_only_be_comment(tags)).then(|| before.len() - 2)
+}
+
+/// Nothing here lexes, so the `/*` might lie in a string, a quoted name or a line comment. But if
+/// `tags` and the quote that follows them could end none of those, then in a valid statement they
+/// are in a comment.
+fn can_only_be_comment(tags: &[u8]) -> bool {
+    // With `|` and `&`, the compiler tests many bytes at once.
+    let ends_or_hides = |(&byte, &next): (&u8, &u8)| {
+        matches!(byte, ..b' ' | b'"'..=b'$' | b'\\' | b']' | b'`') | (byte == b'-') & (next == b'-')
+    };
+    let pairs = tags
+        .iter()
+        .zip(&tags[1..])
+        .chain([(&tags[tags.len() - 1], &0)]);
+    let has_open_quote = tags.iter().fold(false, |odd, &byte| odd ^ (byte == b'\''));
+    has_open_quote && !pairs.fold(false, |any, pair| any | ends_or_hides(pair))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Dialect;
+
+    const TRACE: &str = "traceparent='00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01'";
+
+    /// `@` stands for the trace context.
+    fn comment(text: &str, dialect: Dialect) -> String {
+        let text = text.replace('@', TRACE);
+        text[text.len() - super::len(text.as_bytes(), dialect.into())..].replace(TRACE, "@")
+    }
+
+    #[test]
+    fn a_comment_that_ends_in_a_trace_context_is_found_in_sql() {
+        for statement in ["SELECT 2 * 3 ", "SELECT '/*';", "SELECT 1 /* a */ ", ""] {
+            for end in ["/*@*/", "/*route='%2Fa-b',db_driver='x 1.0',@*/;"] {
+                assert_eq!(comment(&[statement, end].concat(), Dialect::Mysql), end);
+                assert_eq!(comment(&[statement, end].concat(), Dialect::Redis), "");
+            }
+        }
+    }
+
+    #[test]
+    fn what_could_be_code_or_a_string_stays_in_the_text() {
+        for text in [
+            "SELECT '/*a', b() --@*/",
+            "SELECT '/*a', b() #@*/",
+            "SELECT 1 --/*a\n, b() /*@*/ -- @*/",
+            "SELECT 1 --/*a\n, b(), @*/",
+            "/*! SELECT '/*a', b(), @*/",
+            "/*! SELECT '/*a\\'', b(), @*/",
+            "/*! SELECT \"/*a\", b(), @*/",
+            "/*! SELECT `/*a`, b(), @*/",
+            "SELECT 1 /*! , b(), @*/",
+            "SELECT 1 /*M! , b(), @*/",
+            "SELECT 2 /* a */*b, @*/",
+            "SELECT 1 /*@,tracestate='a'*/",
+            "SELECT 1 /*route='a'*/",
+            "@*/",
+            "'*/",
+        ] {
+            assert_eq!(comment(text, Dialect::Mysql), "", "{text}");
+        }
+    }
+}
