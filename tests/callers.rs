@@ -4,9 +4,11 @@ use std::fs;
 use std::time::Duration;
 
 use cmdstat_client::{Event, Labels};
+use cmdstat_protocol::datagram::{self, Definition, Digest, Encoder, MAX_LEN};
 use serde_json::{Value, json};
 
 use crate::support::shop::{self, PRODUCT};
+use crate::support::wire::Wire;
 use crate::support::{Collector, text, wait_for};
 
 /// A collector that has counted the shop twice: 20 products a cart in `web`, and 2 in `api`.
@@ -315,72 +317,129 @@ fn events_that_wait_for_their_text_keep_their_tags() {
     );
 }
 
-#[test]
-fn a_comment_that_travels_apart_from_its_statement_counts_as_one_within_it() {
-    let statement = format!(
-        "SELECT {:2000} FROM carts /*job='j',action='early'*/ ",
-        "total"
-    );
-    for keeps_literals in [false, true] {
-        let mut collector = Collector::stopped(&[]);
-        let log = collector.temp.path().join("log");
-        if keeps_literals {
-            let flags = [
-                "--keep-literals",
-                "--log-min-duration=0",
-                "--log-format=jsonl",
-            ];
-            collector.args.extend(flags.map(String::from));
-            collector.args.push(format!("--log=file:{}", log.display()));
-        }
-        collector.restart();
-        let client = collector.client();
-        let backend = client.backend(Labels::new());
-        let trace = |number: u64| format!("00-{number:032x}-00f067aa0ba902b7-01");
-        let command = |number: u64| {
-            let (route, trace) = (["a", "b"][number as usize % 2], trace(number));
-            format!("{statement}/*action='late',route='%2F{route}',traceparent='{trace}'*/;")
-        };
-        // The second round waits for its text, and each event is the slowest so far.
-        for round in 0..2 {
-            for number in 30 * round..30 * round + 30 {
-                let (text, took) = (command(number), Duration::from_millis(number + 1));
-                let own_tags = [("route", "/own")];
-                backend.record(
-                    Event::new(&text, took).tags(&own_tags[..usize::from(number % 3 == 0)]),
-                );
-                client.flush();
+/// Thirty runs of a statement, each slower than the last and with a trace context of its own in a
+/// comment. Every third has a route of its own too.
+mod traced {
+    use super::{Collector, Value, fields, fs, json};
+
+    pub const RUNS: std::ops::Range<u64> = 0..30;
+
+    pub fn statement() -> String {
+        format!(
+            "SELECT {:2000} FROM carts /*job='j',action='early'*/ ",
+            "total"
+        )
+    }
+
+    fn trace(run: u64) -> String {
+        format!("00-{run:032x}-00f067aa0ba902b7-01")
+    }
+
+    pub fn comment(run: u64) -> String {
+        let (route, trace) = (["a", "b"][run as usize % 2], trace(run));
+        format!("/*action='late',job='',route='%2F{route}',traceparent='{trace}'*/;")
+    }
+
+    pub fn own_tags(run: u64) -> &'static [(&'static str, &'static str)] {
+        &[("route", "/own")][..usize::from(run.is_multiple_of(3))]
+    }
+
+    /// Checks what collectors with and without literals make of the runs that `send` sends.
+    pub fn check(send: impl Fn(&Collector)) {
+        for keeps_literals in [false, true] {
+            let mut collector = Collector::stopped(&[]);
+            let log = collector.temp.path().join("log");
+            if keeps_literals {
+                let flags = [
+                    "--keep-literals",
+                    "--log-min-duration=0",
+                    "--log-format=jsonl",
+                ];
+                collector.args.extend(flags.map(String::from));
+                collector.args.push(format!("--log=file:{}", log.display()));
             }
-            let (calls, last) = (10 * (round + 1), 30 * round + 29);
-            collector.wait_for_calls(3 * calls);
-            let report = collector.json(&["report", "--by", "route,job,action"]);
-            let pointers = ["/tags", "/calls", "/slowest/traceparent"];
-            let expected = [("/a", last - 1), ("/b", last), ("/own", last - 2)].map(|(route, slowest)| {
-                json!([{"route": route, "job": "j", "action": "late"}, calls, trace(slowest)])
+            collector.restart();
+            send(&collector);
+            let bytes = collector.wait_for_calls(30).health.bytes;
+            assert!(bytes < 30 * 1000, "the statement travelled whole");
+
+            let rows = &collector.json(&["report", "--by", "route,job,action"])["commands"];
+            let expected = [("/a", 28), ("/b", 29), ("/own", 27)].map(|(route, slowest)| {
+                json!([{"route": route, "job": "j", "action": "late"}, 10, trace(slowest)])
             });
-            assert_eq!(fields(&report["commands"], &pointers), expected);
-            let whole = &collector.json(&["report"])["commands"];
-            let slowest = keeps_literals.then(|| command(last));
             assert_eq!(
-                fields(whole, &["/calls", "/slowest/text"]),
-                [json!([3 * calls, slowest])]
+                fields(rows, &["/tags", "/calls", "/slowest/traceparent"]),
+                expected
             );
-            assert!(
-                collector.snapshot().health.bytes < 3 * calls * 1000,
-                "it travelled whole"
+            let command = |run| statement() + &comment(run);
+            let (rows, slowest) = (
+                &collector.json(&["report"])["commands"],
+                keeps_literals.then(|| command(29)),
+            );
+            assert_eq!(
+                fields(rows, &["/calls", "/slowest/text"]),
+                [json!([30, slowest])]
             );
             collector.stop();
-            collector.restart();
-        }
-        if keeps_literals {
-            let written = fs::read_to_string(&log).unwrap();
-            let records =
-                Value::from_iter(written.lines().map(|line| line.parse::<Value>().unwrap()));
-            let mut expected = Vec::from_iter(
-                (0..60).map(|number| json!([command(number), format!("{number:032x}")])),
-            );
-            expected.sort_by_key(Value::to_string);
-            assert_eq!(fields(&records, &["/command", "/trace_id"]), expected);
+            if keeps_literals {
+                let written = fs::read_to_string(&log).unwrap();
+                let records = written.lines().map(|line| line.parse::<Value>().unwrap());
+                let mut expected =
+                    Vec::from_iter(RUNS.map(|run| json!([command(run), format!("{run:032x}")])));
+                expected.sort_by_key(Value::to_string);
+                assert_eq!(
+                    fields(&records.collect(), &["/command", "/trace_id"]),
+                    expected
+                );
+            }
         }
     }
+}
+
+#[test]
+fn a_comment_that_travels_apart_from_its_statement_counts_as_one_within_it() {
+    traced::check(|collector| {
+        let client = collector.client();
+        let backend = client.backend(Labels::new());
+        for run in traced::RUNS {
+            let text = traced::statement() + &traced::comment(run);
+            let event = Event::new(&text, Duration::from_millis(run + 1));
+            backend.record(event.tags(traced::own_tags(run)));
+            client.flush();
+        }
+    });
+}
+
+#[test]
+fn such_a_comment_waits_with_its_event_for_the_statement() {
+    traced::check(|collector| {
+        let (mut wire, statement) = (Wire::to(&collector.address, 1), traced::statement());
+        let (digest, mut encoder) = (Digest::of(statement.as_bytes()), Encoder::new(MAX_LEN));
+        let (labels, text) = (
+            encoder.labels(&Default::default()),
+            encoder.reference(&digest),
+        );
+        for run in traced::RUNS {
+            let tags = Some(encoder.tags(traced::own_tags(run).iter().copied()));
+            encoder.event(&datagram::Event {
+                labels,
+                text,
+                tags,
+                duration_ns: run + 1,
+                comment: traced::comment(run).as_bytes(),
+                ..Default::default()
+            });
+        }
+        wire.header.events = 30;
+        (wire.socket.send(encoder.finish(&wire.header, None))).unwrap();
+        encoder.restart(MAX_LEN);
+        encoder.definition(&Definition {
+            digest,
+            len: statement.len() as u16,
+            bytes: statement.as_bytes(),
+            ..Definition::default()
+        });
+        wire.header.sequence += 1;
+        (wire.socket.send(encoder.finish(&wire.header, None))).unwrap();
+    });
 }

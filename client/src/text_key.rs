@@ -58,7 +58,11 @@ mod tests {
         let mut assert_new = |text: &[u8]| {
             let key = secret.key(text);
             assert_eq!(key, Secret::new().key(text));
-            assert!(halves.insert(key.0[1]), "{}", text.escape_ascii());
+            assert!(
+                key.0.iter().all(|&half| halves.insert(half)),
+                "{}",
+                text.escape_ascii()
+            );
         };
         for len in (0..300).chain(510..515).chain([1023, 1024, 1025, 3200]) {
             let mut text = vec![b'a'; len];

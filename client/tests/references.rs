@@ -158,6 +158,20 @@ fn a_statement_is_named_without_the_comment_that_has_its_trace_context() {
     }
 }
 
+#[test]
+fn a_traced_statement_that_repeats_only_within_a_batch_or_fails_travels_whole() {
+    let mut spy = Spy::new();
+    let client = spy.threadless();
+    let backend = client.backend(Labels::new());
+    let traced = |id, run: usize| format!("{}/*traceparent='{run:055}'*/", text(id, 100));
+    for batch in 0..10 {
+        (0..5).for_each(|run| backend.record(event(&traced(batch, run))));
+        backend.record(event(&traced(99, batch)).error("42601"));
+        client.flush();
+    }
+    assert_eq!((spy.read().events.len(), spy.definitions.len()), (60, 0));
+}
+
 /// How many datagrams after the last event hold a definition.
 fn definitions_after_last_use(spy: &Spy) -> usize {
     let last = spy

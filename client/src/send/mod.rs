@@ -65,7 +65,9 @@ impl Senders {
     pub fn record<'a>(&self, labels: &KeyedLabels, make_event: impl Fn() -> Event<'a>) {
         let command = make_event().command;
         command.prefetch();
+        // A statement that failed may have a quote that is never closed, and so no comment.
         if let Source::Text(text, None) = command.source()
+            && make_event().error.is_none()
             && let comment_len @ 1.. = trace_comment::len(text, labels.labels.syntax)
         {
             return self.record_traced(labels, &make_event(), comment_len);

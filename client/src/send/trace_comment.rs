@@ -13,7 +13,7 @@ const END: &[u8] = b"'*/";
 const MAX_LEN: usize = 1024;
 
 /// The length of the comment that ends `text`, with any semicolon after it. It is 0 unless the
-/// comment's last tag is a trace context, as it is when sqlcommenter has sorted the keys.
+/// comment's last tag is a trace context, as it is as a rule, since sqlcommenter sorts its keys.
 #[inline(always)]
 pub(super) fn len(text: &[u8], syntax: Syntax) -> usize {
     match text.strip_suffix(b";").unwrap_or(text).strip_suffix(END) {
@@ -40,7 +40,8 @@ fn start(open: &[u8], syntax: Syntax) -> Option<usize> {
 
 /// Nothing here lexes, so the `/*` might lie in a string, a quoted name or a line comment. But if
 /// `tags` and the quote that follows them could end none of those, then in a valid statement they
-/// are in a comment.
+/// are in a comment. Where comments do not nest, that may have begun earlier, and its earlier tags
+/// are then lost.
 fn can_only_be_comment(tags: &[u8]) -> bool {
     // With `|` and `&`, the compiler tests many bytes at once.
     let ends_or_hides = |(&byte, &next): (&u8, &u8)| {

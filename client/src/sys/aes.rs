@@ -1,8 +1,8 @@
 //! A secret hash of long texts, for processors that do AES rounds on whole vectors.
 //!
 //! A text is dealt out to 16 lanes of 16 bytes. A lane goes through four rounds after each of its
-//! blocks, and the hash is the XOR of all lanes. Four rounds under unknown keys turn one difference
-//! into a chosen other with a chance of about 2^-113, so no choice of texts makes a collision likely.
+//! blocks, and the hash is the XOR of all lanes. After four rounds under secret keys, nobody can
+//! tell what a difference has become, and so nobody can choose a second one that undoes it.
 //!
 //! Hashing is half of what an event with a text costs, and this is faster than XXH3.
 //! The crates that hash with AES choose their instructions when they are compiled.
@@ -59,5 +59,6 @@ fn hash_lanes(secret: &[u8; SECRET_LEN], text: &[u8], first: &[u8; HALF_STRIPE])
     // SAFETY: any 32 bytes are four numbers.
     let [a, b, c, d]: [u64; 4] = unsafe { std::mem::transmute(sum) };
     // Texts of different lengths can have the same stripes.
-    [a ^ c, b ^ d ^ text.len() as u64]
+    let len = (text.len() as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    [a ^ c ^ len, b ^ d ^ len]
 }

@@ -71,6 +71,7 @@ pub struct RunTexts {
     pub text: Box<str>,
 }
 
+// `SmallString` has no default at this length.
 impl Default for RunTexts {
     #[inline]
     fn default() -> Self {

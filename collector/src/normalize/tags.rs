@@ -147,7 +147,7 @@ impl<'a> TracedComment<'a> {
     pub fn is_sound(&self, raw: &[u8], syntax: Syntax, places: TagPlaces) -> bool {
         let mut last = None;
         each_tag(raw, syntax, places, |key, value| {
-            if key == TRACEPARENT.as_bytes() {
+            if key == TRACEPARENT.as_bytes() && !value.is_empty() {
                 last = Some(value.bytes);
             }
         });
@@ -209,6 +209,11 @@ fn next_pair<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8], TagValue<'a>)> {
 }
 
 impl TagValue<'_> {
+    #[inline]
+    pub fn is_empty(self) -> bool {
+        self.bytes.is_empty()
+    }
+
     /// Appends up to `most` bytes of it, with percent-encoding and `\'` undone if it is quoted.
     #[inline]
     pub fn decode(self, most: usize, out: &mut Vec<u8>) {

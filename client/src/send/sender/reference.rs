@@ -46,7 +46,10 @@ impl Sender {
         event: &Event<'_>,
         key: Option<TextKey>,
     ) -> bool {
-        let is_kept_now = key.is_some_and(|key| self.sight(key, event.statement().text()));
+        let is_kept_now = key.is_some_and(|key| match event.comment_len {
+            0 => self.sight(key, event.command.text()),
+            _ => self.sight_traced(key, event.statement().text()),
+        });
         let body = EventText {
             bytes: event.command.text(),
             key: key.filter(|_| event.comment_len == 0),
@@ -60,6 +63,15 @@ impl Sender {
     pub(super) fn sight(&mut self, key: TextKey, text: &[u8]) -> bool {
         let is_in_batch = self.texts.find(index_key(text, Some(key))).is_some();
         !is_in_batch && self.dictionary.sight(key, text)
+    }
+
+    /// The same for a statement that is in no batch without its comment.
+    fn sight_traced(&mut self, key: TextKey, statement: &[u8]) -> bool {
+        // No text has this key, so the entry is only a mark.
+        let mark = index_key(statement, Some(key)) ^ 1;
+        let is_in_batch = self.texts.find(mark).is_some();
+        self.texts.insert(mark, 0, 0);
+        !is_in_batch && self.dictionary.sight(key, statement)
     }
 
     /// The most bytes that the event takes with a reference in place of its text, without its labels.

@@ -244,7 +244,11 @@ impl Aggregator {
         keys.write_own_comment(&event.comment, &mut own_comment);
         let tags = keys.read([comments, Tags(&own_comment), Tags(&event.tags)]);
         let raw = text.map(|(raw, _)| Raw {
-            comment: &event.comment,
+            comment: if self.keep_literals {
+                &event.comment
+            } else {
+                &[]
+            },
             ..Raw::whole(raw)
         });
         sink.take(&model::Event {

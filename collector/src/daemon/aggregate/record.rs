@@ -145,7 +145,9 @@ impl Aggregator {
         sink: &mut impl EventSink,
     ) {
         let (mut shown, fingerprint) = (batch.describe(&event, raw), placement.fingerprint);
-        shown.raw = raw.joined(&mut self.shown_raw);
+        if self.keep_literals {
+            shown.raw = raw.joined(&mut self.shown_raw);
+        }
         let places = placement.comments.places();
         if event.tags.is_some() || !places.is_empty() || !event.comment.is_empty() {
             let text = (raw, self.origins[usize::from(event.labels)].rules, places);
@@ -185,7 +187,10 @@ fn mark_request(other: &mut Stats, failed: bool, duration_ns: u64) {
 pub(super) fn run_texts(traceparent: &str, literals: Option<Raw<'_>>) -> RunTexts {
     let mut text = String::new();
     if let Some(raw) = literals {
-        text += &String::from_utf8_lossy(cut(raw.joined(&mut Vec::new()), MAX_RUN_TEXT));
+        let command = cut(raw.command, MAX_RUN_TEXT);
+        text += &String::from_utf8_lossy(command);
+        let room = MAX_RUN_TEXT.saturating_sub(raw.command.len());
+        text += &String::from_utf8_lossy(cut(raw.comment, room));
         if !raw.parameters.is_empty() {
             text += RunTexts::BEFORE_PARAMETERS;
             text += &String::from_utf8_lossy(cut(raw.parameters, MAX_RUN_PARAMETERS));

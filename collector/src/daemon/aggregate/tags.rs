@@ -57,7 +57,7 @@ impl TagKeys {
     pub fn write_comments(&self, raw: &[u8], syntax: Syntax, places: TagPlaces, out: &mut Vec<u8>) {
         let (mut found, mut given) = ([None; TRACE + 1], 0);
         normalize::each_tag(raw, syntax, places, |key, value| {
-            if let Some(place) = self.place(key) {
+            if let Some(place) = self.place(key).filter(|_| !value.is_empty()) {
                 (found[place], given) = (Some((key, value)), given | 1 << place);
             }
         });

@@ -230,6 +230,19 @@ mod tests {
         })]
 
         #[test]
+        fn damaged_figures_are_refused_or_give_the_calls_a_histogram(
+            bytes in collection::vec(0..4_u8, 0..30),
+            (stored, calls) in (any::<u8>(), 1..20_u64),
+        ) {
+            let mut part = Stats::default();
+            (part.calls, part.total_ns) = (calls, u128::MAX);
+            let is_listed = bytes.get(1 + (stored & 127).count_ones() as usize) == Some(&1) && stored < 128;
+            let read = take(&[&[stored], &bytes[..]].concat(), &mut part, &Stats::default());
+            let counted = part.histogram.buckets().iter().map(|bucket| bucket.count).sum::<u64>();
+            assert!(read.is_none() || !is_listed || counted == calls);
+        }
+
+        #[test]
         fn any_part_comes_back_as_it_was(
             calls in collection::vec((any::<(u64, u64)>(), 0..64_u32, 0..3_u32), 1..20),
             (has_trace, has_counter, is_consistent) in any::<(bool, bool, bool)>(),
