@@ -9,7 +9,7 @@ use cmdstat_protocol::datagram::{CutReason, MAX_HEAD, MAX_TEXT, Transfer, cut};
 
 use super::sender::{EventText, Sender};
 use super::shard::Shard;
-use super::{LockedShard, RETRY_AFTER, Senders};
+use super::{LockedShard, RETRY_AFTER, Senders, trace_comment};
 use crate::Event;
 use crate::labels::KeyedLabels;
 use crate::sync::TryLock;
@@ -154,27 +154,35 @@ fn parameters_at(event: &Event<'_>) -> Option<u32> {
 }
 
 impl Senders {
-    /// Records an event that has parameters or a cut text, that needs a definition, that does not
-    /// fit in the batch, or that is the first of its shard. `key` is that of its statement.
+    /// Records an event that has parameters, a trace context or a cut text, that needs a definition, that does not
+    /// fit in the batch, or that is the first of its shard. `key` is that of its command.
     #[cold]
     #[inline(never)]
     pub(super) fn record_slow_path(
         &self,
         locked: LockedShard<'_>,
         labels: &KeyedLabels,
-        event: Event<'_>,
+        mut event: Event<'_>,
         key: Option<TextKey>,
     ) {
         let is_first = locked.1.is_none();
         let sender = &mut *self.open(locked);
-        let key = if is_first {
+        let mut key = if is_first {
             sender.use_plan(event.plan);
-            sender.dictionary.key(event.statement())
+            sender.dictionary.key(event.command)
         } else {
             key
         };
         if event.cut {
             return sender.add_truncated(labels, &event);
+        }
+        event.comment_len = trace_comment::len_in(&event, labels);
+        if event.comment_len > 0 {
+            let guess = sender.dictionary.guess(event.command);
+            key = key.map(|_| sender.dictionary.exact_key(event.statement()));
+            if sender.try_add(labels, &event, (key, guess)) {
+                return;
+            }
         }
         if key.is_some_and(|key| sender.add_with_reference(labels, &event, key)) {
             return;
@@ -188,8 +196,8 @@ impl Senders {
         let len = command.len() + parameters.len();
         let capacity = sender.text_capacity(labels, event).max(MIN_HEAD);
         if let Some(key) = key.filter(|_| command.len() > capacity) {
-            if is_first {
-                sender.dictionary.sight(key, event.statement().text());
+            if is_first && event.comment_len == 0 {
+                sender.dictionary.sight(key, command);
             }
             if sender.dictionary.keep_early(key, event.statement().text())
                 && sender.add_with_reference(labels, event, key)

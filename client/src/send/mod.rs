@@ -19,7 +19,7 @@ pub(crate) use endpoint::{Endpoint, Target};
 use sender::Sender;
 use shard::{LockedShard, SenderGuard, Shard};
 
-use crate::event::{End, Source};
+use crate::event::End;
 use crate::labels::KeyedLabels;
 use crate::sync::MAX_CONCURRENT;
 use crate::sys::clock::{self, MILLISECOND};
@@ -63,28 +63,7 @@ impl Senders {
 
     #[inline(always)]
     pub fn record<'a>(&self, labels: &KeyedLabels, make_event: impl Fn() -> Event<'a>) {
-        let command = make_event().command;
-        command.prefetch();
-        // A statement that failed may have a quote that is never closed, and so no comment.
-        if let Source::Text(text, None) = command.source()
-            && make_event().error.is_none()
-            && let comment_len @ 1.. = trace_comment::len(text, labels.labels.syntax)
-        {
-            return self.record_traced(labels, &make_event(), comment_len);
-        }
-        self.record_made(labels, make_event);
-    }
-
-    #[inline(never)]
-    fn record_traced(&self, labels: &KeyedLabels, event: &Event<'_>, comment_len: usize) {
-        self.record_made(labels, || Event {
-            comment_len,
-            ..*event
-        });
-    }
-
-    #[inline(always)]
-    fn record_made<'a>(&self, labels: &KeyedLabels, make_event: impl Fn() -> Event<'a>) {
+        make_event().command.prefetch();
         let Some((shard, mut guard)) = self.free_shard() else {
             return self.count_overflow(1);
         };
@@ -94,12 +73,12 @@ impl Senders {
             let mut event = make_event();
             sender.use_plan(event.plan);
             if !event.cut {
-                let guess = sender.dictionary.guess(event.statement());
+                let guess = sender.dictionary.guess(event.command);
                 // Read here, the clock overlaps the waits for the text and the dictionary.
                 if let End::Now = event.end {
                     event.end = End::Monotonic(clock::coarse());
                 }
-                key = sender.dictionary.key(event.statement());
+                key = sender.dictionary.key(event.command);
                 if sender.try_add(labels, &event, (key, guess)) {
                     return;
                 }

@@ -6,6 +6,7 @@ use super::{EventText, Sender};
 use crate::labels::KeyedLabels;
 use crate::send::record_index::index_key;
 use crate::send::text_table::Guess;
+use crate::send::trace_comment;
 use crate::sys::clock;
 use crate::text_key::TextKey;
 use crate::{Event, Plan};
@@ -46,6 +47,10 @@ impl Sender {
         event: &Event<'_>,
         key: Option<TextKey>,
     ) -> bool {
+        // Asked only now, since a look at a text's end would hold up those that are kept.
+        if event.comment_len == 0 && trace_comment::len_in(event, labels) > 0 {
+            return false;
+        }
         let is_kept_now = key.is_some_and(|key| match event.comment_len {
             0 => self.sight(key, event.command.text()),
             _ => self.sight_traced(key, event.statement().text()),
