@@ -419,7 +419,7 @@ fn a_piece_of_a_definition_is_not_empty_and_lies_within_its_text() {
 #[test]
 fn records_and_fields_of_a_later_version_are_skipped() {
     let unknown_kind = [200, 0xff, 3, 0, 1, 2, 3];
-    let longer_event = [&[3, 128, 18, 0][..], &[0; 12], &[5, 0, 0, 0], &[0xa8; 2]].concat();
+    let longer_event = [&[3, 128, 18, 0][..], &[0; 12], &[5, 0, 0, 0], &[0xa0; 2]].concat();
     let bytes = [&unknown_kind[..], &PLAIN[HEADER_LEN..], &longer_event].concat();
     let mut decoder = Decoder::default();
     let records = decoder.decode(&bytes).unwrap();

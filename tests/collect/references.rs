@@ -294,9 +294,13 @@ fn events_with_too_many_dimensions_to_wait_keep_their_command_and_textless_recor
         wire.header.sequence += 1;
         std::thread::sleep(5 * MS);
     }
-    for (text, digest) in texts.iter().zip(digests) {
+    // All at once, their sums would be more new groups than the collector takes while its writer is busy.
+    for (defined, (text, digest)) in (1..).zip(texts.iter().zip(digests)) {
         send(&mut wire, Some((digest, text)), []);
         std::thread::sleep(MS);
+        if defined % 125 == 0 {
+            collector.wait_for_calls(300 * defined);
+        }
     }
     wait_for_sent(&collector, 150_000);
     let said = collector.read(&["status"]);

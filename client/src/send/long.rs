@@ -154,8 +154,8 @@ fn parameters_at(event: &Event<'_>) -> Option<u32> {
 }
 
 impl Senders {
-    /// Records an event that has parameters, a trace context or a cut text, that needs a definition, that does not
-    /// fit in the batch, or that is the first of its shard. `key` is that of its command.
+    /// Records an event that has parameters, a trace context or a cut text, that needs a definition,
+    /// that does not fit in the batch, or that is the first of its shard. `key` is that of its command.
     #[cold]
     #[inline(never)]
     pub(super) fn record_slow_path(

@@ -52,9 +52,8 @@ fn start(open: &[u8], syntax: Syntax) -> Option<usize> {
 }
 
 /// Nothing here lexes, so the `/*` might lie in a string, a quoted name or a line comment. But if
-/// `tags` could end none of those, then in a valid statement they
-/// are in a comment. Where comments do not nest, that may have begun earlier, and its earlier tags
-/// are then lost.
+/// `tags` could end none of those, then in a valid statement they are in a comment. Where comments
+/// do not nest, that may have begun earlier, and its earlier tags are then lost.
 fn can_only_be_comment(tags: &[u8]) -> bool {
     const RUN: usize = 32;
     // With `|` and `&` over a fixed length, the compiler tests a run's bytes at once.
